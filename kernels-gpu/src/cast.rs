@@ -6,10 +6,10 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
+use cumat_device::intrinsics::{block_idx_x, load, store};
 
-use crate::entry::Params;
 use crate::index::Index;
-use crate::intrinsics::{block_idx_x, load, store};
 use crate::number::{Bf16, F16, Number};
 use crate::transfer::{Side, Transfer};
 
@@ -43,7 +43,7 @@ pub struct CastParams {
 macro_rules! cast_kernels {
     ($table:ident: $params:ty, registers = $registers:literal, $body:ident:
      $a:ident $b:ident $c:ident, $d:ident $e:ident $f:ident, $g:ident $h:ident $i:ident,) => {
-        kernels! { $params, registers = $registers:
+        cumat_device::kernels! { $params, registers = $registers:
             $a = $body::<f32, f32, 4>, $b = $body::<f32, F16, 4>, $c = $body::<f32, Bf16, 4>,
             $d = $body::<F16, f32, 4>, $e = $body::<F16, F16, 8>, $f = $body::<F16, Bf16, 8>,
             $g = $body::<Bf16, f32, 4>, $h = $body::<Bf16, F16, 8>, $i = $body::<Bf16, Bf16, 8>,

@@ -5,12 +5,12 @@
 //! moves that slot in several lines. `concat_W` needs everything aligned to `W` bytes.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::divisor::Divisor;
+use cumat_device::intrinsics::{block_dim_x, block_idx_x, thread_idx_x};
+use cumat_device::{Params, kernels};
 
-use crate::divisor::Divisor;
-use crate::entry::Params;
 use crate::gather::pieces::copy;
-use crate::intrinsics::{block_dim_x, block_idx_x, thread_idx_x};
-use crate::table::{WithTable, table_header};
+use crate::table::{Table, WithTable, table_header};
 use crate::{Vector, WARP};
 
 /// One record of the table.

@@ -10,11 +10,11 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load, store, sync_threads};
+use cumat_device::{Params, kernels};
 
 use crate::cast::{Float, cast_kernels, convert};
-use crate::entry::Params;
 use crate::index::Index;
-use crate::intrinsics::{block_idx_x, grid_dim_x, load, store, sync_threads};
 use crate::number::{Bf16, F16};
 use crate::slot::{load_slot, piece_mask, store_slot};
 use crate::transfer::Transfer;

@@ -4,11 +4,11 @@
 //! block takes one tile.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::intrinsics::{block_idx_x, store};
+use cumat_device::{Params, kernels};
 
-use crate::entry::Params;
 use crate::gather::CHUNKS_PER_THREAD;
 use crate::gather::realign::{chunk_offset, line_ends, store_words, word_mask};
-use crate::intrinsics::{block_idx_x, store};
 use crate::transfer::{Side, Transfer};
 use crate::{VECTOR_BYTES, Vector};
 

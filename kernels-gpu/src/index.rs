@@ -3,12 +3,11 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-
-use crate::entry::Params;
-use crate::intrinsics::{
+use cumat_device::intrinsics::{
     atomic_max, block_dim_x, block_idx_x, grid_dim_x, load, store, thread_idx_x,
 };
-use crate::warp;
+use cumat_device::operator::Max;
+use cumat_device::{Params, kernels, warp};
 
 /// A list of 32-bit or 64-bit indices, read as unsigned.
 #[repr(C)]
@@ -111,7 +110,7 @@ unsafe fn snapshot(p: Params<SnapshotParams>) {
     }
     // SAFETY: every thread gets here, and `max` is only accessed atomically.
     unsafe {
-        let max = warp::max(max);
+        let max = warp::reduce(max, Max);
         if warp::lane_id() == 0 {
             atomic_max(p.max, max);
         }

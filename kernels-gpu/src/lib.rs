@@ -17,33 +17,18 @@
 //! The *values* of indices are not trusted: kernels check them, and never trap.
 
 #![no_std]
-#![cfg_attr(
-    target_arch = "nvptx64",
-    feature(abi_ptx, asm_experimental_arch, link_llvm_intrinsics, stdarch_nvptx),
-    allow(internal_features)
-)]
 // Index loops over register arrays unroll reliably; iterator chains may spill to local memory.
 #![allow(clippy::needless_range_loop)]
 
-#[cfg(not(target_arch = "nvptx64"))]
-extern crate std;
-
-#[macro_use]
-mod entry;
-
 pub mod cast;
 pub mod concat;
-pub mod divisor;
 pub mod fetch;
 pub mod fill;
 pub mod gather;
 pub mod group;
 pub mod index;
-pub mod intrinsics;
 mod number;
 pub mod pack;
-#[cfg(target_arch = "nvptx64")]
-mod probe;
 pub mod route;
 pub mod scan;
 pub mod search;
@@ -52,25 +37,5 @@ pub mod sort;
 pub mod table;
 pub mod tiling;
 pub mod transfer;
-mod warp;
 
-pub use entry::{Entry, Kernel};
-
-/// Threads in a warp.
-pub const WARP: u32 = 32;
-
-/// The largest block that any kernel is launched with.
-pub const MAX_THREADS: u32 = 512;
-
-/// The widest access to memory.
-pub type Vector = [u32; 4];
-
-/// Bytes in a [`Vector`].
-pub const VECTOR_BYTES: u64 = size_of::<Vector>() as u64;
-
-#[cfg(target_arch = "nvptx64")]
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    // Never linked: panics abort at once, and the PTX task rejects a kernel that can trap.
-    loop {}
-}
+pub use cumat_device::{Entry, Kernel, MAX_THREADS, VECTOR_BYTES, Vector, WARP, divisor};

@@ -1,18 +1,13 @@
 //! The types that kernels read, add and write.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::intrinsics::{f16_to_f32, f32_to_f16};
+use cumat_device::operator::Addend;
 
-use crate::intrinsics::{f16_to_f32, f32_to_f16, load_shared};
-use crate::warp::Words;
-
-/// A running sum.
-pub(crate) trait Sum: Words {
-    /// Changes nothing when added. For floats that is -0.0, since `-0.0 + 0.0` is `0.0`.
-    const IDENTITY: Self;
-
+/// What items are summed in.
+pub(crate) trait Accumulator: Addend {
     const ONE: Self;
 
-    fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
     /// Divides by `count`, or by one if that is zero.
     fn over(self, count: u64) -> Self;
@@ -20,22 +15,16 @@ pub(crate) trait Sum: Words {
 
 /// An item in memory.
 pub(crate) trait Number: Pod {
-    type Sum: Sum;
+    type Sum: Accumulator;
 
     fn widen(self) -> Self::Sum;
     fn round(sum: Self::Sum) -> Self;
 }
 
 macro_rules! native {
-    ($($number:ty: $identity:expr, $plus:expr, $times:expr;)+) => {$(
-        impl Sum for $number {
-            const IDENTITY: Self = $identity;
+    ($($number:ty: $times:expr;)+) => {$(
+        impl Accumulator for $number {
             const ONE: Self = 1 as Self;
-
-            #[inline(always)]
-            fn plus(self, other: Self) -> Self {
-                $plus(self, other)
-            }
 
             #[inline(always)]
             fn times(self, other: Self) -> Self {
@@ -65,10 +54,10 @@ macro_rules! native {
 }
 
 native! {
-    u32: 0, u32::wrapping_add, u32::wrapping_mul;
-    u64: 0, u64::wrapping_add, u64::wrapping_mul;
-    f32: -0.0, core::ops::Add::add, core::ops::Mul::mul;
-    f64: -0.0, core::ops::Add::add, core::ops::Mul::mul;
+    u32: u32::wrapping_mul;
+    u64: u64::wrapping_mul;
+    f32: core::ops::Mul::mul;
+    f64: core::ops::Mul::mul;
 }
 
 #[repr(transparent)]
@@ -108,15 +97,4 @@ impl Number for Bf16 {
         let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16;
         Self(if sum.is_nan() { 0x7fff } else { rounded as u16 })
     }
-}
-
-/// Adds up `count` sums in shared memory, left to right. They lie `stride` bytes apart.
-#[inline(always)]
-pub(crate) unsafe fn fold_shared<S: Sum>(first: u32, stride: u32, count: u32) -> S {
-    let mut sum = S::IDENTITY;
-    for i in 0..count {
-        // SAFETY: the caller vouches for the sums.
-        sum = sum.plus(unsafe { load_shared(first + i * stride) });
-    }
-    sum
 }

@@ -7,16 +7,16 @@
 //! and by items where it is `STRIDED`.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::intrinsics::block_idx_x;
+use cumat_device::{Params, kernels};
 
 use crate::cast::{CastParams, Float, cast_kernels};
-use crate::entry::Params;
 use crate::gather::{
     Selection, pieces, pieces_per_thread, realign, transpose, transpose_items_per_thread,
 };
 use crate::index::Index;
-use crate::intrinsics::block_idx_x;
 use crate::number::{Bf16, F16};
-use crate::table::{WithTable, table_header};
+use crate::table::{Table, WithTable, table_header};
 use crate::transfer::Transfer;
 use crate::{Vector, fill};
 
@@ -84,7 +84,7 @@ unsafe fn find_part(p: &Params<PackParams>) -> (Part, u64) {
     let block = u64::from(block_idx_x());
     // SAFETY: the launch contract.
     unsafe {
-        let number = match p.value.address {
+        let number = match p.address {
             0 => p.search::<PART_WORDS>(block),
             _ => p.words::<1>(p.len * PART_WORDS as u64 + block)[0],
         };

@@ -11,12 +11,12 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::divisor::Divisor;
+use cumat_device::intrinsics::{block_idx_x, grid_dim_x};
+use cumat_device::{Params, kernels};
 
-use crate::divisor::Divisor;
-use crate::entry::Params;
 use crate::gather::pieces::copy;
 use crate::index::Index;
-use crate::intrinsics::{block_idx_x, grid_dim_x};
 use crate::slot::{load_slot, piece_mask, store_slot};
 use crate::transfer::{Side, Transfer};
 use crate::{VECTOR_BYTES, Vector};

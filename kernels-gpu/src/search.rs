@@ -8,11 +8,11 @@
 //! Blocks are whole warps, and the grid covers the queries in order.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::divisor::Divisor;
+use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
+use cumat_device::{Params, kernels, warp};
 
 use crate::WARP;
-use crate::divisor::Divisor;
-use crate::entry::Params;
-use crate::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x, warp_match_any};
 use crate::number::{Bf16, F16, Number};
 use crate::transfer::Side;
 
@@ -198,8 +198,7 @@ unsafe fn locate<T: Item, const LANES: u32>(
             is_after.into()
         } else {
             // SAFETY: `len` is the same throughout the warp, so all of it is here.
-            let alike = unsafe { warp_match_any::<1>(is_after.into()) };
-            (if is_after { alike } else { !alike }).trailing_ones()
+            unsafe { warp::ballot(is_after) }.trailing_ones()
         };
         let passed = u64::from(passed_probes) * step;
         (first, len) = (first + passed, (len - passed).min(step - 1));

@@ -3,8 +3,8 @@
 //! `W` is 1, 2 or 4 bytes, or the whole [`Vector`]. Bit `i` of a mask stands for piece `i`.
 
 use bytemuck::Pod;
+use cumat_device::intrinsics::{load, store};
 
-use crate::intrinsics::{load, store};
 use crate::{VECTOR_BYTES, Vector};
 
 const fn pieces<W>() -> usize {

@@ -7,36 +7,56 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::block::{BlockRadixRank, BlockScan};
+use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load, store, sync_threads, thread_idx_x};
+use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::{Params, kernels};
 
-use crate::WARP;
-use crate::entry::Params;
 use crate::index::Index;
-use crate::intrinsics::{
-    block_idx_x, grid_dim_x, load, load_shared, store, store_shared, sync_threads, sync_warp,
-    thread_idx_x, warp_match_any,
-};
-use crate::number::fold_shared;
-use crate::warp::{self, lane_id, warp_id};
 
 /// Bits that one pass sorts by.
 pub const DIGIT_BITS: u32 = 8;
 /// Values of a digit, and threads in a block.
 pub const DIGITS: u32 = 1 << DIGIT_BITS;
 /// Positions in a tile.
-pub const SORT_TILE: u32 = DIGITS * ROUNDS as u32;
-/// Shared memory for a block of `sort_count`: a counter for each warp, for each digit.
-pub const COUNT_SHARED_BYTES: u32 = 4 * WARPS * DIGITS;
+pub const SORT_TILE: u32 = DIGITS * THREAD_KEYS as u32;
+/// Shared memory for a block of `sort_count`.
+pub const COUNT_SHARED_BYTES: u32 = {
+    let mut layout = SharedLayout::new();
+    Rank::new(&mut layout);
+    layout.bytes()
+};
 /// Shared memory for a block of `sort_place`.
-pub const PLACE_SHARED_BYTES: u32 = PAIRS + 8 * SORT_TILE;
+pub const PLACE_SHARED_BYTES: u32 = PlaceShared::new().bytes;
 
-const ROUNDS: usize = 16;
-const WARPS: u32 = DIGITS / WARP;
+/// Keys that a thread takes.
+const THREAD_KEYS: usize = 16;
 
-// After the counters: each warp's share of the tile; for each digit, how far its run moves from the
-// tile to the whole; and the sorted tile.
-const SHARES: u32 = COUNT_SHARED_BYTES;
-const MOVES: u32 = SHARES + 4 * WARPS;
-const PAIRS: u32 = MOVES + 4 * DIGITS;
+type Rank = BlockRadixRank<DIGIT_BITS, THREAD_KEYS>;
+
+struct PlaceShared {
+    rank: Rank,
+    scan: BlockScan<u32>,
+    /// For each digit, how far its keys move from the sorted tile to the whole.
+    moves: SharedSlice<u32>,
+    /// The sorted tile, as keys with their positions.
+    pairs: SharedSlice<[u32; 2]>,
+    bytes: u32,
+}
+
+impl PlaceShared {
+    #[inline(always)]
+    const fn new() -> Self {
+        let mut layout = SharedLayout::new();
+        Self {
+            rank: Rank::new(&mut layout),
+            scan: BlockScan::new(&mut layout),
+            moves: layout.slice(DIGITS),
+            pairs: layout.slice(SORT_TILE),
+            bytes: layout.bytes(),
+        }
+    }
+}
 
 /// The entries of an index, in the order of some list of positions.
 #[repr(C)]
@@ -83,17 +103,6 @@ kernels! { SortParams, registers = 128:
     sort_place = place,
 }
 
-#[inline(always)]
-fn counter(warp: u32, digit: u32) -> u32 {
-    4 * (warp * DIGITS + digit)
-}
-
-/// Where this thread's key of a round is in the tile. Each warp takes a stretch.
-#[inline(always)]
-fn visit(round: usize) -> u32 {
-    (warp_id() * ROUNDS as u32 + round as u32) * WARP + lane_id()
-}
-
 impl SortParams {
     #[inline(always)]
     fn tile_len(&self) -> u32 {
@@ -108,101 +117,63 @@ impl SortParams {
 
     /// Where in the list this thread's keys are, clamped to its end.
     #[inline(always)]
-    fn places(&self) -> [u64; ROUNDS] {
-        from_fn(|round| (block_idx_x() * SORT_TILE + visit(round).min(self.tile_len() - 1)).into())
+    fn places(&self) -> [u64; THREAD_KEYS] {
+        from_fn(|i| (block_idx_x() * SORT_TILE + Rank::position(i).min(self.tile_len() - 1)).into())
     }
 
-    /// The digit of a key that [`SortParams::rank`] returned.
+    /// The digit of a key that [`SortParams::count_digits`] returned.
     #[inline(always)]
     fn digit(&self, key: u32) -> u32 {
         (if self.sorted_keys == 0 { key } else { key >> self.shift }) % DIGITS
     }
 
-    /// Counts each warp's digits. Returns this thread's keys (from the digit up, if they do not fit),
-    /// and for each, how many before it in the warp have its digit. The whole block must call it.
+    /// Counts the tile's digits. Returns this thread's keys (from the digit up, if they do not fit),
+    /// and their ranks in the warp. The whole block must make this call.
     #[inline(always)]
-    unsafe fn rank(&self) -> ([u32; ROUNDS], [u32; ROUNDS]) {
-        // SAFETY: the launch contract. Barriers separate the reads of a counter from its writes,
-        // and a warp skips a round as a whole.
+    unsafe fn count_digits(&self, rank: Rank) -> ([u32; THREAD_KEYS], [u32; THREAD_KEYS]) {
+        // SAFETY: the places are clamped to the list, and all threads have the same tile.
         unsafe {
             let dropped = if self.sorted_keys == 0 { self.shift } else { 0 };
             let keys = self.keys.at(self.places()).map(|key| (key >> dropped) as u32);
-            for i in 0..DIGITS / WARP {
-                store_shared(counter(warp_id(), i * WARP + lane_id()), 0u32);
-            }
-            sync_warp();
-            let mut ranks = [0; ROUNDS];
-            for round in 0..ROUNDS {
-                if visit(round) - lane_id() < self.tile_len() {
-                    // Lanes past the end repeat the last key. They come last, so no rank counts them.
-                    let digit = self.digit(keys[round]);
-                    let peers = warp_match_any::<DIGIT_BITS>(digit);
-                    let earlier = load_shared::<u32>(counter(warp_id(), digit));
-                    ranks[round] = earlier + (peers & !(u32::MAX << lane_id())).count_ones();
-                    sync_warp();
-                    let left = self.tile_len().wrapping_sub(visit(round));
-                    if (visit(round) < self.tile_len()) & ((peers >> lane_id() == 1) | (left == 1))
-                    {
-                        store_shared(counter(warp_id(), digit), ranks[round] + 1);
-                    }
-                    sync_warp();
-                }
-            }
-            sync_threads();
-            (keys, ranks)
+            (keys, rank.count(|i| self.digit(keys[i]), self.tile_len()))
         }
     }
 }
 
 #[inline(always)]
 unsafe fn count(p: Params<SortParams>) {
-    // SAFETY: the launch contract.
+    let rank = Rank::new(&mut SharedLayout::new());
+    // SAFETY: every thread makes both calls, and has a count of its own.
     unsafe {
-        p.rank();
-        store(p.count(), fold_shared::<u32>(counter(0, thread_idx_x()), 4 * DIGITS, WARPS));
+        p.count_digits(rank);
+        store(p.count(), rank.digit_count());
     }
 }
 
 #[inline(always)]
 unsafe fn place(p: Params<SortParams>) {
-    // SAFETY: the launch contract; the scanned counts give each position a place of its own. Each
-    // phase writes only what no other thread reads before the next barrier.
+    let PlaceShared { rank, scan, moves, pairs, .. } = PlaceShared::new();
+    // SAFETY: the scanned counts give each position a place of its own, in the tile and in the
+    // whole. Every thread reaches the barriers, which separate each slice's writes from its reads.
     unsafe {
         let (first, positions) = (load::<u32>(p.count()), p.order.lookup(p.places()));
-        let (keys, ranks) = p.rank();
-
-        // Each counter becomes the place in the sorted tile where its keys begin.
-        let digit = thread_idx_x();
-        let counts: [u32; WARPS as usize] =
-            from_fn(|warp| load_shared(counter(warp as u32, digit)));
-        let total: u32 = counts.into_iter().sum();
-        let within_warp = warp::running_sum(total);
-        if lane_id() == WARP - 1 {
-            store_shared(SHARES + 4 * warp_id(), within_warp);
-        }
-        sync_threads();
-        let mut start = fold_shared::<u32>(SHARES, 4, warp_id()) + within_warp - total;
-        store_shared(MOVES + 4 * digit, first.wrapping_sub(start));
-        for warp in 0..counts.len() {
-            store_shared(counter(warp as u32, digit), start);
-            start += counts[warp];
-        }
+        let (keys, ranks) = p.count_digits(rank);
+        moves.store(thread_idx_x(), first.wrapping_sub(rank.scan_counts(scan)));
         sync_threads();
 
         // Sorting the tile here first lets neighbouring threads write neighbouring places.
-        for round in 0..ROUNDS {
-            if visit(round) < p.tile_len() {
-                let start = load_shared::<u32>(counter(warp_id(), p.digit(keys[round])));
-                let pair = [keys[round], positions[round] as u32];
-                store_shared(PAIRS + 8 * (start + ranks[round]), pair);
+        for i in 0..THREAD_KEYS {
+            if Rank::position(i) < p.tile_len() {
+                let in_tile = rank.rank(p.digit(keys[i]), ranks[i]);
+                pairs.store(in_tile, [keys[i], positions[i] as u32]);
             }
         }
         sync_threads();
-        for round in 0..ROUNDS as u32 {
-            let in_tile = round * DIGITS + thread_idx_x();
+        for i in 0..THREAD_KEYS as u32 {
+            let in_tile = i * DIGITS + thread_idx_x();
             if in_tile < p.tile_len() {
-                let [key, position] = load_shared::<[u32; 2]>(PAIRS + 8 * in_tile);
-                let place = in_tile.wrapping_add(load_shared(MOVES + 4 * p.digit(key)));
+                let [key, position] = pairs.load(in_tile);
+                let place = in_tile.wrapping_add(moves.load(p.digit(key)));
                 store(p.sorted + 4 * u64::from(place), position);
                 if p.sorted_keys != 0 {
                     store(p.sorted_keys + 4 * u64::from(place), key);

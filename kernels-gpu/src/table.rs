@@ -3,9 +3,8 @@
 use core::mem::offset_of;
 
 use bytemuck::{Pod, Zeroable};
-
-use crate::entry::Params;
-use crate::intrinsics::{load, load_param};
+use cumat_device::Params;
+use cumat_device::intrinsics::{load, load_param};
 
 /// The most 64-bit words of a table that travel in the parameters.
 pub const INLINE_WORDS: usize = 384;
@@ -40,30 +39,37 @@ macro_rules! table_header {
 }
 pub(crate) use table_header;
 
-impl<H> Params<'_, WithTable<H>> {
+/// How a kernel reads the table in its parameters.
+pub(crate) trait Table {
     /// Reads `N` words of the table, from word `first`.
+    unsafe fn words<const N: usize>(&self, first: u64) -> [u64; N];
+
+    /// The number of the last `N`-word record whose key is at most `key`. Keys ascend from zero.
+    unsafe fn search<const N: usize>(&self, key: u64) -> u64;
+}
+
+impl<H> Table for Params<'_, WithTable<H>> {
     #[inline(always)]
-    pub(crate) unsafe fn words<const N: usize>(&self, first: u64) -> [u64; N] {
-        let inline = self.address + offset_of!(WithTable<H>, inline) as u64;
+    unsafe fn words<const N: usize>(&self, first: u64) -> [u64; N] {
+        let inline = self.param_address() + offset_of!(WithTable<H>, inline) as u64;
         let mut words = [0; N];
         // SAFETY: the caller passes words within the table.
         unsafe {
-            if self.value.address == 0 {
+            if self.address == 0 {
                 for i in 0..N {
                     words[i] = load_param(inline + 8 * (first + i as u64));
                 }
             } else {
                 for i in 0..N {
-                    words[i] = load(self.value.address + 8 * (first + i as u64));
+                    words[i] = load(self.address + 8 * (first + i as u64));
                 }
             }
         }
         words
     }
 
-    /// The number of the last `N`-word record whose key is at most `key`. Keys ascend from zero.
     #[inline(always)]
-    pub(crate) unsafe fn search<const N: usize>(&self, key: u64) -> u64 {
+    unsafe fn search<const N: usize>(&self, key: u64) -> u64 {
         let (mut first, mut len) = (0, self.len);
         while len > 1 {
             let half = len / 2;

@@ -5,9 +5,8 @@
 //! 64 bits: everything that differs between threads is 32-bit arithmetic.
 
 use bytemuck::{Pod, Zeroable};
-
-use crate::divisor::{Divisor, TileDivisor};
-use crate::intrinsics::{block_dim_x, opaque, thread_idx_x};
+use cumat_device::divisor::{Divisor, TileDivisor};
+use cumat_device::intrinsics::{block_dim_x, opaque, thread_idx_x};
 
 /// A grid of equal tiles over `lines` x `slots`, numbered along the lines first.
 #[repr(C)]

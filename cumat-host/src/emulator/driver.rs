@@ -100,7 +100,7 @@ impl State {
         if let Command::Wait(point) = command {
             self.reach(point)?;
         }
-        // Stays set if a kernel panics, which loses the memory that it had borrowed.
+        // Stays set if a kernel panics.
         self.fault = Some(Fault::Device("an emulated kernel has panicked".into()));
         self.fault = self.run(command).err().map(Fault::Device);
         self.streams[stream].finished += 1;
@@ -124,7 +124,7 @@ impl State {
                 unsafe { self.memory.checked(dst, bytes)?.write_bytes(0, bytes as usize) };
             }
             Command::Launch { entry, grid, params } => {
-                self.scheduler.run(&mut self.memory, entry, grid, params)?;
+                self.scheduler.run(&self.memory, entry, grid, params)?;
             }
         }
         Ok(())
@@ -240,6 +240,8 @@ impl Driver for Emulator {
         params: &[u8],
     ) -> Result<(), Fault> {
         let params = params.chunks(8).map(bytemuck::pod_read_unaligned).collect();
-        self.state()?.push(stream, Command::Launch { entry, grid, params })
+        let mut state = self.state()?;
+        state.scheduler.reserve(grid.threads)?;
+        state.push(stream, Command::Launch { entry, grid, params })
     }
 }

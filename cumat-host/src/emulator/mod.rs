@@ -5,10 +5,8 @@
 //! misaligned, a race in shared memory, and a deadlock. Weak memory ordering is not modelled.
 
 mod driver;
-mod machine;
 mod memory;
 mod scheduler;
-mod shared;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -83,7 +83,7 @@ pub(crate) unsafe fn sort(queue: &mut Queue, plan: &Sort, scratch: u64) -> Resul
         unsafe {
             queue.launch(&pass.count)?;
             if pass.scan_scratch_bytes > 0 {
-                queue.zero(pass.scan.params.chain.scratch, pass.scan_scratch_bytes)?;
+                queue.zero(pass.scan.params.look_back.scratch, pass.scan_scratch_bytes)?;
             }
             queue.launch(&pass.scan)?;
             queue.launch(&pass.place)?;

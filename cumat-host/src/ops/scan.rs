@@ -211,7 +211,7 @@ unsafe fn prefix_sum(
         // SAFETY: the caller's contract; the plan touches only the operands and its scratch.
         unsafe {
             if scratch_bytes > 0 {
-                launch.params.chain.scratch = scratch;
+                launch.params.look_back.scratch = scratch;
                 queue.zero(scratch, scratch_bytes)?;
             }
             if transposes {

@@ -1,7 +1,7 @@
 //! Prefix sums. Tiles decide the order of additions, so they may depend on the shape and the storage
 //! order, but never on an address or a leading dimension.
 
-use cumat_kernels::scan::{self as kernels, Chain, ScanParams};
+use cumat_kernels::scan::{self as kernels, LookBack, ScanParams};
 use cumat_kernels::tiling::Tiling;
 use cumat_kernels::{Kernel, MAX_THREADS, VECTOR_BYTES, WARP};
 
@@ -105,7 +105,7 @@ pub(crate) fn should_transpose_first(src: Region, dst: Region) -> bool {
         && src.has_dense_rows() != dst.has_dense_rows()
 }
 
-/// The launch, and the size of the zeroed scratch memory that its chain still needs.
+/// The launch, and the size of the zeroed scratch memory that its look-back still needs.
 pub(crate) fn scan(
     tuning: &Tuning,
     sum: SumType,
@@ -124,7 +124,7 @@ pub(crate) fn scan(
     });
 
     let kernels = sum.kernels();
-    let Cut { kernel, tiling, chain, grid, prefetch_bytes } = match is_along {
+    let Cut { kernel, tiling, look_back, grid, prefetch_bytes } = match is_along {
         true if src.cols <= u64::from(tuning.scan_warps.1) * warp_items(dst) => {
             along(tuning, &kernels, src, dst)
         }
@@ -138,20 +138,20 @@ pub(crate) fn scan(
         src: src.side(),
         dst: dst.side(),
         tiling,
-        chain,
+        look_back,
         tiles: tiling.tiles() as u32,
         prefetch_tiles: (prefetch_bytes / tile_bytes) as u32,
         line_starts: line_starts.fold(0, |mask, start| mask | 1 << start),
         exclusive: scan.exclusive.into(),
     };
     let scans = if is_along { src.rows } else { src.cols };
-    (Launch { kernel, grid, params }, chain.scratch_bytes(scans, sum_bytes(dst)))
+    (Launch { kernel, grid, params }, look_back.scratch_bytes(scans, sum_bytes(dst)))
 }
 
 struct Cut {
     kernel: &'static Kernel<ScanParams>,
     tiling: Tiling,
-    chain: Chain,
+    look_back: LookBack,
     grid: Grid,
     prefetch_bytes: u64,
 }
@@ -182,20 +182,27 @@ fn along(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Cut {
     let threads = (tile_lines * src.cols).div_ceil(room(1)) as u32 * WARP;
     let shared_bytes = kernels::along_shared_bytes(threads, dst.item_bytes as usize);
     let grid = Grid { blocks: tiling.tiles(), threads, shared_bytes };
-    Cut { kernel: kernels.along, tiling, chain: Chain::new(1, 1), grid, prefetch_bytes: 0 }
+    Cut { kernel: kernels.along, tiling, look_back: LookBack::new(1, 1), grid, prefetch_bytes: 0 }
 }
 
 fn long(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Cut {
     let steps = src.cols.div_ceil(u64::from(tuning.scan_long_warps) * warp_items(dst));
     let warps = src.cols.div_ceil(steps * warp_items(dst));
     let tiling = Tiling::new((src.rows, src.cols), (1, (warps * warp_items(dst)) as u32));
-    let chain = Chain::new(tiling.line_tiles() as u32, tuning.scan_fan_log2.0);
+    let look_back = LookBack::new(tiling.line_tiles() as u32, tuning.scan_fan_log2.0);
     let threads = warps as u32 * WARP;
-    let shared_bytes = kernels::long_shared_bytes(threads, dst.item_bytes as usize, chain.levels());
+    let shared_bytes =
+        kernels::long_shared_bytes(threads, dst.item_bytes as usize, look_back.levels());
     let blocks =
         tiling.tiles().min(tuning.multiprocessors * u64::from(tuning.scan_long_residents) / warps);
     let grid = Grid { blocks, threads, shared_bytes };
-    Cut { kernel: kernels.long, tiling, chain, grid, prefetch_bytes: tuning.scan_prefetch_bytes.0 }
+    Cut {
+        kernel: kernels.long,
+        tiling,
+        look_back,
+        grid,
+        prefetch_bytes: tuning.scan_prefetch_bytes.0,
+    }
 }
 
 fn serial(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Cut {
@@ -203,7 +210,7 @@ fn serial(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Cut {
     let tile_items = threads * kernels::serial_items_per_thread(dst.item_bytes as usize) as u32;
     let tiling = Tiling::new((src.rows, src.cols), (src.rows as u32, tile_items));
     let grid = Grid { blocks: tiling.tiles(), threads, shared_bytes: 0 };
-    Cut { kernel: kernels.serial, tiling, chain: Chain::new(1, 1), grid, prefetch_bytes: 0 }
+    Cut { kernel: kernels.serial, tiling, look_back: LookBack::new(1, 1), grid, prefetch_bytes: 0 }
 }
 
 fn across(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Cut {
@@ -222,17 +229,17 @@ fn across(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Cut {
     } as u32;
 
     let tiling = Tiling::new((src.rows, src.cols), ((runs * run) as u32, tile_items));
-    let chain = Chain::new(tiling.bands() as u32, tuning.scan_fan_log2.1);
+    let look_back = LookBack::new(tiling.bands() as u32, tuning.scan_fan_log2.1);
     let shared_bytes = kernels::across_shared_bytes(
         tile_items,
         dst.item_bytes as usize,
         runs as u32,
-        chain.levels(),
+        look_back.levels(),
     );
     let grid = Grid { blocks: tiling.tiles(), threads: runs as u32 * tile_items, shared_bytes };
     let is_narrow = kernels::is_narrow(tile_items, dst.item_bytes as usize);
     let kernel = if is_narrow { kernels.narrow } else { kernels.across };
-    Cut { kernel, tiling, chain, grid, prefetch_bytes: tuning.scan_prefetch_bytes.1 }
+    Cut { kernel, tiling, look_back, grid, prefetch_bytes: tuning.scan_prefetch_bytes.1 }
 }
 
 #[cfg(test)]

@@ -84,7 +84,7 @@ pub(crate) fn running_sums(weights: Region, address: u64) -> Region {
 pub(crate) struct Sample {
     scan: Launch<ScanParams>,
     draw: Launch<SearchParams>,
-    /// The scan's chain, which starts the scratch memory and must be zeroed.
+    /// The scan's look-back, which starts the scratch memory and must be zeroed.
     pub chain_bytes: u64,
     sums_offset: u64,
     pub scratch_bytes: u64,
@@ -113,7 +113,7 @@ impl Sample {
 
     /// The two launches, given where the scratch memory is.
     pub fn launches(mut self, scratch: u64) -> (Launch<ScanParams>, Launch<SearchParams>) {
-        self.scan.params.chain.scratch = scratch;
+        self.scan.params.look_back.scratch = scratch;
         self.scan.params.dst.address = scratch + self.sums_offset;
         self.draw.params.sorted.address = scratch + self.sums_offset;
         (self.scan, self.draw)

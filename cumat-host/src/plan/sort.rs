@@ -37,7 +37,7 @@ impl<'a> Sort<'a> {
 
     pub fn scratch_bytes(&self) -> u64 {
         let pass = self.pass(0, 0);
-        pass.scan.params.chain.scratch + pass.scan_scratch_bytes
+        pass.scan.params.look_back.scratch + pass.scan_scratch_bytes
     }
 
     pub fn passes(&self, scratch: u64) -> impl Iterator<Item = Pass> {
@@ -107,7 +107,7 @@ impl<'a> Sort<'a> {
         let firsts = Scan::along_rows().exclusive();
         let (mut scan, scan_scratch_bytes) =
             scan(self.tuning, SumType::U32, firsts, counts, counts);
-        scan.params.chain.scratch = counts.span().end;
+        scan.params.look_back.scratch = counts.span().end;
         let launch = |kernel, shared_bytes| {
             let grid = Grid { blocks: self.tiles().into(), threads: DIGITS, shared_bytes };
             Launch { kernel, grid, params }

@@ -3,10 +3,10 @@
 use core::array::from_fn;
 
 use bytemuck::Pod;
+use cumat_device::intrinsics::{load, store};
 
 use super::Selection;
 use crate::index::Index;
-use crate::intrinsics::{load, store};
 use crate::transfer::{Side, Transfer};
 
 /// Slots that a thread moves at once: enough loads in flight to hide the memory's latency.

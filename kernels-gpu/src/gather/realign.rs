@@ -8,10 +8,10 @@
 use core::array::from_fn;
 
 use bytemuck::Pod;
+use cumat_device::intrinsics::{block_dim_x, load, store, thread_idx_x};
 
 use super::pieces::copy;
 use crate::index::Index;
-use crate::intrinsics::{block_dim_x, load, store, thread_idx_x};
 use crate::tiling::Tile;
 use crate::transfer::Transfer;
 use crate::{VECTOR_BYTES, Vector};

@@ -5,11 +5,10 @@
 use core::array::from_fn;
 
 use bytemuck::Pod;
+use cumat_device::intrinsics::{block_dim_x, load, store, sync_threads, thread_idx_x};
+use cumat_device::shared::{SharedLayout, SharedSlice};
 
 use super::Selection;
-use crate::intrinsics::{
-    block_dim_x, load, load_shared, store, store_shared, sync_threads, thread_idx_x,
-};
 use crate::transfer::{Side, Transfer};
 
 /// Items of `width` bytes that a thread moves.
@@ -19,7 +18,20 @@ pub const fn transpose_items_per_thread(width: usize) -> usize {
 
 /// Shared memory for a tile.
 pub const fn transpose_shared_bytes(tile_lines: u32, tile_items: u32, width: u32) -> u32 {
-    tile_items * pitch(tile_lines, width)
+    let mut layout = SharedLayout::new();
+    shared_tile(&mut layout, tile_lines, tile_items, width);
+    layout.bytes()
+}
+
+/// The bytes of a tile: for each item position, a [`pitch`] that holds its lines.
+#[inline(always)]
+const fn shared_tile(
+    layout: &mut SharedLayout,
+    lines: u32,
+    items: u32,
+    width: u32,
+) -> SharedSlice<u8> {
+    layout.slice(items * pitch(lines, width))
 }
 
 /// Whether a block covers a tile of this shape, both when it reads and when it writes.
@@ -112,6 +124,9 @@ pub(crate) unsafe fn tile<W: Pod, const N: usize>(
     let width = size_of::<W>() as u32;
     let offset = |(line, item): (u32, u32)| item * pitch(lines, width) + line * width;
     let shared = |walk: &Walk, i: u32| offset(walk.first) + i * offset(walk.step);
+    let at = |offset| {
+        shared_tile(&mut SharedLayout::new(), lines, items, width).skip(offset).cast::<W>()
+    };
     let src = Side { line_stride: width.into(), ..t.src };
     let dst = Side { item_stride: width.into(), ..t.dst };
 
@@ -138,7 +153,7 @@ pub(crate) unsafe fn tile<W: Pod, const N: usize>(
                 }
                 for i in 0..INDEXED_BATCH {
                     if done < walk.len {
-                        store_shared(shared(&walk, done), loaded[i]);
+                        at(shared(&walk, done)).store(0, loaded[i]);
                     }
                     done += 1;
                 }
@@ -151,7 +166,7 @@ pub(crate) unsafe fn tile<W: Pod, const N: usize>(
                 from_fn(|i| load(first + u64::from((i as u32).min(walk.len - 1)) * step));
             for i in 0..N as u32 {
                 if i < walk.len {
-                    store_shared(shared(&walk, i), loaded[i as usize]);
+                    at(shared(&walk, i)).store(0, loaded[i as usize]);
                 }
             }
         }
@@ -161,7 +176,7 @@ pub(crate) unsafe fn tile<W: Pod, const N: usize>(
             Pattern::new(items, lines, block_dim_x()).walk((tile.slots, tile.lines)).swapped();
         let (mut address, step) = walk.addresses(dst.within(&tile));
         for i in 0..walk.len {
-            store(address, load_shared::<W>(shared(&walk, i)));
+            store(address, at(shared(&walk, i)).load(0));
             address = address.wrapping_add(step);
         }
     }

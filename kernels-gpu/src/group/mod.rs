@@ -18,17 +18,17 @@ mod sorted;
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load};
+use cumat_device::operator::{Addend, Words};
+use cumat_device::{Params, kernels};
 
 pub use single::*;
 pub use sorted::{SortedGroupsParams, sorted_groups};
 
-use crate::entry::Params;
 use crate::index::Index;
-use crate::intrinsics::{block_idx_x, grid_dim_x, load};
-use crate::number::{Bf16, F16, Number, Sum};
+use crate::number::{Accumulator, Bf16, F16, Number};
 use crate::tiling::Tiling;
 use crate::transfer::Side;
-use crate::warp::Words;
 use share::{Share, load_sums, store_sums};
 
 /// Terms that a thread loads at once.
@@ -284,7 +284,7 @@ impl SumParams {
     }
 
     #[inline(always)]
-    unsafe fn add_windows<S: Sum, const V: usize>(
+    unsafe fn add_windows<S: Accumulator, const V: usize>(
         &self,
         sums: &mut [S; V],
         level: u32,

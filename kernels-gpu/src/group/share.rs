@@ -3,8 +3,8 @@
 use core::array::from_fn;
 
 use bytemuck::Pod;
+use cumat_device::intrinsics::{load, store};
 
-use crate::intrinsics::{load, store};
 use crate::{VECTOR_BYTES, Vector};
 
 /// Slot `slot` of the `slots` in a line of `items`.

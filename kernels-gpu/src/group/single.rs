@@ -2,11 +2,12 @@
 
 use core::array::from_fn;
 
+use cumat_device::intrinsics::block_idx_x;
+use cumat_device::operator::{Addend, Words};
+use cumat_device::{Params, kernels};
+
 use super::SumParams;
-use crate::entry::Params;
-use crate::intrinsics::block_idx_x;
-use crate::number::{Bf16, F16, Number, Sum};
-use crate::warp::Words;
+use crate::number::{Accumulator, Bf16, F16, Number};
 
 /// Slots that a thread takes. The tiling has a line for each position.
 pub const fn singles_per_thread(has_vectors: bool) -> usize {

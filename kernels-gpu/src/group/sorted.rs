@@ -1,11 +1,10 @@
 //! Finding the groups of equal entries in a sorted index, with a thread for each position.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::intrinsics::{block_dim_x, block_idx_x, store, thread_idx_x};
+use cumat_device::{Params, kernels, warp};
 
-use crate::entry::Params;
-use crate::intrinsics::{block_dim_x, block_idx_x, store, thread_idx_x};
 use crate::sort::Keys;
-use crate::warp;
 
 /// Parameters of the kernel. A group begins at the first sorted position with an entry in range.
 #[repr(C)]
@@ -56,7 +55,7 @@ unsafe fn find(p: Params<SortedGroupsParams>) {
             store(p.ends + 4 * position, end);
         }
         let has_several = u64::from(end) > position + 1;
-        let number = warp::take_number(p.count, has_several);
+        let number = warp::atomic_increment(p.count, has_several);
         if has_several {
             store(p.begins + 4 * u64::from(number), position as u32);
         }

@@ -7,29 +7,56 @@
 use core::array::from_fn;
 
 use bytemuck::Pod;
+use cumat_device::Params;
+use cumat_device::intrinsics::{load, opaque, store, sync_threads};
+use cumat_device::look_back::ByThread;
+use cumat_device::operator::{Add, Addend};
+use cumat_device::shared::{SharedLayout, SharedSlice};
 
-use super::ScanParams;
-use super::chain::Cells;
-use super::run::{SUM_BYTES, run_items};
-use crate::entry::Params;
-use crate::intrinsics::{load, load_shared, opaque, spin_loop, store, store_shared, sync_threads};
-use crate::number::{Number, Sum, fold_shared};
+use super::{ScanParams, run_items};
+use crate::number::Number;
 
 /// The widest look-back: a thread polls all of its siblings itself.
 pub const ACROSS_FAN_LOG2: u32 = 3;
 
 /// Whether a tile is so narrow that a line of it is too short an access to be efficient.
-/// The threads of `scan_narrow_*` take turns down the lines, and exchange items in shared memory.
+/// The threads of `scan_narrow_*` take turns down the lines, and trade items in shared memory.
 pub const fn is_narrow(tile_items: u32, width: usize) -> bool {
     tile_items * (width as u32) < 64
 }
 
-/// Shared memory for a block whose outputs are `width` bytes: the ticket, a row of sums for each run
-/// and each level, and the items of a narrow tile, with a line of padding after each run.
+struct Shared<S, O> {
+    tile_number: SharedSlice<u32>,
+    /// A row of totals for each run, and then a row of prefixes for each level of the look-back.
+    sums: SharedSlice<S>,
+    /// The lines of a narrow tile, with one of padding after each run.
+    items: SharedSlice<O>,
+    bytes: u32,
+}
+
+impl<S: Pod, O: Pod> Shared<S, O> {
+    /// The size is the same for every `S`.
+    #[inline(always)]
+    const fn new(columns: u32, runs: u32, levels: u32) -> Self {
+        let (mut layout, width) = (SharedLayout::new(), size_of::<O>());
+        let lines =
+            if is_narrow(columns, width) { runs * (run_items(width) as u32 + 1) } else { 0 };
+        Self {
+            tile_number: layout.slice(1),
+            sums: layout.slice::<u64>((runs + levels) * columns).cast(),
+            items: layout.slice(lines * columns),
+            bytes: layout.bytes(),
+        }
+    }
+}
+
+/// Shared memory for a block whose outputs are `width` bytes: 2, 4 or 8.
 pub const fn across_shared_bytes(tile_items: u32, width: usize, runs: u32, levels: u32) -> u32 {
-    let run_bytes = ((run_items(width) + 1) * width) as u32;
-    let item_bytes = if is_narrow(tile_items, width) { runs * run_bytes } else { 0 };
-    SUM_BYTES + tile_items * ((runs + levels) * SUM_BYTES + item_bytes)
+    match width {
+        2 => Shared::<u64, u16>::new(tile_items, runs, levels).bytes,
+        4 => Shared::<u64, u32>::new(tile_items, runs, levels).bytes,
+        _ => Shared::<u64, u64>::new(tile_items, runs, levels).bytes,
+    }
 }
 
 #[inline(always)]
@@ -43,19 +70,17 @@ pub(super) unsafe fn across<
 ) {
     let (run, column) = p.tiling.place(0);
     let (runs, columns) = (p.tiling.tile_lines() / N as u32, p.tiling.tile_slots().get());
-    let sum_bytes = size_of::<I::Sum>() as u32;
-    let shared = |row: u32| SUM_BYTES + (row * columns + column) * sum_bytes;
-    let items_start = SUM_BYTES * (1 + (runs + p.chain.levels()) * columns);
-    let staged = |line: u32| {
-        items_start + ((line + line / N as u32) * columns + column) * size_of::<O>() as u32
-    };
+    let shared = Shared::<I::Sum, O>::new(columns, runs, p.look_back.levels());
+    let in_row = |row: u32| row * columns + column;
+    // Inputs pass through the places of outputs, which are at least as wide.
+    let staged = |line: u32| shared.items.skip(in_row(line + line / N as u32));
     // The lines that this thread loads and stores.
     let (first, step) = if NARROW { (run, runs) } else { (run * N as u32, 1) };
 
-    // SAFETY: the launch contract; loads and stores stay within the tile. No thread leaves early,
+    // SAFETY: loads and stores stay within the tile. No thread leaves early,
     // and a barrier follows each write to shared memory that another thread reads.
     unsafe {
-        let number = p.chain.take_tile(0);
+        let number = p.look_back.first_tile(shared.tile_number);
         let tile = p.tiling.tile(number.into());
         let exists = column < tile.slots;
 
@@ -66,7 +91,7 @@ pub(super) unsafe fn across<
             load(src.at_place((line, column.min(tile.slots - 1))))
         });
         if NARROW {
-            items = exchange(items, staged, (run, runs), (run * N as u32, 1));
+            items = redistribute(items, staged, (run, runs), (run * N as u32, 1));
         }
 
         // Scan the run, then join runs top to bottom.
@@ -75,34 +100,34 @@ pub(super) unsafe fn across<
             total = total.plus(item.widen());
             total
         });
-        store_shared(shared(run), total);
-        if p.chain.levels() > 0 {
+        shared.sums.store(in_row(run), total);
+        if p.look_back.levels() > 0 {
             p.prefetch_after::<N>(number);
         }
         sync_threads();
-        let mut before: I::Sum = fold_shared(shared(0), columns * sum_bytes, run);
+        let mut before = shared.sums.skip(column).step_by(columns).fold(run, Add);
         sums = sums.map(|sum| before.plus(sum));
 
         // Join tiles, with a run's threads on each level of the tree.
-        let levels = p.chain.levels();
+        let levels = p.look_back.levels();
         if levels > 0 {
-            let link = p.chain.interleaved_link(
+            let leaf = p.look_back.interleaved_leaf(
                 tile.slot + u64::from(column),
                 p.tiling.slots(),
                 tile.band,
             );
             if exists && run == runs - 1 {
-                link.publish(sums[N - 1], true, |cells| fold_cells(cells));
+                leaf.publish(sums[N - 1], Add, ByThread);
             }
             let mut level = run;
             while level < levels {
-                let prefix = if exists { fold_cells(link.siblings(level)) } else { before };
-                store_shared(shared(runs + level), prefix);
+                let prefix = if exists { leaf.prefix(level, Add, ByThread) } else { before };
+                shared.sums.store(in_row(runs + level), prefix);
                 level += runs;
             }
             sync_threads();
             for level in 0..levels {
-                let prefix: I::Sum = load_shared(shared(runs + level));
+                let prefix = shared.sums.load(in_row(runs + level));
                 before = prefix.plus(before);
                 sums = sums.map(|sum| prefix.plus(sum));
             }
@@ -117,7 +142,7 @@ pub(super) unsafe fn across<
             _ => O::round(sums[i - 1]),
         });
         if NARROW {
-            results = exchange(results, staged, (run * N as u32, 1), (run, runs));
+            results = redistribute(results, staged, (run * N as u32, 1), (run, runs));
         }
         let (mut line, mut address) =
             (opaque(first), p.dst.within(&tile).at_place((first, column)));
@@ -134,42 +159,20 @@ pub(super) unsafe fn across<
 /// Trades the items of some lines for those of others, each given as a first line and a step. The
 /// whole block must make this call.
 #[inline(always)]
-unsafe fn exchange<T: Pod, const N: usize>(
+unsafe fn redistribute<T: Pod, O: Pod, const N: usize>(
     items: [T; N],
-    offset: impl Fn(u32) -> u32,
+    place: impl Fn(u32) -> SharedSlice<O>,
     from: (u32, u32),
     to: (u32, u32),
 ) -> [T; N] {
-    // SAFETY: the caller vouches for the offsets, and the barrier separates writers from readers.
+    // SAFETY: each line has a place of its own, and the barrier separates writers from readers.
     unsafe {
         let first = opaque(from.0);
         for i in 0..N {
-            store_shared(offset(first + i as u32 * from.1), items[i]);
+            place(first + i as u32 * from.1).narrow().store(0, items[i]);
         }
         sync_threads();
         let first = opaque(to.0);
-        from_fn(|i| load_shared(offset(first + i as u32 * to.1)))
+        from_fn(|i| place(first + i as u32 * to.1).narrow().load(0))
     }
-}
-
-/// Waits for `cells` and adds them up, left to right.
-#[inline(always)]
-unsafe fn fold_cells<S: Sum>(cells: Cells<S>) -> S {
-    // Loads in flight at once. More would cost registers while the whole run is live.
-    let batch = if S::WORDS == 1 { 3 } else { 2 };
-    let (mut sum, mut cell) = (S::IDENTITY, 0);
-    while cell < cells.len {
-        let (mut extended, mut all_ready) = (sum, true);
-        for i in 0..batch {
-            // SAFETY: `peek` checks its cell.
-            let (total, ready) = unsafe { cells.peek(cell + i) };
-            (extended, all_ready) = (extended.plus(total), all_ready & ready);
-        }
-        if all_ready {
-            (sum, cell) = (extended, cell + batch);
-        } else {
-            spin_loop();
-        }
-    }
-    sum
 }

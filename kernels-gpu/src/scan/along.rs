@@ -3,16 +3,37 @@
 //! A tile is whole lines, back to back. Threads take equal runs of it wherever its lines begin, so
 //! every length keeps all lanes busy. Blocks are whole warps, and each takes one tile.
 
-use super::ScanParams;
-use super::exchange::{Buffer, Window};
-use super::run::{Run, WARP_SUMS_BYTES, run_bytes};
-use crate::entry::Params;
-use crate::intrinsics::{block_dim_x, block_idx_x, sync_threads, sync_warp};
-use crate::number::{Number, Sum};
+use bytemuck::Zeroable;
+use cumat_device::Params;
+use cumat_device::block::{BlockScan, Run, TileBuffer};
+use cumat_device::intrinsics::{block_dim_x, block_idx_x, sync_threads, sync_warp};
+use cumat_device::operator::{Add, Addend, Words};
+use cumat_device::shared::SharedLayout;
 
-/// Shared memory for a block whose outputs are `width` bytes: the runs, then each warp's sum.
+use super::{ScanParams, items_of, run_bytes};
+use crate::number::Number;
+
+struct Shared<S> {
+    tile: TileBuffer,
+    scan: BlockScan<S>,
+    bytes: u32,
+}
+
+impl<S: Words> Shared<S> {
+    #[inline(always)]
+    const fn new(threads: u32, width: usize) -> Self {
+        let mut layout = SharedLayout::new();
+        Self {
+            tile: TileBuffer::new(&mut layout, threads, run_bytes(width)),
+            scan: BlockScan::new(&mut layout),
+            bytes: layout.bytes(),
+        }
+    }
+}
+
+/// Shared memory for a block whose outputs are `width` bytes.
 pub const fn along_shared_bytes(threads: u32, width: usize) -> u32 {
-    threads * run_bytes(width) + WARP_SUMS_BYTES
+    Shared::<u64>::new(threads, width).bytes
 }
 
 /// Items stay in shared memory until their prefixes are known, which saves registers.
@@ -20,22 +41,24 @@ pub const fn along_shared_bytes(threads: u32, width: usize) -> u32 {
 pub(super) unsafe fn along<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
     p: Params<ScanParams>,
 ) {
-    let buffer = Buffer::new(0, run_bytes(size_of::<O>()));
-    let warp_sums = block_dim_x() * run_bytes(size_of::<O>());
-    let (tile, run) = (p.tiling.tile(block_idx_x().into()), Run::<N>::in_lines(&p));
-    // SAFETY: the launch contract. Every thread makes every call.
+    let shared = Shared::new(block_dim_x(), size_of::<O>());
+    let (buffer, scan) = (shared.tile.for_this_warp::<N>(), shared.scan);
+    let (tile, line_items) = (p.tiling.tile(block_idx_x().into()), p.tiling.tile_slots());
+    let run = Run::<N>::in_segments(line_items, p.line_starts);
+    // SAFETY: the tile is within both operands, and every thread makes every call.
     unsafe {
-        Window::new::<false>(&p.src, &p.tiling, &tile).load::<I, N>(buffer);
-        let mut prefixes = run.join_warp(buffer.read::<I, N>(), warp_sums);
+        buffer.load::<I>(&items_of(&p.src, &tile).in_lines(line_items, p.src.line_stride));
+        let mut prefix = scan.scan_warps(&run, buffer.read(), I::widen, Add);
         sync_threads();
-        run.join_block(&mut prefixes, warp_sums);
+        scan.join_warps(&run, &mut prefix, Add);
 
-        let sums = run.scan(buffer.read::<I, N>(), &prefixes, p.exclusive != 0, I::Sum::IDENTITY);
+        let (items, starts) = (buffer.read::<I>(), [I::Sum::IDENTITY, I::Sum::zeroed()]);
+        let sums = run.scan(items, I::widen, &prefix, p.exclusive != 0, starts, Add);
         if size_of::<O>() > size_of::<I>() {
             // Wider results overwrite the items of other lanes.
             sync_warp();
         }
         buffer.write(sums.map(O::round));
-        Window::new::<false>(&p.dst, &p.tiling, &tile).store::<O, N>(buffer);
+        buffer.store::<O>(&items_of(&p.dst, &tile).in_lines(line_items, p.dst.line_stride));
     }
 }

@@ -8,89 +8,110 @@
 //! wait for the slowest load in flight, and they would all load, add and store in lockstep.
 
 use bytemuck::Zeroable;
+use cumat_device::Params;
+use cumat_device::block::{BlockPrefix, BlockScan, DoubleBuffer, Run};
+use cumat_device::intrinsics::{block_dim_x, sync_threads, sync_warp, thread_idx_x};
+use cumat_device::look_back::ByWarp;
+use cumat_device::operator::{Add, Addend, Words};
+use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::warp::{WarpBuffer, lane_id, warp_id};
 
-use super::ScanParams;
-use super::chain::Cells;
-use super::exchange::{Buffer, Window};
-use super::run::{Prefixes, Run, SUM_BYTES, WARP_SUMS_BYTES, run_bytes};
+use super::{ScanParams, items_of, run_bytes};
 use crate::WARP;
-use crate::entry::Params;
-use crate::intrinsics::{
-    block_dim_x, load_shared, spin_loop, store_shared, sync_threads, sync_warp, thread_idx_x,
-};
-use crate::number::{Number, Sum};
-use crate::warp::{lane_id, shuffle, warp_id};
+use crate::number::Number;
 
-/// The widest look-back: each lane of a warp polls one sibling.
-pub const LONG_FAN_LOG2: u32 = WARP.ilog2();
+/// The widest look-back.
+pub const LONG_FAN_LOG2: u32 = ByWarp::MAX_FAN_LOG2;
 
-/// Shared memory for a block whose outputs are `width` bytes: the runs of two tiles, each warp's sum,
-/// the ticket, and each level's sum.
+struct Shared<S> {
+    tiles: DoubleBuffer,
+    scan: BlockScan<S>,
+    next_tile: SharedSlice<u32>,
+    /// The older tile's prefix at each level of the look-back.
+    level_prefixes: SharedSlice<S>,
+    bytes: u32,
+}
+
+impl<S: Words> Shared<S> {
+    /// The size is the same for every `S`.
+    #[inline(always)]
+    const fn new(threads: u32, width: usize, levels: u32) -> Self {
+        let mut layout = SharedLayout::new();
+        Self {
+            tiles: DoubleBuffer::new(&mut layout, threads, run_bytes(width)),
+            scan: BlockScan::new(&mut layout),
+            next_tile: layout.slice(1),
+            level_prefixes: layout.slice::<u64>(levels).narrow(),
+            bytes: layout.bytes(),
+        }
+    }
+}
+
+/// Shared memory for a block whose outputs are `width` bytes.
 pub const fn long_shared_bytes(threads: u32, width: usize, levels: u32) -> u32 {
-    2 * threads * run_bytes(width) + WARP_SUMS_BYTES + (1 + levels) * SUM_BYTES
+    Shared::<u64>::new(threads, width, levels).bytes
 }
 
 #[inline(always)]
 pub(super) unsafe fn long<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
     p: Params<ScanParams>,
 ) {
-    let tile_bytes = block_dim_x() * run_bytes(size_of::<O>());
-    let buffer = |start: u32| Buffer::new(start, run_bytes(size_of::<O>()));
-    let warp_sums = 2 * tile_bytes;
-    let ticket = warp_sums + WARP_SUMS_BYTES;
-    let level_sums = ticket + SUM_BYTES;
-    let (run, warps) = (Run::<N>::in_stretch(), block_dim_x() / WARP);
+    let Shared { mut tiles, scan, next_tile, level_prefixes, .. } =
+        Shared::new(block_dim_x(), size_of::<O>(), p.look_back.levels());
+    let (run, warps) = (Run::<N>::unsegmented(), block_dim_x() / WARP);
     let tile = |number: u32| p.tiling.tile(number.into());
-    let link = |number: u32| p.chain.link::<I::Sum>(tile(number).band, tile(number).step);
+    let leaf = |number: u32| p.look_back.leaf::<I::Sum>(tile(number).band, tile(number).step);
 
-    // SAFETY: the launch contract. The whole block has the same tiles, and so takes the same
+    // SAFETY: tile numbers are checked. The whole block has the same tiles, and so takes the same
     // branches. A barrier follows each write to shared memory, and each read.
     unsafe {
-        let (mut newer, mut older) = (p.chain.take_tile(ticket), u32::MAX);
-        let mut older_prefixes = Prefixes::NONE;
-        let mut newer_start = 0;
-        while newer < p.tiles || older < p.tiles {
-            let mut newer_prefixes = Prefixes::NONE;
+        let mut newer = p.look_back.first_tile(next_tile);
+        let (mut older, mut older_prefix) = (u32::MAX, BlockPrefix::none(Add));
+        loop {
+            let mut newer_prefix = BlockPrefix::none(Add);
             if newer < p.tiles {
                 p.prefetch_after::<N>(newer);
-                let buffer = buffer(newer_start);
-                Window::new::<true>(&p.src, &p.tiling, &tile(newer)).load::<I, N>(buffer);
-                newer_prefixes = run.join_warp(buffer.read::<I, N>(), warp_sums);
+                let buffer = tiles.front().for_this_warp::<N>();
+                buffer.load::<I>(&items_of(&p.src, &tile(newer)));
+                newer_prefix = scan.scan_warps(&run, buffer.read(), I::widen, Add);
+            } else if older >= p.tiles {
+                break;
             }
             sync_threads();
 
             // The last warp publishes, and each of the others polls a level.
             if newer < p.tiles {
-                run.join_block(&mut newer_prefixes, warp_sums);
+                scan.join_warps(&run, &mut newer_prefix, Add);
                 if warp_id() == warps - 1 {
-                    let total =
-                        newer_prefixes.block.plus(load_shared(warp_sums + (warps - 1) * SUM_BYTES));
-                    link(newer).publish(total, lane_id() == 0, |cells| fold_cells(cells));
+                    let total = scan.total_through(warps - 1, &newer_prefix, Add);
+                    leaf(newer).publish(total, Add, ByWarp);
                 }
             }
             let mut level = warp_id();
-            while older < p.tiles && level < p.chain.levels() {
-                let prefix = fold_cells(link(older).siblings(level));
+            while older < p.tiles && level < p.look_back.levels() {
+                let prefix = leaf(older).prefix(level, Add, ByWarp);
                 if lane_id() == 0 {
-                    store_shared(level_sums + level * SUM_BYTES, prefix);
+                    level_prefixes.store(level, prefix);
                 }
                 level += warps;
             }
             sync_threads();
 
-            // No wait may come between a ticket and its total: stalls would pass from block to block.
-            let takes_ticket = thread_idx_x() == 0 && newer < p.tiles;
-            let next = if takes_ticket { p.chain.take_ticket() } else { newer };
+            // No wait may come between taking a tile and publishing its total: stalls would pass
+            // from block to block.
+            let takes_tile = thread_idx_x() == 0 && newer < p.tiles;
+            let next = if takes_tile { p.look_back.next_tile() } else { newer };
             if older < p.tiles {
-                let buffer = buffer(tile_bytes - newer_start);
-                finish::<I, O, N>(&p, older, buffer, &older_prefixes, level_sums);
+                let buffer = tiles.back().for_this_warp();
+                finish::<I, O, N>(&p, older, buffer, &older_prefix, level_prefixes);
             }
-            if takes_ticket {
-                store_shared(ticket, next);
+            if takes_tile {
+                next_tile.store(0, next);
             }
             sync_threads();
-            (newer, older, older_prefixes) = (load_shared(ticket), newer, newer_prefixes);
-            newer_start = tile_bytes - newer_start;
+            (older, older_prefix) = (newer, newer_prefix);
+            newer = next_tile.load(0);
+            tiles.swap();
         }
     }
 }
@@ -100,19 +121,20 @@ pub(super) unsafe fn long<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
 unsafe fn finish<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
     p: &ScanParams,
     number: u32,
-    buffer: Buffer,
-    prefixes: &Prefixes<I::Sum>,
-    level_sums: u32,
+    buffer: WarpBuffer<N>,
+    prefix: &BlockPrefix<I::Sum>,
+    level_prefixes: SharedSlice<I::Sum>,
 ) {
     let tile = p.tiling.tile(number.into());
     let starts_line = tile.step == 0 && thread_idx_x() == 0;
-    let before = if starts_line { I::Sum::zeroed() } else { I::Sum::IDENTITY };
-    // SAFETY: the caller has loaded the buffer and the sums, and the tile exists.
+    let first = if starts_line { I::Sum::zeroed() } else { I::Sum::IDENTITY };
+    // SAFETY: the tile exists, and barriers have followed the writes of its items and prefixes.
     unsafe {
-        let items = buffer.read::<I, N>();
-        let mut sums = Run::in_stretch().scan(items, prefixes, p.exclusive != 0, before);
-        for level in 0..p.chain.levels() {
-            let prefix: I::Sum = load_shared(level_sums + level * SUM_BYTES);
+        let (items, starts) = (buffer.read::<I>(), [first, I::Sum::zeroed()]);
+        let mut sums =
+            Run::<N>::unsegmented().scan(items, I::widen, prefix, p.exclusive != 0, starts, Add);
+        for level in 0..p.look_back.levels() {
+            let prefix = level_prefixes.load(level);
             sums = sums.map(|sum| prefix.plus(sum));
         }
         if size_of::<O>() > size_of::<I>() {
@@ -120,30 +142,6 @@ unsafe fn finish<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
             sync_warp();
         }
         buffer.write(sums.map(O::round));
-        Window::new::<true>(&p.dst, &p.tiling, &tile).store::<O, N>(buffer);
-    }
-}
-
-/// Waits for `cells` and adds them up, left to right. The whole warp must make this call.
-#[inline(always)]
-unsafe fn fold_cells<S: Sum>(cells: Cells<S>) -> S {
-    // SAFETY: `peek` checks its cell, and all lanes agree on `len`.
-    unsafe {
-        let mine = loop {
-            match cells.peek(lane_id()) {
-                (total, true) => break total,
-                _ => spin_loop(),
-            }
-        };
-        // Cells past the end hold the identity, so whole batches of shuffles can overlap.
-        const BATCH: u32 = 8;
-        let (mut sum, mut cell) = (S::IDENTITY, 0);
-        while cell < cells.len {
-            for i in 0..BATCH {
-                sum = sum.plus(shuffle(mine, cell + i));
-            }
-            cell += BATCH;
-        }
-        sum
+        buffer.store::<O>(&items_of(&p.dst, &tile));
     }
 }

@@ -24,29 +24,42 @@
 
 mod across;
 mod along;
-mod chain;
-mod exchange;
 mod long;
-mod run;
 mod serial;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::intrinsics::{prefetch, thread_idx_x};
+use cumat_device::kernels;
+use cumat_device::warp::GlobalTile;
 
 pub use across::{ACROSS_FAN_LOG2, across_shared_bytes, is_narrow};
 pub use along::along_shared_bytes;
-pub use chain::Chain;
+pub use cumat_device::look_back::LookBack;
 pub use long::{LONG_FAN_LOG2, long_shared_bytes};
-pub use run::run_items;
 pub use serial::serial_items_per_thread;
 
-use crate::intrinsics::{prefetch, thread_idx_x};
 use crate::number::{Bf16, F16};
-use crate::tiling::Tiling;
+use crate::tiling::{Tile, Tiling};
 use crate::transfer::Side;
 use across::across;
 use along::along;
 use long::long;
 use serial::serial;
+
+/// Consecutive items that a thread takes, for outputs of `width` bytes.
+pub const fn run_items(width: usize) -> usize {
+    if width <= 4 { 32 } else { 16 }
+}
+
+const fn run_bytes(width: usize) -> u32 {
+    (run_items(width) * width) as u32
+}
+
+/// A tile's items in one operand, taken as one line.
+#[inline(always)]
+fn items_of(side: &Side, tile: &Tile) -> GlobalTile {
+    GlobalTile::line(side.within(tile).address, side.item_stride, tile.lines * tile.slots)
+}
 
 /// Parameters of every scan kernel.
 #[repr(C)]
@@ -59,7 +72,7 @@ pub struct ScanParams {
     /// The shape of both. A slot is an item.
     pub tiling: Tiling,
     /// How tiles pass their totals on.
-    pub chain: Chain,
+    pub look_back: LookBack,
     /// Tiles in the tiling.
     pub tiles: u32,
     /// How many tiles ahead a block prefetches, if it looks back.

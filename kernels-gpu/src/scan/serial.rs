@@ -4,11 +4,12 @@
 //! has all the lines.
 
 use bytemuck::Zeroable;
+use cumat_device::Params;
+use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
+use cumat_device::operator::Addend;
 
 use super::ScanParams;
-use crate::entry::Params;
-use crate::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
-use crate::number::{Number, Sum};
+use crate::number::Number;
 
 /// Positions that a thread takes, for outputs of `width` bytes.
 pub const fn serial_items_per_thread(width: usize) -> usize {

@@ -1,19 +1,22 @@
-//! A kernel that exists to be inspected: the PTX task checks it and does not ship it.
+//! A kernel that exists to be inspected: the builder checks it and does not ship it.
 //!
 //! Given a barrier or a shuffle between two branches on one condition, compilers like to copy it
 //! into both arms. Threads then wait at different instructions, and hang or race.
 
-use crate::entry::Params;
+use bytemuck::{Pod, Zeroable};
+
+use crate::Params;
 use crate::intrinsics::{load, store, sync_threads, sync_warp, thread_idx_x, warp_shuffle_idx};
 
 #[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct ProbeParams {
     src: u64,
     dst: u64,
     len: u64,
 }
 
-kernels! { ProbeParams, registers = 32:
+crate::kernels! { ProbeParams, registers = 32:
     convergence_probe = probe,
 }
 
@@ -22,7 +25,7 @@ unsafe fn probe(params: Params<ProbeParams>) {
     let ProbeParams { src, dst, len } = *params;
     let thread = u64::from(thread_idx_x());
     let inside = thread < len;
-    // SAFETY: never launched.
+    // SAFETY: this kernel is never launched.
     unsafe {
         let value = if inside { load(src + thread * 4) } else { 0 };
         sync_threads();

@@ -1,0 +1,75 @@
+//! Runs cargo for the GPU target.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use crate::{CudaBuilder, CudaBuilderError};
+
+const RUSTFLAGS: &[&str] = &[
+    "-Ctarget-cpu=sm_75",
+    "-Ctarget-feature=+ptx78",
+    "-Zunstable-options",
+    "-Cpanic=immediate-abort",
+    // Jump threading copies barriers into the arms of branches. The probe kernel guards this.
+    "-Zmir-enable-passes=-JumpThreading",
+    // An array stays in registers only if every loop over it is unrolled.
+    "-Cllvm-args=-unroll-threshold=4000",
+    "-Cllvm-args=-unroll-runtime=false",
+    // Strength reduction gives each address in a loop its own registers. ptxas does it better.
+    "-Cllvm-args=-disable-lsr",
+];
+
+/// Settings of the `ptx` profile, so that the kernel crate need not declare it.
+const PROFILE: &[&str] = &["inherits='release'", "lto='fat'", "codegen-units=1", "panic='abort'"];
+
+/// The unstable features that `kernels!` expands to.
+const FEATURES: &str = "-Zcrate-attr=feature(abi_ptx,asm_experimental_arch)";
+
+/// The PTX of the whole crate.
+pub(crate) fn compile(builder: &CudaBuilder) -> Result<String, CudaBuilderError> {
+    let manifest = builder.path_to_crate.join("Cargo.toml");
+    fs::metadata(&manifest).map_err(CudaBuilderError::io("find", &manifest))?;
+
+    // A fresh output path also makes cargo run rustc even if it believes nothing has changed.
+    let folder = TempFolder::new()?;
+    let output = folder.0.join("kernels.ptx");
+    let program = env::var_os("CARGO").unwrap_or("cargo".into());
+    let status = Command::new(&program)
+        .args(["rustc", "--quiet", "--lib", "--profile=ptx", "--crate-type=staticlib"])
+        .args(["--target=nvptx64-nvidia-cuda", "-Zbuild-std=core", "--manifest-path"])
+        .arg(&manifest)
+        .args(PROFILE.iter().map(|setting| format!("--config=profile.ptx.{setting}")))
+        .args(builder.locked.then_some("--locked"))
+        .args(["--", FEATURES, &format!("--emit=asm={}", output.display())])
+        .args(builder.deny_warnings.then_some("-Dwarnings"))
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("CARGO_ENCODED_RUSTFLAGS", RUSTFLAGS.join("\x1f"))
+        .status()
+        .map_err(CudaBuilderError::io("run", Path::new(&program)))?;
+    if !status.success() {
+        return Err(CudaBuilderError::BuildFailed(builder.path_to_crate.clone()));
+    }
+    fs::read_to_string(&output).map_err(CudaBuilderError::io("read", &output))
+}
+
+/// A new folder with a random name, which is removed when this is dropped.
+struct TempFolder(PathBuf);
+
+impl TempFolder {
+    fn new() -> Result<Self, CudaBuilderError> {
+        use std::hash::{BuildHasher, RandomState};
+
+        let random = RandomState::new().hash_one(std::process::id());
+        let path = env::temp_dir().join(format!("cumat-builder-{random:016x}"));
+        fs::create_dir(&path).map_err(CudaBuilderError::io("create", &path))?;
+        Ok(Self(path))
+    }
+}
+
+impl Drop for TempFolder {
+    fn drop(&mut self) {
+        // A leftover temporary file is no reason to fail a build.
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}

@@ -1,0 +1,134 @@
+//! Why a build fails, and the remedy.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use crate::check::{MAX_MODULE_BYTES, MAX_TOTAL_BYTES};
+
+/// A failure to build, check or store PTX.
+#[non_exhaustive]
+pub enum CudaBuilderError {
+    /// A file or a program could not be used.
+    Io {
+        /// What was tried, as a verb.
+        action: &'static str,
+        /// The file or the program.
+        path: PathBuf,
+        /// The system's reason.
+        source: io::Error,
+    },
+    /// The crate in this folder did not compile.
+    BuildFailed(PathBuf),
+    /// The function that this line of PTX declares belongs to no kernel's module.
+    NotInlined(String),
+    /// The crate does not link `cumat-device`, whose probe kernel tests the compiler.
+    NoProbe,
+    /// The compiler copies barriers or shuffles, so any kernel could hang.
+    DuplicatedBarrier {
+        /// The instruction that the probe kernel has once.
+        instruction: &'static str,
+        /// How often its PTX has it.
+        count: usize,
+    },
+    /// A kernel's module is unfit to ship.
+    Rejected {
+        /// The kernel's name.
+        kernel: String,
+        /// What is wrong.
+        flaw: Flaw,
+        /// The module, to be read.
+        ptx: String,
+    },
+    /// The modules are too large together.
+    TooLarge {
+        /// Their size.
+        bytes: usize,
+    },
+    /// This stored file differs from the build's, is missing, or is left over.
+    Stale(PathBuf),
+}
+
+/// What makes a module unfit to ship.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flaw {
+    /// Some value is in slow local memory rather than in registers.
+    LocalMemory,
+    /// It has a `bar.sync`, which hangs if the compiler duplicates it.
+    AlignedBarrier,
+    /// It can trap, which ruins the GPU's context for the whole process.
+    CanPanic,
+    /// The driver would be slow to compile it.
+    TooLarge {
+        /// Its size.
+        bytes: usize,
+    },
+}
+
+impl CudaBuilderError {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+}
+
+impl fmt::Display for CudaBuilderError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Io { action, path, source } => {
+                write!(f, "cannot {action} {}: {source}", path.display())
+            }
+            Self::BuildFailed(path) => write!(
+                f,
+                "{} did not compile for the GPU: see cargo's messages. \
+                 The build needs `rustup component add rust-src`",
+                path.display()
+            ),
+            Self::NotInlined(line) => {
+                write!(f, "a function was not inlined, so mark it `#[inline(always)]`: {line}")
+            }
+            Self::NoProbe => write!(
+                f,
+                "the probe kernel is missing: declare kernels with `cumat_device::kernels!`"
+            ),
+            Self::DuplicatedBarrier { instruction, count } => write!(
+                f,
+                "the compiler turned one `{instruction}` into {count}, which can hang: use Rust {}",
+                env!("CARGO_PKG_RUST_VERSION")
+            ),
+            Self::Rejected { kernel, flaw, .. } => write!(f, "{kernel} {flaw}"),
+            Self::TooLarge { bytes } => write!(
+                f,
+                "the PTX has {bytes} bytes, and must stay under {MAX_TOTAL_BYTES}: \
+                 declare fewer kernels"
+            ),
+            Self::Stale(path) => write!(f, "{} is stale: generate it again", path.display()),
+        }
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::LocalMemory => {
+                write!(f, "uses local memory: index arrays only in loops with constant bounds")
+            }
+            Self::AlignedBarrier => {
+                write!(f, "has a barrier that hangs if it is duplicated: use `sync_threads`")
+            }
+            Self::CanPanic => write!(f, "can panic: look for indexing, division and assertions"),
+            Self::TooLarge { bytes } => write!(
+                f,
+                "has {bytes} bytes of PTX, and must stay under {MAX_MODULE_BYTES}: unroll less"
+            ),
+        }
+    }
+}
+
+/// The message, because that is what a `main` which returns this error should print.
+impl fmt::Debug for CudaBuilderError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for CudaBuilderError {}

@@ -1,0 +1,63 @@
+//! Splits a crate's PTX into a module for each kernel, so that the driver compiles only those used.
+
+use crate::{CudaBuilderError, Modules};
+
+/// Each module starts with `notice`. It has no other comment, and its labels do not depend on other
+/// kernels.
+pub(crate) fn split(ptx: &str, notice: &str) -> Result<Modules, CudaBuilderError> {
+    let mut header = notice.to_owned();
+    let mut modules = Modules::new();
+    let mut current = None;
+    for line in ptx.lines() {
+        let (line, comment) = line.split_once("//").unwrap_or((line, ""));
+        let line = line.trim();
+        if line.contains(".func") {
+            return Err(CudaBuilderError::NotInlined(line.to_owned()));
+        }
+        if let Some(name) = line.strip_prefix(".visible .entry ") {
+            let module = modules.entry(name.trim_end_matches('(').to_owned());
+            current = Some(module.or_insert(header.clone()));
+        }
+        let text = current.as_deref_mut().unwrap_or(&mut header);
+        if !line.is_empty() {
+            *text += &local_label(line).replace(" \t", " ");
+            text.push('\n');
+        }
+        // `kernels!` leaves this comment, because rustc cannot emit the directive.
+        if let Some(registers) = comment.strip_prefix(" maxnreg ") {
+            *text = text.replacen("\n)\n", &format!("\n)\n.maxnreg {registers}\n"), 1);
+        }
+    }
+    Ok(modules)
+}
+
+/// Drops the function's number from a label such as `$L__BB12_3`.
+fn local_label(line: &str) -> String {
+    match line.split_once("$L__BB") {
+        Some((before, after)) => {
+            format!("{before}$L{}", after.trim_start_matches(|c: char| c.is_ascii_digit()))
+        }
+        None => line.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_module_gets_the_header_and_its_own_entry() {
+        let ptx = ".version 7.8\n\n.visible .entry a(\n)\n{\n\tbra \t$L__BB0_2; // x\n// maxnreg 40\n}\n\
+                   \t// .globl b\n.visible .entry b(\n)\n{\n$L__BB11_2:\n}\n";
+        let modules = split(ptx, "// n\n").unwrap();
+        let lines = |name: &str| modules[name].lines().collect::<Vec<_>>().join("|");
+        assert_eq!(lines("a"), "// n|.version 7.8|.visible .entry a(|)|.maxnreg 40|{|bra $L_2;|}");
+        assert_eq!(lines("b"), "// n|.version 7.8|.visible .entry b(|)|{|$L_2:|}");
+    }
+
+    #[test]
+    fn a_function_that_was_not_inlined_is_named() {
+        let error = split(".func helper(\n", "").unwrap_err();
+        assert!(matches!(error, CudaBuilderError::NotInlined(line) if line.contains("helper")));
+    }
+}

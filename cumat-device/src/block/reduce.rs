@@ -1,0 +1,56 @@
+//! Reductions and votes of one value from each thread.
+
+use crate::intrinsics::{block_dim_x, sync_threads};
+use crate::operator::{Add, Operator, Words};
+use crate::shared::{SharedLayout, SharedSlice};
+use crate::warp::{self, lane_id, warp_id};
+use crate::{MAX_WARPS, WARP};
+
+/// Shared memory for a reduction. A block barrier must separate two uses of it.
+#[derive(Clone, Copy)]
+pub struct BlockReduce<T> {
+    warp_totals: SharedSlice<T>,
+}
+
+impl<T: Words> BlockReduce<T> {
+    /// Room for a block of any size.
+    #[inline(always)]
+    pub const fn new(layout: &mut SharedLayout) -> Self {
+        Self { warp_totals: layout.slice(MAX_WARPS) }
+    }
+
+    /// Combines the values of all threads. Each thread gets the result.
+    ///
+    /// # Safety
+    /// The whole block must make this call.
+    #[inline(always)]
+    pub unsafe fn reduce(self, value: T, operator: impl Operator<T>) -> T {
+        // SAFETY: all threads are here.
+        unsafe { self.join_warps(warp::reduce(value, operator), operator) }
+    }
+
+    #[inline(always)]
+    unsafe fn join_warps(self, warp_total: T, operator: impl Operator<T>) -> T {
+        // SAFETY: each warp writes a total of its own, and all threads pass the barrier before any
+        // reads.
+        unsafe {
+            if lane_id() == 0 {
+                self.warp_totals.store(warp_id(), warp_total);
+            }
+            sync_threads();
+            self.warp_totals.fold(block_dim_x() / WARP, operator)
+        }
+    }
+}
+
+impl BlockReduce<u32> {
+    /// How many threads' `vote` is true.
+    ///
+    /// # Safety
+    /// The whole block must make this call.
+    #[inline(always)]
+    pub unsafe fn count_votes(self, vote: bool) -> u32 {
+        // SAFETY: all threads are here.
+        unsafe { self.join_warps(warp::ballot(vote).count_ones(), Add) }
+    }
+}

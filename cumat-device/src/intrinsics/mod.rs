@@ -1,0 +1,31 @@
+//! Everything that kernels ask of the hardware, under cuda_std's names where it has them.
+//!
+//! Each intrinsic has two bodies: its PTX, and a call to the emulator.
+
+// With neither a GPU nor the emulator, the bodies ignore their arguments.
+#![cfg_attr(not(any(target_arch = "nvptx64", feature = "emulator")), allow(unused))]
+
+/// Picks an intrinsic's body. A build for neither target only type-checks its kernels.
+macro_rules! per_target {
+    (gpu: $gpu:expr, emulator: $emulator:expr $(,)?) => {
+        cfg_select! {
+            target_arch = "nvptx64" => { $gpu }
+            feature = "emulator" => {{
+                #[allow(unused_imports)]
+                use crate::emulator::machine;
+                $emulator
+            }}
+            _ => { unreachable!("kernels run only on a GPU or on the emulator") }
+        }
+    };
+}
+
+mod float;
+mod memory;
+#[cfg(target_arch = "nvptx64")]
+mod ptx_access;
+mod thread;
+
+pub use float::*;
+pub use memory::*;
+pub use thread::*;

@@ -1,0 +1,88 @@
+//! Reductions and scans of one value from each lane.
+
+use super::{lane_id, shuffle};
+use crate::WARP;
+use crate::operator::{Operator, Words};
+
+const LEVELS: usize = WARP.ilog2() as usize;
+
+/// Combines the values of all lanes. Each lane gets the result.
+///
+/// # Safety
+/// The whole warp must make this call.
+#[inline(always)]
+pub unsafe fn reduce<T: Words>(mut value: T, operator: impl Operator<T>) -> T {
+    for level in 0..WARP.ilog2() {
+        // SAFETY: all lanes are here, and the flipped bit is one of a lane's five.
+        let other = unsafe { shuffle(value, lane_id() ^ (1 << level)) };
+        value = match lane_id() >> level & 1 {
+            0 => operator.combine(value, other),
+            _ => operator.combine(other, value),
+        };
+    }
+    value
+}
+
+/// Combines the values of this lane and those before it.
+///
+/// # Safety
+/// The whole warp must make this call.
+#[inline(always)]
+pub unsafe fn inclusive_scan<T: Words>(value: T, operator: impl Operator<T>) -> T {
+    // SAFETY: all lanes are here.
+    unsafe { segmented_scan::<T, 1>(value, operator, u32::MAX, true).0 }
+}
+
+/// What precedes a lane in its warp: the totals of groups of 1, 2, 4, 8 and 16 lanes.
+///
+/// They stay apart because `a + (b + x)` and `(a + b) + x` round differently. Applied in turn, they
+/// give a lane's items exactly what the next lane builds on, which keeps a float sum monotone.
+#[derive(Clone, Copy)]
+pub struct WarpPrefix<T>([T; LEVELS]);
+
+impl<T: Words> WarpPrefix<T> {
+    /// The prefix of a lane that nothing precedes.
+    #[inline(always)]
+    pub fn none<O: Operator<T>>(_: O) -> Self {
+        Self([O::IDENTITY; LEVELS])
+    }
+
+    /// Puts the prefix in front of `value`.
+    #[inline(always)]
+    pub fn apply(&self, value: T, operator: impl Operator<T>) -> T {
+        self.0.iter().fold(value, |value, &prefix| operator.combine(prefix, value))
+    }
+}
+
+/// Sklansky's scan, over lanes that each hold a run of `N` items, which *segments* may cut anywhere.
+///
+/// `total` covers the items of the run's last segment, and `is_uncut` says that this segment began
+/// before the run. `behind` counts the items of the run's first segment that precede the run.
+///
+/// Returns `total` extended back to the start of its segment or of the warp, and the prefix of the
+/// first segment.
+///
+/// # Safety
+/// The whole warp must make this call.
+#[inline(always)]
+pub unsafe fn segmented_scan<T: Words, const N: usize>(
+    mut total: T,
+    operator: impl Operator<T>,
+    behind: u32,
+    is_uncut: bool,
+) -> (T, WarpPrefix<T>) {
+    let mut prefix = WarpPrefix::none(operator);
+    for level in 0..LEVELS {
+        let (lane, half) = (lane_id(), 1 << level);
+        // SAFETY: all lanes are here, and each reads the last lane of its group's left half.
+        let left = unsafe { shuffle(total, lane & !(2 * half - 1) | (half - 1)) };
+        let continues_left_half = behind > (lane & (half - 1)) * N as u32;
+        if lane & half != 0 && continues_left_half {
+            prefix.0[level] = left;
+        }
+        if is_uncut {
+            total = operator.combine(prefix.0[level], total);
+        }
+    }
+    (total, prefix)
+}
