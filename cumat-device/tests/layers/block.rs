@@ -1,0 +1,128 @@
+//! Reductions, scans, votes and ranks within a block.
+
+use std::array::from_fn;
+use std::convert::identity;
+
+use cumat_device::block::{BlockRadixRank, BlockReduce, BlockScan, Run};
+use cumat_device::divisor::TileDivisor;
+use cumat_device::intrinsics::sync_threads;
+use cumat_device::operator::{Add, Max, Operator};
+use cumat_device::shared::SharedLayout;
+use cumat_device::warp::warp_id;
+
+use crate::support::{Compose, fold, in_block, thread, values};
+
+#[test]
+fn a_block_reduces_and_scans_in_the_order_of_its_threads() {
+    fn check(threads: u32, operator: impl Operator<u64>) {
+        let (values, mut layout) = (values(threads), SharedLayout::new());
+        let (reduce, scan) = (BlockReduce::new(&mut layout), BlockScan::new(&mut layout));
+        let results = in_block(threads, layout.bytes(), || {
+            let value = values[thread()];
+            // SAFETY: every thread makes both calls.
+            unsafe { (reduce.reduce(value, operator), scan.inclusive(value, operator)) }
+        });
+        for (thread, result) in results.into_iter().enumerate() {
+            assert_eq!(result, (fold(&values, operator), fold(&values[..=thread], operator)));
+        }
+    }
+    for threads in [32, 96, 512] {
+        check(threads, Max);
+        check(threads, Compose);
+    }
+}
+
+#[test]
+fn a_block_counts_its_votes() {
+    let mut layout = SharedLayout::new();
+    let reduce = BlockReduce::new(&mut layout);
+    // SAFETY: every thread makes the call.
+    let counts = in_block(96, layout.bytes(), || unsafe { reduce.count_votes(thread() % 5 == 1) });
+    assert_eq!(counts, [19; 96]);
+}
+
+#[test]
+fn runs_are_scanned_afresh_in_each_segment() {
+    const N: usize = 4;
+
+    fn check<O: Operator<u64>>(segment: Option<usize>, exclusive: bool, operator: O) {
+        let (values, mut layout) = (values(96 * N as u32), SharedLayout::new());
+        let scan = BlockScan::new(&mut layout);
+        let results = in_block(96, layout.bytes(), || {
+            let run = segment.map_or_else(Run::<N>::unsegmented, |len| {
+                let starts = (0..32).step_by(len).map(|start| 1 << start).sum();
+                Run::in_segments(TileDivisor::new(len as u32), starts)
+            });
+            let items: [_; N] = from_fn(|i| values[thread() * N + i]);
+            // SAFETY: every thread takes the steps in order.
+            unsafe {
+                let mut prefix = scan.scan_warps(&run, items, identity, operator);
+                sync_threads();
+                scan.join_warps(&run, &mut prefix, operator);
+                let results =
+                    run.scan(items, identity, &prefix, exclusive, [O::IDENTITY; 2], operator);
+                (results, scan.total_through(warp_id(), &prefix, operator))
+            }
+        });
+        for (i, result) in results.iter().flat_map(|(results, _)| results).enumerate() {
+            let start = segment.map_or(0, |len| i / len * len);
+            let expected = fold(&values[start..i + usize::from(!exclusive)], operator);
+            assert_eq!(*result, expected, "item {i} in segments of {segment:?}");
+        }
+        if segment.is_none() {
+            assert_eq!(results[95].1, fold(&values, operator));
+        }
+    }
+    for segment in [None, Some(1), Some(3), Some(4), Some(37), Some(128), Some(300)] {
+        for exclusive in [false, true] {
+            check(segment, exclusive, Max);
+            check(segment, exclusive, Compose);
+        }
+    }
+}
+
+#[test]
+fn a_float_scan_never_decreases_and_a_zero_repeats_the_last_sum() {
+    let weights = values(512).into_iter().map(|v| (v % 3 * (v >> 40)) as f32 * 1e-3);
+    let (weights, mut layout) = (Vec::from_iter(weights), SharedLayout::new());
+    let scan = BlockScan::new(&mut layout);
+    // SAFETY: every thread makes the call.
+    let sums = in_block(512, layout.bytes(), || unsafe { scan.inclusive(weights[thread()], Add) });
+    for (pair, weight) in sums.windows(2).zip(&weights[1..]) {
+        assert!(if *weight == 0.0 { pair[0] == pair[1] } else { pair[0] <= pair[1] });
+    }
+}
+
+#[test]
+fn radix_ranks_are_those_of_a_stable_sort() {
+    type Rank = BlockRadixRank<6, 3>;
+
+    for (len, distinct) in [(192, 64), (191, 1), (100, 5), (1, 64)] {
+        let digits = Vec::from_iter(values(192).into_iter().map(|v| v as u32 % distinct));
+        let mut layout = SharedLayout::new();
+        let (rank, scan) = (Rank::new(&mut layout), BlockScan::new(&mut layout));
+        let results = in_block(64, layout.bytes(), || {
+            let digit = |i| digits[Rank::position(i) as usize];
+            // SAFETY: every thread takes the steps in order, and the digits have six bits.
+            unsafe {
+                let in_warp = rank.count(digit, len);
+                let counts = (rank.digit_count() as usize, rank.scan_counts(scan) as usize);
+                sync_threads();
+                let places: [_; 3] =
+                    from_fn(|i| (Rank::position(i), rank.rank(digit(i), in_warp[i])));
+                (counts, places)
+            }
+        });
+
+        let digits = &digits[..len as usize];
+        let mut sorted = Vec::from_iter(0..len);
+        sorted.sort_by_key(|&position| digits[position as usize]);
+        for (digit, (counts, places)) in (0..).zip(results) {
+            let below = |end: u32| digits.iter().filter(|&&other| other < end).count();
+            assert_eq!(counts, (below(digit + 1) - below(digit), below(digit)));
+            for (position, place) in places.into_iter().filter(|&(position, _)| position < len) {
+                assert_eq!(sorted[place as usize], position);
+            }
+        }
+    }
+}
