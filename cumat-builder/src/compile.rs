@@ -1,5 +1,6 @@
 //! Runs cargo for the GPU target.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -58,8 +59,6 @@ struct TempFolder(PathBuf);
 
 impl TempFolder {
     fn new() -> Result<Self, CudaBuilderError> {
-        use std::hash::{BuildHasher, RandomState};
-
         let random = RandomState::new().hash_one(std::process::id());
         let path = env::temp_dir().join(format!("cumat-builder-{random:016x}"));
         fs::create_dir(&path).map_err(CudaBuilderError::io("create", &path))?;
@@ -71,5 +70,16 @@ impl Drop for TempFolder {
     fn drop(&mut self) {
         // A leftover temporary file is no reason to fail a build.
         let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_with_no_crate_is_named() {
+        let error = CudaBuilder::new("no-such-crate").build().unwrap_err();
+        assert!(error.to_string().starts_with("cannot find no-such-crate"), "{error}");
     }
 }

@@ -5,6 +5,8 @@
 //! The same source is compiled twice. For `nvptx64` each kernel becomes a PTX entry point. For the
 //! host it becomes a [`Kernel`] that names the entry point and can run on an emulator.
 //!
+//! Kernels are built from the layers of `cumat_device`.
+//!
 //! # The launch contract
 //!
 //! Every `unsafe fn` here relies on one contract, which the planner in `cumat` upholds:

@@ -72,7 +72,7 @@ impl Keys {
     /// The keys at these places in the list, which exist.
     #[inline(always)]
     pub(crate) unsafe fn at<const N: usize>(&self, places: [u64; N]) -> [u64; N] {
-        // SAFETY: the caller's contract.
+        // SAFETY: the places exist, and the order holds only positions of entries.
         let entries = unsafe { self.entries.lookup(self.order.lookup(places)) };
         entries.map(|entry| entry.min(self.entries.limit))
     }

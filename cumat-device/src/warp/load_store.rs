@@ -37,6 +37,7 @@ impl GlobalTile {
     /// `count` evenly spaced items from `address`.
     #[inline(always)]
     pub fn line(address: u64, item_stride: u64, count: u32) -> Self {
+        // A single line is never divided, so any length will do.
         let line_items = const { TileDivisor::new(TileDivisor::MAX) };
         Self { address, line_stride: 0, item_stride, line_items, count, is_one_line: true }
     }

@@ -127,6 +127,17 @@ fn threads_that_can_never_meet_are_reported() {
 }
 
 #[test]
+fn a_panic_in_a_kernel_reaches_the_caller_while_other_threads_wait() {
+    let body = || {
+        unsafe { sync_threads() };
+        assert_ne!(thread(), 70, "on purpose");
+        unsafe { sync_threads() };
+    };
+    let panic = std::panic::catch_unwind(|| run(&body)).unwrap_err();
+    assert!(panic.downcast_ref::<String>().unwrap().contains("on purpose"));
+}
+
+#[test]
 fn a_launch_that_no_gpu_accepts_is_refused() {
     for grid in [grid(0, 32, 0), grid(1, 0, 0), grid(1, 513, 0), grid(1, 32, (48 << 10) + 1)] {
         let fault = launch_on(&mut Scheduler::new(0), &Memory::new(&[]), grid, &|| {});
