@@ -1,0 +1,70 @@
+//! Guards the released API: `api/` lists it item by item, and those lists may only grow.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use regex_lite::Regex;
+use xshell::{Shell, cmd};
+
+/// Each has a list of the items that it adds to the default build.
+const FEATURES: [&str; 4] = ["cuda", "dlpack", "emulator", "ndarray"];
+
+/// Fails if an item of cumat's released API is gone or has changed, with any feature.
+#[derive(Parser)]
+struct Cli {
+    /// Also add the new items to the lists, which freezes them. Do this at a release.
+    #[arg(long)]
+    freeze: bool,
+}
+
+type Items = BTreeSet<String>;
+
+fn main() -> Result<()> {
+    let (cli, shell) = (Cli::parse(), Shell::new()?);
+    shell.change_dir(Path::new(&shell.var("CARGO_MANIFEST_DIR")?).join(".."));
+    let released = |name: &str| -> Result<Items> {
+        Ok(shell.read_file(format!("api/{name}.txt"))?.lines().map(String::from).collect())
+    };
+
+    let default = public_items(&shell, "")?;
+    for name in ["default"].into_iter().chain(FEATURES) {
+        let is_default = name == "default";
+        let found = if is_default { default.clone() } else { public_items(&shell, name)? };
+        let breaks = breaks(&(&released("default")? | &released(name)?), &found);
+        ensure!(breaks.is_empty(), "the API with `{name}` breaks:\n{}", breaks.join("\n"));
+        if cli.freeze {
+            let own = if is_default { found } else { &(&found - &default) | &released(name)? };
+            let lines = String::from_iter(own.into_iter().map(|item| item + "\n"));
+            shell.write_file(format!("api/{name}.txt"), lines)?;
+        }
+    }
+    println!("The released API is intact.");
+    Ok(())
+}
+
+fn public_items(shell: &Shell, feature: &str) -> Result<Items> {
+    cmd!(
+        shell,
+        "cargo rustdoc --quiet --package cumat --lib --features={feature} --target-dir target/api
+         -- -Zunstable-options --output-format json --cap-lints allow"
+    )
+    .env("RUSTC_BOOTSTRAP", "cumat")
+    .quiet()
+    .run()?;
+    let json = shell.current_dir().join("target/api/doc/cumat.json");
+    let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
+    // Programs cannot name the traits that seal others, so those may move and be renamed.
+    let sealing = Regex::new(r"\b(\w+::)*sealed::\w+")?;
+    Ok(api.items().map(|item| sealing.replace_all(&item.to_string(), "Sealed").into()).collect())
+}
+
+/// Items that are gone, and new variants of enums that programs may match exhaustively.
+fn breaks(released: &Items, found: &Items) -> Vec<String> {
+    let exhaustive = released.iter().filter_map(|item| item.strip_prefix("pub enum "));
+    let variants = Vec::from_iter(exhaustive.map(|name| format!("pub {name}::")));
+    let gone = released.difference(found).map(|item| format!("  gone: {item}"));
+    let added = found.difference(released).filter(|it| variants.iter().any(|v| it.starts_with(v)));
+    gone.chain(added.map(|item| format!("  new variant: {item}"))).collect()
+}
