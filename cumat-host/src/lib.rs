@@ -24,8 +24,9 @@
 //! | take prefix sums | [`MatrixBase::prefix_sum`], [`Scan`] |
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
 //! | join and split | [`concat_rows`], [`concat_cols`], [`MatrixBase::split_rows`], [`PackPlan`] |
-//! | overlap work | [`Stream`] |
-//! | share memory and streams with other libraries | [`MatrixBase::lend`], [`ForeignView`], [`Stream::adopt`] |
+//! | overlap work, or await it | [`Stream`], [`Completion`] |
+//! | use several devices | [`MatrixBase::to_device`], [`HostMatrix::share`] |
+//! | share memory, streams and CUDA graphs with other libraries | [`MatrixBase::lend`], [`ForeignView`], [`Stream::adopt`] |
 //!
 //! Operations check their arguments, enqueue their work and return. One that makes a new matrix has an
 //! `_into` form that writes to yours; the others change the matrix that they are called on. Bad input
@@ -33,57 +34,40 @@
 //!
 //! # Features
 //!
-//! - `cuda`: the CUDA device. A program built with it needs the NVIDIA driver to start.
+//! The default build reaches the GPU, by loading the NVIDIA driver when one is first asked for.
+//!
+//! - `cuda`: links the driver through rust-cuda's `cust` instead, and adds views of its buffers. A
+//!   program built with it needs the driver to start.
 //! - `emulator`: a device that runs the GPU kernels on the CPU, for tests.
 //! - `dlpack`: `into_dlpack` and `from_dlpack`, which exchange matrices with PyTorch and others.
 //! - `ndarray`: `from_ndarray` and `to_ndarray`, for ndarray 0.17.
 
-// With neither feature nothing constructs a GPU, but the code for one still compiles.
-#![cfg_attr(not(any(feature = "cuda", feature = "emulator")), allow(dead_code))]
-
-#[cfg(doctest)]
-mod aliasing;
-mod buffer;
+mod base;
 mod cache;
-mod cpu;
-#[cfg(feature = "cuda")]
-mod cuda;
-mod device;
-#[cfg(feature = "emulator")]
-mod emulator;
-mod error;
-#[cfg(all(test, feature = "emulator"))]
-mod failures;
-mod gpu;
-mod host_memory;
+mod driver;
 mod indices;
 mod interop;
-mod layout;
-mod limits;
 mod loader;
 mod matrix;
 mod ops;
-mod plan;
-mod region;
-mod stream;
-#[cfg(test)]
+mod runtime;
+#[cfg(doctest)]
 mod tests;
 
+pub use base::{Error, FromVecError, Layout, Order, Result, Shape};
 pub use bytemuck::Pod;
-pub use half::{bf16, f16};
-
 pub use cache::CachedTable;
-pub use device::{Device, MemoryUsage};
 #[cfg(feature = "emulator")]
-pub use emulator::Emulation;
-pub use error::{Error, FromVecError, Result};
+pub use driver::emulator::Emulation;
+pub use half::{bf16, f16};
 pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient};
 #[cfg(feature = "dlpack")]
 pub use interop::DlpackElement;
 pub use interop::{ForeignView, ForeignViewMut, Loan};
-pub use layout::{Layout, Order, Shape};
 pub use loader::{Batch, Loader, LoaderOptions, PageableTable, Tables};
-pub use matrix::{AsView, AsViewMut, HostMatrix, Matrix, MatrixBase, View, ViewMut, storage};
+pub use matrix::{
+    AsView, AsViewMut, HostMatrix, Matrix, MatrixBase, SharedHostMatrix, View, ViewMut,
+};
 pub use ops::cast::Castable;
 pub use ops::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
 pub use ops::pack::{Align, PackPlan};
@@ -91,9 +75,14 @@ pub use ops::pool::Pool;
 pub use ops::sample::Weight;
 pub use ops::scan::{Scan, Summable};
 pub use ops::search::{Searchable, Side};
-pub use stream::Stream;
+pub use runtime::{Completion, Device, MemoryUsage, Stream};
 
-/// Locks a mutex even if a thread panicked with it, so that destructors never panic in turn.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+/// The kinds of [`MatrixBase`]: who owns the elements, and who may write them.
+///
+/// Programs name these only to be generic over all kinds. [`AsView`] is usually simpler for that.
+pub mod storage {
+    pub use crate::interop::kinds::{Foreign, ForeignMut};
+    pub use crate::matrix::storage::{
+        Exclusive, Mapped, Owned, Owner, PageLocked, Shared, Storage, StorageMut,
+    };
 }

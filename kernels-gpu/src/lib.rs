@@ -39,5 +39,6 @@ pub mod sort;
 pub mod table;
 pub mod tiling;
 pub mod transfer;
+pub mod widen;
 
 pub use cumat_device::{Entry, Kernel, MAX_THREADS, VECTOR_BYTES, Vector, WARP, divisor};

@@ -25,7 +25,8 @@ pub const NO_SAMPLE: i64 = -1;
 pub struct SearchParams {
     /// The lines to search.
     pub sorted: Side,
-    /// For each line, the values to look for, or the `f32` uniform numbers to draw by.
+    /// For each line, the values to look for, or the uniform numbers to draw by. Those are `f64`s
+    /// for the `wide` kernels, and otherwise `f32`s.
     pub queries: Side,
     /// An `i64` for each query.
     pub dst: Side,
@@ -56,10 +57,12 @@ kernels! { SearchParams, registers = 32:
     search_warp_bf16 = search::<Bf16, WARP>,
     search_warp_f32 = search::<f32, WARP>,
     search_warp_f64 = search::<f64, WARP>,
-    sample_thread_f32 = sample::<f32, 1>,
-    sample_thread_f64 = sample::<f64, 1>,
-    sample_warp_f32 = sample::<f32, WARP>,
-    sample_warp_f64 = sample::<f64, WARP>,
+    sample_thread_f32 = sample::<f32, f32, 1>,
+    sample_thread_f64 = sample::<f64, f32, 1>,
+    sample_thread_wide = sample::<f64, f64, 1>,
+    sample_warp_wide = sample::<f64, f64, WARP>,
+    sample_warp_f32 = sample::<f32, f32, WARP>,
+    sample_warp_f64 = sample::<f64, f32, WARP>,
 }
 
 /// An item of a sorted line.
@@ -123,11 +126,11 @@ weight_sums!(f32, f64);
 /// It is `uniform * total`, rounded down. Rounding to nearest could give `total` itself, and would
 /// move whole entries' shares when the total is subnormal.
 #[inline(always)]
-pub fn threshold<S: WeightSum>(total: S, uniform: f32) -> Option<S> {
+pub fn threshold<S: WeightSum>(total: S, uniform: f64) -> Option<S> {
     /// 2^512, which takes any product below out of the subnormal range, exactly.
     const MAGNIFIER: f64 = f64::from_bits((1023 + 512) << 52);
 
-    let (total, uniform): (f64, f64) = (total.into(), uniform.into());
+    let total: f64 = total.into();
     if !(total > 0.0 && total < f64::INFINITY && (0.0..1.0).contains(&uniform)) {
         return None;
     }
@@ -149,13 +152,15 @@ unsafe fn search<T: Item, const LANES: u32>(p: Params<SearchParams>) {
 }
 
 #[inline(always)]
-unsafe fn sample<S: Item + WeightSum, const LANES: u32>(p: Params<SearchParams>) {
+unsafe fn sample<S: Item + WeightSum, U: Pod + Into<f64>, const LANES: u32>(
+    p: Params<SearchParams>,
+) {
     let Some((line, query)) = own_query::<LANES>(&p) else { return };
     let last = p.items - 1;
     // SAFETY: the query and its line exist, and all the lanes that share it take the same arm.
     unsafe {
         let total = load::<S>(p.sorted.at(line, last));
-        let pick = match threshold(total, load(p.queries.at(line, query))) {
+        let pick = match threshold(total, load::<U>(p.queries.at(line, query)).into()) {
             Some(threshold) => locate::<S, LANES>(&p.sorted, line, last, threshold, true) as i64,
             None => NO_SAMPLE,
         };

@@ -4,12 +4,9 @@ use std::fmt;
 
 use cumat_kernels::index::Index;
 
-use super::{IndexList, Indices, IntegerIndex};
-use crate::error::check_len;
-use crate::matrix::Operand;
-use crate::ops::transfer::to_vec;
-use crate::plan::group::Groups;
-use crate::{AsView, Error, Result, Stream};
+use super::{HostIndices, Indices, IntegerIndex};
+use crate::base::{Error, Result, check_len, counted};
+use crate::runtime::{Call, Stream};
 
 /// Consecutive ranges of a list of indices, for [`gather_rows_pooled`](crate::MatrixBase::gather_rows_pooled).
 /// Clones share them.
@@ -39,16 +36,6 @@ impl Bags {
         Self::checked("Bags::from_slice", home.as_ref(), offsets)
     }
 
-    /// Copies offsets from a row or a column on the device. It waits once, to check them.
-    ///
-    /// # Errors
-    /// If `offsets` is not one row or one column, or as for [`from_slice`](Self::from_slice).
-    pub fn from_matrix<I: IntegerIndex>(offsets: &impl AsView<I>) -> Result<Self> {
-        const OPERATION: &str = "Bags::from_matrix";
-        let row = Operand::of(offsets).into_row(OPERATION, "offsets")?;
-        Self::checked(OPERATION, row.stream, &to_vec::<I>(OPERATION, row)?)
-    }
-
     /// The number of bags: one less than that of offsets.
     pub fn len(&self) -> usize {
         self.offsets.len() - 1
@@ -59,14 +46,16 @@ impl Bags {
         self.len() == 0
     }
 
-    fn checked<I: IntegerIndex>(
+    pub(crate) fn checked<I: IntegerIndex>(
         operation: &'static str,
         home: &Stream,
         offsets: &[I],
     ) -> Result<Self> {
         if offsets.first().is_none_or(|first| first.index_value() != 0) {
             let found = offsets.first().map_or("missing".into(), |it| it.index_value().to_string());
-            let reason = format_args!("the first offset is {found}, but must be 0");
+            let reason = format_args!(
+                "the first offset is {found}, but must be 0; begin the offsets with it"
+            );
             return Err(Error::layout(operation, reason));
         }
         let (mut end, mut longest) = (0, 0);
@@ -79,35 +68,17 @@ impl Bags {
             }
             (end, longest) = (offset, longest.max(offset - end));
         }
-        let offsets = Indices::upload(operation, home, offsets)?;
+        let offsets = Indices::upload(operation, home, HostIndices::new(offsets))?;
         Ok(Self { offsets, end: end as usize, longest: longest as u64 })
     }
 
-    /// The offsets, if they are on the device of `stream` and cut up `len` indices.
-    pub(crate) fn check(
-        &self,
-        operation: &'static str,
-        stream: &Stream,
-        len: usize,
-    ) -> Result<IndexList<'_>> {
+    /// Makes the offsets an input of `call`, if they cut up `len` indices. Returns them as kernels
+    /// see them, and a length that no bag exceeds.
+    pub(crate) fn read_in<'a>(&'a self, call: &mut Call<'a>, len: usize) -> Result<(Index, u64)> {
         let offsets = self.offsets.list();
-        stream.check_same_device(operation, offsets.entries.stream)?;
-        check_len(operation, "indices for the bags' last offset", self.end, len)?;
-        Ok(offsets)
-    }
-
-    pub(crate) fn groups(&self, members: Index) -> Groups {
-        let begins = self.offsets.list().below(usize::MAX);
-        Groups {
-            members,
-            len: self.end as u64,
-            begins,
-            ends: Index { address: begins.address + begins.stride, ..begins },
-            targets: Index::IDENTITY,
-            count: self.len() as u64,
-            counter: None,
-            longest: self.longest,
-        }
+        call.read(offsets.entries)?;
+        check_len(call.operation, counted::BAG_INDICES, self.end, len)?;
+        Ok((offsets.below(usize::MAX), self.longest))
     }
 }
 

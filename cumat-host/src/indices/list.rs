@@ -4,47 +4,83 @@ use std::fmt;
 
 use cumat_kernels::index::Index;
 
-use super::{Indices, IntegerIndex, check_each};
-use crate::matrix::Operand;
-use crate::{Result, Stream, View};
+use super::{HostIndices, Indices, IntegerIndex};
+use crate::base::Result;
+use crate::matrix::View;
+use crate::runtime::{Call, Input};
 
 /// Row numbers: [`Indices`], [`Lenient`], or a slice, array or vector of integers, which is uploaded
 /// for the one call. It cannot be implemented outside cumat.
-pub trait AsIndices: sealed::Prepare {}
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of indices",
+    note = "for a matrix of indices, pass `&Lenient::new(&matrix)?`, or `&Indices::from_matrix(&matrix)?` to have them checked",
+    note = "a slice, an array or a vector must hold `i32`, `u32`, `i64`, `u64` or `usize`"
+)]
+pub trait AsIndices: sealed::Sealed {}
 
-pub(super) mod sealed {
-    use super::{Prepared, Result, Stream};
-
-    pub trait Prepare {
-        /// The entries, on the device of `stream`. Unless they are lenient, they are in `0..limit`.
-        fn prepare(
-            &self,
-            operation: &'static str,
-            stream: &Stream,
-            limit: usize,
-        ) -> Result<Prepared<'_>>;
-
-        fn count(&self) -> usize;
-
-        /// The entries, which are in `0..limit`, if the host has them.
-        fn on_host(&self, _operation: &'static str, _limit: usize) -> Result<Option<Vec<u64>>> {
-            Ok(None)
-        }
+mod sealed {
+    pub trait Sealed {
+        fn source(&self) -> super::IndexSource<'_>;
     }
 }
 
-/// Indices that an operation may use.
-pub enum Prepared<'a> {
-    Borrowed(IndexList<'a>),
-    Uploaded(Indices),
+/// Any list of indices, without its type, so that operations are compiled once.
+#[derive(Clone, Copy)]
+pub enum IndexSource<'a> {
+    Lenient(IndexList<'a>),
+    Prepared(&'a Indices),
+    Host(HostIndices<'a>),
 }
 
-impl Prepared<'_> {
-    pub(crate) fn list(&self) -> IndexList<'_> {
+impl<'a> IndexSource<'a> {
+    pub(crate) fn of(indices: &'a (impl AsIndices + ?Sized)) -> Self {
+        indices.source()
+    }
+
+    pub(crate) fn len(self) -> usize {
         match self {
-            Self::Borrowed(list) => *list,
-            Self::Uploaded(indices) => indices.list(),
+            Self::Lenient(list) => list.len(),
+            Self::Prepared(indices) => indices.len(),
+            Self::Host(values) => values.len(),
         }
+    }
+
+    /// The entries, on the device of `call`. Unless they are lenient, they are in `0..limit`.
+    pub(crate) fn check(self, call: &Call, limit: usize) -> Result<Checked<'a>> {
+        let (operation, stream, mut uploaded) = (call.operation, call.stream, None);
+        match self {
+            Self::Lenient(list) => stream.check_same_device(operation, list.entries.stream)?,
+            Self::Prepared(indices) => {
+                stream.check_same_device(operation, indices.list().entries.stream)?;
+                indices.check(operation, limit)?;
+            }
+            Self::Host(values) => {
+                let indices = uploaded.insert(Indices::upload(operation, stream, values)?);
+                if !indices.is_all_below(limit) {
+                    values.check(operation, limit)?;
+                }
+            }
+        }
+        Ok(Checked { source: self, uploaded, limit })
+    }
+}
+
+/// Indices into a table of known size, which an operation may use.
+pub(crate) struct Checked<'a> {
+    source: IndexSource<'a>,
+    uploaded: Option<Indices>,
+    limit: usize,
+}
+
+impl Checked<'_> {
+    /// Makes them an input of `call`, and gives them as kernels see them.
+    pub fn read_in<'a>(&'a self, call: &mut Call<'a>) -> Result<Index> {
+        let list = match (self.source, &self.uploaded) {
+            (IndexSource::Lenient(list), _) => list,
+            (IndexSource::Prepared(indices), _) | (_, Some(indices)) => indices.list(),
+            (IndexSource::Host(_), None) => unreachable!("the check has uploaded them"),
+        };
+        call.read(list.entries).map(|_| list.below(self.limit))
     }
 }
 
@@ -52,17 +88,20 @@ impl Prepared<'_> {
 #[derive(Clone, Copy)]
 pub struct IndexList<'a> {
     /// One row, of 4-byte or 8-byte items.
-    pub(crate) entries: Operand<'a>,
+    pub(crate) entries: Input<'a>,
     pub(super) signed: bool,
 }
 
 impl<'a> IndexList<'a> {
-    pub(super) fn new(operation: &'static str, entries: Operand<'a>, signed: bool) -> Result<Self> {
-        Ok(Self { entries: entries.into_row(operation, "indices")?, signed })
+    pub(crate) fn new<I: IntegerIndex>(
+        operation: &'static str,
+        values: View<'a, I>,
+    ) -> Result<Self> {
+        Ok(Self { entries: values.into_input().into_row(operation, "indices")?, signed: I::SIGNED })
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.entries.region.cols as usize
+        self.entries.ncols()
     }
 
     /// The list as kernels see it, for a table of `rows` rows.
@@ -101,7 +140,7 @@ impl<'a> Lenient<'a> {
     /// # Errors
     /// If `values` is not one row or one column.
     pub fn new<I: IntegerIndex>(values: impl Into<View<'a, I>>) -> Result<Self> {
-        IndexList::new("Lenient::new", values.into().into_operand(), I::SIGNED).map(Self)
+        IndexList::new("Lenient::new", values.into()).map(Self)
     }
 }
 
@@ -118,84 +157,38 @@ impl<I: IntegerIndex, const N: usize> AsIndices for [I; N] {}
 impl<I: IntegerIndex> AsIndices for Vec<I> {}
 impl<A: AsIndices + ?Sized> AsIndices for &A {}
 
-impl sealed::Prepare for Lenient<'_> {
-    fn prepare(&self, operation: &'static str, stream: &Stream, _: usize) -> Result<Prepared<'_>> {
-        stream.check_same_device(operation, self.0.entries.stream)?;
-        Ok(Prepared::Borrowed(self.0))
-    }
-
-    fn count(&self) -> usize {
-        self.0.len()
+impl sealed::Sealed for Lenient<'_> {
+    fn source(&self) -> IndexSource<'_> {
+        IndexSource::Lenient(self.0)
     }
 }
 
-impl sealed::Prepare for Indices {
-    fn prepare(
-        &self,
-        operation: &'static str,
-        stream: &Stream,
-        limit: usize,
-    ) -> Result<Prepared<'_>> {
-        stream.check_same_device(operation, self.snapshot.bytes.stream())?;
-        self.check(operation, limit)?;
-        Ok(Prepared::Borrowed(self.list()))
-    }
-
-    fn count(&self) -> usize {
-        self.len()
+impl sealed::Sealed for Indices {
+    fn source(&self) -> IndexSource<'_> {
+        IndexSource::Prepared(self)
     }
 }
 
-impl<I: IntegerIndex> sealed::Prepare for [I] {
-    fn prepare(
-        &self,
-        operation: &'static str,
-        stream: &Stream,
-        limit: usize,
-    ) -> Result<Prepared<'_>> {
-        let indices = Indices::upload(operation, stream, self)?;
-        if !indices.is_all_below(limit) {
-            check_each(operation, self, limit)?;
-        }
-        Ok(Prepared::Uploaded(indices))
-    }
-
-    fn count(&self) -> usize {
-        self.len()
-    }
-
-    fn on_host(&self, operation: &'static str, limit: usize) -> Result<Option<Vec<u64>>> {
-        check_each(operation, self, limit)?;
-        Ok(Some(self.iter().map(|value| value.index_bits()).collect()))
+impl<I: IntegerIndex> sealed::Sealed for [I] {
+    fn source(&self) -> IndexSource<'_> {
+        IndexSource::Host(HostIndices::new(self))
     }
 }
 
-/// Implements the trait for a type that coerces to `$target`.
-macro_rules! forward {
-    ($([$($generics:tt)*] $source:ty => $target:ty,)+) => {$(
-        impl<$($generics)*> sealed::Prepare for $source {
-            fn prepare(
-                &self,
-                operation: &'static str,
-                stream: &Stream,
-                limit: usize,
-            ) -> Result<Prepared<'_>> {
-                <$target>::prepare(self, operation, stream, limit)
-            }
-
-            fn count(&self) -> usize {
-                <$target>::count(self)
-            }
-
-            fn on_host(&self, operation: &'static str, limit: usize) -> Result<Option<Vec<u64>>> {
-                <$target>::on_host(self, operation, limit)
-            }
-        }
-    )+};
+impl<I: IntegerIndex, const N: usize> sealed::Sealed for [I; N] {
+    fn source(&self) -> IndexSource<'_> {
+        self[..].source()
+    }
 }
 
-forward! {
-    [I: IntegerIndex, const N: usize] [I; N] => [I],
-    [I: IntegerIndex] Vec<I> => [I],
-    [A: AsIndices + ?Sized] &A => A,
+impl<I: IntegerIndex> sealed::Sealed for Vec<I> {
+    fn source(&self) -> IndexSource<'_> {
+        self[..].source()
+    }
+}
+
+impl<A: AsIndices + ?Sized> sealed::Sealed for &A {
+    fn source(&self) -> IndexSource<'_> {
+        A::source(self)
+    }
 }

@@ -2,13 +2,18 @@
 
 use std::ffi::c_void;
 
-use crate::gpu::RawStream;
-use crate::{Device, Error, Result, Stream};
+use crate::base::{Error, Result};
+use crate::driver::RawStream;
+use crate::runtime::{Device, Stream};
 
 impl Stream {
     /// A handle to another library's `CUstream` or `cudaStream_t`, which cumat never destroys and
     /// never hands out as a [new](Self::new) stream. Null and `cudaStreamLegacy` are the legacy
     /// default stream, which PyTorch uses unless told otherwise. The CPU takes only null.
+    ///
+    /// `cudaStreamPerThread`, which candle uses, is the calling thread's own default stream. A call on
+    /// it from another thread gives [`Error::InvalidStream`]; moving a matrix off it, and dropping
+    /// one, work on any thread.
     ///
     /// [`synchronize`](Self::synchronize) and [`is_idle`](Self::is_idle) cover the stream up to
     /// cumat's last work on it. Adopting a stream again is cheap.
@@ -23,15 +28,31 @@ impl Stream {
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
+    /// # CUDA graphs
+    /// While the stream's owner captures it, each `_into` or in-place operation on it, with
+    /// [`Indices`](crate::Indices) or [`Lenient`](crate::Lenient) ones, is recorded into the graph, and
+    /// so is a loan. The host first waits for queued work that conflicts with it. A call that allocates
+    /// or involves the host gives [`Error::InvalidStream`], and leaves the capture valid. So does a
+    /// call on another stream that would have to follow a recorded one.
+    ///
+    /// All memory of cumat's that a recorded call touches stays allocated until the graph has been
+    /// destroyed, even if its owner is dropped.
+    ///
     /// # Safety
-    /// `handle` is a live stream, which is neither destroyed nor captured into a graph until the
+    /// cumat does not see a graph's replays. Each one is foreign work on every operand of the recorded
+    /// calls, which you must order with their other uses. Launching it on the stream that all of those
+    /// run on does that for the GPU. Before any use on another stream or by the host, launch it within
+    /// [`lend_mut`](crate::MatrixBase::lend_mut) of that operand, or wait for it. Imported memory must
+    /// outlive the replays. No capture may begin or end on the stream during a call of cumat's on it.
+    ///
+    /// `handle` is a live stream, which is not destroyed until the
     /// result and all its clones have been dropped. These hold one: whatever has it as its home,
     /// results made from such a matrix included; a foreign view made on it, whatever its home; a
     /// DLPack export to it; and a loader, if a batch was dropped with it as its home. After the last
     /// drop cumat never touches the stream. If a clone is leaked, the stream must outlive the device.
     ///
     /// # Errors
-    /// If the stream belongs to another GPU or context, or is the per-thread default stream.
+    /// If the stream belongs to another GPU or context, or is -1, which DLPack uses for no stream.
     pub unsafe fn adopt(device: &Device, handle: *mut c_void) -> Result<Self> {
         const OPERATION: &str = "Stream::adopt";
         let (own, raw) = (device.stream(), RawStream(handle.expose_provenance()));
@@ -39,9 +60,14 @@ impl Stream {
             let reason = format_args!("got stream {handle:p}, but the CPU has none; pass null");
             return handle.is_null().then(|| own.clone()).ok_or(Error::import(OPERATION, reason));
         };
+        if raw.0 == usize::MAX {
+            let reason =
+                "-1 is no stream; where DLPack passes it, use the matrix's own home stream";
+            return Err(Error::import(OPERATION, reason));
+        }
         // SAFETY: the caller keeps the stream live until the last handle closes it.
         let id = unsafe {
-            gpu.interop().check_stream(raw).map_err(|reason| Error::import(OPERATION, reason))?;
+            gpu.driver.check_stream(raw).map_err(|reason| Error::import(OPERATION, reason))?;
             gpu.adopt_stream(raw).map_err(|fault| fault.during(OPERATION))?
         };
         Ok(own.sibling(id))

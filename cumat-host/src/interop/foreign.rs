@@ -2,9 +2,11 @@
 
 use bytemuck::Pod;
 
+use super::kinds::{Foreign, ForeignMut};
 use super::lease::Lease;
-use super::storage::{Foreign, ForeignMut};
-use crate::{Layout, MatrixBase, Result, Stream};
+use crate::base::{Layout, Result};
+use crate::matrix::MatrixBase;
+use crate::runtime::Stream;
 
 /// A read-only view of another library's memory, and an operand like any other.
 ///

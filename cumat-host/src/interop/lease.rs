@@ -1,7 +1,7 @@
 //! Another library's memory, from the checks on its way in until it is handed back.
 
-use crate::buffer::Buffer;
-use crate::{Error, Layout, Result, Stream};
+use crate::base::{Error, Layout, Result};
+use crate::runtime::{Buffer, Stream};
 
 pub(super) struct Lease {
     buffer: Buffer,
@@ -39,7 +39,7 @@ impl Lease {
     }
 
     /// Makes the drop wait for every use of the memory, and then call `release`.
-    #[cfg(feature = "dlpack")]
+    #[cfg(any(feature = "cuda", feature = "dlpack"))]
     pub fn with_release(mut self, release: impl FnOnce() + Send + Sync + 'static) -> Self {
         self.release = Some(Box::new(release));
         self
@@ -86,7 +86,7 @@ fn check_pointer<T>(operation: &'static str, pointer: *const T) -> Result<()> {
 }
 
 fn check_reach(operation: &'static str, owner: &Stream, address: usize) -> Result<()> {
-    let reached = owner.gpu().map_or(Ok(true), |gpu| gpu.interop().can_reach(address as u64));
+    let reached = owner.gpu().map_or(Ok(true), |gpu| gpu.driver.can_reach(address as u64));
     if reached.map_err(|fault| fault.during(operation))? {
         return Ok(());
     }

@@ -6,11 +6,10 @@ use std::ptr;
 
 use bytemuck::Pod;
 
-use crate::error::Fault;
-use crate::host_memory::pointer;
-use crate::matrix::Operand;
-use crate::storage::{Storage, StorageMut};
-use crate::{MatrixBase, Order, Result, Shape};
+use crate::base::{Order, Result, Shape, pointer};
+use crate::matrix::MatrixBase;
+use crate::matrix::storage::{Storage, StorageMut};
+use crate::runtime::Input;
 
 /// What cuBLAS, NCCL or a kernel of your own needs to work on a matrix. `P` is `*const T` from
 /// [`lend`](MatrixBase::lend), and `*mut T` from [`lend_mut`](MatrixBase::lend_mut).
@@ -57,12 +56,11 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// # Errors
     /// If the device has failed, before `borrower` or after it.
     pub fn lend<R>(&self, borrower: impl FnOnce(Loan<*const T>) -> R) -> Result<R> {
-        let result = ordered(self.operand(), false, || borrower(self.loan(<*mut T>::cast_const)));
-        result.map_err(|fault| fault.during("lend"))
+        ordered("lend", self.input(), false, || borrower(self.loan(<*mut T>::cast_const)))
     }
 
     fn loan<P>(&self, cast: fn(*mut T) -> P) -> Loan<P> {
-        let Operand { region, stream, .. } = self.operand();
+        let Input { region, stream, .. } = self.input();
         let stream = stream.gpu().map_or(0, |gpu| gpu.raw_stream(stream.id()).0);
         Loan {
             pointer: cast(if region.is_empty() {
@@ -94,26 +92,24 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// # Errors
     /// If the device has failed, before `borrower` or after it.
     pub fn lend_mut<R>(&mut self, borrower: impl FnOnce(Loan<*mut T>) -> R) -> Result<R> {
-        let result = ordered(self.operand(), true, || borrower(self.loan(|pointer| pointer)));
-        result.map_err(|fault| fault.during("lend_mut"))
+        ordered("lend_mut", self.input(), true, || borrower(self.loan(|pointer| pointer)))
     }
 }
 
-/// Makes the operand's stream wait for conflicting uses, and counts all that is now on it as a use.
-pub(super) fn mark_use(operand: Operand, write: bool) -> Result<(), Fault> {
-    let Some(gpu) = operand.stream.gpu() else { return Ok(()) };
-    gpu.submit(operand.stream.id(), [operand.buffer.access(&operand.region, write)], |_| Ok(()))
-}
-
 /// The two marks need not be one step: the borrow keeps conflicting uses out in between.
-fn ordered<R>(operand: Operand, write: bool, body: impl FnOnce() -> R) -> Result<R, Fault> {
+fn ordered<R>(
+    operation: &'static str,
+    operand: Input,
+    write: bool,
+    body: impl FnOnce() -> R,
+) -> Result<R> {
     let Some(gpu) = operand.stream.gpu() else { return Ok(body()) };
-    mark_use(operand, write)?;
+    operand.mark_use(operation, write)?;
     let (mut body, mut outcome) = (Some(body), None);
     // A body that panics may have queued work already.
     let mut run = || outcome = body.take().map(|body| catch_unwind(AssertUnwindSafe(body)));
-    gpu.interop().with_context(&mut run)?;
-    let marked = mark_use(operand, write);
+    gpu.driver.with_context(&mut run).map_err(|fault| fault.during(operation))?;
+    let marked = operand.mark_use(operation, write);
     match outcome.expect("the driver has called the body") {
         Ok(value) => marked.map(|()| value),
         Err(panic) => resume_unwind(panic),

@@ -1,14 +1,16 @@
 //! Sharing memory and streams with other libraries.
 
 mod adopt;
+#[cfg(feature = "cuda")]
+mod cust;
 #[cfg(feature = "dlpack")]
-mod dlpack;
+pub(crate) mod dlpack;
 mod foreign;
+pub(crate) mod kinds;
 mod lease;
 mod lend;
 #[cfg(feature = "ndarray")]
 mod ndarray;
-pub(crate) mod storage;
 
 #[cfg(feature = "dlpack")]
 pub use dlpack::DlpackElement;

@@ -3,9 +3,12 @@
 use bytemuck::{Pod, bytes_of};
 use ndarray::{Array2, ArrayView2};
 
+use crate::base::{Error, Result};
+use crate::matrix::storage::Storage;
+use crate::matrix::{Matrix, MatrixBase};
 use crate::ops::transfer;
-use crate::storage::Storage;
-use crate::{Error, Matrix, MatrixBase, Order, Result, Stream};
+use crate::runtime::transfer::upload_dense;
+use crate::runtime::{Output, Stream};
 
 impl<T: Pod> Matrix<T> {
     /// A copy of an array with any strides, which is read before the call returns. `home` is a
@@ -37,17 +40,15 @@ impl<T: Pod> Matrix<T> {
             return Ok(Self::uploaded(OPERATION, home, array.t().dim(), values)?.into_transposed());
         }
         let mut values = array.iter();
-        // SAFETY: the upload writes every element of a dense matrix that nobody else has. Its
-        // chunks are whole elements, and come in order.
-        unsafe {
-            let matrix = Self::unwritten(OPERATION, home, Order::RowMajor, array.dim())?;
-            transfer::upload_with(OPERATION, matrix.operand(), |_, chunk| {
+        let upload = |dst: Output| {
+            upload_dense(OPERATION, dst, |_, chunk| {
                 for (slot, value) in chunk.chunks_exact_mut(size_of::<T>()).zip(&mut values) {
                     slot.copy_from_slice(bytes_of(value));
                 }
-            })?;
-            Ok(matrix)
-        }
+            })
+        };
+        // SAFETY: the upload writes every element. Its chunks are whole elements, and come in order.
+        unsafe { Self::build(OPERATION, home, array.dim(), upload) }
     }
 }
 
@@ -66,7 +67,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// shape because an axis is longer than `isize::MAX`.
     pub fn to_ndarray(&self) -> Result<Array2<T>> {
         const OPERATION: &str = "to_ndarray";
-        let ((rows, cols), values) = (self.shape(), transfer::to_vec(OPERATION, self.operand())?);
+        let ((rows, cols), values) = (self.shape(), transfer::to_vec(OPERATION, self.input())?);
         Array2::from_shape_vec((rows, cols), values).map_err(|_| {
             Error::layout(OPERATION, format_args!("{rows} x {cols} is too large for ndarray"))
         })

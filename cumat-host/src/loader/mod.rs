@@ -15,12 +15,12 @@ use std::thread::{self, JoinHandle};
 pub use batch::Batch;
 pub use options::LoaderOptions;
 pub use pageable::PageableTable;
-pub use tables::Tables;
-
-use crate::gpu::Gpu;
-use crate::{Device, Error, Result, Stream};
 use schedule::Schedule;
 use tables::Fetch;
+pub use tables::Tables;
+
+use crate::base::{Error, Result};
+use crate::runtime::{Device, Stream};
 
 const NEW: &str = "Loader::new";
 const NEXT: &str = "Loader::next";
@@ -59,6 +59,10 @@ const NEXT: &str = "Loader::next";
 /// of `0..6` has the key `mix(mix(mix(seed) ^ epoch) ^ r)`. It splits a `b`-bit number into `h`
 /// bits `high` and the rest `low`, and gives `low << h | (high ^ mix(key ^ low)) % 2^h`. The row at
 /// a position is what the six rounds make of it, repeated until the result is under `rows`.
+///
+/// That is pseudo-random, and not uniform over all permutations: in a table of 256 rows, the rows at
+/// some pairs of positions are related 7% more often than chance. It suits training. For statistics
+/// that need every order to be equally likely, shuffle indices yourself and gather by them.
 #[must_use = "dropping a loader stops it"]
 pub struct Loader<M> {
     /// `None` once the worker has been stopped.
@@ -122,10 +126,6 @@ fn fetch_all<T: Tables>(
     depth: usize,
     sender: &SyncSender<Result<Batch<T::Matrices>>>,
 ) {
-    // This thread calls the driver at any time, even while another library captures a graph.
-    if let Some(Err(fault)) = stream.gpu().map(Gpu::ignore_captures) {
-        return drop(sender.send(Err(fault.during(NEXT))));
-    }
     let (spares, returned) = sync_channel(depth + 1);
     for (count, (epoch, number)) in schedule.batches().enumerate() {
         let batch = schedule.rows(NEXT, epoch, number).and_then(|rows| {

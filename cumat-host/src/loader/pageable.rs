@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use crate::base::{Error, Layout, Order, Result, Shape};
 use crate::matrix::check_values;
-use crate::{Error, Layout, Order, Result, Shape};
 
 /// A row-major table for a [`Loader`](crate::Loader), in memory that is not page-locked. It belongs
 /// to no device, and clones share the memory.

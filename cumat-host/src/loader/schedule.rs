@@ -1,12 +1,11 @@
 //! Which rows are in which batch: a pure function of the options and the number of rows.
 
-use rayon::prelude::*;
-
 use super::LoaderOptions;
 use super::shuffle::Shuffle;
-use crate::error::check_limit;
-use crate::limits::MAX_BATCH_ROWS;
-use crate::{Error, Result, cpu};
+use crate::base::limits::MAX_BATCH_ROWS;
+use crate::base::{Error, Result, check_limit};
+use crate::runtime::host::threads;
+use crate::runtime::transfer::zeroed_vec;
 
 /// Row numbers that are worth handing to another thread.
 const TASK_ROWS: usize = 4096;
@@ -20,7 +19,7 @@ impl Schedule {
     pub fn new(operation: &'static str, options: LoaderOptions, table_rows: usize) -> Result<Self> {
         options.check(operation)?;
         let schedule = Self { options, table_rows };
-        let largest = schedule.options.batch_size.min(schedule.shard_rows());
+        let largest = schedule.options.batch_size.min(schedule.shard_rows(0));
         check_limit(operation, "rows in a batch", MAX_BATCH_ROWS, largest)?;
         let (first, batches) = (schedule.options.first_number, schedule.batches_per_epoch());
         if first > batches {
@@ -35,8 +34,8 @@ impl Schedule {
 
     pub fn batches_per_epoch(&self) -> usize {
         match self.options.drop_last {
-            true => self.shard_rows() / self.options.batch_size,
-            false => self.shard_rows().div_ceil(self.options.batch_size),
+            true => self.shard_rows(0) / self.options.batch_size,
+            false => self.shard_rows(0).div_ceil(self.options.batch_size),
         }
     }
 
@@ -53,25 +52,23 @@ impl Schedule {
 
     /// The rows of one of [`Schedule::batches`].
     pub fn rows(&self, operation: &'static str, epoch: u64, number: usize) -> Result<Vec<usize>> {
-        let LoaderOptions { batch_size, seed, rank, world_size, .. } = self.options;
+        let LoaderOptions { batch_size, seed, rank, world_size, shuffle, .. } = self.options;
         let start = number * batch_size;
-        let len = batch_size.min(self.shard_rows() - start);
-        let bytes = len as u128 * size_of::<usize>() as u128;
-        let mut rows = bytemuck::allocation::try_zeroed_vec(len)
-            .map_err(|()| Error::OutOfMemory { operation, bytes, memory: "host memory" })?;
-        let shuffle = Shuffle::new(self.table_rows, seed, epoch);
-        let fill =
-            |(i, row): (usize, &mut usize)| *row = shuffle.row((start + i) * world_size + rank);
-        if len < 2 * TASK_ROWS {
-            rows.iter_mut().enumerate().for_each(fill);
-        } else {
-            let slots = rows.par_iter_mut().enumerate().with_min_len(TASK_ROWS);
-            cpu::threads::install(|| slots.for_each(fill));
-        }
+        let mut rows = zeroed_vec(operation, batch_size.min(self.shard_rows(rank) - start))?;
+        let shuffle = shuffle.then(|| Shuffle::new(self.table_rows, seed, epoch));
+        let task_rows = if rows.len() < 2 * TASK_ROWS { 2 * TASK_ROWS } else { TASK_ROWS };
+        threads::for_each_chunk(&mut rows, task_rows, &|first, rows| {
+            for (i, row) in rows.iter_mut().enumerate() {
+                let position = (start + first + i) * world_size + rank;
+                *row = shuffle.as_ref().map_or(position, |shuffle| shuffle.row(position));
+            }
+        });
         Ok(rows)
     }
 
-    fn shard_rows(&self) -> usize {
-        self.table_rows / self.options.world_size
+    /// Rank 0 has the most, and no other has more than one fewer.
+    fn shard_rows(&self, rank: usize) -> usize {
+        let LoaderOptions { world_size, every_row, .. } = self.options;
+        self.table_rows / world_size + usize::from(every_row && rank < self.table_rows % world_size)
     }
 }

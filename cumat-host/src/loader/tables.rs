@@ -5,12 +5,14 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::{NEW, NEXT, PageableTable};
-use crate::error::check_len;
-use crate::ops::engine;
-use crate::{Indices, Matrix, MatrixBase, Order, Result, Stream, ViewMut};
+use crate::base::{Order, Result, check_len};
+use crate::indices::Indices;
+use crate::matrix::{Matrix, MatrixBase, ViewMut};
+use crate::ops::row_copy::copy_engine;
+use crate::runtime::Stream;
 
 /// What a [`Loader`](crate::Loader) reads: a [`Matrix`], a [`HostMatrix`](crate::HostMatrix), a
-/// [`PageableTable`], an [`Arc`] that shares one, or a tuple of up to four of these with the same
+/// [`SharedHostMatrix`](crate::SharedHostMatrix), a [`PageableTable`], an [`Arc`] that shares one, or a tuple of up to four of these with the same
 /// number of rows. It cannot be implemented outside cumat.
 ///
 /// A loader reads ahead, so it never borrows:
@@ -35,7 +37,7 @@ pub trait Tables: sealed::Sealed + Send + Sync + 'static {
 }
 
 mod sealed {
-    use crate::storage::{Owned, PageLocked, Storage};
+    use crate::matrix::storage::{Mapped, Owned, PageLocked, Storage};
 
     pub trait Sealed {}
 
@@ -44,6 +46,7 @@ mod sealed {
 
     impl Own for Owned {}
     impl Own for PageLocked {}
+    impl Own for Mapped {}
 }
 
 /// What the tables share while they fill one batch.
@@ -101,10 +104,9 @@ impl<T: Pod, S: sealed::Own> Tables for MatrixBase<T, S> {
     }
 
     fn fetch(&self, fetch: &mut Fetch, spare: Option<Matrix<T>>) -> Result<Matrix<T>> {
-        let (table, rows) = (self.operand(), fetch.rows);
+        let (table, rows) = (self.input(), fetch.rows);
         // The copy engine needs them on the host.
-        let by_engine =
-            table.is_on_host() && table.stream.gpu().is_some_and(|gpu| engine::suits(gpu, table));
+        let by_engine = table.region.on_host && copy_engine::suits(fetch.stream, table.region);
         let uploaded = if by_engine { None } else { Some(fetch.indices()?) };
         let gather = |dst: &mut ViewMut<T>| match uploaded {
             Some(indices) => self.gather_rows_into(&indices, dst),

@@ -5,9 +5,8 @@ use bytemuck::Pod;
 use super::HostMatrix;
 use super::owned::{byte_len, check_values};
 use super::storage::PageLocked;
-use crate::buffer::Buffer;
-use crate::host_memory::pointer;
-use crate::{FromVecError, Layout, Order, Result, Shape, Stream};
+use crate::base::{FromVecError, Layout, Order, Result, Shape, pointer};
+use crate::runtime::{Buffer, Stream};
 
 impl<T: Pod> HostMatrix<T> {
     /// A row-major matrix of zeros. `home` is a device or one of its streams.
@@ -25,6 +24,10 @@ impl<T: Pod> HostMatrix<T> {
 
     /// A row-major matrix that page-locks `values` where they are, with no copy. `home` is a device
     /// or one of its streams.
+    ///
+    /// On WSL2, and on Linux before 5.9, a process must not `fork` while it has such a matrix: the
+    /// host's next write moves it to pages that the GPU does not see. Spawning a `Command` can fork.
+    /// A matrix from [`zeros`](Self::zeros) is immune, and a forked child cannot reach it.
     ///
     /// # Errors
     /// If `values` has another length than `shape`, or cannot be page-locked. The error holds the
@@ -49,7 +52,7 @@ impl<T: Pod> HostMatrix<T> {
     /// # Errors
     /// If that work failed.
     pub fn as_slice(&self) -> Result<&[T]> {
-        self.operand().wait("HostMatrix::as_slice", false)?;
+        self.input().wait("HostMatrix::as_slice", false)?;
         // SAFETY: all writes are done, and another would have to borrow `self` mutably.
         Ok(unsafe { &*self.elements() })
     }
@@ -59,7 +62,7 @@ impl<T: Pod> HostMatrix<T> {
     /// # Errors
     /// If that work failed.
     pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
-        self.operand().wait("HostMatrix::as_mut_slice", true)?;
+        self.input().wait("HostMatrix::as_mut_slice", true)?;
         // SAFETY: all uses are done, and another would have to borrow `self`.
         Ok(unsafe { &mut *self.elements() })
     }

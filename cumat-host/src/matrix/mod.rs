@@ -1,23 +1,23 @@
 //! The matrix type, in all its kinds.
 
-mod format;
 mod host;
 mod operand;
 mod owned;
-pub mod storage;
+mod shared;
+pub(crate) mod storage;
 mod view;
 mod view_mut;
 
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-
-pub(crate) use operand::Operand;
 pub use operand::{AsView, AsViewMut};
+pub(crate) use operand::{input, output};
 pub(crate) use owned::check_values;
+use storage::{Exclusive, Mapped, Owned, Owner, PageLocked, Shared, Storage};
 
-use crate::{Device, Layout, Order, Result, Shape, Stream};
-use storage::{Exclusive, Owned, Owner, PageLocked, Shared, Storage};
+use crate::base::{Layout, Order, Result, Shape};
+use crate::runtime::{Completion, Device, Stream};
 
 /// A matrix that owns device memory. Dropping it frees the memory once queued work is done with it,
 /// without blocking.
@@ -38,6 +38,10 @@ pub type Matrix<T> = MatrixBase<T, Owned>;
 /// # Ok::<(), cumat::Error>(())
 /// ```
 pub type HostMatrix<T> = MatrixBase<T, PageLocked>;
+
+/// A read-only view, from any device, of a [`HostMatrix`] that it keeps alive: see
+/// [`HostMatrix::share`].
+pub type SharedHostMatrix<T> = MatrixBase<T, Mapped>;
 
 /// A shared borrow of all or part of a matrix. It cannot outlive the matrix:
 ///
@@ -142,19 +146,30 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// # Errors
     /// If that work failed.
     pub fn wait(&self) -> Result<()> {
-        self.operand().wait("wait", false)
+        self.input().wait("wait", false)
     }
 
-    /// Whether [`wait`](Self::wait) would return at once. Like [`Stream::is_idle`], it waits only
-    /// for other threads' calls on the device.
+    /// Like [`wait`](Self::wait), as a future. Work that is queued after this call does not delay it.
+    ///
+    /// ```
+    /// use cumat::{HostMatrix, Matrix, Result};
+    ///
+    /// async fn first_token(tokens: &Matrix<i64>, host: &mut HostMatrix<i64>) -> Result<i64> {
+    ///     host.copy_from(tokens)?;
+    ///     host.completion().await?;
+    ///     Ok(host.as_slice()?[0]) // does not block
+    /// }
+    /// ```
+    pub fn completion(&self) -> Completion {
+        Completion::of_writes(self.input())
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
     ///
     /// # Errors
     /// If queued work failed.
     pub fn is_ready(&self) -> Result<bool> {
-        match self.stream().gpu().zip(self.operand().read()) {
-            Some((gpu, read)) => gpu.is_ready(&read).map_err(|fault| fault.during("is_ready")),
-            None => Ok(true),
-        }
+        self.input().is_ready("is_ready")
     }
 }
 

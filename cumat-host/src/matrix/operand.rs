@@ -4,10 +4,8 @@ use bytemuck::Pod;
 
 use super::storage::{Storage, StorageMut};
 use super::{MatrixBase, View, ViewMut};
-use crate::buffer::Buffer;
-use crate::gpu::Access;
-use crate::region::Region;
-use crate::{Error, Result, Stream};
+use crate::base::Region;
+use crate::runtime::{Input, Output};
 
 /// Any kind of matrix, or a reference to one. It cannot be implemented outside cumat:
 ///
@@ -87,80 +85,29 @@ impl<T: Pod, M: AsViewMut<T>> AsViewMut<T> for &mut M {
     }
 }
 
-/// A view without its element type, so that operations are compiled once.
-///
-/// It does not say whether it may be written. Functions that write one are `unsafe`, and need it to
-/// come from a matrix that is mutably borrowed.
-#[derive(Clone, Copy)]
-pub(crate) struct Operand<'a> {
-    pub buffer: &'a Buffer,
-    pub stream: &'a Stream,
-    pub region: Region,
+pub(crate) fn input<T: Pod>(matrix: &impl AsView<T>) -> Input<'_> {
+    matrix.as_view().into_input()
 }
 
-impl<'a> Operand<'a> {
-    pub fn of<T: Pod>(matrix: &'a impl AsView<T>) -> Self {
-        matrix.as_view().into_operand()
-    }
-
-    pub fn read(&self) -> Option<Access> {
-        self.buffer.access(&self.region, false)
-    }
-
-    pub fn write(&self) -> Option<Access> {
-        self.buffer.access(&self.region, true)
-    }
-
-    pub fn is_on_host(&self) -> bool {
-        self.buffer.host_address().is_some()
-    }
-
-    pub fn t_if(self, transpose: bool) -> Self {
-        Self { region: self.region.t_if(transpose), ..self }
-    }
-
-    /// A row or a column, as a row.
-    pub fn into_row(self, operation: &'static str, what: &str) -> Result<Self> {
-        match self.region.shape() {
-            (1, _) => Ok(self),
-            (_, 1) => Ok(self.t_if(true)),
-            (0, _) | (_, 0) => {
-                Ok(Self { region: Region { rows: 1, cols: 0, ..self.region }, ..self })
-            }
-            (rows, cols) => Err(Error::layout(
-                operation,
-                format_args!("{what} must be one row or one column, but got {rows} x {cols}"),
-            )),
-        }
-    }
-
-    /// The elements at their host addresses, if they have any, once the host may read or write them.
-    pub fn on_host(&self, operation: &'static str, write: bool) -> Result<Option<Region>> {
-        let Some(start) = self.buffer.host_address() else { return Ok(None) };
-        self.wait(operation, write)?;
-        Ok(Some(Region {
-            address: start + (self.region.address - self.buffer.address()),
-            ..self.region
-        }))
-    }
-
-    /// Blocks until the host could read, or write, these elements.
-    pub fn wait(&self, operation: &'static str, write: bool) -> Result<()> {
-        match self.stream.gpu().zip(self.buffer.access(&self.region, write)) {
-            Some((gpu, access)) => gpu.wait(&access).map_err(|fault| fault.during(operation)),
-            None => Ok(()),
-        }
-    }
+pub(crate) fn output<T: Pod>(matrix: &mut impl AsViewMut<T>) -> Output<'_> {
+    // SAFETY: the matrix is of a kind that can be written, and is mutably borrowed.
+    unsafe { Output::new(input(matrix)) }
 }
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
-    pub(crate) fn operand(&self) -> Operand<'_> {
-        Operand::of(self)
+    pub(crate) fn input(&self) -> Input<'_> {
+        input(self)
+    }
+}
+
+impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
+    pub(crate) fn output(&mut self) -> Output<'_> {
+        output(self)
     }
 }
 
 impl<'a, T: Pod> View<'a, T> {
-    pub(crate) fn into_operand(self) -> Operand<'a> {
+    pub(crate) fn into_input(self) -> Input<'a> {
         let (buffer, stream) = (self.storage.buffer, self.storage.stream);
         let (rows, cols) = self.shape();
         let (row_stride, col_stride) = if self.is_empty() { (0, 0) } else { self.layout.strides() };
@@ -173,7 +120,8 @@ impl<'a, T: Pod> View<'a, T> {
             row_stride: bytes(row_stride),
             col_stride: bytes(col_stride),
             item_bytes: bytes(1),
+            on_host: buffer.host_address().is_some(),
         };
-        Operand { buffer, stream, region }
+        Input { buffer, stream, region }
     }
 }

@@ -2,35 +2,13 @@
 
 use bytemuck::Pod;
 
+use super::Matrix;
 use super::storage::Owned;
-use super::{Matrix, Operand};
-use crate::buffer::Buffer;
-use crate::error::check_len;
-use crate::ops::{fill, transfer};
-use crate::region::Region;
-use crate::{Error, Layout, Order, Result, Shape, Stream};
+use crate::base::{Error, Layout, Order, Result, Shape, check_len};
+use crate::runtime::host::copy_bytes;
+use crate::runtime::{Buffer, Output, Stream, transfer};
 
 impl<T: Pod> Matrix<T> {
-    /// A row-major matrix of zeros. `home` is a device or one of its streams.
-    ///
-    /// # Errors
-    /// If it does not fit in memory.
-    pub fn zeros(home: &impl AsRef<Stream>, shape: Shape) -> Result<Self> {
-        const OPERATION: &str = "Matrix::zeros";
-        // SAFETY: the fill writes every element of a matrix that nobody else has. On the CPU, new
-        // memory is zero already.
-        unsafe {
-            let matrix = Self::unwritten(OPERATION, home.as_ref(), Order::RowMajor, shape)?;
-            if matrix.stream().gpu().is_some() {
-                // As bytes, because one element may be larger than the stack.
-                let (whole, bytes) = (matrix.operand(), matrix.len() * size_of::<T>());
-                let region = Region::dense(whole.region.address, (1, bytes as u64), 1);
-                fill::fill(OPERATION, Operand { region, ..whole }, &[0])?;
-            }
-            Ok(matrix)
-        }
-    }
-
     /// A row-major matrix with a copy of `values`, which are read before the call returns. `home`
     /// is a device or one of its streams.
     ///
@@ -54,12 +32,39 @@ impl<T: Pod> Matrix<T> {
         values: &[T],
     ) -> Result<Self> {
         check_values(operation, shape, values.len())?;
-        // SAFETY: the upload writes every element of a matrix that nobody else has.
-        unsafe {
-            let matrix = Self::unwritten(operation, home, Order::RowMajor, shape)?;
-            transfer::upload(operation, values, matrix.operand())?;
-            Ok(matrix)
-        }
+        let upload = |dst: Output| {
+            transfer::upload_dense(operation, dst, |start, chunk| {
+                copy_bytes(&bytemuck::cast_slice(values)[start..][..chunk.len()], chunk);
+            })
+        };
+        // SAFETY: the upload writes every element.
+        unsafe { Self::build(operation, home, shape, upload) }
+    }
+
+    /// One row of values that a call on `stream` reads, and that may outlive it.
+    pub(crate) fn constant(operation: &'static str, stream: &Stream, values: &[T]) -> Result<Self> {
+        // The upload must run now, even if the call is being captured into a graph.
+        let is_running = stream.gpu().is_none_or(|gpu| gpu.check_running(stream.id()).is_ok());
+        let device = stream.device();
+        let home = if is_running { stream } else { device.stream() };
+        let mut matrix = Self::uploaded(operation, home, (1, values.len()), values)?;
+        // Whatever keeps it must not keep an adopted stream with it.
+        matrix.set_stream(&device).map(|()| matrix)
+    }
+
+    /// A row-major matrix whose elements `write` makes.
+    ///
+    /// # Safety
+    /// `write` writes every element, or fails.
+    pub(crate) unsafe fn build(
+        operation: &'static str,
+        home: &Stream,
+        shape: Shape,
+        write: impl FnOnce(Output) -> Result<()>,
+    ) -> Result<Self> {
+        // SAFETY: the matrix is returned only if all of it has been written.
+        let mut matrix = unsafe { Self::unwritten(operation, home, Order::RowMajor, shape) }?;
+        write(matrix.output()).map(|()| matrix)
     }
 
     /// A matrix with no gaps, whose elements are whatever the memory held before.
@@ -74,7 +79,8 @@ impl<T: Pod> Matrix<T> {
     ) -> Result<Self> {
         let layout = Layout::dense(operation, order, shape)?;
         let bytes = byte_len::<T>(operation, layout, "device memory")?;
-        let buffer = Buffer::new(home, bytes).map_err(|fault| fault.during(operation))?;
+        let buffer =
+            Buffer::new(home, bytes, align_of::<T>()).map_err(|fault| fault.during(operation))?;
         Ok(Self::new(Owned { buffer, stream: home.clone() }, layout))
     }
 }

@@ -1,13 +1,6 @@
-//! The kinds of [`MatrixBase`](crate::MatrixBase): who owns the elements, and who may write them.
-//!
-//! Programs name these only to be generic over all kinds. [`AsView`](crate::AsView) is usually
-//! simpler for that.
+//! The kinds of matrix that own cumat's memory or borrow it, and the traits of all kinds.
 
-use std::fmt;
-
-use crate::Stream;
-use crate::buffer::Buffer;
-pub use crate::interop::storage::{Foreign, ForeignMut};
+use crate::runtime::{Buffer, Stream};
 
 /// Any kind of matrix. It cannot be implemented outside cumat.
 pub trait Storage: sealed::Parts {
@@ -30,15 +23,16 @@ pub trait Owner: StorageMut + sealed::Home {}
 /// Lets a wrapper that is generic over the kind derive `Debug`.
 macro_rules! opaque_debug {
     ($($name:ident $(<$life:lifetime>)?),+) => {$(
-        impl fmt::Debug for $name $(<$life>)? {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Debug for $name $(<$life>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.debug_struct(stringify!($name)).finish_non_exhaustive()
             }
         }
     )+};
 }
+pub(crate) use opaque_debug;
 
-opaque_debug!(Owned, PageLocked, Shared<'_>, Exclusive<'_>, Foreign, ForeignMut);
+opaque_debug!(Owned, PageLocked, Mapped, Shared<'_>, Exclusive<'_>);
 
 pub(crate) mod sealed {
     use super::{Buffer, Stream};
@@ -52,7 +46,8 @@ pub(crate) mod sealed {
     }
 }
 
-macro_rules! owner {
+/// Declares a kind that holds its buffer.
+macro_rules! holder {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         pub struct $name {
@@ -67,12 +62,6 @@ macro_rules! owner {
             }
         }
 
-        impl sealed::Home for $name {
-            fn set_home(&mut self, stream: Stream) {
-                self.stream = stream;
-            }
-        }
-
         impl Storage for $name {
             type Shared<'s> = Shared<'s>;
 
@@ -80,21 +69,38 @@ macro_rules! owner {
                 Shared::of(self)
             }
         }
-
-        impl StorageMut for $name {}
-        impl Owner for $name {}
     };
 }
 
-owner! {
+holder! {
     /// The storage of a [`Matrix`](crate::Matrix).
     Owned
 }
 
-owner! {
+holder! {
     /// The storage of a [`HostMatrix`](crate::HostMatrix).
     PageLocked
 }
+
+holder! {
+    /// The storage of a [`SharedHostMatrix`](crate::SharedHostMatrix).
+    Mapped
+}
+
+macro_rules! owners {
+    ($($name:ident),+) => {$(
+        impl sealed::Home for $name {
+            fn set_home(&mut self, stream: Stream) {
+                self.stream = stream;
+            }
+        }
+
+        impl StorageMut for $name {}
+        impl Owner for $name {}
+    )+};
+}
+
+owners!(Owned, PageLocked);
 
 /// The storage of a [`View`](crate::View).
 #[derive(Clone, Copy)]

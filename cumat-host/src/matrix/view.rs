@@ -6,7 +6,8 @@ use bytemuck::Pod;
 
 use super::storage::{Shared, Storage};
 use super::{MatrixBase, View};
-use crate::{Layout, Result, Shape, Stream};
+use crate::base::{Layout, Result, Shape};
+use crate::runtime::Stream;
 
 /// Shared views. Each returns a [`View`], which for a view of a view lives as long as the owner.
 /// A range outside the matrix is an [`Error::OutOfBounds`](crate::Error::OutOfBounds).
@@ -28,27 +29,27 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// The transpose.
     #[must_use]
     pub fn t(&self) -> MatrixBase<T, S::Shared<'_>> {
-        self.share(self.layout.t())
+        self.narrowed(self.layout.t())
     }
 
     /// A range of rows.
     pub fn rows(&self, rows: impl RangeBounds<usize>) -> Result<MatrixBase<T, S::Shared<'_>>> {
-        Ok(self.share(self.layout.block("rows", rows, ..)?))
+        Ok(self.narrowed(self.layout.block("rows", rows, ..)?))
     }
 
     /// A range of columns.
     pub fn cols(&self, cols: impl RangeBounds<usize>) -> Result<MatrixBase<T, S::Shared<'_>>> {
-        Ok(self.share(self.layout.block("cols", .., cols)?))
+        Ok(self.narrowed(self.layout.block("cols", .., cols)?))
     }
 
     /// One row, as a 1 x n matrix.
     pub fn row(&self, row: usize) -> Result<MatrixBase<T, S::Shared<'_>>> {
-        Ok(self.share(self.layout.block("row", row..=row, ..)?))
+        Ok(self.narrowed(self.layout.block("row", row..=row, ..)?))
     }
 
     /// One column, as an n x 1 matrix.
     pub fn col(&self, col: usize) -> Result<MatrixBase<T, S::Shared<'_>>> {
-        Ok(self.share(self.layout.block("col", .., col..=col)?))
+        Ok(self.narrowed(self.layout.block("col", .., col..=col)?))
     }
 
     /// A range of rows and of columns.
@@ -57,7 +58,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         rows: impl RangeBounds<usize>,
         cols: impl RangeBounds<usize>,
     ) -> Result<MatrixBase<T, S::Shared<'_>>> {
-        Ok(self.share(self.layout.block("block", rows, cols)?))
+        Ok(self.narrowed(self.layout.block("block", rows, cols)?))
     }
 
     /// The same elements, row after row, in another shape.
@@ -65,7 +66,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// # Errors
     /// If the sizes differ, or the rows do not follow each other in memory.
     pub fn reshape(&self, shape: Shape) -> Result<MatrixBase<T, S::Shared<'_>>> {
-        Ok(self.share(self.layout.reshape("reshape", shape)?))
+        Ok(self.narrowed(self.layout.reshape("reshape", shape)?))
     }
 
     /// The matrix that `layout` describes, with these elements as its flat buffer.
@@ -73,11 +74,11 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// # Errors
     /// If it ends past them, or the rows do not follow each other in memory.
     pub fn with_layout(&self, layout: Layout) -> Result<MatrixBase<T, S::Shared<'_>>> {
-        Ok(self.share(self.layout.overlay("with_layout", layout)?))
+        Ok(self.narrowed(self.layout.overlay("with_layout", layout)?))
     }
 
     /// `layout` holds only elements of `self`.
-    fn share(&self, layout: Layout) -> MatrixBase<T, S::Shared<'_>> {
+    fn narrowed(&self, layout: Layout) -> MatrixBase<T, S::Shared<'_>> {
         MatrixBase::new(self.storage.share(), layout)
     }
 }

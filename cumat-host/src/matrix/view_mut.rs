@@ -6,7 +6,8 @@ use bytemuck::Pod;
 
 use super::storage::{Exclusive, Owner, Shared, StorageMut};
 use super::{MatrixBase, ViewMut};
-use crate::{Layout, Result, Shape, Stream};
+use crate::base::{Layout, Result, Shape};
+use crate::runtime::Stream;
 
 impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// A mutable view of the whole matrix.

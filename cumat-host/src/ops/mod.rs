@@ -1,21 +1,29 @@
-//! The public operations. Each checks its arguments, and then runs on the CPU or submits a plan.
+//! The operations, each in a folder: its API and checks in `mod.rs`, its steps on a GPU and their
+//! tuning in `plan.rs`, and its code for the CPU device in `cpu.rs`.
+//!
+//! `parts`, `row_copy`, `segment` and `sort` have no API of their own. Other operations are built on
+//! them.
 
 pub(crate) mod cast;
 mod columns;
 pub(crate) mod concat;
 pub(crate) mod copy;
-pub(crate) mod engine;
 mod exchange;
 pub(crate) mod fill;
+mod format;
 pub(crate) mod gather;
 pub(crate) mod pack;
 mod pageable;
-mod parts;
+pub(crate) mod parts;
 pub(crate) mod pool;
-pub(crate) mod route;
+pub(crate) mod row_copy;
 pub(crate) mod sample;
 pub(crate) mod scan;
 mod scatter;
 mod scatter_add;
 pub(crate) mod search;
+pub(crate) mod segment;
+mod snapshot;
+pub(crate) mod sort;
+mod to_device;
 pub(crate) mod transfer;

@@ -1,4 +1,3 @@
-//! Tests that span the crate and need its internals. The rest are in `cumat-host/tests`.
+//! All of the crate's tests.
 
-pub(crate) mod every_kernel;
-mod wide_offsets;
+mod aliasing;

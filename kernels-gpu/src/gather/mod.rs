@@ -16,7 +16,6 @@ pub(crate) mod transpose;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::intrinsics::block_idx_x;
 use cumat_device::{Params, kernels};
-
 pub use pieces::{STRIDED_ITEMS_PER_THREAD, pieces_per_thread};
 pub use realign::{CHUNKS_PER_THREAD, chunks_per_line};
 pub use transpose::{transpose_covers, transpose_items_per_thread, transpose_shared_bytes};

@@ -11,6 +11,7 @@
 //! A slot is 16 bytes of items. In `sum_vectors_T` they are adjacent and aligned. In `sum_items_T`
 //! they are a line's worth of slots apart, so that neighbouring threads still read neighbours.
 
+mod mark;
 mod share;
 mod single;
 mod sorted;
@@ -21,7 +22,8 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load};
 use cumat_device::operator::{Addend, Words};
 use cumat_device::{Params, kernels};
-
+pub use mark::{MarkParams, mark_members};
+use share::{Share, load_sums, store_sums};
 pub use single::*;
 pub use sorted::{SortedGroupsParams, sorted_groups};
 
@@ -29,7 +31,6 @@ use crate::index::Index;
 use crate::number::{Accumulator, Bf16, F16, Number};
 use crate::tiling::Tiling;
 use crate::transfer::Side;
-use share::{Share, load_sums, store_sums};
 
 /// Terms that a thread loads at once.
 const TERMS: usize = 4;
@@ -59,6 +60,8 @@ pub struct SumParams {
     pub ends: Index,
     /// Its destination line.
     pub targets: Index,
+    /// For [`SumParams::MEAN`]: at each position and at the end, how many earlier positions count.
+    pub counted: Index,
     /// How many groups there are. For [`SumParams::ADD`], the address of a `u32` that says so.
     pub groups: u64,
     /// The sums of all windows, level after level. Each is a line of slots.
@@ -78,7 +81,7 @@ pub struct SumParams {
 impl SumParams {
     /// Groups ascend and cover the positions. Each one's sum overwrites its target.
     pub const SUM: u32 = 0;
-    /// The same, divided by the group's length.
+    /// The same, divided by how many of the group's positions count.
     pub const MEAN: u32 = 1;
     /// Groups are from [`sorted_groups`]. Each one's sum is scaled and added to its target. Those of
     /// one member are left to the `add` kernels.
@@ -157,7 +160,10 @@ unsafe fn sum_slot<T: Number, const V: usize, const VECTORS: bool>(
         }
         let sums = match p.method {
             SumParams::ADD => sums.map(|sum| sum.times(Words::from_words(p.scale))),
-            SumParams::MEAN => sums.map(|sum| sum.over(range.1 - range.0)),
+            SumParams::MEAN => {
+                let [before, through] = p.counted.lookup([range.0, range.1]);
+                sums.map(|sum| sum.over(through - before))
+            }
             _ => sums,
         };
         let new = from_fn(|i| T::round(old[i].widen().plus(sums[i])));

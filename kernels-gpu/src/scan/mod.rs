@@ -27,24 +27,23 @@ mod along;
 mod long;
 mod serial;
 
+use across::across;
+pub use across::{ACROSS_FAN_LOG2, across_shared_bytes, is_narrow};
+use along::along;
+pub use along::along_shared_bytes;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::intrinsics::{prefetch, thread_idx_x};
 use cumat_device::kernels;
-use cumat_device::warp::GlobalTile;
-
-pub use across::{ACROSS_FAN_LOG2, across_shared_bytes, is_narrow};
-pub use along::along_shared_bytes;
 pub use cumat_device::look_back::LookBack;
+use cumat_device::warp::GlobalTile;
+use long::long;
 pub use long::{LONG_FAN_LOG2, long_shared_bytes};
+use serial::serial;
 pub use serial::serial_items_per_thread;
 
 use crate::number::{Bf16, F16};
 use crate::tiling::{Tile, Tiling};
 use crate::transfer::Side;
-use across::across;
-use along::along;
-use long::long;
-use serial::serial;
 
 /// Consecutive items that a thread takes, for outputs of `width` bytes.
 pub const fn run_items(width: usize) -> usize {

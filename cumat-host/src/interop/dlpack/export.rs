@@ -7,9 +7,9 @@ use dlpark::DlpackFlags;
 use dlpark::ffi::{DLManagedTensorVersioned, DLPackVersion, DLTensor};
 
 use super::{DlpackElement, data_type, device_of};
-use crate::host_memory::pointer;
-use crate::interop::lend::mark_use;
-use crate::{Error, Matrix, Result, Stream};
+use crate::base::{Error, Result, pointer};
+use crate::matrix::Matrix;
+use crate::runtime::Stream;
 
 /// What a tensor's `manager_ctx` points to. The matrix's home is the consumer's stream.
 struct Export<T> {
@@ -26,7 +26,11 @@ impl<T: DlpackElement> Matrix<T> {
     /// queued on it from now on follows every use of the matrix. The tensor's deleter frees the
     /// memory after the work that is then on `consumer`, so a consumer that moves on to other
     /// streams must first make `consumer` wait for them. Neither this call nor the deleter blocks,
-    /// unless the matrix is the last thing on its device. Any thread may call the deleter, once.
+    /// unless the matrix is the last thing on its device. Any thread may call the deleter, once; if
+    /// `consumer` is another thread's default stream, that leaks the memory.
+    ///
+    /// A consumer that passes the stream -1 wants no synchronisation. Give it the matrix's own
+    /// [`stream`](crate::MatrixBase::stream).
     ///
     /// ```
     /// # use cumat::{Device, ForeignView, Matrix};
@@ -50,10 +54,9 @@ impl<T: DlpackElement> Matrix<T> {
             return Err(Error::layout(OPERATION, reason));
         };
         self.set_stream(consumer)?;
-        mark_use(self.operand(), true).map_err(|fault| fault.during(OPERATION))?;
+        self.input().mark_use(OPERATION, true)?;
 
-        let data =
-            if self.is_empty() { null_mut() } else { pointer(self.operand().region.address) };
+        let data = if self.is_empty() { null_mut() } else { pointer(self.input().region.address) };
         // An owned matrix has no gaps, so no stride is longer than an axis.
         let strides = <[usize; 2]>::from(self.layout().strides()).map(|stride| stride as i64);
         let export =
@@ -89,7 +92,7 @@ unsafe extern "C" fn delete<T: DlpackElement>(tensor: *mut DLManagedTensorVersio
     let export = unsafe { Box::from_raw(Box::from_raw(tensor).manager_ctx.cast::<Export<T>>()) };
     // The consumer's work becomes a use, whichever stream the free goes to. A failure leaks the
     // memory, because that work might still reach it.
-    if mark_use(export.matrix.operand(), true).is_err() {
+    if export.matrix.input().mark_use("deleter", true).is_err() {
         std::mem::forget(export.matrix);
     }
 }

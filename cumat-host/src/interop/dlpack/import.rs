@@ -10,13 +10,16 @@ use dlpark::ffi::{
 };
 
 use super::{DlpackElement, data_type, device_of, strides};
+use crate::base::{Error, Layout, Result};
+use crate::interop::kinds::{Foreign, ForeignMut};
 use crate::interop::lease::Lease;
-use crate::storage::{Foreign, ForeignMut};
-use crate::{Error, ForeignView, ForeignViewMut, Layout, Result, Stream};
+use crate::interop::{ForeignView, ForeignViewMut};
+use crate::runtime::Stream;
 
 impl<T: DlpackElement> ForeignView<T> {
     /// Takes over a `DLManagedTensorVersioned`, with no copy. A tensor of one dimension becomes one
-    /// row. `stream` is the one that the producer's `__dlpack__` was given.
+    /// row, and of more than two, a row for each entry of all but the last. It may be in the device's
+    /// own memory, or in page-locked or managed memory that the device can reach. `stream` is the one that the producer's `__dlpack__` was given.
     ///
     /// Dropping the view blocks until cumat's work on it is done, and then calls the tensor's
     /// deleter: DLPack does not say on which stream a producer frees. To avoid that wait, keep the
@@ -43,8 +46,8 @@ impl<T: DlpackElement> ForeignView<T> {
     ///
     /// # Errors
     /// If the tensor is null, is not of DLPack 1.x, is on another device, has elements other than
-    /// `T`, or has neither one dimension nor two. If its strides are not those of a [`Layout`], as
-    /// when they are negative or broadcast. And as for `from_raw_parts`. The tensor is then
+    /// `T`, or has no dimension. If its strides are not those of a [`Layout`], as when they are
+    /// negative or broadcast, or its rows are not evenly spaced. And as for `from_raw_parts`. The tensor is then
     /// untouched, and still the caller's to delete.
     pub unsafe fn from_dlpack(stream: &impl AsRef<Stream>, tensor: *mut c_void) -> Result<Self> {
         const OPERATION: &str = "ForeignView::from_dlpack";
@@ -126,7 +129,7 @@ unsafe fn import<T: DlpackElement>(
     if write && flags.contains(DlpackFlags::READ_ONLY) {
         return refuse("the tensor is read-only; import it as a `ForeignView`".into());
     }
-    if tensor.device != device_of(stream) {
+    if !may_reach(stream, &tensor) {
         let (found, expected) = (device_name(tensor.device), stream.device());
         return refuse(format!("the tensor is on {found}, but the stream on {expected}; move it"));
     }
@@ -151,12 +154,27 @@ unsafe fn import<T: DlpackElement>(
     Ok((lease.with_release(move || managed.delete()), layout))
 }
 
+/// Whether the tensor's label allows that the device can use its memory.
+fn may_reach(stream: &Stream, tensor: &DLTensor) -> bool {
+    match tensor.device.device_type {
+        _ if tensor.device == device_of(stream) => true,
+        DLDeviceType::CUDAHOST | DLDeviceType::CUDAMANAGED => true,
+        // PyTorch labels its page-locked tensors so.
+        DLDeviceType::CPU => stream.gpu().is_some_and(|gpu| {
+            let first = (tensor.data.addr() as u64).wrapping_add(tensor.byte_offset);
+            tensor.data.is_null() || gpu.driver.can_reach(first) != Ok(false)
+        }),
+        _ => false,
+    }
+}
+
 /// # Safety
 /// The tensor's shape and strides are null, or have an entry for each dimension.
 unsafe fn layout_of(operation: &'static str, tensor: &DLTensor) -> Result<Layout> {
     let DLTensor { ndim, shape, strides, .. } = *tensor;
-    if !(1..=2).contains(&ndim) {
-        let reason = format_args!("the tensor has {ndim} dimensions, but needs 1 or 2; reshape it");
+    if ndim < 1 {
+        let reason =
+            format_args!("the tensor has {ndim} dimensions, but needs 1 or more; reshape it");
         return Err(Error::layout(operation, reason));
     }
     // SAFETY: the caller's contract.

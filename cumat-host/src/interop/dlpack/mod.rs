@@ -2,13 +2,13 @@
 
 mod export;
 mod import;
-mod strides;
+pub(crate) mod strides;
 
 use bytemuck::Pod;
 use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
 use half::{bf16, f16};
 
-use crate::Stream;
+use crate::runtime::Stream;
 
 /// An element that DLPack has a name for: an integer of 8 to 64 bits, [`f16`](struct@f16),
 /// [`bf16`], `f32` or `f64`.
@@ -44,7 +44,7 @@ fn data_type<T: DlpackElement>() -> DLDataType {
 
 /// The emulator is not the CPU, since its memory is right only in stream order.
 fn device_of(stream: &Stream) -> DLDevice {
-    let (device_type, device_id) = match stream.gpu().map(|gpu| gpu.interop().ordinal()) {
+    let (device_type, device_id) = match stream.gpu().map(|gpu| gpu.driver.ordinal()) {
         None => (DLDeviceType::CPU, 0),
         Some(Some(ordinal)) => (DLDeviceType::CUDA, ordinal),
         Some(None) => (DLDeviceType::EXTDEV, 0),

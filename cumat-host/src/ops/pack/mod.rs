@@ -1,7 +1,9 @@
 //! Packing many matrices into one flat buffer.
 
-mod exchange;
+pub(crate) mod cpu;
 mod offsets;
+pub(crate) mod plan;
+mod run;
 mod scaled;
 
 use std::fmt;
@@ -10,16 +12,14 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
-
 pub use offsets::Align;
+use run::Cached;
 
-use super::parts::Direction;
-use crate::error::{check_len, check_shape};
-use crate::layout::check_range;
-use crate::matrix::Operand;
-use crate::plan::cast::Cast;
-use crate::{AsView, AsViewMut, Matrix, Order, Result, Shape, Stream, View, ViewMut};
-use exchange::Cached;
+use super::cast::Cast;
+use super::parts::Parts;
+use crate::base::{Order, Result, Shape, check_len, check_range, check_shape, try_vec};
+use crate::matrix::{AsView, AsViewMut, Matrix, View, ViewMut, input, output};
+use crate::runtime::{Input, Output, Stream};
 
 /// Where each of many matrices lies in one flat buffer, such as a bucket of gradients.
 ///
@@ -108,8 +108,7 @@ impl<T: Pod> PackPlan<T> {
     /// # Errors
     /// If the parts or their devices differ from the plan's, or the result does not fit in memory.
     pub fn pack(&self, parts: &[impl AsView<T>]) -> Result<Matrix<T>> {
-        // SAFETY: the parts are `T`s.
-        unsafe { self.new_packed("pack", None, parts) }
+        self.new_packed("pack", None, parts)
     }
 
     /// Like [`pack`](Self::pack), into a row or a column.
@@ -121,8 +120,7 @@ impl<T: Pod> PackPlan<T> {
         parts: &[impl AsView<T>],
         packed: &mut impl AsViewMut<T>,
     ) -> Result<()> {
-        // SAFETY: `packed` is mutably borrowed.
-        unsafe { self.exchange("pack_into", Direction::ToWhole, None, parts, Operand::of(packed)) }
+        self.run("pack_into", None, Parts::join(parts, output(packed)))
     }
 
     /// Copies each part out of `packed`, into a new row-major matrix.
@@ -139,8 +137,7 @@ impl<T: Pod> PackPlan<T> {
     /// # Errors
     /// If the length or device of `packed` differs from the plan's, or the parts do not fit in memory.
     pub fn unpack(&self, packed: &impl AsView<T>) -> Result<Vec<Matrix<T>>> {
-        // SAFETY: the parts are `T`s.
-        unsafe { self.new_parts("unpack", None, packed) }
+        self.new_parts("unpack", None, packed)
     }
 
     /// Like [`unpack`](Self::unpack), into `parts`, on the home stream of the first.
@@ -152,10 +149,7 @@ impl<T: Pod> PackPlan<T> {
         packed: &impl AsView<T>,
         parts: &mut [impl AsViewMut<T>],
     ) -> Result<()> {
-        // SAFETY: the parts are mutably borrowed.
-        unsafe {
-            self.exchange("unpack_into", Direction::ToParts, None, parts, Operand::of(packed))
-        }
+        self.run("unpack_into", None, Parts::split(input(packed), parts))
     }
 
     /// A view of one part inside `packed`, with no copy.
@@ -199,43 +193,34 @@ impl<T: Pod> PackPlan<T> {
         Ok(parts)
     }
 
-    /// # Safety
     /// `cast` is from `P` to `T`, and with none, they are the same.
-    unsafe fn new_packed<P: Pod>(
+    fn new_packed<P: Pod>(
         &self,
         operation: &'static str,
         cast: Option<Cast>,
         parts: &[impl AsView<P>],
     ) -> Result<Matrix<T>> {
         self.check_parts(operation, parts)?;
-        // SAFETY: parts and gaps cover every element of a matrix that nobody else has.
-        unsafe {
-            let shape = (1, self.packed_len());
-            let packed = Matrix::unwritten(operation, &self.home, Order::RowMajor, shape)?;
-            self.exchange(operation, Direction::ToWhole, cast, parts, packed.operand())?;
-            Ok(packed)
-        }
+        let write = |packed: Output| self.run(operation, cast, Parts::join(parts, packed));
+        // SAFETY: parts and gaps cover every element.
+        unsafe { Matrix::build(operation, &self.home, (1, self.packed_len()), write) }
     }
 
-    /// # Safety
     /// `cast` is from `T` to `P`, and with none, they are the same.
-    unsafe fn new_parts<P: Pod>(
+    fn new_parts<P: Pod>(
         &self,
         operation: &'static str,
         cast: Option<Cast>,
         packed: &impl AsView<T>,
     ) -> Result<Vec<Matrix<P>>> {
-        let packed = self.check_packed(operation, Operand::of(packed))?;
-        // SAFETY: the copy writes every element of matrices that nobody else has.
-        unsafe {
-            let parts = (0..self.ranges.len())
-                .map(|part| {
-                    Matrix::unwritten(operation, &self.home, Order::RowMajor, self.shape(part))
-                })
-                .collect::<Result<Vec<Matrix<P>>>>()?;
-            self.exchange(operation, Direction::ToParts, cast, &parts, packed)?;
-            Ok(parts)
+        let packed = self.check_packed(operation, input(packed))?;
+        let mut parts = try_vec(operation, self.ranges.len())?;
+        for shape in (0..self.ranges.len()).map(|part| self.shape(part)) {
+            // SAFETY: the parts are returned only if every element has been copied to them.
+            parts
+                .push(unsafe { Matrix::unwritten(operation, &self.home, Order::RowMajor, shape) }?);
         }
+        self.run(operation, cast, Parts::split(packed, &mut parts)).map(|()| parts)
     }
 
     fn shape(&self, part: usize) -> Shape {
@@ -262,11 +247,7 @@ impl<T: Pod> PackPlan<T> {
     }
 
     /// Returns the buffer as a row.
-    fn check_packed<'a>(
-        &self,
-        operation: &'static str,
-        packed: Operand<'a>,
-    ) -> Result<Operand<'a>> {
+    fn check_packed<'a>(&self, operation: &'static str, packed: Input<'a>) -> Result<Input<'a>> {
         self.home.check_same_device(operation, packed.stream)?;
         let row = packed.into_row(operation, "the packed buffer")?;
         let len = row.region.cols as usize;
@@ -275,7 +256,7 @@ impl<T: Pod> PackPlan<T> {
     }
 
     fn check_contiguous(&self, operation: &'static str, packed: View<T>) -> Result<()> {
-        self.check_packed(operation, packed.operand())?;
+        self.check_packed(operation, packed.input())?;
         packed.layout().reshape(operation, (1, packed.len())).map(drop)
     }
 }

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crate::error::check_limit;
-use crate::limits::MAX_PARTS;
-use crate::{Error, Layout, Order, Result, Shape};
+use crate::base::limits::MAX_PARTS;
+use crate::base::{Error, Layout, Order, Result, Shape, check_limit};
 
 /// Where the parts of a [`PackPlan`](crate::PackPlan) may begin, counted from the buffer's start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,9 +1,10 @@
 //! Packing and unpacking parts of another type of float.
 
-use super::{Direction, PackPlan};
-use crate::matrix::Operand;
-use crate::plan::cast::Cast;
-use crate::{AsView, AsViewMut, Castable, Matrix, Result};
+use super::PackPlan;
+use crate::base::Result;
+use crate::matrix::{AsView, AsViewMut, Matrix, input, output};
+use crate::ops::cast::{Cast, Castable};
+use crate::ops::parts::Parts;
 
 /// The buffer's elements are `T`s, by which the alignment is counted too, and the parts' are `P`s.
 /// Each is [scaled and cast](Castable) on its way, in the same one launch.
@@ -28,8 +29,7 @@ impl<T: Castable> PackPlan<T> {
         parts: &[impl AsView<P>],
         scale: f32,
     ) -> Result<Matrix<T>> {
-        // SAFETY: the cast is from the parts to the buffer.
-        unsafe { self.new_packed("pack_scaled", Some(Cast::new::<P, T>(scale)), parts) }
+        self.new_packed("pack_scaled", Some(Cast::new::<P, T>(scale)), parts)
     }
 
     /// Like [`pack_into`](Self::pack_into), with a scale and a cast.
@@ -42,9 +42,11 @@ impl<T: Castable> PackPlan<T> {
         scale: f32,
         packed: &mut impl AsViewMut<T>,
     ) -> Result<()> {
-        let (cast, packed) = (Some(Cast::new::<P, T>(scale)), Operand::of(packed));
-        // SAFETY: `packed` is mutably borrowed, and the cast is to it.
-        unsafe { self.exchange("pack_scaled_into", Direction::ToWhole, cast, parts, packed) }
+        self.run(
+            "pack_scaled_into",
+            Some(Cast::new::<P, T>(scale)),
+            Parts::join(parts, output(packed)),
+        )
     }
 
     /// Like [`unpack`](Self::unpack), with a scale and a cast.
@@ -56,8 +58,7 @@ impl<T: Castable> PackPlan<T> {
         packed: &impl AsView<T>,
         scale: f32,
     ) -> Result<Vec<Matrix<P>>> {
-        // SAFETY: the cast is from the buffer to the parts.
-        unsafe { self.new_parts("unpack_scaled", Some(Cast::new::<T, P>(scale)), packed) }
+        self.new_parts("unpack_scaled", Some(Cast::new::<T, P>(scale)), packed)
     }
 
     /// Like [`unpack_into`](Self::unpack_into), with a scale and a cast.
@@ -70,8 +71,10 @@ impl<T: Castable> PackPlan<T> {
         scale: f32,
         parts: &mut [impl AsViewMut<P>],
     ) -> Result<()> {
-        let (cast, packed) = (Some(Cast::new::<T, P>(scale)), Operand::of(packed));
-        // SAFETY: the parts are mutably borrowed, and the cast is to them.
-        unsafe { self.exchange("unpack_scaled_into", Direction::ToParts, cast, parts, packed) }
+        self.run(
+            "unpack_scaled_into",
+            Some(Cast::new::<T, P>(scale)),
+            Parts::split(input(packed), parts),
+        )
     }
 }

@@ -1,0 +1,351 @@
+//! What can go wrong.
+
+use std::fmt;
+
+use super::Shape;
+
+/// A result whose error is cumat's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. Except after [`Error::Device`], its destination is as it was and the
+/// device is usable.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An operand does not have the shape that the others call for.
+    #[error(
+        "{operation}: {operand} is {} x {}, but must be {} x {}",
+        found.0, found.1, expected.0, expected.1
+    )]
+    #[non_exhaustive]
+    ShapeMismatch {
+        /// The function that was called.
+        operation: &'static str,
+        /// Which operand, in words.
+        operand: String,
+        /// The shape that it must have.
+        expected: Shape,
+        /// The shape that it has.
+        found: Shape,
+    },
+
+    /// A slice, a list or a matrix has too few or too many entries.
+    #[error("{operation}: got {found} {what}, but needs {expected}{}", length_remedy(what))]
+    #[non_exhaustive]
+    LengthMismatch {
+        /// The function that was called.
+        operation: &'static str,
+        /// What was counted, in words.
+        what: String,
+        /// How many there must be.
+        expected: usize,
+        /// How many there are.
+        found: usize,
+    },
+
+    /// There are more of something than one call, or one device, takes.
+    #[error("{operation}: got {found} {what}, but takes at most {limit}; {}", limit_remedy(what))]
+    #[non_exhaustive]
+    TooMany {
+        /// The function that was called.
+        operation: &'static str,
+        /// What was counted, in words.
+        what: &'static str,
+        /// The most that it takes.
+        limit: usize,
+        /// How many there are.
+        found: usize,
+    },
+
+    /// A range of rows, columns, indices or parts is backwards or runs past the end.
+    #[error("{operation}: {what} {start}..{end} are not a range within 0..{len}")]
+    #[non_exhaustive]
+    OutOfBounds {
+        /// The function that was called.
+        operation: &'static str,
+        /// What the range selects, in words.
+        what: &'static str,
+        /// The start of the range.
+        start: usize,
+        /// Its end.
+        end: usize,
+        /// How many there are to select from.
+        len: usize,
+    },
+
+    /// An index is negative or past the last row or column.
+    #[error(
+        "{operation}: index {value} at position {position} is out of range for {limit} {what}; \
+         indices must be in 0..{limit}"
+    )]
+    #[non_exhaustive]
+    IndexOutOfRange {
+        /// The function that was called.
+        operation: &'static str,
+        /// Where the first such index is in the list.
+        position: usize,
+        /// The index.
+        value: i128,
+        /// How many there are to select from.
+        limit: usize,
+        /// What the indices select, in words.
+        what: &'static str,
+    },
+
+    /// A float cannot stand for an index exactly.
+    #[error(
+        "{operation}: {value} at position {position} is not a whole number in 0..{limit}; \
+         store indices as integers"
+    )]
+    #[non_exhaustive]
+    InexactIndex {
+        /// The function that was called.
+        operation: &'static str,
+        /// Where the first such float is in the list.
+        position: usize,
+        /// The float.
+        value: f64,
+        /// The power of two from which the type skips whole numbers.
+        limit: u64,
+    },
+
+    /// A shape, layout or alignment describes no valid arrangement of the data.
+    #[error("{operation}: {reason}")]
+    #[non_exhaustive]
+    InvalidLayout {
+        /// The function that was called.
+        operation: &'static str,
+        /// The values, and what they must be.
+        reason: String,
+    },
+
+    /// A setting is out of range.
+    #[error("{operation}: {reason}")]
+    #[non_exhaustive]
+    InvalidOption {
+        /// The function that was called.
+        operation: &'static str,
+        /// The value, and what it must be.
+        reason: String,
+    },
+
+    /// Another library's pointer, stream or tensor is not one that cumat can use.
+    #[error("{operation}: {reason}")]
+    #[non_exhaustive]
+    InvalidImport {
+        /// The function that was called.
+        operation: &'static str,
+        /// What it is, and what it must be.
+        reason: String,
+    },
+
+    /// Operands are on different devices.
+    #[error(
+        "{operation}: one operand is on {expected} and another on {found}; \
+         create both on one device"
+    )]
+    #[non_exhaustive]
+    DeviceMismatch {
+        /// The function that was called.
+        operation: &'static str,
+        /// The device that runs the operation.
+        expected: String,
+        /// The other device.
+        found: String,
+    },
+
+    /// Memory could not be allocated or page-locked.
+    #[error("{operation}: cannot get {} {memory}; {}", amount(*bytes), memory_remedy(operation))]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The function that was called.
+        operation: &'static str,
+        /// The size of the request, or zero if the driver wanted the memory and did not say how much.
+        bytes: u128,
+        /// The kind of memory, in words.
+        memory: &'static str,
+    },
+
+    /// An adopted stream cannot take the call: the call cannot join the graph that is being captured,
+    /// or the stream is another thread's default stream. A capture stays valid.
+    #[error("{operation}: {reason}")]
+    #[non_exhaustive]
+    InvalidStream {
+        /// The function that was called.
+        operation: &'static str,
+        /// The cause and the remedy.
+        reason: String,
+    },
+
+    /// A device could not be opened.
+    #[error("cannot open {device}: {reason}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// The device.
+        device: String,
+        /// The cause and the remedy.
+        reason: String,
+    },
+
+    /// The driver reported a failure, which may stem from earlier work or from another library.
+    #[error("{operation}: {reason}")]
+    #[non_exhaustive]
+    Device {
+        /// The function that was called.
+        operation: &'static str,
+        /// The cause and the remedy.
+        reason: String,
+    },
+}
+
+impl Error {
+    /// Names the call that the user made, in place of one that it made in turn.
+    pub(crate) fn within(mut self, outer: &'static str) -> Self {
+        if let Self::IndexOutOfRange { operation, .. }
+        | Self::TooMany { operation, .. }
+        | Self::OutOfMemory { operation, .. }
+        | Self::InvalidStream { operation, .. }
+        | Self::Device { operation, .. } = &mut self
+        {
+            *operation = outer;
+        }
+        self
+    }
+
+    /// Says what a bad index was to select.
+    pub(crate) fn selecting(mut self, things: &'static str) -> Self {
+        if let Self::IndexOutOfRange { what, .. } = &mut self {
+            *what = things;
+        }
+        self
+    }
+
+    pub(crate) fn layout(operation: &'static str, reason: impl fmt::Display) -> Self {
+        Self::InvalidLayout { operation, reason: reason.to_string() }
+    }
+
+    pub(crate) fn import(operation: &'static str, reason: impl fmt::Display) -> Self {
+        Self::InvalidImport { operation, reason: reason.to_string() }
+    }
+}
+
+/// Things whose wrong count has a remedy of its own.
+pub(crate) mod counted {
+    pub const BAG_INDICES: &str = "indices for the bags' last offset";
+    pub const SAMPLED_COLUMNS: &str = "columns of weights";
+}
+
+fn length_remedy(what: &str) -> &'static str {
+    match what {
+        counted::BAG_INDICES => "; end the offsets with the number of indices",
+        _ => "",
+    }
+}
+
+fn limit_remedy(what: &str) -> &'static str {
+    match what {
+        counted::SAMPLED_COLUMNS => {
+            "an f32 has too few bits to pick among more, so use `sample_f64`"
+        }
+        _ => "use fewer at a time",
+    }
+}
+
+fn amount(bytes: u128) -> String {
+    if bytes == 0 { "enough".into() } else { format!("{bytes} bytes of") }
+}
+
+/// A table that is too large to page-lock has another way to the device.
+fn memory_remedy(operation: &str) -> &'static str {
+    match operation.starts_with("HostMatrix::") {
+        true => {
+            "free some, or keep the table in a plain slice or a memory map, and fetch its rows \
+             with `gather_rows_from_slice`"
+        }
+        false => "free some, or use smaller parts",
+    }
+}
+
+#[inline]
+pub(crate) fn check_shape(
+    operation: &'static str,
+    operand: impl fmt::Display,
+    expected: Shape,
+    found: Shape,
+) -> Result<()> {
+    if expected == found {
+        return Ok(());
+    }
+    Err(Error::ShapeMismatch { operation, operand: operand.to_string(), expected, found })
+}
+
+#[inline]
+pub(crate) fn check_len(
+    operation: &'static str,
+    what: impl fmt::Display,
+    expected: usize,
+    found: usize,
+) -> Result<()> {
+    if expected == found {
+        return Ok(());
+    }
+    Err(Error::LengthMismatch { operation, what: what.to_string(), expected, found })
+}
+
+pub(crate) fn check_limit(
+    operation: &'static str,
+    what: &'static str,
+    limit: usize,
+    found: usize,
+) -> Result<()> {
+    if found <= limit { Ok(()) } else { Err(Error::TooMany { operation, what, limit, found }) }
+}
+
+/// A failure below the layer that knows which operation is running.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    OutOfMemory { bytes: usize, memory: &'static str },
+    TooMany { what: &'static str, limit: usize, found: usize },
+    InvalidStream(&'static str),
+    Device(String),
+}
+
+impl Fault {
+    pub fn during(self, operation: &'static str) -> Error {
+        match self {
+            Self::OutOfMemory { bytes, memory } => {
+                Error::OutOfMemory { operation, bytes: bytes as u128, memory }
+            }
+            Self::TooMany { what, limit, found } => {
+                Error::TooMany { operation, what, limit, found }
+            }
+            Self::InvalidStream(reason) => {
+                Error::InvalidStream { operation, reason: reason.into() }
+            }
+            Self::Device(reason) => Error::Device { operation, reason },
+        }
+    }
+}
+
+/// The failure of [`HostMatrix::from_vec`](crate::HostMatrix::from_vec), with the vector.
+#[derive(thiserror::Error)]
+#[error("{error}")]
+#[non_exhaustive]
+pub struct FromVecError<T> {
+    /// What went wrong.
+    pub error: Error,
+    /// The vector, unchanged.
+    pub values: Vec<T>,
+}
+
+impl<T> fmt::Debug for FromVecError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FromVecError").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl<T> From<FromVecError<T>> for Error {
+    fn from(failure: FromVecError<T>) -> Self {
+        failure.error
+    }
+}

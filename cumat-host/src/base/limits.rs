@@ -1,0 +1,22 @@
+//! The most that one call takes. `docs/safety.md` lists these.
+
+/// Indices in a scatter-add, whose sort numbers them in 32 bits.
+pub(crate) const MAX_ADDED_ROWS: usize = 1 << 31;
+
+/// Parts in a pack, concat or split. The host keeps up to a kilobyte for each.
+pub(crate) const MAX_PARTS: usize = 1 << 22;
+
+/// Rows in a loader's batch. The host lists them, even if they have no bytes.
+pub(crate) const MAX_BATCH_ROWS: usize = 1 << 28;
+
+/// Hot rows of a cache, whose map has 32 bits for a row's place.
+pub(crate) const MAX_HOT_ROWS: usize = u32::MAX as usize;
+
+/// Open streams of a GPU. Each has a ring of events, and a word for every other stream.
+pub(crate) const MAX_STREAMS: usize = 4096;
+
+/// Blocks in a launch, which is CUDA's limit.
+pub(crate) const MAX_BLOCKS: usize = i32::MAX as usize;
+
+/// Columns that a uniform `f32`, with its 24 bits, can tell apart.
+pub(crate) const MAX_SAMPLED_COLUMNS: usize = 1 << f32::MANTISSA_DIGITS;

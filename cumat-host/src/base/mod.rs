@@ -1,0 +1,23 @@
+//! The vocabulary of every other layer: layouts, regions, errors and limits. Nothing here knows of a
+//! device.
+
+mod error;
+mod host_memory;
+mod layout;
+pub(crate) mod limits;
+pub(crate) mod number;
+mod region;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use error::{Error, FromVecError, Result};
+pub(crate) use error::{Fault, check_len, check_limit, check_shape, counted};
+pub(crate) use host_memory::{ALLOCATION_ALIGN, HostMemory, address_of, pointer, try_vec};
+pub(crate) use layout::check_range;
+pub use layout::{Layout, Order, Shape};
+pub(crate) use region::{Blocks, Region, longest_rows};
+
+/// Locks a mutex even if a thread panicked with it, so that destructors never panic in turn.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,139 @@
+//! A host table whose busiest rows are also on the device.
+
+use std::fmt;
+
+use bytemuck::Pod;
+
+use crate::base::limits::MAX_HOT_ROWS;
+use crate::base::{Error, Result, check_limit, try_vec};
+use crate::indices::{AsIndices, IndexSource, Indices};
+use crate::matrix::{AsViewMut, HostMatrix, Matrix, output};
+use crate::ops::gather::Table;
+use crate::ops::scan::Scan;
+
+/// A table in host memory, with copies of its *hot* rows on the device.
+///
+/// One gather serves hot rows at the speed of device memory, and the rest over the host link. The
+/// cache owns its table, which can change only through [`update`](Self::update), so it never serves a
+/// stale row. Besides the hot rows it takes four bytes of device memory for each row of the table.
+///
+/// ```
+/// use cumat::{CachedTable, Device, HostMatrix};
+///
+/// let table = HostMatrix::from_vec(&Device::preferred()?, (3, 1), vec![10, 11, 12])?;
+/// let mut cached = CachedTable::new(table);
+/// cached.set_hot_rows(&[2])?;
+/// cached.update(|table| table.row_mut(2)?.fill(99))?;
+/// assert_eq!(cached.gather_rows(&[2, 0])?.to_vec()?, [99, 10]);
+/// # Ok::<(), cumat::Error>(())
+/// ```
+pub struct CachedTable<T> {
+    table: HostMatrix<T>,
+    hot_rows: Vec<usize>,
+    /// `None` whenever it might differ from the table, which then serves every row.
+    copies: Option<HotRows<T>>,
+}
+
+/// Copies on the GPU of some rows of the table.
+struct HotRows<T> {
+    rows: Matrix<T>,
+    /// For each row of the table, its place in `rows`, or `u32::MAX`.
+    places: Matrix<u32>,
+}
+
+impl<T: Pod> CachedTable<T> {
+    /// Takes over a table, with no row hot yet.
+    pub fn new(table: HostMatrix<T>) -> Self {
+        Self { table, hot_rows: Vec::new(), copies: None }
+    }
+
+    /// The table.
+    pub fn table(&self) -> &HostMatrix<T> {
+        &self.table
+    }
+
+    /// Gives the table back.
+    pub fn into_table(self) -> HostMatrix<T> {
+        self.table
+    }
+
+    /// Copies these rows to the device, in place of those that were hot.
+    ///
+    /// # Errors
+    /// If a row is out of range, or the copies do not fit beside the old ones, which then stay.
+    pub fn set_hot_rows(&mut self, rows: &[usize]) -> Result<()> {
+        const OPERATION: &str = "set_hot_rows";
+        let mut hot_rows = try_vec(OPERATION, rows.len())?;
+        hot_rows.extend_from_slice(rows);
+        self.copies = self.copy_rows(rows).map_err(|error| error.within(OPERATION))?;
+        self.hot_rows = hot_rows;
+        Ok(())
+    }
+
+    /// Lets `change` write the table, and then copies the hot rows again, even if it failed.
+    ///
+    /// # Errors
+    /// Those of `change`, or of the copy. After the latter, gathers are right but not cached.
+    pub fn update<R, E: From<Error>>(
+        &mut self,
+        change: impl FnOnce(&mut HostMatrix<T>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        self.copies = None;
+        let result = change(&mut self.table);
+        self.copies = self.copy_rows(&self.hot_rows).map_err(|error| error.within("update"))?;
+        result
+    }
+
+    /// As [`gather_rows`](crate::MatrixBase::gather_rows) of the table.
+    ///
+    /// # Errors
+    /// If an index is out of range or on another device, or the result does not fit in memory.
+    pub fn gather_rows(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
+        self.source().gather_new("CachedTable::gather_rows", IndexSource::of(indices))
+    }
+
+    /// Like [`gather_rows`](Self::gather_rows), into `dst`. The copies serve only if it and the table
+    /// are row-major.
+    ///
+    /// # Errors
+    /// If an index is out of range, `dst` has the wrong shape, or devices differ.
+    pub fn gather_rows_into(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        dst: &mut impl AsViewMut<T>,
+    ) -> Result<()> {
+        self.source().gather("CachedTable::gather_rows_into", IndexSource::of(indices), output(dst))
+    }
+
+    fn source(&self) -> Table<'_> {
+        let hot = self.copies.as_ref().map(|hot| [hot.rows.input(), hot.places.input()]);
+        Table { hot, ..Table::of(&self.table) }
+    }
+
+    fn copy_rows(&self, hot_rows: &[usize]) -> Result<Option<HotRows<T>>> {
+        let (stream, rows) = (self.table.stream(), self.table.nrows());
+        check_limit("set_hot_rows", "hot rows", MAX_HOT_ROWS, hot_rows.len())?;
+        let indices = Indices::from_slice(stream, hot_rows)?;
+        indices.check("set_hot_rows", rows)?;
+        // The CPU has no faster memory to keep them in.
+        if hot_rows.is_empty() || self.table.input().region.is_empty() || stream.gpu().is_none() {
+            return Ok(None);
+        }
+        let mut places = Matrix::zeros(stream, (rows, 1))?;
+        places.fill(u32::MAX)?;
+        let mut numbers = Matrix::zeros(stream, (hot_rows.len(), 1))?;
+        numbers.fill(1)?;
+        numbers.prefix_sum_in_place(Scan::down_cols().exclusive())?;
+        places.scatter_rows(&indices, &numbers)?;
+        Ok(Some(HotRows { rows: self.table.gather_rows(&indices)?, places }))
+    }
+}
+
+impl<T: Pod> fmt::Debug for CachedTable<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CachedTable")
+            .field("shape", &self.table.shape())
+            .field("hot_rows", &self.hot_rows.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,72 @@
+//! A GPU's primary context, and the state that a thread needs while it calls the driver.
+
+use super::Status;
+use super::api::Handle;
+
+/// `CU_STREAM_CAPTURE_MODE_RELAXED`.
+const RELAXED: u32 = 2;
+
+/// A reference to the primary context, which other libraries share.
+pub(super) struct Context {
+    pub device: i32,
+    pub handle: Handle,
+}
+
+impl Context {
+    pub fn retain(device: i32) -> Result<Self, Status> {
+        let mut handle = 0;
+        // SAFETY: the pointer is to a live variable.
+        unsafe { call!(cuDevicePrimaryCtxRetain(&raw mut handle, device)) }?;
+        Ok(Self { device, handle })
+    }
+
+    /// Makes the context current on this thread, until the result is dropped.
+    pub fn bind(&self) -> Result<Bound, Status> {
+        let mut current = 0;
+        // SAFETY: `self` retains the context, and the pointer is to a live variable.
+        unsafe {
+            call!(cuCtxGetCurrent(&raw mut current))?;
+            if current != self.handle {
+                call!(cuCtxPushCurrent_v2(self.handle))?;
+            }
+        }
+        Ok(Bound { pushed: current != self.handle, capture_mode: None })
+    }
+
+    /// Like [`Context::bind`], for calls that allocate or wait. While any thread captures a graph in
+    /// CUDA's global mode, those would otherwise fail, and ruin the capture.
+    pub fn bind_beside_captures(&self) -> Result<Bound, Status> {
+        let (mut bound, mut mode) = (self.bind()?, RELAXED);
+        // SAFETY: the pointer is to a live variable, which gets the previous mode.
+        unsafe { call!(cuThreadExchangeStreamCaptureMode(&raw mut mode)) }?;
+        bound.capture_mode = Some(mode);
+        Ok(bound)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: this undoes the retain. A failure leaks, and there is nobody to tell.
+        let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
+    }
+}
+
+/// Restores the thread's context and capture mode.
+pub(super) struct Bound {
+    pushed: bool,
+    capture_mode: Option<u32>,
+}
+
+impl Drop for Bound {
+    fn drop(&mut self) {
+        // SAFETY: each call undoes one that made this, and the pointers are to live variables.
+        unsafe {
+            if let Some(mode) = &mut self.capture_mode {
+                let _ = call!(cuThreadExchangeStreamCaptureMode(mode));
+            }
+            if self.pushed {
+                let _ = call!(cuCtxPopCurrent_v2(&mut 0));
+            }
+        }
+    }
+}

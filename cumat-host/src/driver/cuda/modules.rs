@@ -1,0 +1,153 @@
+//! The embedded PTX. Each kernel is a module of its own, which the driver compiles at first use.
+//!
+//! The modules' context must be current for every call.
+
+use std::ffi::CString;
+use std::ptr::null;
+use std::sync::{Mutex, OnceLock};
+
+use super::api::Handle;
+use super::{Status, code};
+use crate::base::{Fault, lock};
+use crate::driver::KERNELS;
+
+/// `CU_JIT_INPUT_PTX`.
+const INPUT_PTX: u32 = 1;
+
+const EMPTY_KERNEL: &[u8] =
+    b".version 7.8\n.target sm_75\n.address_size 64\n.visible .entry idle() { ret; }\0";
+
+enum Code {
+    /// It compiles while other threads go on, but needs CUDA 12.
+    Library(Handle),
+    Module(Handle),
+}
+
+impl Code {
+    /// # Safety
+    /// Its kernel is not queued, and is never launched again.
+    unsafe fn unload(&self) {
+        // SAFETY: the handle is live, and nothing runs its code. A failure leaks it.
+        let _ = unsafe {
+            match *self {
+                Self::Library(library) => call!(optional cuLibraryUnload(library)),
+                Self::Module(module) => call!(cuModuleUnload(module)),
+            }
+        };
+    }
+}
+
+pub(super) struct Modules {
+    /// For each of [`KERNELS`], its code and its function.
+    loaded: Vec<OnceLock<(Code, Handle)>>,
+    /// A module with an empty kernel, for [`Modules::when_idle`], and the binary to load it from.
+    decoy: Mutex<Option<Handle>>,
+    decoy_binary: Vec<u8>,
+}
+
+impl Modules {
+    pub fn new() -> Result<Self, Status> {
+        let loaded = KERNELS.iter().map(|_| OnceLock::new()).collect();
+        let modules =
+            Self { loaded, decoy: Mutex::default(), decoy_binary: assemble(EMPTY_KERNEL)? };
+        modules.when_idle(|| ());
+        Ok(modules)
+    }
+
+    /// Waits for all work on the GPU, and then makes a driver call that would wait for it too.
+    ///
+    /// Loading code and unlocking pages wait inside the driver's own lock, which stalls every other
+    /// thread's launches. Unloading a module waits outside it, and unlike `cuCtxSynchronize` it does
+    /// not ruin a graph that some thread is capturing. So a decoy is kept to be unloaded.
+    pub fn when_idle<R>(&self, call: impl FnOnce() -> R) -> R {
+        let mut decoy = lock(&self.decoy);
+        if let Some(module) = decoy.take() {
+            // SAFETY: the decoy's kernel is never launched.
+            unsafe { Code::Module(module).unload() };
+        }
+        let result = call();
+        // With no memory for a decoy, the next such call is still right, and merely stalls others.
+        *decoy = load_module(&self.decoy_binary).ok();
+        result
+    }
+
+    #[inline]
+    pub fn function(&self, name: &str) -> Option<Handle> {
+        self.loaded[position(name)?].get().map(|&(_, function)| function)
+    }
+
+    pub fn load(&self, name: &str) -> Result<(), Fault> {
+        let missing = || Fault::Device(format!("no PTX for {name}; run `cargo xtask ptx`"));
+        let position = position(name).ok_or_else(missing)?;
+        let [name, ptx] =
+            [name, KERNELS[position].1].map(|it| CString::new(it).unwrap_or_default());
+        let loaded = self.compile(&name, ptx.as_bytes_with_nul());
+        let loaded = loaded.map_err(|status| status.needing(0, "device memory for a kernel"))?;
+        if let Err((duplicate, _)) = self.loaded[position].set(loaded) {
+            // SAFETY: another thread was first, so nobody has seen this copy.
+            unsafe { duplicate.unload() };
+        }
+        Ok(())
+    }
+
+    fn compile(&self, name: &CString, ptx: &[u8]) -> Result<(Code, Handle), Status> {
+        let (mut library, mut kernel, mut function) = (0, 0, 0);
+        // SAFETY: the strings end in NUL, and the other pointers are to live variables. Code is
+        // unloaded only if its function was not found.
+        unsafe {
+            match call!(optional cuLibraryLoadData(&raw mut library, ptx.as_ptr(), 0, 0, 0, 0, 0, 0)) {
+                Err(Status { code: code::NOT_FOUND, .. }) => self.when_idle(|| {
+                    let module = load_module(ptx)?;
+                    call!(cuModuleGetFunction(&raw mut function, module, name.as_ptr()))
+                        .inspect_err(|_| Code::Module(module).unload())?;
+                    Ok((Code::Module(module), function))
+                }),
+                compiled => compiled.and_then(|()| {
+                    self.when_idle(|| {
+                        call!(optional cuLibraryGetKernel(&raw mut kernel, library, name.as_ptr()))?;
+                        call!(optional cuKernelGetFunction(&raw mut function, kernel))
+                    })
+                    .inspect_err(|_| Code::Library(library).unload())?;
+                    Ok((Code::Library(library), function))
+                }),
+            }
+        }
+    }
+
+    /// # Safety
+    /// No kernel of these modules is queued, and none is launched again.
+    pub unsafe fn unload(&self) {
+        let decoy = lock(&self.decoy).take().map(Code::Module);
+        for code in decoy.iter().chain(self.loaded.iter().filter_map(|it| Some(&it.get()?.0))) {
+            // SAFETY: the caller has finished with every kernel.
+            unsafe { code.unload() };
+        }
+    }
+}
+
+#[inline]
+fn position(name: &str) -> Option<usize> {
+    KERNELS.binary_search_by_key(&name, |&(name, _)| name).ok()
+}
+
+/// `image` is a binary, or PTX that ends in NUL.
+fn load_module(image: &[u8]) -> Result<Handle, Status> {
+    let mut module = 0;
+    // SAFETY: the driver can find the end of either kind of image, and `module` is live.
+    unsafe { call!(cuModuleLoadData(&raw mut module, image.as_ptr())) }.map(|()| module)
+}
+
+/// Compiles PTX that ends in NUL to a binary for the current GPU.
+fn assemble(ptx: &[u8]) -> Result<Vec<u8>, Status> {
+    let (mut linker, mut binary, mut len) = (0, null(), 0);
+    // SAFETY: the pointers are to live variables, and the binary is copied while its linker lives.
+    unsafe {
+        call!(cuLinkCreate_v2(0, null(), null(), &raw mut linker))?;
+        let (text, name) = (ptx.as_ptr(), c"idle".as_ptr());
+        let copy =
+            call!(cuLinkAddData_v2(linker, INPUT_PTX, text, ptx.len(), name, 0, null(), null()))
+                .and_then(|()| call!(cuLinkComplete(linker, &raw mut binary, &raw mut len)))
+                .map(|()| std::slice::from_raw_parts(binary, len).to_vec());
+        call!(cuLinkDestroy(linker)).and(copy)
+    }
+}

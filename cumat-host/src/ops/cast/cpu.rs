@@ -1,0 +1,58 @@
+//! Gather and copy that scale and round.
+
+use cumat_kernels::index::Index;
+use half::{bf16, f16};
+
+use super::{Cast, Format};
+use crate::base::number::Number;
+use crate::base::{Region, pointer};
+use crate::indices::cpu::entry;
+use crate::runtime::host::{TASK_BYTES, for_each_block};
+
+/// Row `i` of `dst` gets row `index[i]` of `src`, or zeros if there is none. `src` may be empty.
+pub(crate) unsafe fn gather(cast: Cast, src: Region, index: &Index, dst: Region) {
+    fn to<I: Number<Sum = f32>>(format: Format) -> unsafe fn(f32, Region, &Index, Region) {
+        match format {
+            Format::F32 => convert::<I, f32>,
+            Format::F16 => convert::<I, f16>,
+            Format::Bf16 => convert::<I, bf16>,
+        }
+    }
+    let convert = match cast.formats {
+        (Format::F32, format) => to::<f32>(format),
+        (Format::F16, format) => to::<f16>(format),
+        (Format::Bf16, format) => to::<bf16>(format),
+    };
+    // SAFETY: the CPU contract; the formats name the items.
+    unsafe { convert(cast.scale, src, index, dst) }
+}
+
+unsafe fn convert<I: Number<Sum = f32>, O: Number<Sum = f32>>(
+    scale: f32,
+    src: Region,
+    index: &Index,
+    dst: Region,
+) {
+    let is_dense = src.has_dense_rows() && dst.has_dense_rows();
+    // SAFETY: the CPU contract; blocks are disjoint, and each entry is checked.
+    for_each_block(dst.chunks(TASK_BYTES), |rows, cols| unsafe {
+        for row in rows {
+            let source = entry(index, row);
+            let (from, to) = (src.at(source, cols.start), dst.at(row, cols.start));
+            let convert = |from_stride: u64, to_stride: u64| {
+                for i in 0..cols.end - cols.start {
+                    let item = pointer::<I>(from + i * from_stride).read();
+                    pointer::<O>(to + i * to_stride).write(O::round(item.widen() * scale));
+                }
+            };
+            if source >= index.limit {
+                cols.clone().for_each(|col| pointer::<O>(dst.at(row, col)).write(O::zeroed()));
+            } else if is_dense {
+                // Constant strides let the loop use vectors.
+                convert(size_of::<I>() as u64, size_of::<O>() as u64);
+            } else {
+                convert(src.col_stride, dst.col_stride);
+            }
+        }
+    });
+}

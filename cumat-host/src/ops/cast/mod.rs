@@ -1,0 +1,142 @@
+//! Scaling floats and rounding them to another type, in the pass that moves them.
+
+pub(crate) mod cpu;
+pub(crate) mod plan;
+
+use bytemuck::Pod;
+use cumat_kernels::Kernel;
+use half::{bf16, f16};
+
+use super::copy::copy;
+use super::gather::Table;
+use crate::base::{Region, Result, check_shape};
+use crate::indices::{AsIndices, IndexSource};
+use crate::matrix::storage::Storage;
+use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
+use crate::runtime::Output;
+
+/// `f32`, [`f16`](struct@f16) or [`bf16`]: the types that the `_scaled` operations convert among.
+///
+/// They widen each element to `f32`, multiply it by the scale in `f32`, and round it to the nearest
+/// value of the result's type, ties to even. One that is too large becomes infinite, and a NaN stays
+/// a NaN. A scale of 1 gives a plain cast.
+pub trait Castable: Pod + sealed::Sealed {}
+
+mod sealed {
+    pub trait Sealed {
+        const FORMAT: super::Format;
+    }
+}
+
+macro_rules! castable {
+    ($($float:ty: $format:ident),+) => {$(
+        impl Castable for $float {}
+
+        impl sealed::Sealed for $float {
+            const FORMAT: Format = Format::$format;
+        }
+    )+};
+}
+
+castable!(f32: F32, f16: F16, bf16: Bf16);
+
+/// A type of float, in the order of the kernels' tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    F32,
+    F16,
+    Bf16,
+}
+
+/// What happens to each item on its way.
+#[derive(Clone, Copy)]
+pub(crate) struct Cast {
+    pub formats: (Format, Format),
+    pub scale: f32,
+}
+
+impl Cast {
+    pub fn new<I: Castable, O: Castable>(scale: f32) -> Self {
+        Self { formats: (I::FORMAT, O::FORMAT), scale }
+    }
+
+    /// Whether the regions' items have the sizes of its types.
+    pub fn suits(&self, src: Region, dst: Region) -> bool {
+        let bytes = |format| if format == Format::F32 { 4 } else { 2 };
+        (bytes(self.formats.0), bytes(self.formats.1)) == (src.item_bytes, dst.item_bytes)
+    }
+
+    pub fn kernel<P>(&self, table: &[[&'static Kernel<P>; 3]; 3]) -> &'static Kernel<P> {
+        table[self.formats.0 as usize][self.formats.1 as usize]
+    }
+}
+
+impl<T: Castable, S: Storage> MatrixBase<T, S> {
+    /// A row-major copy with each element [scaled and cast](Castable).
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix, f16};
+    /// let matrix = Matrix::from_slice(&Device::preferred()?, (1, 2), &[3.0f32, 1e6])?;
+    /// assert_eq!(matrix.scaled::<f16>(0.5)?.to_vec()?, [f16::from_f32(1.5), f16::INFINITY]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the result does not fit in memory.
+    pub fn scaled<U: Castable>(&self, scale: f32) -> Result<Matrix<U>> {
+        const OPERATION: &str = "scaled";
+        let write =
+            |dst: Output| copy(OPERATION, Some(Cast::new::<T, U>(scale)), self.input(), dst);
+        // SAFETY: a copy writes every element.
+        unsafe { Matrix::build(OPERATION, self.stream(), self.shape(), write) }
+    }
+
+    /// Like [`scaled`](Self::scaled), into `dst`.
+    ///
+    /// # Errors
+    /// If the shapes or the devices differ.
+    pub fn scaled_into<U: Castable>(&self, scale: f32, dst: &mut impl AsViewMut<U>) -> Result<()> {
+        const OPERATION: &str = "scaled_into";
+        let dst = output(dst);
+        dst.stream.check_same_device(OPERATION, self.stream())?;
+        check_shape(OPERATION, "the destination", self.shape(), dst.shape())?;
+        copy(OPERATION, Some(Cast::new::<T, U>(scale)), self.input(), dst)
+    }
+
+    /// Like [`gather_rows`](Self::gather_rows), with each element [scaled and cast](Castable).
+    ///
+    /// From a [`HostMatrix`](crate::HostMatrix), rows cross the link in their own type.
+    ///
+    /// ```
+    /// # use cumat::{Device, HostMatrix, bf16};
+    /// let values = [1.0, 2.0, 3.0].map(bf16::from_f32).to_vec();
+    /// let table = HostMatrix::from_vec(&Device::preferred()?, (3, 1), values)?;
+    /// assert_eq!(table.gather_rows_scaled::<f32>(&[2, 0], 8.0)?.to_vec()?, [24.0, 8.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an index is out of range or on another device, or the result does not fit in memory.
+    pub fn gather_rows_scaled<U: Castable>(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        scale: f32,
+    ) -> Result<Matrix<U>> {
+        let table = Table { cast: Some(Cast::new::<T, U>(scale)), ..Table::of(self) };
+        table.gather_new("gather_rows_scaled", IndexSource::of(indices))
+    }
+
+    /// Like [`gather_rows_scaled`](Self::gather_rows_scaled), into `dst`.
+    ///
+    /// # Errors
+    /// If an index is out of range, `dst` has the wrong shape, or devices differ.
+    pub fn gather_rows_scaled_into<U: Castable>(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        scale: f32,
+        dst: &mut impl AsViewMut<U>,
+    ) -> Result<()> {
+        let table = Table { cast: Some(Cast::new::<T, U>(scale)), ..Table::of(self) };
+        table.gather("gather_rows_scaled_into", IndexSource::of(indices), output(dst))
+    }
+}

@@ -1,0 +1,75 @@
+//! Copies between any two views.
+
+pub(crate) mod cpu;
+pub(crate) mod plan;
+pub(crate) mod tiling;
+
+use bytemuck::Pod;
+
+use super::cast::Cast;
+use crate::base::Result;
+use crate::matrix::storage::{Storage, StorageMut};
+use crate::matrix::{AsView, Matrix, MatrixBase, input};
+use crate::runtime::{Call, Input, Output};
+
+impl<T: Pod, S: Storage> MatrixBase<T, S> {
+    /// A row-major copy in device memory, with no gaps.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// let matrix = Matrix::from_slice(&Device::preferred()?, (2, 2), &[1, 2, 3, 4])?;
+    /// let transposed = matrix.t().to_matrix()?;
+    /// assert_eq!(transposed.reshape((1, 4))?.to_vec()?, [1, 3, 2, 4]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If it does not fit in memory.
+    pub fn to_matrix(&self) -> Result<Matrix<T>> {
+        const OPERATION: &str = "to_matrix";
+        let write = |dst: Output| copy(OPERATION, None, self.input(), dst);
+        // SAFETY: a copy writes every element.
+        unsafe { Matrix::build(OPERATION, self.stream(), self.shape(), write) }
+    }
+}
+
+impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
+    /// Overwrites each element with that of `src`, whatever their layouts. Either may be page-locked
+    /// host memory, which makes this an upload or a download that returns at once.
+    ///
+    /// ```
+    /// # use cumat::{Device, HostMatrix, Matrix};
+    /// # let device = Device::preferred()?;
+    /// let mut host = HostMatrix::zeros(&device, (2, 1))?;
+    /// host.copy_from(&Matrix::from_slice(&device, (1, 2), &[1, 2])?.t())?;
+    /// assert_eq!(host.as_slice()?, [1, 2]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the shapes or the devices differ. [`to_device_into`](Self::to_device_into) copies between
+    /// devices.
+    pub fn copy_from(&mut self, src: &impl AsView<T>) -> Result<()> {
+        copy("copy_from", None, input(src), self.output())
+    }
+}
+
+/// Copies items that are alike, or casts them.
+pub(super) fn copy(
+    operation: &'static str,
+    cast: Option<Cast>,
+    src: Input,
+    dst: Output,
+) -> Result<()> {
+    let (mut call, dst) = Call::writing(operation, dst);
+    let src = call.read(src)?;
+    call.check_shape("the source", dst.shape(), src)?;
+    assert!(cast.map_or(src.item_bytes == dst.item_bytes, |cast| cast.suits(src, dst)));
+    // SAFETY: the regions have one shape, and the items that the cast names.
+    unsafe {
+        call.run(
+            |steps| plan::copy_or_cast(steps, cast, src, dst),
+            || cpu::copy_or_cast(cast, src, dst),
+        )
+    }
+}

@@ -1,0 +1,124 @@
+//! Gather of rows.
+
+use bytemuck::Pod;
+use cumat_kernels::index::Index;
+
+use super::cast::{self, Cast};
+use super::copy;
+use super::row_copy::{self, IndexedRows, RowCopy, copy_engine};
+use crate::base::Result;
+use crate::indices::{AsIndices, IndexSource};
+use crate::matrix::storage::Storage;
+use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
+use crate::runtime::{Call, Input, Output, Steps};
+
+impl<T: Pod, S: Storage> MatrixBase<T, S> {
+    /// A row-major matrix whose row `i` is row `indices[i]` of this one.
+    ///
+    /// From a [`HostMatrix`](crate::HostMatrix), the GPU reads the rows over the host link.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// let table = Matrix::from_slice(&Device::preferred()?, (3, 2), &[1, 2, 3, 4, 5, 6])?;
+    /// assert_eq!(table.gather_rows(&[2, 0, 2])?.to_vec()?, [5, 6, 1, 2, 5, 6]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an index is out of range or on another device, or the result does not fit in memory.
+    pub fn gather_rows(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
+        Table::of(self).gather_new("gather_rows", IndexSource::of(indices))
+    }
+
+    /// Like [`gather_rows`](Self::gather_rows), into `dst`, which cannot be the source:
+    ///
+    /// ```compile_fail,E0502
+    /// # use cumat::{Device, Matrix};
+    /// let mut table = Matrix::<f32>::zeros(&Device::cpu(), (2, 2))?;
+    /// table.gather_rows_into(&[1, 0], &mut table)?;
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an index is out of range, `dst` has the wrong shape, or devices differ.
+    pub fn gather_rows_into(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        dst: &mut impl AsViewMut<T>,
+    ) -> Result<()> {
+        Table::of(self).gather("gather_rows_into", IndexSource::of(indices), output(dst))
+    }
+}
+
+/// What a gather reads.
+#[derive(Clone, Copy)]
+pub(crate) struct Table<'a> {
+    pub rows: Input<'a>,
+    pub cast: Option<Cast>,
+    /// For a table in host memory with no cast: dense copies on the GPU of some of its rows, and a
+    /// `u32` for each row, which is its place among those or else out of range.
+    pub hot: Option<[Input<'a>; 2]>,
+}
+
+impl<'a> Table<'a> {
+    pub fn of<T: Pod>(matrix: &'a impl AsView<T>) -> Self {
+        Self { rows: input(matrix), cast: None, hot: None }
+    }
+
+    /// `U` is the type of the rows, once they have been cast.
+    pub fn gather_new<U: Pod>(
+        self,
+        operation: &'static str,
+        indices: IndexSource,
+    ) -> Result<Matrix<U>> {
+        let shape = (indices.len(), self.rows.ncols());
+        // SAFETY: a gather writes every element.
+        unsafe {
+            Matrix::build(operation, self.rows.stream, shape, |dst| {
+                self.gather(operation, indices, dst)
+            })
+        }
+    }
+
+    /// `output` has the type of the rows, once they have been cast.
+    pub fn gather(
+        self,
+        operation: &'static str,
+        indices: IndexSource,
+        output: Output,
+    ) -> Result<()> {
+        let Self { rows, cast, hot } = self;
+        let (mut call, dst) = Call::writing(operation, output);
+        let src = call.read(rows)?;
+        call.check_shape("the destination", (indices.len(), rows.ncols()), dst)?;
+        if let (IndexSource::Host(from), None, None) = (indices, cast, hot)
+            && copy_engine::suits_both(rows, output)
+        {
+            from.check(operation, rows.nrows())?;
+            // SAFETY: the rows suit the engine, and each pair names a row of both.
+            return unsafe {
+                copy_engine::copy(operation, rows, output, from.len(), &|i| (from.get(i), i as u64))
+            };
+        }
+
+        let indices = indices.check(&call, rows.nrows())?;
+        let index = indices.read_in(&mut call)?;
+        let mut fetch = RowCopy {
+            cast,
+            ..RowCopy::new(IndexedRows::new(src, index), IndexedRows::all(dst), dst.rows)
+        };
+        if let Some([copies, places]) = hot {
+            let (copies, address) = (call.read(copies)?, call.read(places)?.address);
+            fetch.cache =
+                Some((copies, Index { address, stride: 4, limit: copies.rows, width: 4 }));
+        }
+        let plan = |steps: &mut Steps| match cast {
+            _ if fetch.is_fetch() => row_copy::plan::copy(steps, &fetch),
+            None if src.on_host && fetch.has_dense_rows() => row_copy::plan::copy(steps, &fetch),
+            None => copy::plan::gather(steps, src, index, dst),
+            Some(cast) => cast::plan::gather(steps, cast, src, index, dst),
+        };
+        // SAFETY: `dst` has a row for each index and the source's columns, and entries are checked.
+        unsafe { call.run(plan, || copy::cpu::gather_or_cast(cast, src, &index, dst)) }
+    }
+}

@@ -1,0 +1,92 @@
+//! Many copies in one launch.
+
+use cumat_kernels::pack::{PACK_CASTS, PackHeader, Part, pack_1, pack_2, pack_4, pack_8, pack_16};
+
+use crate::base::{Region, longest_rows};
+use crate::driver::{Card, Grid};
+use crate::ops::cast::{self, Cast};
+use crate::ops::copy::plan::{CopyMethod, Pair, access_width, by_width};
+use crate::ops::fill;
+use crate::ops::parts::{Table, TableLaunch};
+
+/// Threads in a block. Smaller tiles waste less of each part's last one.
+fn threads(card: &Card) -> u32 {
+    card.tuned(128, 32)
+}
+
+/// Work on regions that are not empty.
+#[derive(Clone, Copy)]
+pub(crate) enum Job {
+    Copy { src: Region, dst: Region },
+    Zero(Region),
+}
+
+impl Job {
+    pub fn copy((src, dst): (Region, Region)) -> Self {
+        Self::Copy { src, dst }
+    }
+
+    fn address_bits(self) -> u64 {
+        match self {
+            Self::Copy { src, dst } => src.address | dst.address,
+            Self::Zero(_) => 0,
+        }
+    }
+
+    /// `width` is the access width of the kernel, which suits every job's items.
+    fn plan(self, card: &Card, casts: bool, width: u64, first_tile: u64) -> (Part, u32) {
+        let threads = threads(card);
+        let (src, dst) = match self {
+            Self::Copy { src, dst } => longest_rows(src, dst),
+            Self::Zero(dst) => {
+                let transfer = fill::plan::transfer(dst, threads);
+                return (Part { first_tile, method: Part::ZERO, transfer }, 0);
+            }
+        };
+        if casts {
+            let (transfer, has_vectors) = cast::plan::transfer(src, dst, threads);
+            let method = if has_vectors { Part::DENSE } else { Part::STRIDED };
+            return (Part { first_tile, method, transfer }, 0);
+        }
+        let pair = Pair::new(src, dst);
+        let (code, method) = match pair.method(card) {
+            method @ CopyMethod::Dense(16) => (Part::DENSE, method),
+            method @ CopyMethod::Realign(_) => (Part::REALIGN, method),
+            method if method == CopyMethod::Transpose(width) => (Part::TRANSPOSE, method),
+            _ => (Part::STRIDED, CopyMethod::Strided(width)),
+        };
+        let (transfer, shared_bytes) = pair.transfer(method, threads);
+        (Part { first_tile, method: code, transfer }, shared_bytes)
+    }
+}
+
+/// The grid is empty if there are no jobs.
+pub(crate) fn pack(
+    card: &Card,
+    cast: Option<Cast>,
+    jobs: impl Iterator<Item = Job> + Clone,
+    item_bytes: u64,
+) -> TableLaunch<PackHeader> {
+    let width = access_width(jobs.clone().fold(item_bytes, |bits, job| bits | job.address_bits()));
+    let mut grid = Grid { blocks: 0, threads: threads(card), shared_bytes: 0 };
+    let mut table = Table::new();
+    for job in jobs {
+        let (part, shared_bytes) = job.plan(card, cast.is_some(), width, grid.blocks);
+        grid.blocks += part.transfer.tiling.tiles();
+        grid.shared_bytes = grid.shared_bytes.max(shared_bytes);
+        table.push(part);
+    }
+
+    let parts: &[Part] = bytemuck::cast_slice(&table.overflow);
+    let owners = (0..).zip(parts).flat_map(|(number, part)| {
+        std::iter::repeat_n::<u64>(number, part.transfer.tiling.tiles() as usize)
+    });
+    let owners: Vec<_> = owners.collect();
+    table.overflow.extend(owners);
+
+    let (kernel, scale) = match cast {
+        Some(cast) => (cast.kernel(&PACK_CASTS), cast.scale),
+        None => (by_width(width, [&pack_1, &pack_2, &pack_4, &pack_8, &pack_16]), 1.0),
+    };
+    table.launch(kernel, grid, PackHeader { item_bytes, scale, padding: 0 })
+}

@@ -1,0 +1,106 @@
+//! Prefix sums, with the guarantees of the kernels.
+
+use std::num::Wrapping;
+
+use half::{bf16, f16};
+
+use super::{Scan, SumType};
+use crate::base::number::{Accumulator, Number};
+use crate::base::{Region, pointer};
+use crate::runtime::host::{TASK_BYTES, for_each_block};
+
+/// Terms in each of three nested folds. Up to 2^24 terms, that bounds the error by 768 roundings.
+const FOLD: u64 = 256;
+
+/// Scans that advance together when their items are not contiguous.
+const LANES: usize = 512;
+
+pub(crate) unsafe fn scan(sum: SumType, scan: Scan, src: Region, dst: Region) {
+    // From here on, each column is summed from the top.
+    let [src, dst] = [src, dst].map(|region| {
+        let region = region.t_if(!scan.down_cols);
+        if scan.reverse { region.flip_rows() } else { region }
+    });
+    let job = Job { src, dst, exclusive: scan.exclusive };
+    // SAFETY: the CPU contract; `sum` names the items, and `dst` may be `src`.
+    unsafe {
+        match sum {
+            SumType::U32 => job.run::<Wrapping<u32>, Wrapping<u32>>(),
+            SumType::U64 => job.run::<Wrapping<u64>, Wrapping<u64>>(),
+            SumType::F32 => job.run::<f32, f32>(),
+            SumType::F64 => job.run::<f64, f64>(),
+            SumType::F16 => job.run::<f16, f16>(),
+            SumType::Bf16 => job.run::<bf16, bf16>(),
+            SumType::F16ToF32 => job.run::<f16, f32>(),
+            SumType::Bf16ToF32 => job.run::<bf16, f32>(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Job {
+    src: Region,
+    dst: Region,
+    exclusive: bool,
+}
+
+/// One column's progress. Each fold's total is the last output of its level, which keeps the sums
+/// monotone.
+#[derive(Clone, Copy)]
+struct Column<S, O> {
+    inner: S,
+    middle: S,
+    outer: S,
+    previous: O,
+}
+
+impl Job {
+    unsafe fn run<I: Number, O: Number<Sum = I::Sum>>(&self) {
+        let (Self { src, dst, exclusive }, identity) = (*self, I::Sum::IDENTITY);
+        let new =
+            || Column { inner: identity, middle: identity, outer: identity, previous: O::zeroed() };
+        let step = |column: &mut Column<I::Sum, O>, row: u64, col: u64| {
+            // SAFETY: the CPU contract; each column belongs to one task.
+            unsafe {
+                column.inner = column.inner + pointer::<I>(src.at(row, col)).read().widen();
+                let sum = O::round(column.outer + (column.middle + column.inner));
+                pointer::<O>(dst.at(row, col)).write(if exclusive { column.previous } else { sum });
+                column.previous = sum;
+            }
+        };
+        let end_fold = |column: &mut Column<I::Sum, O>, rows_done: u64| {
+            (column.middle, column.inner) = (column.middle + column.inner, identity);
+            if rows_done.is_multiple_of(FOLD * FOLD) {
+                (column.outer, column.middle) = (column.outer + column.middle, identity);
+            }
+        };
+        let folds = || (0..src.rows.div_ceil(FOLD)).map(|i| i * FOLD..src.rows.min((i + 1) * FOLD));
+
+        let has_dense_columns = src.cols == 1 || !src.has_dense_rows();
+        let task_cols = (TASK_BYTES / (src.rows * src.item_bytes)).max(1);
+        let task_cols = if has_dense_columns { task_cols } else { task_cols.max(LANES as u64) };
+        for_each_block(src.blocks((src.rows, task_cols)), |_, cols| {
+            if has_dense_columns {
+                for col in cols {
+                    let mut column = new();
+                    for rows in folds() {
+                        rows.clone().for_each(|row| step(&mut column, row, col));
+                        end_fold(&mut column, rows.end);
+                    }
+                }
+                return;
+            }
+            for first in cols.clone().step_by(LANES) {
+                let columns = &mut [new(); LANES][..LANES.min((cols.end - first) as usize)];
+                for rows in folds() {
+                    for row in rows.clone() {
+                        (first..)
+                            .zip(&mut *columns)
+                            .for_each(|(col, column)| step(column, row, col));
+                    }
+                    columns.iter_mut().for_each(|column| end_fold(column, rows.end));
+                }
+            }
+        });
+    }
+}

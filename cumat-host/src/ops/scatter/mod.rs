@@ -1,0 +1,130 @@
+//! Writing rows by index: scatter, and copies with an index on both sides.
+
+use bytemuck::Pod;
+
+use super::row_copy::{self, IndexedRows, RowCopy, copy_engine};
+use crate::base::{Error, Result, check_len, check_shape};
+use crate::indices::{AsIndices, IndexSource};
+use crate::matrix::storage::StorageMut;
+use crate::matrix::{AsView, MatrixBase, input};
+use crate::runtime::{Call, Input, Output};
+
+impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
+    /// Overwrites row `indices[i]` with row `i` of `src`. Among duplicates the last wins, for the
+    /// whole row. A [`Lenient`](crate::Lenient) index that is out of range is skipped.
+    ///
+    /// Into a [`HostMatrix`](crate::HostMatrix), the GPU writes the rows over the host link.
+    ///
+    /// ```
+    /// # use cumat::{Device, HostMatrix, Matrix};
+    /// # let device = Device::preferred()?;
+    /// let mut table = HostMatrix::zeros(&device, (3, 1))?;
+    /// table.scatter_rows(&[2, 0, 2], &Matrix::from_slice(&device, (3, 1), &[7, 8, 9])?)?;
+    /// assert_eq!(table.as_slice()?, [8, 0, 9]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an index is out of range, `src` has the wrong shape, or devices differ.
+    pub fn scatter_rows(
+        &mut self,
+        indices: &(impl AsIndices + ?Sized),
+        src: &impl AsView<T>,
+    ) -> Result<()> {
+        scatter("scatter_rows", IndexSource::of(indices), input(src), self.output())
+    }
+
+    /// Overwrites row `to[i]` with row `from[i]` of `src`: a gather and a scatter in one pass, with
+    /// the rules of both.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// # let device = Device::preferred()?;
+    /// let mut pool = Matrix::zeros(&device, (3, 1))?;
+    /// pool.copy_rows(&[2, 0], &Matrix::from_slice(&device, (3, 1), &[7, 8, 9])?, &[1, 2])?;
+    /// assert_eq!(pool.to_vec()?, [9, 0, 8]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an index is out of range, or the numbers of indices, the columns or the devices differ.
+    pub fn copy_rows(
+        &mut self,
+        to: &(impl AsIndices + ?Sized),
+        src: &impl AsView<T>,
+        from: &(impl AsIndices + ?Sized),
+    ) -> Result<()> {
+        const OPERATION: &str = "copy_rows";
+        let (from, to) = (IndexSource::of(from), IndexSource::of(to));
+        let (src, dst) = (input(src), self.output());
+        check_pools(OPERATION, *dst, src)?;
+        check_len(OPERATION, "source indices", to.len(), from.len())?;
+        // SAFETY: the columns agree, and so do the numbers of indices.
+        unsafe { copy_rows(OPERATION, (src, Some(from)), (dst, to)) }
+    }
+}
+
+pub(super) fn scatter(
+    operation: &'static str,
+    to: IndexSource,
+    src: Input,
+    dst: Output,
+) -> Result<()> {
+    dst.stream.check_same_device(operation, src.stream)?;
+    check_shape(operation, "the source", (to.len(), dst.ncols()), src.shape())?;
+    // SAFETY: the source has the destination's columns, and a row for each index.
+    unsafe { copy_rows(operation, (src, None), (dst, to)) }
+}
+
+pub(super) fn check_pools(operation: &'static str, ours: Input, theirs: Input) -> Result<()> {
+    ours.stream.check_same_device(operation, theirs.stream)?;
+    check_shape(operation, "the other matrix", (theirs.nrows(), ours.ncols()), theirs.shape())
+}
+
+pub(super) const SOURCE_ROWS: &str = "rows of the source";
+pub(super) const DESTINATION_ROWS: &str = "rows of the destination";
+
+/// # Safety
+/// The source has the destination's columns and type, and a row or an index for each index in `to`.
+unsafe fn copy_rows(
+    operation: &'static str,
+    (input, from): (Input, Option<IndexSource>),
+    (output, to): (Output, IndexSource),
+) -> Result<()> {
+    // With two lists, an error must say which it is about.
+    let in_from = |error: Error| error.selecting(SOURCE_ROWS);
+    let in_to =
+        |error: Error| if from.is_some() { error.selecting(DESTINATION_ROWS) } else { error };
+    let (len, from_on_host) = (
+        to.len(),
+        match from {
+            None => Some(None),
+            Some(IndexSource::Host(from)) => Some(Some(from)),
+            Some(_) => None,
+        },
+    );
+    if let (IndexSource::Host(to), Some(from)) = (to, from_on_host)
+        && copy_engine::suits_both(input, output)
+    {
+        to.check(operation, output.nrows()).map_err(in_to)?;
+        from.map_or(Ok(()), |from| from.check(operation, input.nrows())).map_err(in_from)?;
+        let pair = |i: usize| (from.map_or(i as u64, |from| from.get(i)), to.get(i));
+        // SAFETY: the rows suit the engine, and each pair names a row of both.
+        return unsafe { copy_engine::copy(operation, input, output, len, &pair) };
+    }
+
+    let (mut call, dst) = Call::writing(operation, output);
+    let src = call.read(input)?;
+    let to = to.check(&call, output.nrows()).map_err(in_to)?;
+    let from = from.map(|from| from.check(&call, input.nrows())).transpose().map_err(in_from)?;
+    if len == 0 {
+        return Ok(());
+    }
+    let src = match &from {
+        Some(from) => IndexedRows::new(src, from.read_in(&mut call)?),
+        None => IndexedRows::all(src),
+    };
+    let copy = RowCopy::new(src, IndexedRows::new(dst, to.read_in(&mut call)?), len as u64);
+    // SAFETY: both sides have a row or an index for each position, and entries are checked.
+    unsafe { call.run(|steps| row_copy::plan::copy(steps, &copy), || row_copy::cpu::copy(&copy)) }
+}

@@ -1,0 +1,47 @@
+//! Sums of groups of rows, in a fixed order: what pooled gather and scatter-add share.
+
+pub(crate) mod cpu;
+pub(crate) mod plan;
+
+use cumat_kernels::index::Index;
+
+use super::scan::SumType;
+use crate::base::Region;
+
+/// What becomes of a group's sum.
+#[derive(Clone, Copy)]
+pub(crate) enum Finish {
+    Sum,
+    /// It is divided by the number of positions, or of those whose member is in range.
+    Mean {
+        skips_padding: bool,
+    },
+    /// It is multiplied by the sum with these bits, and added to its target.
+    Add(u64),
+}
+
+/// Ranges of positions in a list of source rows. See [`SumParams`](cumat_kernels::group::SumParams) for the fields.
+#[derive(Clone, Copy)]
+pub(crate) struct Groups {
+    pub members: Index,
+    pub len: u64,
+    pub begins: Index,
+    pub ends: Index,
+    pub targets: Index,
+    pub count: u64,
+    /// Where the device has counted them, if `count` is only a bound.
+    pub counter: Option<u64>,
+    /// No group has more positions.
+    pub longest: u64,
+}
+
+/// The operands of a sum. `dst` is not empty.
+#[derive(Clone, Copy)]
+pub(crate) struct GroupSum {
+    pub items: SumType,
+    pub finish: Finish,
+    pub src: Region,
+    /// A row with a sum for each position.
+    pub weights: Option<Region>,
+    pub dst: Region,
+}

@@ -1,0 +1,103 @@
+//! Making checked indices and bags from values that are on a device.
+
+mod cpu;
+mod plan;
+
+use super::transfer::to_vec;
+use crate::base::{Error, Result, pointer, try_vec};
+use crate::indices::{Bags, FloatIndex, HostIndices, IndexList, Indices, IntegerIndex, Snapshot};
+use crate::matrix::{AsView, Matrix, input};
+use crate::runtime::{Call, Output};
+
+impl Indices {
+    /// Copies indices from a row or a column on the device. It waits once, to learn their maximum;
+    /// [`Lenient`](crate::Lenient) never does.
+    ///
+    /// ```
+    /// # use cumat::{Device, Indices, Matrix};
+    /// # let device = Device::preferred()?;
+    /// let successors = Matrix::from_slice(&device, (3, 1), &[1, 2, 0])?;
+    /// let indices = Indices::from_matrix(&successors)?;
+    /// assert_eq!(successors.gather_rows(&indices)?.to_vec()?, [2, 0, 1]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `values` is not one row or one column, or the copy does not fit in memory.
+    pub fn from_matrix<I: IntegerIndex>(values: &impl AsView<I>) -> Result<Self> {
+        const OPERATION: &str = "Indices::from_matrix";
+        let list = IndexList::new(OPERATION, values.as_view())?;
+        let (width, mut max) = (size_of::<I>(), 0);
+        let copy = |dst: Output| snapshot(OPERATION, list, dst).map(|found| max = found);
+        // SAFETY: the snapshot writes every byte.
+        let bytes = unsafe {
+            Matrix::build(OPERATION, list.entries.stream, (1, list.len() * width), copy)
+        }?;
+        Ok(Self::new(Snapshot { bytes, width, signed: I::SIGNED, max }))
+    }
+
+    /// Converts a row or a column of floats, by way of the host.
+    ///
+    /// ```
+    /// # use cumat::{Device, Indices, Matrix};
+    /// # let device = Device::preferred()?;
+    /// let floats = Matrix::from_slice(&device, (1, 3), &[2.0f32, 0.0, 0.5])?;
+    /// assert_eq!(Indices::from_floats(&floats.cols(..2)?)?.len(), 2);
+    /// assert!(Indices::from_floats(&floats).is_err());
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If one is not a whole number under 2^24 (for `f64`, 2^53), or as for
+    /// [`from_matrix`](Self::from_matrix).
+    pub fn from_floats<F: FloatIndex>(values: &impl AsView<F>) -> Result<Self> {
+        const OPERATION: &str = "Indices::from_floats";
+        let row = input(values).into_row(OPERATION, "indices")?;
+        let convert = |(position, value): (usize, F)| {
+            let (value, limit) = (value.into(), F::LIMIT);
+            match value as u64 {
+                whole if whole as f64 == value && whole < limit => Ok(whole),
+                _ => Err(Error::InexactIndex { operation: OPERATION, position, value, limit }),
+            }
+        };
+        let mut whole = try_vec(OPERATION, row.ncols())?;
+        for float in to_vec::<F>(OPERATION, row)?.into_iter().enumerate() {
+            whole.push(convert(float)?);
+        }
+        Self::upload(OPERATION, row.stream, HostIndices::U64(&whole))
+    }
+}
+
+impl Bags {
+    /// Copies offsets from a row or a column on the device. It waits once, to check them.
+    ///
+    /// # Errors
+    /// If `offsets` is not one row or one column, or as for [`from_slice`](Self::from_slice).
+    pub fn from_matrix<I: IntegerIndex>(offsets: &impl AsView<I>) -> Result<Self> {
+        const OPERATION: &str = "Bags::from_matrix";
+        let row = input(offsets).into_row(OPERATION, "offsets")?;
+        Self::checked(OPERATION, row.stream, &to_vec::<I>(OPERATION, row)?)
+    }
+}
+
+/// Copies a list densely to `dst`, which is as large, and returns its largest entry.
+fn snapshot(operation: &'static str, list: IndexList, dst: Output) -> Result<u64> {
+    if list.len() == 0 {
+        return Ok(0);
+    }
+    let copy = |max: Output| {
+        let (mut call, dst) = Call::writing(operation, dst);
+        let (_, max) = (call.read(list.entries)?, call.write(max)?.address);
+        let (index, len) = (list.below(0), list.len() as u64);
+        // SAFETY: `dst` has room for the entries, and `max` is a `u64`.
+        unsafe {
+            call.run(
+                |steps| plan::snapshot(steps, index, len, dst.address, max),
+                || pointer::<u64>(max).write(cpu::snapshot(&index, len, dst.address)),
+            )
+        }
+    };
+    // SAFETY: the snapshot writes the maximum.
+    let max = unsafe { Matrix::<u64>::build(operation, dst.stream, (1, 1), copy) }?;
+    Ok(to_vec(operation, max.input())?[0])
+}

@@ -1,0 +1,176 @@
+//! The executor. Every operation reaches its device through a [`Call`].
+
+use std::iter::empty;
+
+use super::gpu::{Access, Gpu, Stage, Work};
+use super::{Input, Output, Steps, Stream};
+use crate::base::limits::MAX_BLOCKS;
+use crate::base::{ALLOCATION_ALIGN, Fault, Region, Result, Shape, check_shape};
+use crate::driver::Step;
+
+/// The most operands that a call names one by one.
+const MAX_OPERANDS: usize = 8;
+
+/// One operation on its way to a device.
+///
+/// Naming an operand checks its device, declares the access, and gives the region that a plan works
+/// on. The ordering with other streams, the empty case, the choice of the CPU, the scratch memory and
+/// the name in errors all follow from that.
+pub(crate) struct Call<'a> {
+    pub operation: &'static str,
+    pub stream: &'a Stream,
+    accesses: [Option<Access>; MAX_OPERANDS],
+    operands: usize,
+    writes_any_byte: bool,
+    /// Whether the host fills or reads an operand, which the replay of a graph would not repeat.
+    involves_host: bool,
+}
+
+/// What an operation's CPU code returns: nothing, unless it takes scratch memory.
+pub(crate) trait Outcome {
+    fn into_result(self) -> Result<(), Fault>;
+}
+
+impl Outcome for () {
+    fn into_result(self) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+impl Outcome for Result<(), Fault> {
+    fn into_result(self) -> Self {
+        self
+    }
+}
+
+impl<'a> Call<'a> {
+    /// A call that runs on `stream`.
+    pub fn on(operation: &'static str, stream: &'a Stream) -> Self {
+        let accesses = [const { None }; MAX_OPERANDS];
+        Self {
+            operation,
+            stream,
+            accesses,
+            operands: 0,
+            writes_any_byte: false,
+            involves_host: false,
+        }
+    }
+
+    /// A call that writes `dst`, and runs on its home stream.
+    pub fn writing(operation: &'static str, dst: Output<'a>) -> (Self, Region) {
+        let mut call = Self::on(operation, dst.stream);
+        call.declare(dst.access(true));
+        call.writes_any_byte = !dst.region.is_empty();
+        (call, dst.region)
+    }
+
+    pub fn read(&mut self, input: Input<'a>) -> Result<Region> {
+        self.stream.check_same_device(self.operation, input.stream)?;
+        self.declare(input.access(false));
+        Ok(input.region)
+    }
+
+    /// The call may read it too.
+    pub fn write(&mut self, output: Output<'a>) -> Result<Region> {
+        self.stream.check_same_device(self.operation, output.stream)?;
+        self.declare(output.access(true));
+        self.writes_any_byte |= !output.region.is_empty();
+        Ok(output.region)
+    }
+
+    /// Reads or writes a staging buffer, and returns its address.
+    pub fn stage(&mut self, stage: &'a Stage, write: bool) -> u64 {
+        self.declare(Some(stage.access(write)));
+        self.writes_any_byte |= write;
+        self.involves_host = true;
+        stage.address()
+    }
+
+    fn declare(&mut self, access: Option<Access>) {
+        self.accesses[self.operands] = access;
+        self.operands += 1;
+    }
+
+    pub fn check_shape(&self, operand: &str, expected: Shape, found: Region) -> Result<()> {
+        check_shape(self.operation, operand, expected, found.shape())
+    }
+
+    /// Queues `plan` on a GPU, or runs `on_cpu`. Neither is called if the outputs have no bytes.
+    ///
+    /// # Safety
+    /// Both touch only their scratch memory and the regions that this call has given out, and write
+    /// only its outputs. Each launch meets its kernel's launch contract.
+    pub unsafe fn run<R: Outcome>(
+        self,
+        plan: impl Fn(&mut Steps),
+        on_cpu: impl FnOnce() -> R,
+    ) -> Result<()> {
+        let result = match self.stream.gpu() {
+            _ if !self.writes_any_byte => Ok(()),
+            Some(gpu) => self.submit_alone(gpu, &plan),
+            None => on_cpu().into_result(),
+        };
+        result.map_err(|fault| fault.during(self.operation))
+    }
+
+    /// Like [`Call::run`], for steps that exist only on a GPU.
+    pub unsafe fn run_on_gpu(self, plan: impl Fn(&mut Steps)) -> Result<()> {
+        // SAFETY: the caller vouches for the plan.
+        unsafe { self.run::<()>(plan, || unreachable!("the caller has found a GPU")) }
+    }
+
+    /// Like [`Call::run_on_gpu`], with any number of further operands, of which some byte is to be moved.
+    ///
+    /// # Safety
+    /// As for `run`, with the regions of `parts` too. They are on this call's device and, if the
+    /// call `writes` them, exclusive.
+    pub unsafe fn run_with_parts(
+        self,
+        parts: impl Iterator<Item = Input<'a>>,
+        writes: bool,
+        plan: impl Fn(&mut Steps),
+    ) -> Result<()> {
+        let gpu = self.stream.gpu().expect("the caller has found a GPU");
+        let result = self.submit(gpu, parts.filter_map(move |part| part.access(writes)), &plan);
+        result.map_err(|fault| fault.during(self.operation))
+    }
+
+    /// Not generic, so that all operations share one copy.
+    fn submit_alone(&self, gpu: &Gpu, plan: &dyn Fn(&mut Steps)) -> Result<(), Fault> {
+        self.submit(gpu, empty(), plan)
+    }
+
+    fn submit(
+        &self,
+        gpu: &Gpu,
+        parts: impl Iterator<Item = Access>,
+        plan: &dyn Fn(&mut Steps),
+    ) -> Result<(), Fault> {
+        let work = Work {
+            scratch_bytes: rehearse(gpu, plan)?,
+            can_be_captured: !self.involves_host,
+            enqueue: &|stream, scratch| {
+                // SAFETY: the plan touches only what is declared below, which the GPU has ordered,
+                // and the scratch that it asked for. Its kernels are loaded.
+                let mut enqueue = |step: Step| unsafe { gpu.driver.enqueue(stream, step) };
+                Steps::run(&gpu.card, scratch, plan, &mut enqueue).map(drop)
+            },
+        };
+        let operands = self.accesses[..self.operands].iter().flatten().cloned();
+        gpu.submit(self.stream.id(), parts.chain(operands), &work)
+    }
+}
+
+/// Runs a plan without queuing it, to check its grids and load its kernels before anything is written
+/// or locked. Returns the bytes of scratch memory that it takes.
+fn rehearse(gpu: &Gpu, plan: &dyn Fn(&mut Steps)) -> Result<u64, Fault> {
+    Steps::run(&gpu.card, ALLOCATION_ALIGN as u64, plan, &mut |step| {
+        let Step::Launch { entry, grid, .. } = step else { return Ok(()) };
+        let found = grid.blocks as usize;
+        if found > MAX_BLOCKS {
+            return Err(Fault::TooMany { what: "blocks of GPU threads", limit: MAX_BLOCKS, found });
+        }
+        gpu.load(entry.name, grid.threads)
+    })
+}

@@ -1,0 +1,204 @@
+//! Allocating and freeing, in stream order.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::uses::{Use, Uses};
+use super::{Access, Gpu, State, StreamId, Ticket};
+use crate::base::{Fault, HostMemory, lock};
+use crate::runtime::MemoryUsage;
+
+const ALL_BYTES: Range<u64> = 0..u64::MAX;
+
+/// Device memory or mapped host memory, whose uses the GPU tracks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Allocation {
+    pub address: u64,
+    pub(super) bytes: usize,
+    pub(super) slot: usize,
+}
+
+/// What keeps the host memory of an allocation alive.
+pub(crate) enum HostOwner {
+    Own(HostMemory),
+    /// The pages at this address are a peer's, and stay locked while the reference lives.
+    Peer(u64, #[expect(dead_code, reason = "it is only dropped")] Arc<dyn Any + Send + Sync>),
+}
+
+impl HostOwner {
+    #[inline]
+    pub fn address(&self) -> u64 {
+        match self {
+            Self::Own(memory) => memory.address(),
+            Self::Peer(address, _) => *address,
+        }
+    }
+}
+
+impl Allocation {
+    #[inline]
+    pub fn access(&self, bytes: Range<u64>, write: bool) -> Access {
+        Access { slot: self.slot, bytes, write }
+    }
+
+    /// An access that conflicts with every other.
+    pub(super) fn exclusive(&self) -> Access {
+        self.access(ALL_BYTES, true)
+    }
+}
+
+impl State {
+    pub(super) fn track(&mut self, address: u64, bytes: usize) -> Allocation {
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.uses.push(Uses::new());
+            self.uses.len() - 1
+        });
+        Allocation { address, bytes, slot }
+    }
+
+    pub(super) fn untrack(&mut self, allocation: Allocation) {
+        self.uses[allocation.slot].clear();
+        self.free_slots.push(allocation.slot);
+    }
+}
+
+impl Gpu {
+    /// Device memory with arbitrary contents. `bytes` is not zero.
+    pub fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Allocation, Fault> {
+        self.with_room_for(bytes, || self.try_allocate(stream, bytes))
+    }
+
+    /// Runs `attempt`, which may need `bytes` of device memory or, for the driver's own use, some
+    /// unknown amount. If memory is lacking, it makes room and tries once more.
+    pub(super) fn with_room_for<R>(
+        &self,
+        bytes: usize,
+        attempt: impl Fn() -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
+        if bytes > self.card.memory_bytes {
+            return Err(Fault::OutOfMemory { bytes, memory: "device memory" });
+        }
+        match attempt() {
+            // Frees that are still queued may make room, and so may other streams' scratch.
+            Err(Fault::OutOfMemory { .. }) => self.release_unused_memory().and_then(|()| attempt()),
+            result => result,
+        }
+    }
+
+    fn try_allocate(&self, stream: StreamId, bytes: usize) -> Result<Allocation, Fault> {
+        let (driver, mut state) = (&*self.driver, self.state()?);
+        state.check_running(driver, stream)?;
+        let address = state.submit(driver, stream, [], |raw| driver.allocate(raw, bytes))?;
+        let allocation = state.track(address, bytes);
+        state.held.device_bytes += bytes;
+        // The memory is not there until the stream gets here, so other streams must wait.
+        let ticket = Ticket { stream, number: state.timeline(stream).issued };
+        let bytes = address..address + bytes as u64;
+        state.uses[allocation.slot].add(Use { bytes, write: true, ticket }, |_, _| false);
+        Ok(allocation)
+    }
+
+    /// Frees memory after every use of it, and once no graph needs it. For device memory the host
+    /// does not wait. A failure leaks it, because the GPU might still reach it.
+    ///
+    /// # Safety
+    /// It came from [`Gpu::allocate`], or from mapping `host`, and is never named again.
+    pub unsafe fn free(&self, allocation: Allocation, host: Option<HostOwner>) {
+        let (driver, mut state) = (&*self.driver, lock(&self.state));
+        if state.graphs.need(allocation) {
+            return state.graphs.keep(allocation, host);
+        }
+        if let Some(host) = host {
+            drop(state);
+            // SAFETY: the allocation maps this memory, and nothing will use it again.
+            return unsafe { self.unmap(allocation, host) };
+        }
+        if state.broken.is_none() {
+            // The stream that used it last has the least to wait for.
+            let latest = state.uses[allocation.slot].latest().map(|ticket| ticket.stream);
+            let stream = latest.filter(|&stream| state.check_running(driver, stream).is_ok());
+            let _ = state.submit(
+                driver,
+                stream.unwrap_or(StreamId::OWN),
+                [allocation.exclusive()],
+                |raw| {
+                    // SAFETY: the access follows every use, and the caller promises no more.
+                    unsafe { driver.free(raw, allocation.address, allocation.bytes) }
+                },
+            );
+            state.held.device_bytes -= allocation.bytes;
+            state.untrack(allocation);
+        }
+    }
+
+    /// # Safety
+    /// As for [`Gpu::free`].
+    unsafe fn unmap(&self, allocation: Allocation, host: HostOwner) {
+        // SAFETY: every use is done, and the caller promises no more.
+        let unmapped = self.wait_for_queued(&allocation.exclusive()).and_then(|()| unsafe {
+            match host {
+                HostOwner::Own(_) => self.driver.unlock_pages(host.address()),
+                HostOwner::Peer(..) => self.driver.unmap_peer_pages(host.address()),
+            }
+        });
+        let mut state = lock(&self.state);
+        if let HostOwner::Own(_) = host {
+            state.held.page_locked_bytes -= allocation.bytes;
+        }
+        state.untrack(allocation);
+        drop(state);
+        if unmapped.is_err() {
+            std::mem::forget(host);
+        }
+    }
+
+    pub fn memory_usage(&self) -> MemoryUsage {
+        let state = lock(&self.state);
+        let scratch_bytes: u64 = state.timelines.iter().map(|it| it.scratch_bytes()).sum();
+        MemoryUsage { device_bytes: state.held.device_bytes + scratch_bytes as usize, ..state.held }
+    }
+
+    /// Frees what is kept only for reuse: idle staging buffers, scratch, what graphs that are gone
+    /// have left, and the driver's pool.
+    pub fn release_unused_memory(&self) -> Result<(), Fault> {
+        self.free_staging();
+        self.free_after_graphs();
+        let streams = self.state()?.timelines.len() as u32;
+        for stream in (0..streams).map(StreamId) {
+            let (driver, mut state) = (&*self.driver, self.state()?);
+            if state.check_running(driver, stream).is_ok() {
+                state.free_scratch(driver, stream)?;
+            }
+        }
+        self.synchronize()?;
+        self.driver.trim()
+    }
+
+    /// Page-locks host memory and maps it. `bytes` is not zero.
+    ///
+    /// # Safety
+    /// The memory stays live unless it is passed to [`Gpu::free`].
+    pub unsafe fn lock_pages(&self, host_address: u64, bytes: usize) -> Result<Allocation, Fault> {
+        // SAFETY: the caller keeps the memory live.
+        let address =
+            self.with_room_for(0, || unsafe { self.driver.lock_pages(host_address, bytes) })?;
+        let mut state = lock(&self.state);
+        state.held.page_locked_bytes += bytes;
+        Ok(state.track(address, bytes))
+    }
+
+    /// Maps host memory that a peer has locked, and that nothing writes. `bytes` is not zero.
+    ///
+    /// # Safety
+    /// The memory stays locked unless its owner is passed to [`Gpu::free`].
+    pub unsafe fn map_peer_pages(
+        &self,
+        host_address: u64,
+        bytes: usize,
+    ) -> Result<Allocation, Fault> {
+        // SAFETY: the caller keeps the memory locked.
+        let address = unsafe { self.driver.map_peer_pages(host_address, bytes) }?;
+        Ok(lock(&self.state).track(address, bytes))
+    }
+}

@@ -1,0 +1,169 @@
+//! A GPU on top of a [`Driver`]: it orders work across streams, so that results are as if every
+//! operation ran at its call.
+//!
+//! One lock covers the whole device, which makes waiting, launching and recording one step. It is
+//! never held while the host waits for an event, or in a driver call that may wait for the GPU.
+
+mod capture;
+mod foreign;
+mod memory;
+mod order;
+mod staging;
+mod timeline;
+mod timer;
+pub(crate) mod uses;
+mod wait;
+mod watcher;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+pub(crate) use memory::{Allocation, HostOwner};
+pub(crate) use order::Work;
+pub(crate) use staging::{Stage, staging_bytes};
+use timeline::Timeline;
+pub(crate) use timeline::{StreamId, Ticket};
+use uses::Uses;
+pub(crate) use watcher::Signal;
+
+use super::MemoryUsage;
+use crate::base::limits::MAX_STREAMS;
+use crate::base::{Fault, lock};
+use crate::driver::{Card, Driver, EventKind, RawEvent};
+
+pub(crate) struct Gpu {
+    pub card: Card,
+    state: Mutex<State>,
+    staging: staging::Pools,
+    watchers: Mutex<watcher::Watchers>,
+    /// By kind. Events are never destroyed.
+    spare_events: Mutex<[Vec<RawEvent>; 3]>,
+    pub driver: Arc<dyn Driver>,
+}
+
+/// Bytes that an operation reads or writes.
+#[derive(Clone, Debug)]
+pub(crate) struct Access {
+    slot: usize,
+    bytes: Range<u64>,
+    write: bool,
+}
+
+#[derive(Default)]
+struct State {
+    timelines: Vec<Timeline>,
+    /// Streams with no handle. Tickets may still name them, so they are reused, never destroyed.
+    closed_streams: Vec<StreamId>,
+    adoptions: Vec<foreign::Adoption>,
+    /// By the slot of each allocation.
+    uses: Vec<Uses>,
+    free_slots: Vec<usize>,
+    /// All allocations, but not the scratch of streams.
+    held: MemoryUsage,
+    graphs: capture::Graphs,
+    /// Set if work was queued but its event was not, after which nothing can be ordered.
+    broken: Option<Fault>,
+}
+
+impl Gpu {
+    pub fn new(driver: Arc<dyn Driver>, card: Card) -> Result<Self, Fault> {
+        let gpu = Self {
+            card,
+            state: Mutex::default(),
+            staging: staging::Pools::default(),
+            watchers: Mutex::default(),
+            spare_events: Mutex::default(),
+            driver,
+        };
+        gpu.open_stream(false)?;
+        Ok(gpu)
+    }
+
+    fn state(&self) -> Result<MutexGuard<'_, State>, Fault> {
+        let state = lock(&self.state);
+        state.broken.clone().map_or(Ok(state), Err)
+    }
+
+    /// Gets a kernel ready for blocks of `threads`.
+    pub fn load(&self, kernel: &str, threads: u32) -> Result<(), Fault> {
+        self.with_room_for(0, || self.driver.load(kernel, threads))
+    }
+
+    pub fn open_stream(&self, urgent: bool) -> Result<StreamId, Fault> {
+        let mut new = None;
+        loop {
+            let mut state = self.state()?;
+            let added = new.take().map(|timeline| state.add_timeline(timeline));
+            state.closed_streams.extend(added);
+            let found = state.timelines.len() - state.closed_streams.len() + 1;
+            if found > MAX_STREAMS {
+                return Err(Fault::TooMany { what: "open streams", limit: MAX_STREAMS, found });
+            }
+            let is_alike = |stream: &StreamId| state.timelines[stream.index()].urgent == urgent;
+            if let Some(closed) = state.closed_streams.iter().rposition(is_alike) {
+                return Ok(state.closed_streams.remove(closed));
+            }
+            drop(state);
+            new = Some(self.new_timeline(urgent)?);
+        }
+    }
+
+    pub fn close_stream(&self, stream: StreamId) {
+        let mut state = lock(&self.state);
+        if !self.release_adopted(&mut state, stream) {
+            state.closed_streams.push(stream);
+        }
+    }
+
+    fn new_timeline(&self, urgent: bool) -> Result<Timeline, Fault> {
+        let events = self.take_events(EventKind::Plain, timeline::EVENTS)?;
+        match self.with_room_for(0, || self.driver.create_stream(urgent)) {
+            Ok(raw) => Ok(Timeline::new(raw, urgent, events)),
+            Err(fault) => {
+                self.return_events(EventKind::Plain, events);
+                Err(fault)
+            }
+        }
+    }
+
+    fn take_events(&self, kind: EventKind, count: usize) -> Result<Vec<RawEvent>, Fault> {
+        self.with_room_for(0, || {
+            let spares = &mut lock(&self.spare_events)[kind as usize];
+            while spares.len() < count {
+                spares.push(self.driver.create_event(kind)?);
+            }
+            Ok(spares.split_off(spares.len() - count))
+        })
+    }
+
+    fn return_events(&self, kind: EventKind, events: impl IntoIterator<Item = RawEvent>) {
+        lock(&self.spare_events)[kind as usize].extend(events);
+    }
+}
+
+impl State {
+    fn add_timeline(&mut self, timeline: Timeline) -> StreamId {
+        self.timelines.push(timeline);
+        StreamId(self.timelines.len() as u32 - 1)
+    }
+
+    fn timeline(&mut self, stream: StreamId) -> &mut Timeline {
+        &mut self.timelines[stream.index()]
+    }
+
+    fn is_pending(&self, ticket: Ticket) -> bool {
+        ticket.number > self.timelines[ticket.stream.index()].done
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        // A failure here leaks, and there is nobody to tell.
+        let _ = self.release_unused_memory();
+        let graphs = std::mem::take(&mut lock(&self.state).graphs);
+        if graphs.any_alive() {
+            // They still need the kernels and the memory.
+            std::mem::forget((graphs, self.driver.clone()));
+        }
+    }
+}

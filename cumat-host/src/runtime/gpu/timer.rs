@@ -1,0 +1,43 @@
+//! Timing a stream by the device's clock.
+
+use std::time::Duration;
+
+use super::{Gpu, StreamId};
+use crate::base::Fault;
+use crate::driver::{EventKind, RawEvent};
+
+/// A running timer.
+pub(crate) struct Timer<'a> {
+    gpu: &'a Gpu,
+    stream: StreamId,
+    events: [RawEvent; 2],
+}
+
+impl Gpu {
+    pub fn start_timer(&self, stream: StreamId) -> Result<Timer<'_>, Fault> {
+        let events = self.take_events(EventKind::Timed, 2)?;
+        let timer = Timer { gpu: self, stream, events: [events[0], events[1]] };
+        timer.stamp(events[0]).map(|()| timer)
+    }
+}
+
+impl Timer<'_> {
+    fn stamp(&self, event: RawEvent) -> Result<(), Fault> {
+        let (driver, mut state) = (&*self.gpu.driver, self.gpu.state()?);
+        state.check_running(driver, self.stream)?;
+        driver.record(event, state.timeline(self.stream).raw)
+    }
+
+    pub fn stop(self) -> Result<Duration, Fault> {
+        let ([start, end], driver) = (self.events, &self.gpu.driver);
+        self.stamp(end)?;
+        driver.synchronize(end)?;
+        driver.elapsed(start, end)
+    }
+}
+
+impl Drop for Timer<'_> {
+    fn drop(&mut self) {
+        self.gpu.return_events(EventKind::Timed, self.events);
+    }
+}

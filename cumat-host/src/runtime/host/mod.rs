@@ -1,0 +1,33 @@
+//! What work on the host is built from, for the CPU device and for staging: threads, scratch memory
+//! and cache hints.
+//!
+//! Every `unsafe fn` in an operation's `cpu.rs` has one contract, the *CPU contract*. Its regions are
+//! host memory, and its destination is not empty. What it reads is live and not written meanwhile,
+//! and what it writes is exclusive.
+
+pub(crate) mod cache;
+mod scratch;
+pub(crate) mod threads;
+
+use std::ops::Range;
+
+pub(crate) use scratch::{HostScratch, release_scratch};
+
+use crate::base::Blocks;
+
+/// Work that is worth handing to another thread.
+pub(crate) const TASK_BYTES: u64 = 256 << 10;
+
+/// Visits the rows and columns of each block, in parallel if there are several.
+pub(crate) fn for_each_block(blocks: Blocks, visit: impl Fn(Range<u64>, Range<u64>) + Sync) {
+    threads::for_each(blocks.len(), &|number| {
+        let (rows, cols) = blocks.get(number);
+        visit(rows, cols);
+    });
+}
+
+pub(crate) fn copy_bytes(src: &[u8], dst: &mut [u8]) {
+    threads::for_each_chunk(dst, TASK_BYTES as usize, &|start, chunk| {
+        chunk.copy_from_slice(&src[start..][..chunk.len()]);
+    });
+}

@@ -1,0 +1,21 @@
+//! Devices, streams and memory, and the executor that runs each operation on them.
+
+mod buffer;
+mod call;
+mod completion;
+mod device;
+pub(crate) mod gpu;
+pub(crate) mod host;
+mod operand;
+mod steps;
+mod stream;
+pub(crate) mod transfer;
+
+pub(crate) use buffer::Buffer;
+pub(crate) use call::Call;
+pub use completion::Completion;
+pub(crate) use device::Context;
+pub use device::{Device, MemoryUsage};
+pub(crate) use operand::{Input, Output};
+pub(crate) use steps::{Scratch, Steps};
+pub use stream::Stream;

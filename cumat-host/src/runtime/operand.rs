@@ -1,0 +1,141 @@
+//! Matrices as operations see them: without their element type, so that each is compiled once.
+
+use std::ops::{Deref, Range};
+
+use super::gpu::Access;
+use super::{Buffer, Stream};
+use crate::base::{Error, Region, Result, Shape};
+
+/// Elements that may be read.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub buffer: &'a Buffer,
+    pub stream: &'a Stream,
+    /// It lies within the buffer.
+    pub region: Region,
+}
+
+/// Elements that may be written, because they come from a matrix that is mutably borrowed, or new.
+#[derive(Clone, Copy)]
+pub(crate) struct Output<'a>(Input<'a>);
+
+impl Input<'_> {
+    pub fn shape(&self) -> Shape {
+        self.region.shape()
+    }
+
+    pub fn nrows(&self) -> usize {
+        self.shape().0
+    }
+
+    pub fn ncols(&self) -> usize {
+        self.shape().1
+    }
+
+    pub fn t_if(self, transpose: bool) -> Self {
+        Self { region: self.region.t_if(transpose), ..self }
+    }
+
+    /// A row or a column, as a row.
+    pub fn into_row(self, operation: &'static str, what: &str) -> Result<Self> {
+        match self.shape() {
+            (1, _) => Ok(self),
+            (_, 1) => Ok(self.t_if(true)),
+            (0, _) | (_, 0) => {
+                Ok(Self { region: Region { rows: 1, cols: 0, ..self.region }, ..self })
+            }
+            (rows, cols) => Err(Error::layout(
+                operation,
+                format_args!("{what} must be one row or one column, but got {rows} x {cols}"),
+            )),
+        }
+    }
+
+    pub fn block(self, (rows, cols): (Range<u64>, Range<u64>)) -> Self {
+        Self { region: self.region.block(rows, cols), ..self }
+    }
+
+    /// A GPU's record of a read or a write of these elements. There is none if they have no bytes.
+    #[inline]
+    pub(super) fn access(&self, write: bool) -> Option<Access> {
+        self.buffer.access(&self.region, write)
+    }
+
+    /// Blocks until the host may read the elements. Returns their host addresses, if they have any.
+    pub fn read_on_host(&self, operation: &'static str) -> Result<Option<Region>> {
+        self.on_host(operation, false)
+    }
+
+    fn on_host(&self, operation: &'static str, write: bool) -> Result<Option<Region>> {
+        let Some(start) = self.buffer.host_address() else { return Ok(None) };
+        if let Some(gpu) = self.stream.gpu() {
+            // A graph would not repeat what the host does now.
+            gpu.check_running(self.stream.id()).map_err(|fault| fault.during(operation))?;
+        }
+        self.wait(operation, write)?;
+        let address = start + (self.region.address - self.buffer.address());
+        Ok(Some(Region { address, ..self.region }))
+    }
+
+    /// Blocks until no queued work writes these elements, nor, for a `write`, reads them.
+    pub fn wait(&self, operation: &'static str, write: bool) -> Result<()> {
+        match self.stream.gpu().zip(self.access(write)) {
+            Some((gpu, access)) => gpu.wait(&access).map_err(|fault| fault.during(operation)),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether no queued work writes these elements.
+    pub fn is_ready(&self, operation: &'static str) -> Result<bool> {
+        match self.stream.gpu().zip(self.access(false)) {
+            Some((gpu, read)) => gpu.is_ready(&read).map_err(|fault| fault.during(operation)),
+            None => Ok(true),
+        }
+    }
+
+    /// Makes the home stream wait for conflicting uses, and counts all that is now on it as a use.
+    /// This brings another library's work under cumat's ordering.
+    pub fn mark_use(&self, operation: &'static str, write: bool) -> Result<()> {
+        let Some(gpu) = self.stream.gpu() else { return Ok(()) };
+        gpu.mark(self.stream.id(), self.access(write)).map_err(|fault| fault.during(operation))
+    }
+}
+
+impl<'a> Output<'a> {
+    /// # Safety
+    /// Nothing else reaches these elements while the result, or a copy of it, is in use.
+    pub unsafe fn new(elements: Input<'a>) -> Self {
+        Self(elements)
+    }
+
+    pub fn t_if(self, transpose: bool) -> Self {
+        Self(self.0.t_if(transpose))
+    }
+
+    pub fn block(self, block: (Range<u64>, Range<u64>)) -> Self {
+        Self(self.0.block(block))
+    }
+
+    /// The bytes of elements that have no gaps, as one row.
+    pub fn into_bytes(self) -> Self {
+        let Region { address, rows, on_host, .. } = self.region;
+        let bytes = if self.region.is_empty() { 0 } else { rows * self.region.row_bytes() };
+        Self(Input {
+            region: Region { on_host, ..Region::dense(address, (1, bytes), 1) },
+            ..self.0
+        })
+    }
+
+    /// Like [`Input::read_on_host`], for a write.
+    pub fn write_on_host(&self, operation: &'static str) -> Result<Option<Region>> {
+        self.0.on_host(operation, true)
+    }
+}
+
+impl<'a> Deref for Output<'a> {
+    type Target = Input<'a>;
+
+    fn deref(&self) -> &Input<'a> {
+        &self.0
+    }
+}

@@ -1,0 +1,91 @@
+//! What plans are made of: steps on one stream, over an arena of scratch memory.
+//!
+//! A *plan* is a function that gives its steps to a [`Steps`]. It may call other plans, each of which
+//! takes and clears its own scratch. It is pure and allocates nothing, so the executor runs it twice:
+//! to learn what it needs, and then, once nothing can be lacking, to queue it.
+
+use std::marker::PhantomData;
+
+use bytemuck::{Pod, bytes_of};
+use cumat_kernels::Kernel;
+
+use crate::base::{ALLOCATION_ALIGN, Fault, Region};
+use crate::driver::{Card, Grid, Step};
+
+/// `len` values in scratch memory, which is aligned as an allocation is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scratch<T> {
+    pub address: u64,
+    pub len: u64,
+    element: PhantomData<T>,
+}
+
+impl<T> Scratch<T> {
+    /// The values as one row.
+    pub fn row(self) -> Region {
+        Region::dense(self.address, (1, self.len), size_of::<T>() as u64)
+    }
+}
+
+/// Where a plan's steps go. After one has failed, the rest are dropped.
+pub(crate) struct Steps<'a> {
+    pub card: &'a Card,
+    take: &'a mut dyn FnMut(Step) -> Result<(), Fault>,
+    result: Result<(), Fault>,
+    /// The first free byte of the arena, and the highest that this has been.
+    next: u64,
+    peak: u64,
+}
+
+impl Steps<'_> {
+    /// Gives each step of `plan` to `take`, with the arena at `scratch`, which is not zero. Returns
+    /// the bytes of it that were used.
+    pub fn run(
+        card: &Card,
+        scratch: u64,
+        plan: &dyn Fn(&mut Steps),
+        take: &mut dyn FnMut(Step) -> Result<(), Fault>,
+    ) -> Result<u64, Fault> {
+        let mut steps = Steps { card, take, result: Ok(()), next: scratch, peak: scratch };
+        plan(&mut steps);
+        steps.result.map(|()| steps.peak - scratch)
+    }
+
+    pub fn push(&mut self, step: Step) {
+        if self.result.is_ok() {
+            self.result = (self.take)(step);
+        }
+    }
+
+    pub fn launch<P: Pod>(&mut self, kernel: &Kernel<P>, grid: Grid, params: &P) {
+        self.push(Step::Launch { entry: kernel.entry, grid, params: bytes_of(params) });
+    }
+
+    /// Arbitrary values, which are the plan's own until it, or the enclosing scope, ends.
+    pub fn scratch<T: Pod>(&mut self, len: u64) -> Scratch<T> {
+        // No device has this much, and sums of such requests do not overflow.
+        const TOO_MUCH: u64 = 1 << 56;
+        let address = self.next.next_multiple_of(ALLOCATION_ALIGN as u64);
+        if len > 0 {
+            self.next = address + len.saturating_mul(size_of::<T>() as u64).min(TOO_MUCH);
+            self.peak = self.peak.max(self.next);
+        }
+        Scratch { address, len, element: PhantomData }
+    }
+
+    /// Like [`Steps::scratch`], with a step that makes the values zero.
+    pub fn zeroed<T: Pod>(&mut self, len: u64) -> Scratch<T> {
+        let scratch = self.scratch(len);
+        if len > 0 {
+            self.push(Step::Zero { dst: scratch.address, bytes: self.next - scratch.address });
+        }
+        scratch
+    }
+
+    /// Runs part of a plan, whose scratch later steps may then have.
+    pub fn scope(&mut self, part: impl FnOnce(&mut Self)) {
+        let next = self.next;
+        part(self);
+        self.next = next;
+    }
+}

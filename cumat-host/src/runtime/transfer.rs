@@ -1,0 +1,156 @@
+//! Moving bytes between plain host memory and a device.
+//!
+//! On a GPU they pass through staging buffers a chunk at a time, so that the host copies one chunk
+//! while the device copies another.
+
+use bytemuck::Pod;
+
+use super::gpu::{Gpu, Stage, staging_bytes};
+use super::host::copy_bytes;
+use super::{Call, Input, Output, Steps};
+use crate::base::{Blocks, Error, Fault, Region, Result, pointer};
+use crate::driver::Step;
+
+/// A plan that copies a region to another of the same shape, and touches nothing else.
+pub(crate) type Copier = fn(&mut Steps, Region, Region);
+
+/// The [`Copier`] for regions with no gaps.
+pub(crate) fn copy_dense(steps: &mut Steps, src: Region, dst: Region) {
+    steps.push(Step::Copy {
+        src: src.address,
+        dst: dst.address,
+        bytes: dst.rows * dst.row_bytes(),
+    });
+}
+
+/// `len` zeros, or an error if the host has no room for them.
+pub(crate) fn zeroed_vec<T: Pod>(operation: &'static str, len: usize) -> Result<Vec<T>> {
+    let bytes = len as u128 * size_of::<T>() as u128;
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory {
+        operation,
+        bytes,
+        memory: "host memory",
+    })
+}
+
+/// Has `fill` make the bytes of a row-major matrix with no gaps, in chunks of whole elements. It gets
+/// each chunk's offset.
+pub(crate) fn upload_dense(
+    operation: &'static str,
+    dst: Output,
+    mut fill: impl FnMut(usize, &mut [u8]),
+) -> Result<()> {
+    if dst.region.is_empty() {
+        return Ok(());
+    }
+    assert!(dst.region.is_dense());
+    let Some(dst) = dst.write_on_host(operation)? else {
+        return upload_staged(operation, dst, copy_dense, &mut fill);
+    };
+    // SAFETY: the bytes are an output's, with no gaps, and host memory is always initialised.
+    fill(0, unsafe { std::slice::from_raw_parts_mut(pointer(dst.address), byte_len(dst)) });
+    Ok(())
+}
+
+/// The items of a row-major matrix with no gaps, which are `T`s.
+pub(crate) fn download_dense<T: Pod>(operation: &'static str, src: Input) -> Result<Vec<T>> {
+    let mut values = zeroed_vec(operation, src.nrows() * src.ncols())?;
+    if !src.region.is_empty() {
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
+        assert!(src.region.is_dense() && bytes.len() == byte_len(src.region));
+        match src.read_on_host(operation)? {
+            // SAFETY: the bytes are an input's, have no gaps, and are no longer being written.
+            Some(src) => copy_bytes(
+                unsafe { std::slice::from_raw_parts(pointer(src.address), bytes.len()) },
+                bytes,
+            ),
+            None => download_staged(operation, src, copy_dense, bytes)?,
+        }
+    }
+    Ok(values)
+}
+
+fn byte_len(region: Region) -> usize {
+    (region.rows * region.row_bytes()) as usize
+}
+
+/// The GPU of an operand that the host cannot reach, and the parts of it that fill a staging buffer
+/// each, in row-major order. The first is the largest.
+fn chunks<'a>(operand: &Input<'a>) -> (&'a Gpu, Blocks) {
+    let gpu = operand.stream.gpu().expect("the CPU's memory is all on the host");
+    (gpu, operand.region.chunks(staging_bytes(&gpu.card)))
+}
+
+/// Like [`upload_dense`], to GPU memory of any layout that `copy` can write. `dst` is not empty.
+pub(crate) fn upload_staged(
+    operation: &'static str,
+    dst: Output,
+    copy: Copier,
+    fill: &mut dyn FnMut(usize, &mut [u8]),
+) -> Result<()> {
+    let (gpu, chunks) = chunks(&dst);
+    let chunk = |number| dst.block(chunks.get(number));
+    let (mut stage, mut start) = (gpu.stage(operation, byte_len(chunk(0).region))?, 0);
+    for number in 0..chunks.len() {
+        if number > 0 {
+            stage.renew()?;
+        }
+        let (mut call, dst) = Call::writing(operation, chunk(number));
+        fill(start, &mut stage.bytes()?[..byte_len(dst)]);
+        start += byte_len(dst);
+        let staged = dst.dense_at(call.stage(&stage, false));
+        // SAFETY: a copier touches only its regions, and the stage holds the largest chunk.
+        unsafe { call.run_on_gpu(|steps| copy(steps, staged, dst)) }?;
+    }
+    Ok(())
+}
+
+/// Copies GPU memory that is not empty to `bytes`, which are as many. Two stages take turns, and it
+/// has both before it writes to `bytes`.
+pub(crate) fn download_staged(
+    operation: &'static str,
+    src: Input,
+    copy: Copier,
+    mut bytes: &mut [u8],
+) -> Result<()> {
+    fn finish<'a>((mut stage, values): (Stage<'a>, &mut [u8])) -> Result<Stage<'a>> {
+        copy_bytes(&stage.bytes()?[..values.len()], values);
+        Ok(stage)
+    }
+    let (gpu, chunks) = chunks(&src);
+    let chunk = |number| src.block(chunks.get(number));
+    let (mut pending, mut spare) = (None, None);
+    for number in 0..chunks.len() {
+        let stage = spare.map_or_else(|| gpu.stage(operation, byte_len(chunk(0).region)), Ok)?;
+        let mut call = Call::on(operation, src.stream);
+        let src = call.read(chunk(number))?;
+        let staged = src.dense_at(call.stage(&stage, true));
+        // SAFETY: a copier touches only its regions, and the stage holds the largest chunk.
+        unsafe { call.run_on_gpu(|steps| copy(steps, src, staged)) }?;
+        let values;
+        (values, bytes) = bytes.split_at_mut(byte_len(src));
+        spare = pending.replace((stage, values)).map(finish).transpose()?;
+    }
+    pending.map(finish).transpose().map(drop)
+}
+
+/// Queues a copy between the memories of two GPUs that [are peers](Gpu::is_peer_of). Both regions are
+/// of one size, not empty, and without gaps.
+pub(crate) fn copy_from_peer(operation: &'static str, src: Input, dst: Output) -> Result<()> {
+    let ((theirs, _), (ours, _)) = (chunks(&src), chunks(&dst));
+    let bytes = byte_len(dst.region);
+    assert!(src.region.is_dense() && dst.region.is_dense() && bytes == byte_len(src.region));
+    let during = |fault: Fault| fault.during(operation);
+
+    // To its own GPU, the source is lent to the other for the length of the copy.
+    src.mark_use(operation, false)?;
+    ours.follow(dst.stream.id(), theirs, src.stream.id()).map_err(during)?;
+    let (call, to) = Call::writing(operation, dst);
+    let copy = Step::CopyFromPeer { src: src.region.address, dst: to.address, bytes: bytes as u64 };
+    // SAFETY: the copy follows every write to the source, and every later one will follow the copy.
+    let copied = unsafe { call.run_on_gpu(|steps| steps.push(copy)) };
+    let returned = theirs.follow(src.stream.id(), ours, dst.stream.id()).map_err(during);
+    // If the source's stream cannot be made to wait, the host must.
+    let returned = returned.and_then(|()| src.mark_use(operation, false));
+    copied.and(returned.or_else(|_| dst.wait(operation, false)))
+}
