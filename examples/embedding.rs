@@ -27,7 +27,7 @@ struct Cli {
     /// Passes over the training set.
     #[arg(long, default_value = "30")]
     steps: NonZeroUsize,
-    /// The default is CUDA in a build with that feature, and otherwise the CPU.
+    /// The default is the GPU if the machine has one, and otherwise the CPU.
     #[arg(long)]
     device: Option<DeviceKind>,
 }

@@ -24,7 +24,7 @@ struct Cli {
     /// The ranks that would share the bucket.
     #[arg(long, default_value = "8")]
     ranks: NonZeroUsize,
-    /// The default is CUDA in a build with that feature, and otherwise the CPU.
+    /// The default is the GPU if the machine has one, and otherwise the CPU.
     #[arg(long)]
     device: Option<DeviceKind>,
 }

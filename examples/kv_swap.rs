@@ -25,7 +25,7 @@ struct Cli {
     /// Steps to time.
     #[arg(long, default_value = "50")]
     steps: NonZeroUsize,
-    /// The default is CUDA in a build with that feature, and otherwise the CPU.
+    /// The default is the GPU if the machine has one, and otherwise the CPU.
     #[arg(long)]
     device: Option<DeviceKind>,
 }

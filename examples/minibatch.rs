@@ -15,7 +15,7 @@ use cumat::{
 };
 use fastrand::Rng;
 use indicatif::{ProgressBar, ProgressStyle};
-use npyz::TypeChar::{Float, Int, Uint};
+use npyz::TypeChar::{Bool, Float, Int, Uint};
 use rayon::prelude::*;
 
 use common::array::{Array, map_f32};
@@ -50,7 +50,7 @@ struct Cli {
     /// Picks the generated table and the shuffles.
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// The default is CUDA in a build with that feature, and otherwise the CPU.
+    /// The default is the GPU if the machine has one, and otherwise the CPU.
     #[arg(long)]
     device: Option<DeviceKind>,
 }
@@ -207,7 +207,7 @@ fn load(device: &Device, path: &Path) -> Result<Table> {
         (Int, 2) => convert::<i16>(array, f32::from),
         (Int, 4) => convert(array, |value: i32| value as f32),
         (Int, 8) => convert(array, |value: i64| value as f32),
-        (Uint, 1) => convert::<u8>(array, f32::from),
+        (Uint | Bool, 1) => convert::<u8>(array, f32::from),
         (Uint, 2) => convert::<u16>(array, f32::from),
         (Uint, 4) => convert(array, |value: u32| value as f32),
         (Uint, 8) => convert(array, |value: u64| value as f32),

@@ -1,4 +1,4 @@
-//! One- and two-dimensional arrays of numbers, as `numpy.save` writes them.
+//! One- and two-dimensional arrays of numbers or booleans, as `numpy.save` writes them.
 
 // No example uses all of it.
 #![allow(dead_code)]
@@ -21,6 +21,9 @@ const MAX_HEADER_BRACKETS: usize = 12;
 /// More than any file holds, so only an empty array can be longer.
 const MAX_AXIS_LEN: u64 = 1 << 48;
 
+/// How an archive begins, with and without files in it.
+const ZIP_SIGNATURES: [&[u8]; 2] = [b"PK\x03\x04", b"PK\x05\x06"];
+
 /// An element type.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Element {
@@ -32,6 +35,7 @@ pub struct Element {
 impl std::fmt::Display for Element {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let kind = match self.kind {
+            TypeChar::Bool => return f.write_str("bool"),
             TypeChar::Int => "int",
             TypeChar::Uint => "uint",
             _ => "float",
@@ -64,12 +68,14 @@ impl Array {
             DType::Plain(number)
                 if matches!(
                     number.type_char(),
-                    TypeChar::Int | TypeChar::Uint | TypeChar::Float
+                    TypeChar::Bool | TypeChar::Int | TypeChar::Uint | TypeChar::Float
                 ) =>
             {
                 number
             }
-            other => bail!("it holds {}, but must hold integers or floats", other.descr()),
+            other => {
+                bail!("it holds {}, but must hold integers, floats or booleans", other.descr())
+            }
         };
         let element = Element { kind: number.type_char(), bytes: number.size_field() as usize };
         let (rows, cols) = matrix_shape(&header)?;
@@ -145,6 +151,11 @@ pub fn map_f32(path: &Path) -> Option<PageableTable<f32>> {
 fn read_header(reader: &mut impl Read) -> Result<NpyHeader> {
     let mut bytes = Vec::new();
     reader.take(8).read_to_end(&mut bytes)?;
+    ensure!(
+        !ZIP_SIGNATURES.iter().any(|signature| bytes.starts_with(signature)),
+        "it is a zip archive, such as an .npz from numpy.savez; unzip it and pass one of its .npy \
+         files, or save one array with numpy.save"
+    );
     let [0x93, b'N', b'U', b'M', b'P', b'Y', version, _] = bytes[..] else {
         bail!("it does not begin with \\x93NUMPY and a version")
     };
@@ -187,14 +198,20 @@ pub fn save<T: Pod>(path: &Path, element: Element, is_1d: bool, matrix: &Matrix<
     let dtype = DType::Plain(format!("{order}{}{}", element.kind, element.bytes).parse()?);
 
     let write = || -> std::io::Result<()> {
-        let mut file = atomic_write_file::AtomicWriteFile::open(path)?;
+        // `create_new` gives a file the usual permissions, where `tempfile_in` would make it private.
+        let folder = path.parent().unwrap_or(path);
+        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        if let Ok(old) = path.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
         WriteOptions::new_header_only()
             .dtype(dtype)
             .shape(&shape)
             .writer(&mut file)
             .write_header_only()?;
         file.write_all(bytemuck::cast_slice(&values))?;
-        file.commit()
+        file.as_file().sync_all()?;
+        Ok(file.into_temp_path().persist(path)?)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

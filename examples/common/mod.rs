@@ -11,10 +11,12 @@ pub enum DeviceKind {
     Emulated,
 }
 
-/// Opens the chosen device, or the preferred one, and prints which it is.
+/// Opens the chosen device, or else the best that the machine has, and prints which it is.
 pub fn open_device(kind: Option<DeviceKind>) -> cumat::Result<Device> {
     let device = match kind {
-        None => Device::preferred()?,
+        // Tests use a GPU only when the `cuda` feature asks for one.
+        None if cfg!(test) => Device::preferred()?,
+        None => Device::cuda_or_cpu()?,
         Some(DeviceKind::Cpu) => Device::cpu(),
         Some(DeviceKind::Cuda) => Device::cuda(0)?,
         Some(DeviceKind::Emulated) => Device::emulated(Emulation::new()),

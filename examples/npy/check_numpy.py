@@ -79,9 +79,10 @@ def generated() -> Iterator[Case]:
     index_types = itertools.cycle(INTEGERS)
     index_shapes = itertools.cycle([(50,), (1, 50), (50, 1)])
     forms = [((100,), "C", "<"), ((100, 37), "C", ">"), ((100, 37), "F", "<")]
-    types = dict.fromkeys([*SUMMABLE, *INTEGERS, np.dtype(np.longdouble).str[1:]])
+    types = dict.fromkeys([*SUMMABLE, *INTEGERS, "b1", np.dtype(np.longdouble).str[1:]])
     for name, (shape, order, byte_order) in itertools.product(types, forms):
-        values = rng.uniform(0 if name[0] == "u" else -100, 100, shape).astype(byte_order + name)
+        numbers = rng.uniform(0 if name[0] == "u" else -100, 100, shape)
+        values = (numbers > 0 if name == "b1" else numbers).astype(byte_order + name)
         table = np.asfortranarray(values) if order == "F" else values
         index = rng.integers(0, 100, next(index_shapes)).astype(byte_order + next(index_types))
         yield from copies(table, index)
@@ -108,6 +109,14 @@ def check(program: list[str], case: Case, folder: Path) -> None:
         raise SystemExit(f"{case.arguments} differs from NumPy on {first.dtype} {first.shape}")
 
 
+def check_archive_is_refused(program: list[str], folder: Path) -> None:
+    np.savez(folder / "arrays.npz", np.zeros(3))
+    command = [*program, "scan", str(folder / "arrays.npz"), "-o", str(folder / "out.npy")]
+    result = subprocess.run(command, check=False, capture_output=True, text=True)
+    if result.returncode != 1 or "unzip it" not in result.stderr:
+        raise SystemExit(f"an .npz gave status {result.returncode}: {result.stderr}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("npy", help="the built example")
@@ -119,9 +128,11 @@ def main() -> None:
         cases = [*copies(table, index), *scans(table[index.ravel()]), scatter_add(table, index)]
     else:
         cases = list(generated())
+    program = [options.npy, "--device", options.device]
     with tempfile.TemporaryDirectory() as folder:
         for case in cases:
-            check([options.npy, "--device", options.device], case, Path(folder))
+            check(program, case, Path(folder))
+        check_archive_is_refused(program, Path(folder))
     print(f"{options.device}: {len(cases)} passed, 0 failed")
 
 

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use clap::{Args, Parser, Subcommand, value_parser};
 use cumat::{Align, Device, Indices, IntegerIndex, Matrix, PackPlan, Pod, Scan, Summable, f16};
-use npyz::TypeChar::{Float, Int, Uint};
+use npyz::TypeChar::{Bool, Float, Int, Uint};
 
 use common::array::{Array, save};
 use common::{DeviceKind, open_device};
@@ -20,7 +20,7 @@ use common::{DeviceKind, open_device};
 #[derive(Parser)]
 #[command(name = "npy")]
 struct Cli {
-    /// The default is CUDA in a build with that feature, and otherwise the CPU.
+    /// The default is the GPU if the machine has one, and otherwise the CPU.
     #[arg(long, global = true)]
     device: Option<DeviceKind>,
     #[command(subcommand)]
@@ -296,6 +296,7 @@ fn load_indices(device: &Device, path: &Path) -> Result<Indices> {
         (Uint, 2) => widen::<u16, u32>(device, array),
         (Uint, 4) => widen::<u32, u32>(device, array),
         (Uint, 8) => widen::<u64, u64>(device, array),
+        (Bool, _) => bail!("{path} is a mask, but indices must be integers; use numpy.flatnonzero"),
         _ => bail!("{path} holds {}, but indices must be integers", array.element),
     }
 }

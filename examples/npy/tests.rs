@@ -32,7 +32,7 @@ impl Folder {
 
     fn run(&self, command: &str) -> anyhow::Result<Array> {
         let line = format!("npy {command} -o out.npy");
-        let resolve = |word: &str| match word.ends_with(".npy") {
+        let resolve = |word: &str| match word.contains(".np") {
             true => self.0.path().join(word),
             false => word.into(),
         };
@@ -70,6 +70,38 @@ fn each_command_gives_what_numpy_would() {
             assert_eq!(Some(output.shape).filter(|_| !output.is_1d), shape, "{command}");
             assert_eq!(output.element.to_string(), "int32");
         }
+    }
+}
+
+#[test]
+fn booleans_are_moved_like_any_element() {
+    let folder = Folder::new();
+    folder.write("mask.npy", "|b1", "False", "(2, 2)", &[1, 0, 0, 0]);
+    for (command, expected) in [
+        ("gather mask.npy index.npy", &[0, 0, 1, 0, 0, 0][..]),
+        ("gather --axis 1 mask.npy turn.npy", &[0, 1, 0, 0]),
+        ("fetch mask.npy turn.npy", &[0, 0, 1, 0]),
+        ("scatter mask.npy turn.npy mask.npy", &[0, 0, 1, 0]),
+        ("concat --axis 1 mask.npy mask.npy", &[1, 0, 1, 0, 0, 0, 0, 0]),
+        ("pack mask.npy", &[1, 0, 0, 0]),
+    ] {
+        let output = folder.run(command).unwrap();
+        assert_eq!(output.values::<u8>(), expected, "{command}");
+        assert_eq!(output.element.to_string(), "bool");
+    }
+}
+
+#[test]
+fn the_output_has_ordinary_permissions_or_keeps_its_own() {
+    let folder = Folder::new();
+    let [input, output] = ["line.npy", "out.npy"].map(|name| folder.0.path().join(name));
+    let mut permissions = input.metadata().unwrap().permissions();
+    for _ in 0..2 {
+        folder.run("scan line.npy").unwrap();
+        assert_eq!(output.metadata().unwrap().permissions(), permissions);
+        // Windows does not replace a read-only file.
+        permissions.set_readonly(cfg!(unix));
+        fs::set_permissions(&output, permissions.clone()).unwrap();
     }
 }
 
@@ -134,6 +166,8 @@ fn bad_input_names_its_cause_and_keeps_the_output() {
     folder.write("cube.npy", "<f4", "False", "(1, 1, 1)", &[0; 4]);
     folder.write("float.npy", "<f4", "False", "(1,)", &[0; 4]);
     folder.write("complex.npy", "<c8", "False", "(1,)", &[0; 8]);
+    folder.write("mask.npy", "|b1", "False", "(2,)", &[1, 0]);
+    fs::write(folder.0.path().join("arrays.npz"), b"PK\x03\x04\x2d\0\0\0\0\0").unwrap();
     fs::write(folder.0.path().join("text.npy"), "1,2,3\n4,5,6\n").unwrap();
     let output = folder.0.path().join("out.npy");
     fs::write(&output, "kept").unwrap();
@@ -147,6 +181,9 @@ fn bad_input_names_its_cause_and_keeps_the_output() {
         ("scan cube.npy", "3 dimensions"),
         ("scan complex.npy", "<c8"),
         ("scan text.npy", "text.npy: not a valid .npy file"),
+        ("scan arrays.npz", "an .npz from numpy.savez; unzip it"),
+        ("scan mask.npy", "holds bool"),
+        ("gather table.npy mask.npy", "use numpy.flatnonzero"),
         ("scan missing.npy", "missing.npy"),
         ("scan index.npy", "holds uint8"),
         ("scan --axis 1 line.npy", "is 1-D"),
