@@ -1,6 +1,8 @@
 """cumat from Python, through the C interface in src/bridge.rs."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from ctypes import c_bool, c_char_p, c_float, c_int, c_size_t, c_void_p, py_object
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ ELEMENTS = {
 # A capsule keeps a pointer to its name, so these must stay alive.
 FRESH, USED = b"dltensor_versioned", b"used_dltensor_versioned"
 
-DLPACK_CPU, DLPACK_CUDA = 1, 2
+DLPACK_CPU, DLPACK_CUDA, DLPACK_MANAGED = 1, 2, 13
 
 
 def python_function(name: str, result: Any, *parameters: Any) -> Any:
@@ -35,14 +37,17 @@ class CumatError(Exception):
 
 
 class Cumat:
-    """The library, on the device that it was built for. Loading it does not start CUDA."""
+    """The library, on the GPU if there is one. CUDA starts at the first use, not at the load."""
 
     def __init__(self, path: Path) -> None:
         self.library = ctypes.CDLL(str(path.resolve()))
         signatures: dict[str, list[Any]] = {
             "cumat_is_cuda": [c_bool],
+            "cumat_is_busy": [c_bool],
+            "cumat_device_bytes": [c_size_t],
+            "cumat_capsule_destructor": [c_void_p, c_void_p, c_void_p],
             "cumat_error": [c_char_p],
-            "cumat_import": [c_void_p, c_void_p, c_char_p, c_void_p],
+            "cumat_import": [c_void_p, c_void_p, c_char_p, c_void_p, c_bool],
             "cumat_borrow": [c_void_p, c_void_p, c_size_t, c_size_t, c_void_p],
             "cumat_call": [c_void_p, c_char_p, c_void_p, c_size_t, c_float, c_char_p],
             "cumat_export": [c_void_p, c_void_p, c_void_p],
@@ -51,8 +56,31 @@ class Cumat:
         for name, (result, *parameters) in signatures.items():
             function = getattr(self.library, name)
             function.restype, function.argtypes = result, parameters
-        self.is_cuda: bool = self.library.cumat_is_cuda()
-        self.device = "cuda" if self.is_cuda else "cpu"
+        self.capsule_destructor: int = self.library.cumat_capsule_destructor(
+            ctypes.pythonapi.PyCapsule_IsValid, ctypes.pythonapi.PyCapsule_GetPointer
+        )
+        self.imports_stay = False
+
+    @property
+    def is_cuda(self) -> bool:
+        return bool(self.library.cumat_is_cuda())
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.is_cuda else "cpu"
+
+    def side_stream(self) -> AbstractContextManager[object]:
+        """Moves PyTorch to a stream other than the default one."""
+        return torch.cuda.stream(torch.cuda.Stream()) if self.is_cuda else nullcontext()
+
+    @contextmanager
+    def on_torch_stream(self) -> Iterator[None]:
+        """Meanwhile, `take` gives matrices whose work runs on PyTorch's stream, not on cumat's."""
+        self.imports_stay = True
+        try:
+            yield
+        finally:
+            self.imports_stay = False
 
     def checked(self, pointer: int | None) -> int:
         if pointer is None:
@@ -63,12 +91,14 @@ class Cumat:
         """PyTorch's stream as DLPack numbers it, where 1 is the legacy default stream."""
         return (torch.cuda.current_stream().cuda_stream or 1) if self.is_cuda else None
 
-    def take(self, tensor: Tensor, dtype: torch.dtype | None = None) -> "Handle":
-        """Imports a tensor by DLPack, as elements of `dtype` or else of its own."""
+    def take(self, array: Any, dtype: torch.dtype | None = None) -> "Handle":
+        """Imports any library's array by DLPack, as elements of `dtype`. A tensor needs none."""
         stream = self.current_stream()
-        capsule = tensor.__dlpack__(stream=stream if tensor.is_cuda else None, max_version=(1, 0))
-        pointer, element = capsule_pointer(capsule, FRESH), ELEMENTS[dtype or tensor.dtype]
-        handle = Handle(self, self.checked(self.library.cumat_import(pointer, element, stream)))
+        has_stream = array.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_MANAGED)
+        capsule = array.__dlpack__(stream=stream if has_stream else None, max_version=(1, 0))
+        tensor, element = capsule_pointer(capsule, FRESH), ELEMENTS[dtype or array.dtype]
+        pointer = self.library.cumat_import(tensor, element, stream, self.imports_stay)
+        handle = Handle(self, self.checked(pointer))
         rename_capsule(capsule, USED)
         return handle
 
@@ -129,7 +159,7 @@ class Handle:
             raise BufferError("a matrix is exported once, as a versioned tensor")
         pointer, self.pointer = self.pointer, None
         tensor = self.cumat.checked(self.cumat.library.cumat_export(pointer, stream))
-        return new_capsule(tensor, FRESH, None)
+        return new_capsule(tensor, FRESH, self.cumat.capsule_destructor)
 
     def tensor(self) -> Tensor:
         return torch.from_dlpack(self)

@@ -1,4 +1,4 @@
-"""Checks cumat against PyTorch, on the GPU if the library was built with `cuda`, else on the CPU."""
+"""Checks cumat against PyTorch, on the GPU if the machine has one, and otherwise on the CPU."""
 
 import argparse
 import faulthandler
@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable
 from multiprocessing.queues import SimpleQueue
 from pathlib import Path
+from unittest import SkipTest
 
 import exchange
+import graphs
 import operations
 import torch
 from bridge import Cumat
@@ -22,14 +24,22 @@ TIMEOUT_SECONDS = 40
 
 def run_until_failure(cumat: Cumat, checks: list[Check], passed: "SimpleQueue[str]") -> None:
     faulthandler.enable()
+    print(f"PyTorch {torch.__version__} on {cumat.device}", flush=True)
+    assert cumat.is_cuda == torch.cuda.is_available(), (
+        "only one of the two libraries sees a GPU; for the CPU, set CUDA_VISIBLE_DEVICES to nothing"
+    )
     for name, check in checks:
         signal.alarm(TIMEOUT_SECONDS)
         start = time.monotonic()
         torch.manual_seed(1)
-        check(cumat)
-        if cumat.is_cuda:
-            torch.cuda.synchronize()
-        print(f"ok    {name} ({time.monotonic() - start:.2f} s)", flush=True)
+        try:
+            check(cumat)
+        except SkipTest as reason:
+            print(f"skip  {name}: {reason}", flush=True)
+        else:
+            if cumat.is_cuda:
+                torch.cuda.synchronize()
+            print(f"ok    {name} ({time.monotonic() - start:.2f} s)", flush=True)
         passed.put(name)
 
 
@@ -60,13 +70,12 @@ def main() -> int:
         "filter", nargs="?", default="", help="run the checks with this in their name"
     )
     arguments = parser.parse_args()
-    checks = [it for it in [*exchange.checks(), *operations.checks()] if arguments.filter in it[0]]
+    checks = [*graphs.checks(), *exchange.checks(), *operations.checks()]
+    checks = [it for it in checks if arguments.filter in it[0]]
     if not checks:
         parser.error(f"no check has {arguments.filter!r} in its name")
 
-    cumat = Cumat(arguments.library)
-    print(f"PyTorch {torch.__version__} on {cumat.device}", flush=True)
-    failed = failures(cumat, checks)
+    failed = failures(Cumat(arguments.library), checks)
     print(f"{len(failed)} of {len(checks)} checks failed", *failed, sep="\n  ")
     return 1 if failed else 0
 

@@ -1,6 +1,9 @@
 """Comparisons that say where they fail."""
 
+from collections.abc import Callable
+
 import torch
+from bridge import CumatError
 from torch import Tensor
 
 INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -29,3 +32,12 @@ def expect_sums(found: Tensor, exact: Tensor, magnitudes: Tensor) -> None:
     assert found.shape == exact.shape, (found.shape, exact.shape)
     bound = 2e-6 * magnitudes + 0.51 * torch.finfo(found.dtype).eps * exact.abs()
     expect_all((found.double() - exact).abs() <= bound, found, exact)
+
+
+def expect_refusal(words: str, call: Callable[[], object]) -> None:
+    try:
+        call()
+    except CumatError as error:
+        assert words in str(error), error
+    else:
+        raise AssertionError(f"no refusal with {words!r}")

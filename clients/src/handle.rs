@@ -3,14 +3,15 @@
 use std::any::{Any, type_name};
 
 use anyhow::{Context, Result};
-use cumat::{ForeignViewMut, Matrix, Pod, View, ViewMut};
+use cumat::{ForeignViewMut, HostMatrix, Matrix, Pod, View, ViewMut};
 
-/// A [`Held`] matrix, indices, bags, or nothing.
+/// A [`Held`] matrix, indices, a list on the host, bags, or nothing.
 pub struct Handle(Box<dyn Any>);
 
 pub enum Held<T> {
     Imported(ForeignViewMut<T>),
     Owned(Matrix<T>),
+    Host(HostMatrix<T>),
 }
 
 /// Evaluates `$body` with `$alias` as the first of the types for which `$fits` holds.
@@ -49,6 +50,7 @@ impl Handle {
         Ok(match self.get::<Held<T>>()? {
             Held::Imported(view) => view.view(),
             Held::Owned(matrix) => matrix.view(),
+            Held::Host(matrix) => matrix.view(),
         })
     }
 
@@ -56,6 +58,7 @@ impl Handle {
         Ok(match self.0.downcast_mut().with_context(not_a::<Held<T>>)? {
             Held::Imported(view) => view.view_mut(),
             Held::Owned(matrix) => matrix.view_mut(),
+            Held::Host(matrix) => matrix.view_mut(),
         })
     }
 

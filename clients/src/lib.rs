@@ -1,6 +1,7 @@
 //! What the clients share, and a C interface through which Python calls cumat.
 
 mod bridge;
+mod capsule;
 mod handle;
 mod operations;
 

@@ -1,9 +1,12 @@
 //! cumat's operations, by name.
 
 use anyhow::{Result, bail};
-use cumat::{Align, Bags, Castable, Device, Indices, PackPlan, Pool, Shape, Side, bf16, f16};
+use cumat::{
+    Align, Bags, Castable, Device, HostMatrix, Indices, Lenient, PackPlan, Pool, Scan, Shape, Side,
+    bf16, f16,
+};
 
-use crate::handle::{Handle, first_fit, is_named};
+use crate::handle::{Handle, Held, first_fit, is_named};
 
 /// Also in `python/operations.py`.
 const PACK_ALIGN: Align = Align::bytes(256);
@@ -24,6 +27,9 @@ pub fn call(
 ) -> Result<Handle> {
     Ok(match (name, operands) {
         ("keep_busy", []) => crate::keep_busy(device.stream()).map(Handle::new)?,
+        ("synchronize", []) => device.synchronize().map(Handle::new)?,
+        ("release_unused_memory", []) => device.release_unused_memory().map(Handle::new)?,
+        ("list", [values]) => Handle::new(values.view::<i64>()?.to_vec()?),
         ("indices", [values]) => Handle::new(Indices::from_matrix(&values.view::<i64>()?)?),
         ("bags", [offsets]) => Handle::new(Bags::from_matrix(&offsets.view::<i64>()?)?),
         (_, [first, rest @ ..]) => first_fit!(T in [f32, f16, bf16], first.holds::<T>() => {
@@ -53,6 +59,37 @@ where
     Ok(match (name, rest) {
         ("to_matrix", []) => Handle::owned(matrix.to_matrix()?),
         ("to_col_major", []) => Handle::owned(matrix.t().to_matrix()?.into_transposed()),
+        ("to_vec", []) => Handle::new(matrix.to_vec()?),
+        ("to_host", []) => {
+            let mut host = HostMatrix::zeros(matrix.stream(), matrix.shape())?;
+            host.copy_from(&matrix)?;
+            Handle::new(Held::Host(host))
+        }
+        ("gather_by_list_into", [at, dst]) => {
+            matrix.gather_rows_into(at.get::<Vec<i64>>()?, &mut dst.view_mut()?).map(Handle::new)?
+        }
+        ("scatter_by_list", [at, src]) => {
+            matrix.scatter_rows(at.get::<Vec<i64>>()?, &src.view()?).map(Handle::new)?
+        }
+        ("exchange_rows", [other, outgoing, incoming]) => {
+            let (outgoing, incoming) = (pairs(outgoing)?, pairs(incoming)?);
+            matrix.exchange_rows(&mut other.view_mut()?, &outgoing, &incoming).map(Handle::new)?
+        }
+        ("lenient_gather_into", [at, dst]) => {
+            matrix.gather_rows_into(&lenient(at)?, &mut dst.view_mut()?).map(Handle::new)?
+        }
+        ("lenient_scatter", [at, src]) => {
+            matrix.scatter_rows(&lenient(at)?, &src.view()?).map(Handle::new)?
+        }
+        ("lenient_scatter_add", [at, src]) => {
+            matrix.scatter_add_rows(&lenient(at)?, &src.view()?, scale).map(Handle::new)?
+        }
+        ("prefix_sum_into", [dst]) => matrix
+            .prefix_sum_into(Scan::along_rows(), &mut dst.view_mut::<T>()?)
+            .map(Handle::new)?,
+        ("sample_into", [uniforms, dst]) => {
+            matrix.sample_into(&uniforms.view()?, &mut dst.view_mut()?).map(Handle::new)?
+        }
         ("gather_rows", [at]) => Handle::owned(matrix.gather_rows(at.get::<Indices>()?)?),
         ("gather_cols", [at]) => Handle::owned(matrix.gather_cols(at.get::<Indices>()?)?),
         ("scatter_rows", [at, src]) => {
@@ -97,4 +134,14 @@ where
         }
         (_, rest) => bail!("there is no {name} of {} operands", rest.len() + 1),
     })
+}
+
+fn lenient(values: &Handle) -> Result<Lenient<'_>> {
+    Ok(Lenient::new(values.view::<i64>()?)?)
+}
+
+/// Reads a list as `from, to, from, to, ...`.
+fn pairs(list: &Handle) -> Result<Vec<(usize, usize)>> {
+    let (pairs, _) = list.get::<Vec<i64>>()?.as_chunks();
+    pairs.iter().map(|&[from, to]| Ok((from.try_into()?, to.try_into()?))).collect()
 }
