@@ -11,7 +11,7 @@ use serde_json::json;
 
 use workloads::cases;
 
-/// Times cases beside their limits on the preferred device, and checks each result.
+/// Times cases beside their limits on the GPU if there is one, and checks each result.
 #[derive(Parser)]
 struct Cli {
     /// The default is every standard case.
@@ -19,7 +19,7 @@ struct Cli {
     /// Make each case this many times as large.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
-    /// Run on the CPU, even in a build with CUDA.
+    /// Run on the CPU, even if there is a GPU.
     #[arg(long)]
     cpu: bool,
     /// Write the results to this JSON file too.
@@ -35,7 +35,7 @@ fn main() -> Result<()> {
     if cli.cases.is_empty() {
         cli.cases = cases::STANDARD.iter().map(|&case| case.into()).collect();
     }
-    let device = if cli.cpu { Device::cpu() } else { Device::preferred()? };
+    let device = if cli.cpu { Device::cpu() } else { Device::cuda_or_cpu()? };
     println!("device: {device}\n{:<24}{:>12}{:>10}{:>10}", "case", "us", "GB/s", "of limit");
     let arena = &mut cases::arena(&device, &cli.cases, cli.scale)?;
     let mut results = Vec::new();

@@ -47,7 +47,7 @@ fn sums<T: Summable>(device: &Device) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let device = &Device::preferred()?;
+    let device = &Device::cuda_or_cpu()?;
     println!("device: {device}");
     time("zeros", || Matrix::<u8>::zeros(device, SHAPE))?;
     copies::<u8>(device)?;

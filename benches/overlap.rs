@@ -49,7 +49,7 @@ fn measure(
 }
 
 fn main() -> Result<()> {
-    let device = &Device::preferred()?;
+    let device = &Device::cuda_or_cpu()?;
     println!("device: {device}");
     println!(
         "{:<26}{:>10}{:>10}{:>10}{:>18}",

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Parser;
 use cumat::{Device, Order, Scan, Summable, f16};
 
-use workloads::{Arena, Element, Median, Placement, Timing};
+use workloads::{Arena, Clock, Element, Placement, Timing};
 
 const WIDTHS: [usize; 24] = [
     1, 2, 3, 4, 7, 16, 17, 31, 33, 64, 65, 127, 129, 255, 429, 1024, 1025, 2049, 4097, 8192, 8193,
@@ -47,14 +47,14 @@ impl<'a, T: Element> Sweep<'a, T> {
         Ok(Self { cli, arena, copy_bytes_per_second: clock.bytes as f64 / clock.seconds })
     }
 
-    fn clock(device: &Device) -> Median {
-        Median::new(device, Timing { wall: false, calls: 2, samples: 3 }, false)
+    fn clock(device: &Device) -> Clock {
+        Clock::new(device, Timing { wall: false, calls: 2, samples: 3 }, false)
     }
 
     fn row(
         &mut self,
         name: &str,
-        work: impl Fn(&mut Arena<T>, &mut Median, (usize, usize)) -> Result<()>,
+        work: impl Fn(&mut Arena<T>, &mut Clock, (usize, usize)) -> Result<()>,
     ) -> Result<()> {
         let name = format!("{}B {name}", size_of::<T>());
         if !self.cli.filters.is_empty() && !self.cli.filters.iter().any(|word| name.contains(word))
@@ -132,7 +132,7 @@ fn main() -> Result<()> {
         sweep.copies()?;
         sweep.scans()
     }
-    let (cli, device) = (&Cli::parse(), &Device::preferred()?);
+    let (cli, device) = (&Cli::parse(), &Device::cuda_or_cpu()?);
     print!("device: {device}\n{:<26}", "width");
     WIDTHS.into_iter().for_each(|width| print!("{width:>0$}", column(width)));
     println!();

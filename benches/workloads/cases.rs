@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use cumat::{Device, Matrix, Scan, Shape};
 
 use super::link::{self, Source};
-use super::{Arena, Clock, Median, Placement, Timing, search, train};
+use super::{Arena, Clock, Placement, Timing, search, train};
 
 pub const STANDARD: &[&str] = &[
     "gather-4B",
@@ -70,17 +70,17 @@ pub fn arena(device: &Device, cases: &[impl AsRef<str>], scale: f64) -> Result<A
 
 /// Times a case and its limit. The numbers in a name are free, as in `gather-520B` or `scan-7x999`.
 /// `scale` multiplies the rows or parts or, where there are few, their length.
-pub fn measure(arena: &mut Arena<f32>, name: &str, scale: f64, checks: bool) -> Result<Median> {
+pub fn measure(arena: &mut Arena<f32>, name: &str, scale: f64, checks: bool) -> Result<Clock> {
     let timing = match name {
         "gather-small" => Timing { wall: true, calls: 2000, samples: 7 },
         _ if name.starts_with("fetch") => Timing { wall: true, calls: 5, samples: 7 },
         _ => Timing { wall: false, calls: 10, samples: 7 },
     };
-    let mut clock = Median::new(&arena.device, timing, checks);
+    let mut clock = Clock::new(&arena.device, timing, checks);
     run(arena, &mut clock, name, scale).with_context(|| format!("in case {name}"))?;
     // A search waits for scattered loads, so no copy is its limit.
     if clock.limit_seconds.is_none() && !name.starts_with("search") {
-        let mut limit = Median::new(&arena.device, timing, false);
+        let mut limit = Clock::new(&arena.device, timing, false);
         // A copy that fills the arena is long enough for its time to be in proportion.
         let len = (clock.bytes / 2 / size_of::<f32>()).min(arena.dst.len());
         super::copy(arena, &mut limit, (1, len), DENSE)?;
@@ -90,7 +90,7 @@ pub fn measure(arena: &mut Arena<f32>, name: &str, scale: f64, checks: bool) -> 
 }
 
 /// Gives a case to a clock.
-pub fn run(arena: &mut Arena<f32>, clock: &mut impl Clock, name: &str, scale: f64) -> Result<()> {
+fn run(arena: &mut Arena<f32>, clock: &mut Clock, name: &str, scale: f64) -> Result<()> {
     let scaled = |count: usize| ((count as f64 * scale) as usize).max(1);
     let table = |row_bytes: &str| -> Result<(Shape, usize)> {
         let bytes: usize =
@@ -168,7 +168,7 @@ pub fn run(arena: &mut Arena<f32>, clock: &mut impl Clock, name: &str, scale: f6
 }
 
 /// Its limit is the emptiest launch that the API can make: a fill of one element.
-fn gather_small(arena: &mut Arena<f32>, clock: &mut impl Clock) -> Result<()> {
+fn gather_small(arena: &mut Arena<f32>, clock: &mut Clock) -> Result<()> {
     let mut element = Matrix::zeros(&arena.device, (1, 1))?;
     clock.time_limit(|| element.fill(1.0f32))?;
     super::gather(arena, clock, (81_920, 429), 256, DENSE)

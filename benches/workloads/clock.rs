@@ -1,20 +1,9 @@
-//! Ways to time a call.
+//! Timing a call.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use cumat::Device;
-
-pub trait Clock {
-    /// Times a call that moves `bytes`.
-    fn time(&mut self, bytes: usize, call: impl FnMut() -> cumat::Result<()>) -> Result<()>;
-
-    /// Times the limit of the next call, if that is not a copy on the device.
-    fn time_limit(&mut self, call: impl FnMut() -> cumat::Result<()>) -> Result<()>;
-
-    /// Whether results are to be checked.
-    fn checks(&self) -> bool;
-}
 
 /// How the time of one call is found.
 #[derive(Clone, Copy)]
@@ -27,7 +16,7 @@ pub struct Timing {
 }
 
 /// Keeps the median of several samples.
-pub struct Median {
+pub struct Clock {
     device: Device,
     timing: Timing,
     checks: bool,
@@ -36,7 +25,7 @@ pub struct Median {
     pub limit_seconds: Option<f64>,
 }
 
-impl Median {
+impl Clock {
     pub fn new(device: &Device, timing: Timing, checks: bool) -> Self {
         Self { device: device.clone(), timing, checks, bytes: 0, seconds: 0.0, limit_seconds: None }
     }
@@ -60,20 +49,21 @@ impl Median {
         times.sort();
         Ok(times[samples / 2].as_secs_f64() / f64::from(calls))
     }
-}
 
-impl Clock for Median {
-    fn time(&mut self, bytes: usize, call: impl FnMut() -> cumat::Result<()>) -> Result<()> {
+    /// Times a call that moves `bytes`.
+    pub fn time(&mut self, bytes: usize, call: impl FnMut() -> cumat::Result<()>) -> Result<()> {
         (self.bytes, self.seconds) = (bytes, self.median(call)?);
         Ok(())
     }
 
-    fn time_limit(&mut self, call: impl FnMut() -> cumat::Result<()>) -> Result<()> {
+    /// Times the limit of the next call, if that is not a copy on the device.
+    pub fn time_limit(&mut self, call: impl FnMut() -> cumat::Result<()>) -> Result<()> {
         self.limit_seconds = Some(self.median(call)?);
         Ok(())
     }
 
-    fn checks(&self) -> bool {
+    /// Whether results are to be checked.
+    pub fn checks(&self) -> bool {
         self.checks
     }
 }

@@ -23,7 +23,7 @@ fn pools(arena: &Arena<f32>, table: Shape, rows: usize) -> Result<(HostMatrix<f3
 /// Gathers `rows` random rows from host memory.
 pub fn fetch(
     arena: &mut Arena<f32>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     table: Shape,
     rows: usize,
     source: Source,
@@ -65,7 +65,7 @@ pub fn fetch(
 /// Scatters `rows` rows from the device to distinct random rows of host memory.
 pub fn fetch_back(
     arena: &mut Arena<f32>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     table: Shape,
     rows: usize,
 ) -> Result<()> {

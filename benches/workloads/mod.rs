@@ -14,12 +14,12 @@ use anyhow::{Result, ensure};
 use cumat::{Align, Indices, Matrix, PackPlan, Scan, Shape, Summable};
 
 pub use arena::{Arena, Element, Placement};
-pub use clock::{Clock, Median, Timing};
+pub use clock::{Clock, Timing};
 
 /// Gathers `rows` random rows from a table of this shape.
 pub fn gather<T: Element>(
     arena: &mut Arena<T>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     table: Shape,
     rows: usize,
     [from, to]: [Placement; 2],
@@ -38,7 +38,7 @@ pub fn gather<T: Element>(
 /// Scatters `rows` rows to distinct random rows of a table of this shape.
 pub fn scatter<T: Element>(
     arena: &mut Arena<T>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     table: Shape,
     rows: usize,
 ) -> Result<()> {
@@ -66,7 +66,7 @@ fn distinct_indices(len: usize, rows: usize) -> Vec<i64> {
 /// Copies a matrix. Between dense matrices of one order this is the driver's copy: the limit.
 pub fn copy<T: Element>(
     arena: &mut Arena<T>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     shape: Shape,
     [from, to]: [Placement; 2],
 ) -> Result<()> {
@@ -80,7 +80,7 @@ pub fn copy<T: Element>(
 /// Takes prefix sums. Only a forward, inclusive scan of a dense matrix can be checked.
 pub fn scan<T: Element + Summable + Into<f64>>(
     arena: &mut Arena<T>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     shape: Shape,
     scan: Scan,
     [from, to]: [Placement; 2],
@@ -104,11 +104,7 @@ pub fn scan<T: Element + Summable + Into<f64>>(
 }
 
 /// Packs separately allocated parts with no gaps, by a plan that is reused.
-pub fn pack<T: Element>(
-    arena: &mut Arena<T>,
-    clock: &mut impl Clock,
-    shapes: &[Shape],
-) -> Result<()> {
+pub fn pack<T: Element>(arena: &mut Arena<T>, clock: &mut Clock, shapes: &[Shape]) -> Result<()> {
     let parts = arena.parts(shapes)?;
     let plan = PackPlan::new(&arena.device, shapes, Align::NONE)?;
     let mut dst = arena.dst.cols_mut(..plan.packed_len())?;
@@ -122,7 +118,7 @@ pub fn pack<T: Element>(
 /// Joins separately allocated parts of these widths, side by side.
 pub fn concat_cols<T: Element>(
     arena: &mut Arena<T>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     rows: usize,
     widths: &[usize],
 ) -> Result<()> {

@@ -17,7 +17,7 @@ fn uniforms(arena: &Arena<f32>, shape: Shape) -> Result<(Vec<f32>, Matrix<f32>)>
 /// Looks for `queries` random values in each sorted row. It counts their bytes and the results'.
 pub fn search(
     arena: &Arena<f32>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     shape @ (rows, cols): Shape,
     queries: usize,
 ) -> Result<()> {
@@ -39,11 +39,7 @@ pub fn search(
 }
 
 /// Draws once from each row. It counts the bytes of the weights, which must be read once.
-pub fn sample(
-    arena: &Arena<f32>,
-    clock: &mut impl Clock,
-    shape @ (rows, cols): Shape,
-) -> Result<()> {
+pub fn sample(arena: &Arena<f32>, clock: &mut Clock, shape @ (rows, cols): Shape) -> Result<()> {
     let weights = arena.src.with_layout(Placement::DENSE.layout(shape)?)?;
     let (host_uniforms, uniforms) = uniforms(arena, (rows, 1))?;
     let mut dst = Matrix::zeros(&arena.device, uniforms.shape())?;

@@ -23,7 +23,7 @@ pub fn zipf_indices(len: usize, rows: usize) -> Vec<i64> {
 /// Each call takes its indices from the device anew, so their check and their grouping count.
 pub fn scatter_add(
     arena: &mut Arena<f32>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     shape @ (_, cols): Shape,
     picks: &[i64],
 ) -> Result<()> {
@@ -47,7 +47,7 @@ pub fn scatter_add(
 /// Sums `count` bags of `size` random rows.
 pub fn pooled_gather(
     arena: &mut Arena<f32>,
-    clock: &mut impl Clock,
+    clock: &mut Clock,
     shape @ (rows, cols): Shape,
     (count, size): (usize, usize),
 ) -> Result<()> {
@@ -69,7 +69,7 @@ pub fn pooled_gather(
 }
 
 /// As [`pack`](super::pack), scaled and cast to `bf16`.
-pub fn pack_bf16(arena: &mut Arena<f32>, clock: &mut impl Clock, shapes: &[Shape]) -> Result<()> {
+pub fn pack_bf16(arena: &mut Arena<f32>, clock: &mut Clock, shapes: &[Shape]) -> Result<()> {
     const SCALE: f32 = 0.125;
     let parts = arena.parts(shapes)?;
     let plan = PackPlan::<bf16>::new(&arena.device, shapes, Align::NONE)?;
