@@ -1,7 +1,6 @@
 //! Build tasks: `cargo xtask --help`.
 
 mod bundle;
-mod clients;
 mod ptx;
 mod ptxas;
 
@@ -36,6 +35,6 @@ fn main() -> Result<()> {
         Task::Ptx { check } => ptx::run(&shell, check),
         Task::Ptxas => ptxas::run(&shell),
         Task::Bundle => bundle::run(&shell),
-        Task::BundleClients => clients::run(&shell),
+        Task::BundleClients => bundle::clients(&shell),
     }
 }
