@@ -1,5 +1,6 @@
 //! Telling the CPU's caches what is coming, and what to leave out.
 
+#[cfg(target_arch = "x86_64")]
 use crate::base::pointer;
 
 pub(crate) const CACHE_LINE: usize = 64;
