@@ -51,7 +51,7 @@ mod loader;
 mod matrix;
 mod ops;
 mod runtime;
-#[cfg(doctest)]
+#[cfg(any(test, doctest))]
 mod tests;
 
 pub use base::{Error, FromVecError, Layout, Order, Result, Shape};

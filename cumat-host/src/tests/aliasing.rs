@@ -36,11 +36,22 @@ cannot_alias! {
     lenient_indices: i64, "third.gather_rows_into(&Lenient::new(&src)?, dst)";
 }
 
-/// ```compile_fail,E0502
-/// let mut table = cumat::HostMatrix::<f32>::zeros(&cumat::Device::cpu(), (1, 1))?;
-/// let values = table.as_slice()?;
-/// table.fill(1.0)?;
-/// assert_eq!(values, [0.0]);
-/// # Ok::<(), cumat::Error>(())
-/// ```
-mod the_device_cannot_write_under_a_slice {}
+/// Each must compile with `first` before `second`, and must not with them the other way round. A
+/// doctest that is meant to fail would pass for any mistake in it, so it needs this twin.
+macro_rules! order_matters {
+    ($($name:ident: $setup:literal, $first:literal, $second:literal;)+) => {$(
+        #[doc = order_matters!(@test "", $setup, $first, $second)]
+        #[doc = order_matters!(@test "compile_fail", $setup, $second, $first)]
+        mod $name {}
+    )+};
+    (@test $kind:literal, $setup:literal, $first:literal, $second:literal) => {
+        concat!("```", $kind, "\nuse cumat::*;\n", $setup, ";\n", $first, ";\n", $second, ";\nOk::<(), Error>(())\n```")
+    };
+}
+
+order_matters! {
+    the_device_cannot_write_under_a_slice:
+        "let mut table = HostMatrix::<f32>::zeros(&Device::cpu(), (1, 1))?; let values = table.as_slice()?",
+        "assert_eq!(values, [0.0])",
+        "table.fill(1.0)?";
+}

@@ -3,11 +3,11 @@
 use std::any::Any;
 use std::cell::RefCell;
 
-use cumat::{AsIndices, Error, Indices, Lenient, Result, Stream, View};
-
+use super::grid::Grid;
 use super::operand::{Element, Operand};
-use super::operations::Operation;
+use super::operation::Operation;
 use super::spec::{Content, Role, Size, Spec};
+use crate::{AsIndices, Error, Indices, Lenient, Result, Stream, View};
 
 /// How indices are passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,9 +65,7 @@ impl Call {
         }));
         if bad_indices.is_empty() {
             result?;
-            let mut results = Vec::from_iter(outputs.iter().map(|output| output.expected()));
-            (operation.model)(size, &grids, &mut results);
-            outputs.iter_mut().zip(&results).for_each(|(output, result)| output.expect(result));
+            self.apply_model(&grids, outputs);
         } else {
             // A negative index reaches `exchange_rows` as a large `usize`.
             let is_right = matches!(
@@ -78,6 +76,12 @@ impl Call {
             assert!(is_right, "{self:?} gave {result:?} for {bad_indices:?}");
         }
         Ok(inputs.leftovers.into_inner())
+    }
+
+    pub fn apply_model(&self, inputs: &[Grid], outputs: &mut [&mut Operand]) {
+        let mut results = Vec::from_iter(outputs.iter().map(|output| output.expected()));
+        (self.operation.model)(self.size, inputs, &mut results);
+        outputs.iter_mut().zip(&results).for_each(|(output, result)| output.expect(result));
     }
 }
 

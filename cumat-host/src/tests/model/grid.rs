@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use cumat::Shape;
+use crate::Shape;
 
 /// Row-major. An `f64` holds every value that the model uses, of any type.
 #[derive(Clone)]

@@ -1,15 +1,17 @@
-//! Every operation beside a model of it in plain loops, and random programs made of them.
+//! The frame in which every operation runs beside a model of it in plain loops.
 
 mod call;
+pub mod case;
+pub mod formula;
 mod grid;
 mod operand;
-mod operations;
+pub mod operation;
 mod program;
-mod reference;
+pub mod reference;
 mod spec;
 
-pub use call::{Call, Form, Leftovers};
+pub use call::{Call, Form, Inputs, Leftovers};
+pub use grid::Grid;
 pub use operand::{Memory, Operand};
-pub use operations::OPERATIONS;
 pub use program::Program;
-pub use spec::{Content, Role, Size, Spec};
+pub use spec::{Content, Role, Size, Spec, Type};

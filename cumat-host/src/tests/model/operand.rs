@@ -3,11 +3,11 @@
 use std::any::Any;
 use std::fmt::Debug;
 
-use cumat::{HostMatrix, Layout, Matrix, Order, Pod, Result, Shape, Stream, View, ViewMut, bf16};
 use fastrand::Rng;
 
 use super::grid::Grid;
 use super::spec::{Spec, Type};
+use crate::{HostMatrix, Layout, Matrix, Order, Pod, Result, Shape, Stream, View, ViewMut, bf16};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
@@ -37,6 +37,7 @@ impl Operand {
         let model = Spec::input(1, len).generate(rng).values;
         let buffer = match element {
             Type::F32 => Buffer::<f32>::boxed(home, memory, &model),
+            Type::F64 => Buffer::<f64>::boxed(home, memory, &model),
             Type::Bf16 => Buffer::<bf16>::boxed(home, memory, &model),
             Type::I64 => Buffer::<i64>::boxed(home, memory, &model),
         }?;
@@ -81,7 +82,7 @@ impl Operand {
             self.model[position] = match self.element {
                 Type::F32 => f32::of(value).value(),
                 Type::Bf16 => bf16::of(value).value(),
-                Type::I64 => value,
+                Type::F64 | Type::I64 => value,
             };
         }
     }
@@ -113,6 +114,10 @@ impl Operand {
     pub fn check(&self, context: &dyn Debug) -> Result<()> {
         assert_equal(&self.buffer.download()?, &self.model, &(self.layout, context));
         Ok(())
+    }
+
+    pub fn is_right(&self) -> Result<bool> {
+        Ok(self.buffer.download()? == self.model)
     }
 
     fn position(&self, row: usize, col: usize) -> usize {
@@ -156,6 +161,16 @@ impl Element for f32 {
 
     fn value(self) -> f64 {
         self.into()
+    }
+}
+
+impl Element for f64 {
+    fn of(value: f64) -> Self {
+        value
+    }
+
+    fn value(self) -> f64 {
+        self
     }
 }
 

@@ -3,13 +3,13 @@
 use std::sync::{Mutex, MutexGuard};
 use std::thread;
 
-use cumat::{Matrix, Order, Result, Stream};
 use fastrand::Rng;
 
 use super::call::{Call, Form, Leftovers};
 use super::operand::{Memory, Operand, Snapshot};
-use super::operations::OPERATIONS;
+use super::operation::operations as all_operations;
 use super::spec::{Content, Role, Size, Spec, Type};
+use crate::{Matrix, Order, Result, Stream};
 
 /// Elements in each buffer. With small tiles, that is several tiles of every kernel.
 const CAPACITY: usize = 3000;
@@ -35,7 +35,8 @@ pub struct Program<'a> {
 impl Program<'_> {
     /// As many buffers of each type as any operation takes, and so few that views often overlap.
     pub fn new_pool(home: &Stream, rng: &mut Rng) -> Result<Vec<Mutex<Operand>>> {
-        let elements = [[Type::F32; 4].as_slice(), &[Type::Bf16; 2], &[Type::I64; 4]].concat();
+        let elements =
+            [[Type::F32; 4].as_slice(), &[Type::F64], &[Type::Bf16; 2], &[Type::I64; 4]].concat();
         elements.into_iter().map(|it| new_operand(home, rng, it).map(Mutex::new)).collect()
     }
 
@@ -122,7 +123,7 @@ impl<'a> Run<'a> {
     fn random_call(&mut self) -> Call {
         let rng = &mut self.rng;
         let operation = loop {
-            let operation = &OPERATIONS[rng.usize(..OPERATIONS.len())];
+            let operation = all_operations().nth(rng.usize(..all_operations().count())).unwrap();
             // These lock pages or start a thread, which takes as long as many other operations.
             let is_slow = operation.name.starts_with(char::is_uppercase);
             if !is_slow || rng.u8(..4) == 0 {

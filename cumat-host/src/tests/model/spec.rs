@@ -1,9 +1,9 @@
 //! What an operation asks of its operands.
 
-use cumat::Shape;
 use fastrand::Rng;
 
 use super::grid::Grid;
+use crate::Shape;
 
 /// The three numbers from which the shapes of an operation's operands follow.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +18,7 @@ pub struct Size {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
     F32,
+    F64,
     Bf16,
     I64,
 }

@@ -1,0 +1,61 @@
+//! An `_into` call with prepared indices, or with a plan that is reused, allocates nothing.
+//!
+//! Device memory is only ever allocated along with its record on the host, so this covers both. The
+//! emulator is left out because it boxes the work that it queues.
+
+use crate::tests::support::{Target, heap};
+use crate::{
+    Align, Bags, HostMatrix, Indices, Lenient, Matrix, PackPlan, Pool, Result, Scan, Side,
+};
+
+fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
+    let (rows, cols) = (100, 429);
+    let host = HostMatrix::<f32>::zeros(device, (rows, cols))?;
+    let table = Matrix::<f32>::zeros(device, (rows, cols))?;
+    let tokens = Matrix::<i64>::zeros(device, (1, rows))?;
+    let indices = Indices::from_slice(device, &vec![0; 2 * rows])?;
+    let bags = Bags::from_slice(device, &Vec::from_iter(0..=rows))?;
+    let parts = (0..rows).map(|row| table.row(row)).collect::<Result<Vec<_>>>()?;
+    let plan = PackPlan::new(device, &vec![(1, cols); rows], Align::NONE)?;
+    let scaled_plan = PackPlan::<f32>::from_ranges(device, plan.ranges())?;
+    let mut dst = Matrix::zeros(&device.new_stream()?, (rows, cols))?;
+    let mut positions = Matrix::zeros(device, (rows, 2))?;
+
+    let mut calls = || {
+        let before = heap::allocations();
+        table.gather_rows_into(&indices.slice(rows..)?, &mut dst)?;
+        table.gather_rows_into(&Lenient::new(&tokens)?, &mut dst)?;
+        host.gather_rows_into(&indices.slice(..rows)?, &mut dst)?;
+        table.prefix_sum_into(Scan::along_rows(), &mut dst)?;
+        dst.reshape_mut((1, rows * cols))?.prefix_sum_in_place(Scan::along_rows())?;
+        crate::concat_cols_into(&[table.cols(..9)?, table.cols(9..)?], &mut dst)?;
+        plan.pack_into(&parts, &mut dst.reshape_mut((1, rows * cols))?)?;
+        scaled_plan.pack_scaled_into(&parts, 0.5, &mut dst.reshape_mut((1, rows * cols))?)?;
+        table.gather_rows_scaled_into(&Lenient::new(&tokens)?, 0.5, &mut dst)?;
+        table.gather_rows_pooled_into(&indices.slice(rows..)?, &bags, Pool::mean(), &mut dst)?;
+        dst.scatter_rows(&indices.slice(rows..)?, &table)?;
+        dst.scatter_rows(&Lenient::new(&tokens)?, &table)?;
+        dst.t_mut().scatter_cols(&Lenient::new(&tokens)?, &table.t())?;
+        dst.copy_rows(&indices.slice(rows..)?, &host, &Lenient::new(&tokens)?)?;
+        dst.scatter_add_rows(&indices.slice(rows..)?, &table, 1.0)?;
+        dst.scatter_add_rows(&Lenient::new(&tokens)?, &table, 1.0)?;
+        dst.copy_from(&table)?;
+        dst.fill(1.0)?;
+        table.search_sorted_into(&table.cols(..2)?, Side::Left, &mut positions)?;
+        table.sample_into(&table.cols(..2)?, &mut positions)?;
+        Result::<_>::Ok(heap::allocations() - before)
+    };
+    // The first round loads kernels, and makes the plan's table and the stream's scratch memory.
+    calls()?;
+    for _ in 0..300 {
+        assert_eq!(calls()?, 0);
+    }
+    Ok(())
+}
+
+#[test]
+fn cpu() -> Result<()> {
+    repeated_calls_allocate_nothing(&Target::cpu())
+}
+
+gpu_test! { alone fn cuda() { repeated_calls_allocate_nothing(&Target::cuda()?) } }

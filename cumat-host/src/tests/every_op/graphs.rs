@@ -1,0 +1,46 @@
+//! During a capture, each operation is either recorded and right on every replay, or refused.
+
+use crate::tests::model::case::*;
+use crate::tests::model::{Form, Size};
+use crate::tests::support::*;
+use crate::{Error, Matrix, Result, Scan, Stream};
+
+graph_tests!(every_operation_is_recorded_or_refused);
+
+fn every_operation_is_recorded_or_refused(device: &Target) -> Result<()> {
+    let (captured, elsewhere) = (device.stream(), &Stream::new(device)?);
+    // The second has scans that look back, sorts of several tiles, and tables of parts.
+    let large = match device.is_cuda() {
+        true => Size { rows: 3000, len: 6001, cols: 40 },
+        false => Size { rows: 70, len: 201, cols: 3 },
+    };
+    let prepared = calls(SMALL, &[Form::Uploaded]).map(|call| (call, ON_DEVICE));
+    let lenient = calls(large, &[Form::Lenient]).map(|call| (call, ON_DEVICE));
+    let over_link = calls(SMALL, &[Form::Lenient]).filter(|call| call.operation.is_capturable);
+    let over_link = over_link.flat_map(|call| [(call, FROM_HOST), (call, TO_HOST)]);
+    let mut outside = Matrix::<u32>::zeros(device, (1, 5000))?;
+    for (call, memories) in prepared.chain(lenient).chain(over_link) {
+        let mut case = Case::new(captured, call, memories)?;
+        let (graph, result) =
+            Graph::capture(device, captured, || Ok(case.run(elsewhere).map(drop)))?;
+        if !call.operation.is_capturable {
+            assert!(matches!(result, Err(Error::InvalidStream { .. })), "{call:?}: {result:?}");
+            graph.replay();
+            case.check()?;
+            continue;
+        }
+        result?;
+        for replay in 0..2 {
+            if replay > 0 {
+                case.matrices().into_iter().try_for_each(|it| case.queue_write(it, captured))?;
+                case.expect_a_run();
+            }
+            outside.prefix_sum_in_place(Scan::along_rows())?;
+            graph.replay();
+            // The host may read only once the replay is done.
+            outside.fill(1).and_then(|()| outside.wait())?;
+            case.check()?;
+        }
+    }
+    Ok(())
+}

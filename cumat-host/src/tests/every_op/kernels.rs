@@ -1,0 +1,27 @@
+//! Every kernel is launched, and checked. `xtask/sanitize` runs this under compute-sanitizer.
+
+use crate::driver::KERNELS;
+use crate::tests::model::Form;
+use crate::tests::model::case::{Case, ON_DEVICE, SMALL, calls};
+use crate::tests::ops::SUITES;
+use crate::tests::support::spy::Spy;
+use crate::{Emulation, Result};
+
+#[test]
+fn emulated() -> Result<()> {
+    launch_every_kernel(Spy::emulated(Emulation::new()))
+}
+
+gpu_test! { fn cuda() { launch_every_kernel(Spy::cuda()) } }
+
+fn launch_every_kernel(spy: Spy) -> Result<()> {
+    let device = spy.open().unwrap();
+    SUITES.iter().try_for_each(|suite| (suite.reach_kernels)(&device))?;
+    for call in calls(SMALL, &[Form::Lenient]) {
+        Case::new(device.stream(), call, ON_DEVICE)?.run_and_check(device.stream())?;
+    }
+    let launched = spy.books().launched.clone();
+    let missed = Vec::from_iter(KERNELS.iter().map(|it| it.0).filter(|it| !launched.contains(it)));
+    assert!(missed.is_empty(), "never launched: {missed:?}");
+    Ok(())
+}

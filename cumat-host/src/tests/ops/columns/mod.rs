@@ -1,0 +1,33 @@
+//! Gathers and scatters of columns.
+
+mod conformance;
+
+use super::gather::{GATHER, gather};
+use super::scatter::{SCATTER, scatter};
+use super::*;
+
+const GATHER_COLS: Operation = Operation {
+    name: "gather_cols_into", is_capturable: true,
+    operands: |size| transposed(GATHER, size),
+    model: |size, src, dst| by_cols(gather, size, src, dst),
+    run: |src, dst| src.floats(0).gather_cols_into(&*src.indices(1)?, &mut dst[0].view_mut()),
+};
+
+pub const SUITE: Suite = Suite {
+ operations: &[
+    GATHER_COLS,
+    Operation {
+        name: "gather_cols", is_capturable: false,
+        run: |src, dst| keep(src.floats(0).gather_cols(&*src.indices(1)?), dst),
+        ..GATHER_COLS
+    },
+    Operation {
+        name: "scatter_cols", is_capturable: true,
+        operands: |size| transposed(SCATTER, size),
+        model: |size, src, dst| by_cols(scatter, size, src, dst),
+        run: |src, dst| dst[0].view_mut().scatter_cols(&*src.indices(1)?, &src.floats(0)),
+    },
+],
+ reach_kernels: |_| Ok(()),
+};
+

@@ -1,0 +1,34 @@
+//! The tests of each operation. Its [`Suite`] also puts it through everything in `every_op`.
+
+use crate::tests::model::Content::*;
+use crate::tests::model::Type::*;
+use crate::tests::model::formula::*;
+use crate::tests::model::operation::*;
+use crate::tests::model::reference::*;
+use crate::tests::model::{Grid, Inputs, Size, Spec};
+use crate::tests::support::Target;
+use crate::*;
+
+macro_rules! suites {
+    ($($name:ident,)+) => {
+        $(mod $name;)+
+        pub static SUITES: &[Suite] = &[$($name::SUITE),+];
+    };
+}
+
+suites! {
+    cache,
+    cast,
+    columns,
+    concat,
+    gather,
+    loader,
+    matrix,
+    pack,
+    pageable,
+    sample,
+    scan,
+    scatter,
+    search,
+    sums,
+}

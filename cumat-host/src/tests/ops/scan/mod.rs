@@ -1,0 +1,87 @@
+//! Prefix sums.
+
+mod conformance;
+mod plan;
+
+use super::matrix::COPY;
+use super::*;
+
+const SCAN: Operation = Operation {
+    name: "prefix_sum_into", is_capturable: true,
+    operands: |size| changing(COPY, size, 0, |src| src.holding(Terms)),
+    model: prefix_sum,
+    run: |src, dst| src.floats(0).prefix_sum_into(scan(src), &mut dst[0].view_mut::<f32>()),
+};
+
+pub const SUITE: Suite = Suite {
+ operations: &[
+    SCAN,
+    Operation {
+        name: "prefix_sum", is_capturable: false,
+        run: |src, dst| keep(src.floats(0).prefix_sum(scan(src)), dst),
+        ..SCAN
+    },
+    Operation {
+        name: "prefix_sum_as", is_capturable: false,
+        operands: |size| changing(SCAN, size, 0, |src| src.of(Bf16)),
+        run: |src, dst| keep(src.view::<bf16>(0).prefix_sum_as::<f32>(scan(src)), dst),
+        ..SCAN
+    },
+    Operation {
+        name: "prefix_sum_in_place", is_capturable: true,
+        operands: |Size { rows, cols, .. }| vec![Spec::output(rows, cols).holding(Terms)],
+        run: |src, dst| dst[0].view_mut::<f32>().prefix_sum_in_place(scan(src)),
+        ..SCAN
+    },
+],
+ reach_kernels,
+};
+
+fn scan(src: &Inputs) -> Scan {
+    let [is_down, is_exclusive, is_reverse] = scan_options(src.size);
+    let scan = if is_down { Scan::down_cols() } else { Scan::along_rows() };
+    let scan = if is_exclusive { scan.exclusive() } else { scan };
+    if is_reverse { scan.reverse() } else { scan }
+}
+
+/// Whether a scan goes down columns, is exclusive, and is reversed. It has no other use for `len`.
+fn scan_options(size: Size) -> [bool; 3] {
+    [1, 2, 4].map(|bit| size.len & bit != 0)
+}
+
+/// In place, if there is no input.
+fn prefix_sum(size: Size, src: &[Grid], dst: &mut [Grid]) {
+    let [is_down, is_exclusive, is_reverse] = scan_options(size);
+    let terms = src.first().unwrap_or(&dst[0]).clone();
+    let (lines, len) = if is_down { (size.cols, size.rows) } else { (size.rows, size.cols) };
+    for line in 0..lines {
+        let mut sum = 0.0;
+        for step in 0..len {
+            let item = if is_reverse { len - 1 - step } else { step };
+            let at = if is_down { (item, line) } else { (line, item) };
+            dst[0][at] = if is_exclusive { sum } else { sum + terms[at] };
+            sum += terms[at];
+        }
+    }
+}
+
+fn reach_kernels(device: &Target) -> Result<()> {
+each!(reach(device): u32 => u32, u64 => u64, f32 => f32, f64 => f64);
+each!(reach(device): f16 => f16, bf16 => bf16, f16 => f32, bf16 => f32);
+Ok(())
+}
+
+/// One shape for each kernel. Those that look back have several tiles.
+fn reach<I: Number + Summable<O>, O: Number>(device: &Target) -> Result<()> {
+    let along_rows = [(3, 100), (1, 11_000)].map(|shape| (shape, false));
+    let down_cols = [(3, 40), (600, 32), (9000, 2)].map(|shape| (shape, true));
+    for (shape, is_down) in along_rows.into_iter().chain(down_cols) {
+        // Every third element of a line is one.
+        let place = |row, col| if is_down { row } else { col };
+        let src = matrix::<I>(device, shape, &|row, col| (place(row, col) % 3 == 0).into())?;
+        let scan = if is_down { Scan::down_cols() } else { Scan::along_rows() };
+        check(&src.prefix_sum_as::<O>(scan)?, &|row, col| place(row, col) / 3 + 1)?;
+    }
+    Ok(())
+}
+

@@ -1,0 +1,71 @@
+//! Writing rows by index.
+
+mod conformance;
+mod sort;
+
+use super::*;
+
+pub const SCATTER: Operation = Operation {
+    name: "scatter_rows", is_capturable: true,
+    operands: |Size { rows, len, cols }| {
+        vec![Spec::input(len, cols), Spec::indices(len, rows), Spec::output(rows, cols)]
+    },
+    model: scatter,
+    run: |src, dst| dst[0].view_mut().scatter_rows(&*src.indices(1)?, &src.floats(0)),
+};
+
+pub const SUITE: Suite = Suite {
+ operations: &[
+    SCATTER,
+    Operation {
+        name: "copy_rows", is_capturable: true,
+        operands: |Size { rows, len, cols }| {
+            let (from, to) = (Spec::indices(len, rows + 2), Spec::indices(len, rows));
+            vec![Spec::input(rows + 2, cols), from, to, Spec::output(rows, cols)]
+        },
+        model: copy_rows,
+        run: |src, dst| {
+            dst[0].view_mut().copy_rows(&*src.indices(2)?, &src.floats(0), &*src.indices(1)?)
+        },
+    },
+    Operation {
+        name: "exchange_rows", is_capturable: false,
+        operands: |Size { rows, len, cols }| {
+            let [ours, theirs] = [rows, rows + 2].map(|rows| Spec::indices(len, rows).in_slice());
+            vec![ours, theirs, theirs, ours, Spec::output(rows, cols), Spec::output(rows + 2, cols)]
+        },
+        model: exchange_rows,
+        run: |src, dst| {
+            let rows = |list| src.slice::<i64>(list).into_iter().map(|row| row as usize);
+            let pairs = |from, to| Vec::from_iter(rows(from).zip(rows(to)));
+            let [mut ours, mut theirs] = both(dst);
+            ours.exchange_rows(&mut theirs, &pairs(0, 1), &pairs(2, 3))
+        },
+    },
+],
+ reach_kernels,
+};
+
+pub fn scatter(size: Size, src: &[Grid], dst: &mut [Grid]) {
+    move_rows(&src[0], &in_order(size.len), &mut dst[0], &src[1].values);
+}
+
+fn copy_rows(_: Size, src: &[Grid], dst: &mut [Grid]) {
+    move_rows(&src[0], &src[1].values, &mut dst[0], &src[2].values);
+}
+
+fn exchange_rows(_: Size, lists: &[Grid], pools: &mut [Grid]) {
+    let [ours, theirs] = pools else { unreachable!() };
+    move_rows(ours, &lists[0].values, theirs, &lists[1].values);
+    move_rows(theirs, &lists[2].values, ours, &lists[3].values);
+}
+
+/// The sort has several tiles and passes, and each row comes twice.
+fn reach_kernels(device: &Target) -> Result<()> {
+    let rows = 2500;
+    let indices = Vec::from_iter((0..2 * rows).map(|position| position % rows));
+    let mut dst = Matrix::zeros(device, (rows, 1))?;
+    dst.scatter_rows(&indices, &matrix::<u32>(device, (2 * rows, 1), &|position, _| position)?)?;
+    check(&dst, &|row, _| rows + row)
+}
+

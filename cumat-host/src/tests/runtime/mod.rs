@@ -1,0 +1,12 @@
+//! Devices, streams, memory and threads.
+
+mod adoption;
+mod completion;
+mod cuda;
+mod devices;
+mod emulator;
+mod executor;
+#[cfg(target_os = "linux")]
+mod process;
+pub mod streams;
+mod uses;

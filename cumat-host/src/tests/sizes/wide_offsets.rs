@@ -1,0 +1,160 @@
+//! The plans' arithmetic for matrices of more than 2^32 elements, which only a GPU has room for.
+
+use cumat_kernels::cast::CastParams;
+use cumat_kernels::fetch::FetchParams;
+use cumat_kernels::fill::FillParams;
+use cumat_kernels::group::SumParams;
+use cumat_kernels::index::Index;
+use cumat_kernels::pack::Part;
+use cumat_kernels::route::RouteParams;
+use cumat_kernels::search::SearchParams;
+use cumat_kernels::tiling::Tiling;
+use cumat_kernels::transfer::Transfer;
+
+use crate::base::Region;
+use crate::driver::{Card, Grid};
+use crate::ops::cast::{self, Cast};
+use crate::ops::pack::plan::Job;
+use crate::ops::row_copy::{self, IndexedRows, RowCopy};
+use crate::ops::sample::{self, Draws};
+use crate::ops::scan::SumType;
+use crate::ops::search::{self, KeyType};
+use crate::ops::segment::{self, Finish, GroupSum, Groups};
+use crate::ops::{concat, fill, pack};
+use crate::tests::support::launches::*;
+use crate::{Side, f16};
+
+const ROWS: u64 = 1 << 20;
+const COLS: u64 = 8_960;
+const BASE: u64 = 256;
+
+fn table(item_bytes: u64) -> Region {
+    Region::dense(BASE, (ROWS, COLS), item_bytes)
+}
+
+fn index_below(limit: u64) -> Index {
+    Index { address: BASE, stride: 8, limit, width: 8 }
+}
+
+#[track_caller]
+fn assert_fits(grid: Grid, blocks: u64) {
+    assert_eq!(grid.blocks, blocks);
+    assert!(blocks <= i32::MAX as u64, "{grid:?}");
+}
+
+/// The last tile ends at the last of these lines and slots.
+#[track_caller]
+fn assert_covers(tiling: Tiling, shape: (u64, u64)) {
+    let last = tiling.tile(tiling.tiles() - 1);
+    assert_eq!((last.line + u64::from(last.lines), last.slot + u64::from(last.slots)), shape);
+}
+
+fn fetch() -> RowCopy {
+    let src = IndexedRows::new(Region { on_host: true, ..table(4) }, index_below(ROWS));
+    RowCopy::new(src, IndexedRows::all(table(4)), ROWS)
+}
+
+#[test]
+fn scatter_and_fetch() {
+    let scatter = RowCopy::new(
+        IndexedRows::all(table(4)),
+        IndexedRows::new(table(4), index_below(ROWS)),
+        ROWS,
+    );
+    let scatter = last_launch(|steps| row_copy::plan::copy(steps, &scatter));
+    let route = scatter.params::<RouteParams>().routes[0];
+    assert_fits(scatter.grid, route.tiles);
+    let fetch: FetchParams = last_launch(|steps| row_copy::plan::copy(steps, &fetch())).params();
+    assert_eq!(fetch.readable, [BASE, BASE + ROWS * COLS * 4]);
+
+    for Transfer { src, dst, tiling, .. } in [route.transfer, fetch.transfer] {
+        assert_covers(tiling, (ROWS, COLS / 4));
+        assert_eq!([src, dst].map(|side| side.at(ROWS - 1, 0)), [BASE + (ROWS - 1) * COLS * 4; 2]);
+    }
+}
+
+#[test]
+fn the_last_stage_of_a_long_scatter() {
+    let (rows, first) = ((1 << 22) + 1, 1 << 22);
+    let table = Region::dense(BASE, (rows, COLS), 4);
+    let scatter =
+        RowCopy::new(IndexedRows::all(table), IndexedRows::new(table, index_below(rows)), rows);
+    let stage: RouteParams = last_launch(|steps| row_copy::plan::copy(steps, &scatter)).params();
+    assert_eq!(stage.routes[0].transfer.src.at(0, 0), BASE + first * COLS * 4);
+}
+
+#[test]
+fn a_fetch_leaves_most_of_any_card_to_other_kernels() {
+    let blocks =
+        |card| launches(&card, |steps| row_copy::plan::copy(steps, &fetch())).0[0].grid.blocks;
+    assert_eq!(CARDS.map(blocks), [8, 5, 3, 2]);
+}
+
+#[test]
+fn sums_of_groups() {
+    let (src, dst) = (table(4), table(4));
+    for finish in [Finish::Add(0), Finish::Sum] {
+        let launch = last_launch(|steps| {
+            let groups = segment::plan::group_by(steps, index_below(ROWS), ROWS as u32);
+            let bags = Groups { count: ROWS, counter: None, ..groups };
+            let sum = GroupSum { items: SumType::F32, finish, src, weights: None, dst };
+            segment::plan::sum(steps, &sum, if let Finish::Sum = finish { &bags } else { &groups });
+        });
+        let SumParams { tiling, dst, .. } = launch.params();
+        assert_fits(launch.grid, tiling.tiles());
+        assert_covers(tiling, (ROWS, COLS / 4));
+        assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
+    }
+}
+
+#[test]
+fn casts_and_fills_of_one_long_row() {
+    let [src, dst] = [4, 2].map(|bytes| Region::dense(BASE, (1, ROWS * COLS + 1), bytes));
+    let cast = last_launch(|steps| {
+        cast::plan::gather(steps, Cast::new::<f32, f16>(1.0), src, Index::IDENTITY, dst)
+    });
+    let CastParams { transfer, .. } = cast.params();
+    assert_fits(cast.grid, transfer.tiling.tiles());
+    assert_covers(transfer.tiling, (1, src.cols));
+    assert_eq!(transfer.dst.at(0, ROWS * COLS), BASE + ROWS * COLS * 2);
+
+    let fill = last_launch(|steps| {
+        fill::plan::fill(steps, src, fill::plan::pattern(src, &[1; 4]).unwrap())
+    });
+    let FillParams { transfer, .. } = fill.params();
+    assert_fits(fill.grid, transfer.tiling.tiles());
+    assert_covers(transfer.tiling, (1, src.cols.div_ceil(4)));
+}
+
+#[test]
+fn pack_and_concat() {
+    let (part, whole) = (table(4), Region::dense(BASE, (ROWS, 2 * COLS), 4));
+    let jobs =
+        [0, 1].map(|half| Job::copy((part, whole.block(0..ROWS, half * COLS..(half + 1) * COLS))));
+    let pack = pack::plan::pack(&Card::H100, None, jobs.into_iter(), 4);
+    let parts: &[Part] = bytemuck::cast_slice(&pack.params.inline[..2 * size_of::<Part>() / 8]);
+    let Part { first_tile, transfer, .. } = parts[1];
+    assert_fits(pack.grid, first_tile + transfer.tiling.tiles());
+    assert_covers(transfer.tiling, (ROWS, COLS / 4));
+    assert_eq!(transfer.dst.at(ROWS - 1, 0), BASE + (2 * ROWS - 1) * COLS * 4);
+
+    let concat = concat::plan::concat(&Card::H100, [part; 2].into_iter(), whole, false).unwrap();
+    let slots = u64::from(concat.grid.threads) * cumat_kernels::concat::lines_per_thread(16) as u64;
+    assert_fits(concat.grid, ROWS * COLS / 2 / slots);
+}
+
+#[test]
+fn search_and_sample() {
+    let search = last_launch(|steps| {
+        search::plan::search(steps, KeyType::F32, Side::Left, table(4), table(4), table(8))
+    });
+    assert_fits(search.grid, ROWS * COLS / u64::from(search.grid.threads));
+    let SearchParams { dst, .. } = search.params();
+    assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 8);
+
+    let [uniforms, dst] = [4, 8].map(|bytes| Region::dense(BASE, (ROWS, 1), bytes));
+    let draws = Draws { sum: SumType::F16ToF32, weights: table(2), uniforms, dst };
+    let SearchParams { sorted, .. } =
+        last_launch(|steps| sample::plan::sample(steps, &draws)).params();
+    assert_eq!(sorted.at(ROWS - 1, COLS), SCRATCH + ROWS * COLS * 4);
+}

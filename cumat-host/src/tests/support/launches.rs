@@ -1,0 +1,47 @@
+//! Plans on paper, for sizes and cards that no test machine has.
+
+use bytemuck::Pod;
+
+use crate::driver::{Card, Grid, Step};
+use crate::runtime::Steps;
+
+/// Where a plan's scratch memory starts.
+pub const SCRATCH: u64 = 1 << 48;
+
+#[derive(Debug)]
+pub struct Launch {
+    pub kernel: &'static str,
+    pub grid: Grid,
+    params: Vec<u8>,
+}
+
+impl Launch {
+    pub fn params<P: Pod>(&self) -> P {
+        bytemuck::pod_read_unaligned(&self.params)
+    }
+}
+
+/// The launches of a plan, and the bytes of scratch memory that it takes.
+pub fn launches(card: &Card, plan: impl Fn(&mut Steps)) -> (Vec<Launch>, u64) {
+    let mut launches = Vec::new();
+    let scratch = Steps::run(card, SCRATCH, &plan, &mut |step| {
+        if let Step::Launch { entry, grid, params } = step {
+            launches.push(Launch { kernel: entry.name, grid, params: params.to_vec() });
+        }
+        Ok(())
+    });
+    (launches, scratch.unwrap())
+}
+
+pub fn last_launch(plan: impl Fn(&mut Steps)) -> Launch {
+    launches(&Card::H100, plan).0.pop().unwrap()
+}
+
+const fn card(sms: u64, shared_kib: u64, l2_mib: u64, memory_gib: usize) -> Card {
+    let (shared_bytes_per_sm, l2_bytes) = (shared_kib << 10, l2_mib << 20);
+    Card { sms, shared_bytes_per_sm, l2_bytes, memory_bytes: memory_gib << 30, ..Card::H100 }
+}
+
+/// An H100, a T4, an RTX 3060, and a 1g slice of an A100.
+pub const CARDS: [Card; 4] =
+    [Card::H100, card(40, 64, 4, 16), card(28, 100, 3, 12), card(14, 164, 5, 5)];
