@@ -38,7 +38,7 @@ impl Completion {
     }
 
     pub(super) fn of_stream(stream: &Stream) -> Self {
-        let tickets = stream.gpu().map(|gpu| gpu.last_ticket(stream.id())).into_iter().collect();
+        let tickets = stream.gpu().map(|gpu| gpu.end_of(stream.id())).into_iter().collect();
         let context = stream.context().clone();
         Self { operation: "Stream::completion", context, tickets, signal: None }
     }

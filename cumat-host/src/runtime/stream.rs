@@ -68,7 +68,7 @@ impl Stream {
     /// # Errors
     /// If that work failed.
     pub fn synchronize(&self) -> Result<()> {
-        let result = self.gpu().map_or(Ok(()), |gpu| gpu.block_on(gpu.last_ticket(self.id())?));
+        let result = self.gpu().map_or(Ok(()), |gpu| gpu.block_on(gpu.end_of(self.id())?));
         result.map_err(|fault| fault.during("Stream::synchronize"))
     }
 
@@ -77,7 +77,7 @@ impl Stream {
     /// # Errors
     /// If that work failed.
     pub fn is_idle(&self) -> Result<bool> {
-        let result = self.gpu().map_or(Ok(true), |gpu| gpu.poll(gpu.last_ticket(self.id())?));
+        let result = self.gpu().map_or(Ok(true), |gpu| gpu.poll(gpu.end_of(self.id())?));
         result.map_err(|fault| fault.during("Stream::is_idle"))
     }
 

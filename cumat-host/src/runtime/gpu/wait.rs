@@ -1,5 +1,6 @@
 //! The host's waits for queued work.
 
+use super::foreign::NOT_CAPTURABLE;
 use super::{Access, Gpu, StreamId, Ticket};
 use crate::base::Fault;
 use crate::driver::RawEvent;
@@ -28,6 +29,14 @@ impl Gpu {
 
     pub fn last_ticket(&self, stream: StreamId) -> Result<Ticket, Fault> {
         Ok(Ticket { stream, number: self.state()?.timeline(stream).issued })
+    }
+
+    /// What the host waits for, to see the end of a stream. Captured work has no end that it could see.
+    pub fn end_of(&self, stream: StreamId) -> Result<Ticket, Fault> {
+        if let Ok(Some(_)) = self.state()?.capture_on(&*self.driver, stream) {
+            return Err(Fault::InvalidStream(NOT_CAPTURABLE));
+        }
+        self.last_ticket(stream)
     }
 
     /// The unfinished work that `access` must follow. It is a snapshot, so that a thread which goes

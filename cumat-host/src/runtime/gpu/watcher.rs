@@ -14,9 +14,12 @@ use crate::base::{Fault, lock};
 use crate::driver::{EventKind, RawEvent, RawStream};
 use crate::runtime::Context;
 
+/// Nothing, until the ticket is done or its device has failed.
+type Outcome = Option<Result<(), Fault>>;
+
 /// How a watcher tells a future about one ticket.
 #[derive(Default)]
-pub(crate) struct Signal(Mutex<(Option<Result<(), Fault>>, Option<Waker>)>);
+pub(crate) struct Signal(Mutex<(Outcome, Option<Waker>)>);
 
 #[derive(Default)]
 pub(super) struct Watchers {

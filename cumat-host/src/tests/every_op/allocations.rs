@@ -3,7 +3,7 @@
 //! Device memory is only ever allocated along with its record on the host, so this covers both. The
 //! emulator is left out because it boxes the work that it queues.
 
-use crate::tests::support::{Target, heap};
+use crate::tests::support::{Target, heap, isolated};
 use crate::{
     Align, Bags, HostMatrix, Indices, Lenient, Matrix, PackPlan, Pool, Result, Scan, Side,
 };
@@ -55,7 +55,8 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
 
 #[test]
 fn cpu() -> Result<()> {
-    repeated_calls_allocate_nothing(&Target::cpu())
+    // All threads share the CPU's scratch memory.
+    isolated(|| repeated_calls_allocate_nothing(&Target::cpu()))
 }
 
 gpu_test! { alone fn cuda() { repeated_calls_allocate_nothing(&Target::cuda()?) } }

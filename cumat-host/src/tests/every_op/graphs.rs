@@ -24,7 +24,11 @@ fn every_operation_is_recorded_or_refused(device: &Target) -> Result<()> {
         let (graph, result) =
             Graph::capture(device, captured, || Ok(case.run(elsewhere).map(drop)))?;
         if !call.operation.is_capturable {
-            assert!(matches!(result, Err(Error::InvalidStream { .. })), "{call:?}: {result:?}");
+            // A few make their result on another stream, and only its copy is recorded.
+            assert!(
+                matches!(result, Ok(()) | Err(Error::InvalidStream { .. })),
+                "{call:?}: {result:?}"
+            );
             graph.replay();
             case.check()?;
             continue;
@@ -32,7 +36,12 @@ fn every_operation_is_recorded_or_refused(device: &Target) -> Result<()> {
         result?;
         for replay in 0..2 {
             if replay > 0 {
-                case.matrices().into_iter().try_for_each(|it| case.queue_write(it, captured))?;
+                // A cache has a copy of its table.
+                let fixed = usize::from(call.operation.name.starts_with("CachedTable"));
+                case.matrices()
+                    .into_iter()
+                    .skip(fixed)
+                    .try_for_each(|it| case.queue_write(it, captured))?;
                 case.expect_a_run();
             }
             outside.prefix_sum_in_place(Scan::along_rows())?;

@@ -63,6 +63,7 @@ fn the_pool_keeps_about_an_eighth_of_the_card_beyond_what_is_live() {
 #[test]
 fn a_missing_gpu_is_named() {
     let error = assert_error(Device::cuda(1000), &["cuda:1000"]);
+    assert!(["GPUs are visible", "NVIDIA driver"].iter().any(|it| error.to_string().contains(it)));
     assert!(matches!(error, Error::Unavailable { .. }));
     assert_eq!(Device::cuda_or_cpu().ok(), Device::cuda(0).ok().or(Some(Device::cpu())));
 }

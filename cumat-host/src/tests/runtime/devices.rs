@@ -81,9 +81,9 @@ fn share_a_table(owner: &Target, others: &[Target]) -> Result<()> {
     table.view_mut().on(values.stream())?.copy_from(&values)?;
     let (table, mut batches) = (Arc::new(table), Vec::new());
     for other in others {
-        let share = table.share(other)?;
+        let (before, share) = (other.memory_usage(), table.share(other)?);
+        assert_eq!(other.memory_usage(), before, "it has no copy");
         batches.push(share.view().on(&busy(other)?)?.gather_rows(&[49, 1])?);
-        assert_eq!(other.memory_usage().page_locked_bytes % 4096, 0, "it has no copy");
         for batch in Loader::new(other, share, LoaderOptions::new(20))? {
             let batch = batch?;
             let expected =

@@ -10,7 +10,6 @@ pub const SCRATCH: u64 = 1 << 48;
 
 #[derive(Debug)]
 pub struct Launch {
-    pub kernel: &'static str,
     pub grid: Grid,
     params: Vec<u8>,
 }
@@ -25,8 +24,8 @@ impl Launch {
 pub fn launches(card: &Card, plan: impl Fn(&mut Steps)) -> (Vec<Launch>, u64) {
     let mut launches = Vec::new();
     let scratch = Steps::run(card, SCRATCH, &plan, &mut |step| {
-        if let Step::Launch { entry, grid, params } = step {
-            launches.push(Launch { kernel: entry.name, grid, params: params.to_vec() });
+        if let Step::Launch { grid, params, .. } = step {
+            launches.push(Launch { grid, params: params.to_vec() });
         }
         Ok(())
     });

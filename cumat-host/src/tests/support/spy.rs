@@ -69,6 +69,7 @@ pub struct Books {
     pub has_failed: bool,
     /// Since [`Spy::arm`].
     pub calls: BTreeMap<Call, usize>,
+    loaded: BTreeSet<String>,
     pub launched: BTreeSet<&'static str>,
     /// The size of each allocation.
     pub allocated: BTreeMap<u64, usize>,
@@ -148,6 +149,7 @@ impl Spy {
             allocated.try_for_each(|(address, bytes)| inner.free(streams[0], address, bytes))?;
         }
         finish(&streams[0])?;
+        books.loaded.clear();
         books.streams.taken = 0;
         books.events.iter_mut().for_each(|events| events.taken = 0);
         Ok(())
@@ -232,12 +234,20 @@ impl Interop for Spy {
 
 impl Driver for Spy {
     forward! {
-        Load: fn load(kernel: &str, threads: u32) -> ();
         Record: fn record(event: RawEvent, stream: RawStream) -> ();
         Wait: fn wait(stream: RawStream, event: RawEvent) -> ();
         Synchronize: fn synchronize(event: RawEvent) -> ();
         IsDone: fn is_done(event: RawEvent) -> bool;
         Elapsed: fn elapsed(start: RawEvent, end: RawEvent) -> Duration;
+    }
+
+    /// Only the first of a kernel can fail.
+    fn load(&self, kernel: &str, threads: u32) -> Result<(), Fault> {
+        if !self.books().loaded.contains(kernel) {
+            self.count(Call::Load)?;
+            self.books().loaded.insert(kernel.into());
+        }
+        self.inner.load(kernel, threads)
     }
 
     fn has_batched_copies(&self, stream: RawStream) -> bool {

@@ -1,6 +1,6 @@
 use std::fmt::Debug;
 
-use crate::{Device, Error, HostMatrix, Layout, Matrix, Order, Pod, Result, Scan, bf16};
+use crate::{Error, HostMatrix, Layout, Matrix, Order, Pod, Result, Scan, bf16};
 use fastrand::Rng;
 
 use crate::tests::support::*;
@@ -239,10 +239,4 @@ fn operands_must_share_a_device(device: &Target) -> Result<()> {
     assert_eq!(ours.to_vec()?, [7]);
     assert_eq!(ours.device(), device.device);
     Ok(())
-}
-
-#[test]
-fn a_missing_gpu_is_an_error_that_says_why() {
-    let cause = if cfg!(feature = "cuda") { "GPUs are visible" } else { "`cuda` feature" };
-    assert_error(Device::cuda(1000), &["cuda:1000", cause]);
 }

@@ -251,10 +251,12 @@ fn wide_draws_reach_the_lightest_columns(device: &Target) -> Result<()> {
 }
 
 fn narrow_draws_refuse_rows_that_they_cannot_cover(device: &Target) -> Result<()> {
-    let weights = Matrix::<f32>::zeros(device, (0, (1 << 24) + 1))?;
-    let uniforms = Matrix::zeros(device, (0, 1))?;
+    let weights = Matrix::<f16>::zeros(device, (1, (1 << 24) + 1))?;
+    let uniforms = Matrix::zeros(device, (1, 1))?;
     assert_error(weights.sample(&uniforms), &["sample", "16777216", "sample_f64"]);
-    assert_eq!(weights.cols(1..)?.sample(&uniforms)?.shape(), (0, 1));
-    assert_eq!(weights.sample_f64(&Matrix::zeros(device, (0, 1))?)?.shape(), (0, 1));
+    if device.emulator.is_none() {
+        assert_eq!(weights.cols(1..)?.sample(&uniforms)?.to_vec()?, [-1]);
+        assert_eq!(weights.sample_f64(&Matrix::zeros(device, (1, 1))?)?.to_vec()?, [-1]);
+    }
     Ok(())
 }

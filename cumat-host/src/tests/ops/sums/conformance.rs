@@ -352,6 +352,6 @@ fn a_mean_may_skip_padding(device: &Target) -> Result<()> {
 
 fn offsets_with_no_final_entry_are_explained(device: &Target) -> Result<()> {
     let (table, bags) = (Matrix::<f32>::zeros(device, (2, 1))?, Bags::from_slice(device, &[0, 2])?);
-    assert_error(table.gather_rows_pooled(&[0, 1, 1], &bags, Pool::sum()), &["offsets", "3", "append"]);
+    assert_error(table.gather_rows_pooled(&[0, 1, 1], &bags, Pool::sum()), &["3 indices", "end the offsets with the number of indices"]);
     Ok(())
 }
