@@ -95,7 +95,7 @@ impl Indices {
         values: HostIndices,
     ) -> Result<Self> {
         let ((width, signed), mut high_bits, mut max) = (values.kind(), 0, 0);
-        let narrow = |dst: Output| {
+        let narrow = &mut |dst: Output| {
             upload_dense(operation, dst, |start, chunk| {
                 let found = values.narrow(start / 4, bytemuck::cast_slice_mut(chunk));
                 (high_bits, max) = (high_bits | found.0, max.max(found.1));

@@ -40,7 +40,7 @@ impl<T: Pod> Matrix<T> {
             return Ok(Self::uploaded(OPERATION, home, array.t().dim(), values)?.into_transposed());
         }
         let mut values = array.iter();
-        let upload = |dst: Output| {
+        let upload = &mut |dst: Output| {
             upload_dense(OPERATION, dst, |_, chunk| {
                 for (slot, value) in chunk.chunks_exact_mut(size_of::<T>()).zip(&mut values) {
                     slot.copy_from_slice(bytes_of(value));

@@ -32,7 +32,7 @@ impl<T: Pod> Matrix<T> {
         values: &[T],
     ) -> Result<Self> {
         check_values(operation, shape, values.len())?;
-        let upload = |dst: Output| {
+        let upload = &mut |dst: Output| {
             transfer::upload_dense(operation, dst, |start, chunk| {
                 copy_bytes(&bytemuck::cast_slice(values)[start..][..chunk.len()], chunk);
             })
@@ -60,7 +60,7 @@ impl<T: Pod> Matrix<T> {
         operation: &'static str,
         home: &Stream,
         shape: Shape,
-        write: impl FnOnce(Output) -> Result<()>,
+        write: &mut dyn FnMut(Output) -> Result<()>,
     ) -> Result<Self> {
         // SAFETY: the matrix is returned only if all of it has been written.
         let mut matrix = unsafe { Self::unwritten(operation, home, Order::RowMajor, shape) }?;

@@ -123,16 +123,15 @@ impl<'a> Call<'a> {
     /// Like [`Call::run_on_gpu`], with any number of further operands, of which some byte is to be moved.
     ///
     /// # Safety
-    /// As for `run`, with the regions of `parts` too. They are on this call's device and, if the
-    /// call `writes` them, exclusive.
+    /// As for `run`, with the bytes of `parts` too. They are on this call's device and, where they
+    /// are written, exclusive.
     pub unsafe fn run_with_parts(
         self,
-        parts: impl Iterator<Item = Input<'a>>,
-        writes: bool,
+        parts: impl Iterator<Item = Access>,
         plan: impl Fn(&mut Steps),
     ) -> Result<()> {
         let gpu = self.stream.gpu().expect("the caller has found a GPU");
-        let result = self.submit(gpu, parts.filter_map(move |part| part.access(writes)), &plan);
+        let result = self.submit(gpu, parts, &plan);
         result.map_err(|fault| fault.during(self.operation))
     }
 

@@ -57,7 +57,7 @@ impl Input<'_> {
 
     /// A GPU's record of a read or a write of these elements. There is none if they have no bytes.
     #[inline]
-    pub(super) fn access(&self, write: bool) -> Option<Access> {
+    pub fn access(&self, write: bool) -> Option<Access> {
         self.buffer.access(&self.region, write)
     }
 

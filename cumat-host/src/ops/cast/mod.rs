@@ -86,7 +86,7 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
     pub fn scaled<U: Castable>(&self, scale: f32) -> Result<Matrix<U>> {
         const OPERATION: &str = "scaled";
         let write =
-            |dst: Output| copy(OPERATION, Some(Cast::new::<T, U>(scale)), self.input(), dst);
+            &mut |dst: Output| copy(OPERATION, Some(Cast::new::<T, U>(scale)), self.input(), dst);
         // SAFETY: a copy writes every element.
         unsafe { Matrix::build(OPERATION, self.stream(), self.shape(), write) }
     }

@@ -25,7 +25,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     pub fn gather_cols(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
         const OPERATION: &str = "gather_cols";
         let indices = IndexSource::of(indices);
-        let write = |dst: Output| gather(OPERATION, self.input(), indices, dst);
+        let write = &mut |dst: Output| gather(OPERATION, self.input(), indices, dst);
         // SAFETY: a gather writes every element.
         unsafe { Matrix::build(OPERATION, self.stream(), (self.nrows(), indices.len()), write) }
     }

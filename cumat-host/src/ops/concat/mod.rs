@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::pack::plan::Job;
 use super::pack::{self};
-use super::parts::{Direction, Parts};
+use super::parts::{Direction, PartList, Parts, Typed};
 use crate::base::limits::MAX_PARTS;
 use crate::base::{Error, Order, Result, Shape, check_len, check_limit, check_shape, try_vec};
 use crate::matrix::storage::Storage;
@@ -55,7 +55,7 @@ pub fn concat_rows_into<T: Pod>(
     parts: &[impl AsView<T>],
     dst: &mut impl AsViewMut<T>,
 ) -> Result<()> {
-    copy_parts("concat_rows_into", Axis::Rows, Parts::join(parts, output(dst)))
+    copy_parts("concat_rows_into", Axis::Rows, Parts::join(&Typed::new(parts), output(dst)))
 }
 
 /// Like [`concat_cols`], into `dst`.
@@ -66,7 +66,7 @@ pub fn concat_cols_into<T: Pod>(
     parts: &[impl AsView<T>],
     dst: &mut impl AsViewMut<T>,
 ) -> Result<()> {
-    copy_parts("concat_cols_into", Axis::Cols, Parts::join(parts, output(dst)))
+    copy_parts("concat_cols_into", Axis::Cols, Parts::join(&Typed::new(parts), output(dst)))
 }
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
@@ -108,7 +108,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// # Errors
     /// If the parts do not make up this shape, or devices differ.
     pub fn split_rows_into(&self, parts: &mut [impl AsViewMut<T>]) -> Result<()> {
-        copy_parts("split_rows_into", Axis::Rows, Parts::split(self.input(), parts))
+        copy_parts("split_rows_into", Axis::Rows, Parts::split(self.input(), &Typed::new(parts)))
     }
 
     /// Like [`split_cols`](Self::split_cols), into `parts`, on the home stream of the first.
@@ -116,7 +116,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// # Errors
     /// If the parts do not make up this shape, or devices differ.
     pub fn split_cols_into(&self, parts: &mut [impl AsViewMut<T>]) -> Result<()> {
-        copy_parts("split_cols_into", Axis::Cols, Parts::split(self.input(), parts))
+        copy_parts("split_cols_into", Axis::Cols, Parts::split(self.input(), &Typed::new(parts)))
     }
 }
 
@@ -148,20 +148,20 @@ impl Axis {
     }
 
     /// The shape that `parts` make up, if each matches `like` across the axis and in its device.
-    fn joined_shape<T: Pod>(
+    fn joined_shape(
         self,
         operation: &'static str,
-        parts: &[impl AsView<T>],
+        parts: &dyn PartList,
         like: Input,
     ) -> Result<Shape> {
         check_limit(operation, "parts", MAX_PARTS, parts.len())?;
         let (_, across) = self.along_first(like.region.shape());
-        for (number, part) in parts.iter().map(AsView::as_view).enumerate() {
-            like.stream.check_same_device(operation, part.stream())?;
+        for (number, part) in parts.inputs().enumerate() {
+            like.stream.check_same_device(operation, part.stream)?;
             let expected = self.along_first((self.along_first(part.shape()).0, across));
             check_shape(operation, format_args!("part {number}"), expected, part.shape())?;
         }
-        let counts = parts.iter().map(|part| self.along_first(part.as_view().shape()).0);
+        let counts = parts.inputs().map(|part| self.along_first(part.shape()).0);
         Ok(self.along_first((self.total(operation, counts)?, across)))
     }
 }
@@ -174,8 +174,9 @@ fn concat<T: Pod>(
     let no_parts =
         || Error::layout(operation, "with no parts the shape is unknown; pass one at least");
     let first = input(parts.first().ok_or_else(no_parts)?);
-    let shape = axis.joined_shape(operation, parts, first)?;
-    let write = |whole: Output| copy_parts(operation, axis, Parts::join(parts, whole));
+    let shape = axis.joined_shape(operation, &Typed::new(parts), first)?;
+    let write =
+        &mut |whole: Output| copy_parts(operation, axis, Parts::join(&Typed::new(parts), whole));
     // SAFETY: the parts cover every element.
     unsafe { Matrix::build(operation, first.stream, shape, write) }
 }
@@ -194,16 +195,13 @@ fn split<T: Pod>(
         // SAFETY: the parts are returned only if the whole has been copied over them.
         parts.push(unsafe { Matrix::unwritten(operation, whole.stream, Order::RowMajor, shape) }?);
     }
-    copy_parts(operation, axis, Parts::split(whole, &mut parts)).map(|()| parts)
+    copy_parts(operation, axis, Parts::split(whole, &Typed::new(&mut parts[..])))?;
+    Ok(parts)
 }
 
 /// Checks that the parts make up the whole, and copies between them.
-fn copy_parts<T: Pod>(
-    operation: &'static str,
-    axis: Axis,
-    parts: Parts<T, impl AsView<T>>,
-) -> Result<()> {
-    let (found, _) = axis.along_first(axis.joined_shape(operation, parts.parts, parts.whole)?);
+fn copy_parts(operation: &'static str, axis: Axis, parts: Parts) -> Result<()> {
+    let (found, _) = axis.along_first(axis.joined_shape(operation, parts.list, parts.whole)?);
     check_len(operation, axis.in_parts(), axis.along_first(parts.whole.shape()).0, found)?;
     if parts.whole.region.is_empty() {
         return Ok(());
@@ -211,7 +209,7 @@ fn copy_parts<T: Pod>(
 
     // From here on, parts lie side by side.
     let (whole, direction) = (parts.whole.region.t_if(axis == Axis::Rows), parts.direction);
-    let regions = parts.inputs().map(|part| part.region.t_if(axis == Axis::Rows));
+    let regions = parts.list.inputs().map(|part| part.region.t_if(axis == Axis::Rows));
     let regions = regions.filter(|part| !part.is_empty());
     let jobs = regions.clone().scan(0, |col, part| {
         let in_whole = whole.block(0..part.rows, *col..*col + part.cols);

@@ -27,7 +27,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// If it does not fit in memory.
     pub fn to_matrix(&self) -> Result<Matrix<T>> {
         const OPERATION: &str = "to_matrix";
-        let write = |dst: Output| copy(OPERATION, None, self.input(), dst);
+        let write = &mut |dst: Output| copy(OPERATION, None, self.input(), dst);
         // SAFETY: a copy writes every element.
         unsafe { Matrix::build(OPERATION, self.stream(), self.shape(), write) }
     }

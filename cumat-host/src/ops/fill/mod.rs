@@ -19,7 +19,7 @@ impl<T: Pod> Matrix<T> {
     pub fn zeros(home: &impl AsRef<Stream>, shape: Shape) -> Result<Self> {
         const OPERATION: &str = "Matrix::zeros";
         // As bytes, because one element may be larger than the stack. The CPU's new memory is zero.
-        let clear = |dst: Output| {
+        let clear = &mut |dst: Output| {
             dst.stream.gpu().map_or(Ok(()), |_| fill(OPERATION, dst.into_bytes(), &[0]))
         };
         // SAFETY: every byte is zero after that.

@@ -74,7 +74,7 @@ impl<'a> Table<'a> {
         let shape = (indices.len(), self.rows.ncols());
         // SAFETY: a gather writes every element.
         unsafe {
-            Matrix::build(operation, self.rows.stream, shape, |dst| {
+            Matrix::build(operation, self.rows.stream, shape, &mut |dst| {
                 self.gather(operation, indices, dst)
             })
         }

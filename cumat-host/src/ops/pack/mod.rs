@@ -9,17 +9,16 @@ mod scaled;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 pub use offsets::Align;
-use run::Cached;
+use run::Plan;
 
 use super::cast::Cast;
-use super::parts::Parts;
-use crate::base::{Order, Result, Shape, check_len, check_range, check_shape, try_vec};
+use super::parts::{Parts, Typed};
+use crate::base::{Order, Result, Shape, check_range, try_vec};
 use crate::matrix::{AsView, AsViewMut, Matrix, View, ViewMut, input, output};
-use crate::runtime::{Input, Output, Stream};
+use crate::runtime::{Output, Stream};
 
 /// Where each of many matrices lies in one flat buffer, such as a bucket of gradients.
 ///
@@ -44,12 +43,7 @@ use crate::runtime::{Input, Output, Stream};
 /// # Ok::<(), cumat::Error>(())
 /// ```
 pub struct PackPlan<T> {
-    home: Stream,
-    ranges: Vec<Range<usize>>,
-    /// `None` if a part may have any shape of the right size.
-    shapes: Option<Vec<Shape>>,
-    /// The last launch that had a device table, for packing and for unpacking.
-    cached: [Mutex<Option<Arc<Cached>>>; 2],
+    plan: Plan,
     element: PhantomData<fn() -> T>,
 }
 
@@ -85,22 +79,19 @@ impl<T: Pod> PackPlan<T> {
 
     fn with(home: &Stream, ranges: Vec<Range<usize>>, shapes: Option<Vec<Shape>>) -> Self {
         Self {
-            home: home.clone(),
-            ranges,
-            shapes,
-            cached: Default::default(),
+            plan: Plan { home: home.clone(), ranges, shapes, cached: Default::default() },
             element: PhantomData,
         }
     }
 
     /// The elements that each part occupies.
     pub fn ranges(&self) -> &[Range<usize>] {
-        &self.ranges
+        &self.plan.ranges
     }
 
     /// The elements in a packed buffer.
     pub fn packed_len(&self) -> usize {
-        self.ranges.last().map_or(0, |last| last.end)
+        self.plan.packed_len()
     }
 
     /// Packs `parts` into a new 1 x [`packed_len`](Self::packed_len) matrix.
@@ -120,7 +111,7 @@ impl<T: Pod> PackPlan<T> {
         parts: &[impl AsView<T>],
         packed: &mut impl AsViewMut<T>,
     ) -> Result<()> {
-        self.run("pack_into", None, Parts::join(parts, output(packed)))
+        self.plan.run("pack_into", None, Parts::join(&Typed::new(parts), output(packed)))
     }
 
     /// Copies each part out of `packed`, into a new row-major matrix.
@@ -149,7 +140,7 @@ impl<T: Pod> PackPlan<T> {
         packed: &impl AsView<T>,
         parts: &mut [impl AsViewMut<T>],
     ) -> Result<()> {
-        self.run("unpack_into", None, Parts::split(input(packed), parts))
+        self.plan.run("unpack_into", None, Parts::split(input(packed), &Typed::new(parts)))
     }
 
     /// A view of one part inside `packed`, with no copy.
@@ -160,9 +151,9 @@ impl<T: Pod> PackPlan<T> {
         const OPERATION: &str = "part";
         let packed = packed.into();
         self.check_contiguous(OPERATION, packed)?;
-        check_range(OPERATION, "parts", part..=part, self.ranges.len())?;
+        check_range(OPERATION, "parts", part..=part, self.plan.ranges.len())?;
         let flat = packed.reshape((1, self.packed_len()))?;
-        flat.cols(self.ranges[part].clone())?.reshape(self.shape(part))
+        flat.cols(self.plan.ranges[part].clone())?.reshape(self.shape(part))
     }
 
     /// Mutable views of all parts inside `packed`, with no copy.
@@ -183,8 +174,8 @@ impl<T: Pod> PackPlan<T> {
         let packed = packed.into();
         self.check_contiguous("parts_mut", packed.view())?;
         let mut rest = packed.reshape_mut((1, self.packed_len()))?;
-        let mut parts = Vec::with_capacity(self.ranges.len());
-        for (number, range) in self.ranges.iter().enumerate() {
+        let mut parts = Vec::with_capacity(self.plan.ranges.len());
+        for (number, range) in self.plan.ranges.iter().enumerate() {
             let taken = self.packed_len() - rest.len();
             let with_gap;
             (with_gap, rest) = rest.split_at_col_mut(range.end - taken)?;
@@ -200,10 +191,12 @@ impl<T: Pod> PackPlan<T> {
         cast: Option<Cast>,
         parts: &[impl AsView<P>],
     ) -> Result<Matrix<T>> {
-        self.check_parts(operation, parts)?;
-        let write = |packed: Output| self.run(operation, cast, Parts::join(parts, packed));
+        self.plan.check_parts(operation, &Typed::new(parts))?;
+        let write = &mut |packed: Output| {
+            self.plan.run(operation, cast, Parts::join(&Typed::new(parts), packed))
+        };
         // SAFETY: parts and gaps cover every element.
-        unsafe { Matrix::build(operation, &self.home, (1, self.packed_len()), write) }
+        unsafe { Matrix::build(operation, &self.plan.home, (1, self.packed_len()), write) }
     }
 
     /// `cast` is from `T` to `P`, and with none, they are the same.
@@ -213,50 +206,24 @@ impl<T: Pod> PackPlan<T> {
         cast: Option<Cast>,
         packed: &impl AsView<T>,
     ) -> Result<Vec<Matrix<P>>> {
-        let packed = self.check_packed(operation, input(packed))?;
-        let mut parts = try_vec(operation, self.ranges.len())?;
-        for shape in (0..self.ranges.len()).map(|part| self.shape(part)) {
+        let packed = self.plan.check_packed(operation, input(packed))?;
+        let mut parts = try_vec(operation, self.plan.ranges.len())?;
+        for shape in (0..self.plan.ranges.len()).map(|part| self.shape(part)) {
             // SAFETY: the parts are returned only if every element has been copied to them.
-            parts
-                .push(unsafe { Matrix::unwritten(operation, &self.home, Order::RowMajor, shape) }?);
+            parts.push(unsafe {
+                Matrix::unwritten(operation, &self.plan.home, Order::RowMajor, shape)
+            }?);
         }
-        self.run(operation, cast, Parts::split(packed, &mut parts)).map(|()| parts)
+        self.plan.run(operation, cast, Parts::split(packed, &Typed::new(&mut parts[..])))?;
+        Ok(parts)
     }
 
     fn shape(&self, part: usize) -> Shape {
-        self.shapes.as_ref().map_or((1, self.ranges[part].len()), |shapes| shapes[part])
-    }
-
-    fn check_parts<P: Pod>(&self, operation: &'static str, parts: &[impl AsView<P>]) -> Result<()> {
-        check_len(operation, "parts", self.ranges.len(), parts.len())?;
-        for (number, part) in parts.iter().map(AsView::as_view).enumerate() {
-            self.home.check_same_device(operation, part.stream())?;
-            if let Some(shapes) = &self.shapes {
-                check_shape(
-                    operation,
-                    format_args!("part {number}"),
-                    shapes[number],
-                    part.shape(),
-                )?;
-            } else {
-                let what = format_args!("elements in part {number}");
-                check_len(operation, what, self.ranges[number].len(), part.len())?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns the buffer as a row.
-    fn check_packed<'a>(&self, operation: &'static str, packed: Input<'a>) -> Result<Input<'a>> {
-        self.home.check_same_device(operation, packed.stream)?;
-        let row = packed.into_row(operation, "the packed buffer")?;
-        let len = row.region.cols as usize;
-        check_len(operation, "elements in the packed buffer", self.packed_len(), len)?;
-        Ok(row)
+        self.plan.shapes.as_ref().map_or((1, self.plan.ranges[part].len()), |shapes| shapes[part])
     }
 
     fn check_contiguous(&self, operation: &'static str, packed: View<T>) -> Result<()> {
-        self.check_packed(operation, packed.input())?;
+        self.plan.check_packed(operation, packed.input())?;
         packed.layout().reshape(operation, (1, packed.len())).map(drop)
     }
 }
@@ -264,8 +231,8 @@ impl<T: Pod> PackPlan<T> {
 impl<T> fmt::Debug for PackPlan<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PackPlan")
-            .field("home", &self.home)
-            .field("ranges", &self.ranges)
+            .field("home", &self.plan.home)
+            .field("ranges", &self.plan.ranges)
             .finish_non_exhaustive()
     }
 }

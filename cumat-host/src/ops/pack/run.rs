@@ -1,67 +1,91 @@
 //! Running a plan, and keeping its table for the next call.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
-use bytemuck::Pod;
 use cumat_kernels::pack::PackHeader;
 
+use super::cpu;
 use super::plan::{self, Job};
-use super::{PackPlan, cpu};
-use crate::base::{Layout, Region, Result, lock};
-use crate::matrix::{AsView, input};
+use crate::base::{Region, Result, Shape, check_len, check_shape, lock};
 use crate::ops::cast::{Cast, Format};
-use crate::ops::parts::{Direction, Parts, TableLaunch};
-use crate::runtime::Stream;
+use crate::ops::parts::{Direction, Identity, PartList, Parts, TableLaunch};
+use crate::runtime::{Input, Stream};
 
 /// A launch with a table on the device, and the operands that it was planned for.
 pub(super) struct Cached {
-    parts: Vec<(u64, Layout)>,
+    parts: Vec<Identity>,
     packed: Region,
     formats: Option<(Format, Format)>,
     launch: TableLaunch<PackHeader>,
 }
 
-/// What a table knows of a part: its buffer's address, and its place in that buffer.
-fn identify<T: Pod>(part: &impl AsView<T>) -> (u64, Layout) {
-    (input(part).buffer.address(), part.as_view().layout())
+/// A [`PackPlan`](super::PackPlan) without its type of element.
+pub(super) struct Plan {
+    pub home: Stream,
+    pub ranges: Vec<Range<usize>>,
+    /// `None` if a part may have any shape of the right size.
+    pub shapes: Option<Vec<Shape>>,
+    /// The last launch that had a device table, for packing and for unpacking.
+    pub cached: [Mutex<Option<Arc<Cached>>>; 2],
 }
 
-impl Cached {
-    /// With thousands of small parts, this pass and the ordering of accesses take as long as the
-    /// kernel. So it stands in for the checks too, which the same parts have passed.
-    fn fits<T: Pod>(&self, home: &Stream, parts: &[impl AsView<T>], packed: Region) -> bool {
-        let is_same = |(part, known)| {
-            identify(part) == known && Arc::ptr_eq(input(part).stream.context(), home.context())
-        };
-        self.packed == packed
-            && self.parts.len() == parts.len()
-            && parts.iter().zip(self.parts.iter().copied()).all(is_same)
+impl Plan {
+    pub fn packed_len(&self) -> usize {
+        self.ranges.last().map_or(0, |last| last.end)
     }
-}
 
-impl<T: Pod> PackPlan<T> {
-    /// Checks the parts, and copies between them and the packed buffer.
-    /// `cast` goes the parts' way, and with none, `P` is `T`.
-    pub(super) fn run<P: Pod>(
+    pub fn check_parts(&self, operation: &'static str, parts: &dyn PartList) -> Result<()> {
+        check_len(operation, "parts", self.ranges.len(), parts.len())?;
+        for (number, part) in parts.inputs().enumerate() {
+            self.home.check_same_device(operation, part.stream)?;
+            if let Some(shapes) = &self.shapes {
+                check_shape(
+                    operation,
+                    format_args!("part {number}"),
+                    shapes[number],
+                    part.shape(),
+                )?;
+            } else {
+                let what = format_args!("elements in part {number}");
+                check_len(operation, what, self.ranges[number].len(), part.nrows() * part.ncols())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the buffer as a row.
+    pub fn check_packed<'a>(
         &self,
         operation: &'static str,
-        cast: Option<Cast>,
-        parts: Parts<P, impl AsView<P>>,
-    ) -> Result<()> {
+        packed: Input<'a>,
+    ) -> Result<Input<'a>> {
+        self.home.check_same_device(operation, packed.stream)?;
+        let row = packed.into_row(operation, "the packed buffer")?;
+        let len = row.region.cols as usize;
+        check_len(operation, "elements in the packed buffer", self.packed_len(), len)?;
+        Ok(row)
+    }
+
+    /// Checks the parts, and copies between them and the packed buffer. `cast` goes the parts' way,
+    /// and with none their items are alike.
+    pub fn run(&self, operation: &'static str, cast: Option<Cast>, parts: Parts) -> Result<()> {
         let packed = self.check_packed(operation, parts.whole)?.region;
         let (formats, cache) =
             (cast.map(|cast| cast.formats), &self.cached[parts.direction as usize]);
         let cached = lock(cache).clone();
-        let cached =
-            cached.filter(|it| it.formats == formats && it.fits(&self.home, parts.parts, packed));
+        // A match stands in for the checks too, which the same parts have passed.
+        let cached = cached.filter(|it| {
+            it.formats == formats && it.packed == packed && parts.list.are(&it.parts, &self.home)
+        });
         if cached.is_none() {
-            self.check_parts(operation, parts.parts)?;
+            self.check_parts(operation, parts.list)?;
         }
         if packed.is_empty() {
             return Ok(());
         }
 
-        let jobs = self.jobs(parts.direction, parts.inputs().map(|part| part.region), packed);
+        let jobs = self.jobs(parts.direction, parts.list.inputs().map(|part| part.region), packed);
         let call = parts.call(operation)?;
         // SAFETY: all are on one device. Each job is a part and its own place in the buffer, or a gap,
         // and a cached launch was planned for the same ones.
@@ -78,7 +102,8 @@ impl<T: Pod> PackPlan<T> {
                     launch.upload(&call)?;
                     parts.launch(call, &launch, &launch.params)?;
                     if launch.device_table().is_some() {
-                        let parts = parts.parts.iter().map(identify).collect();
+                        let parts =
+                            (0..parts.list.len()).map(|part| parts.list.identity(part)).collect();
                         *lock(cache) = Some(Arc::new(Cached { parts, packed, formats, launch }));
                     }
                 }

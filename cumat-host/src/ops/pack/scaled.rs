@@ -4,7 +4,7 @@ use super::PackPlan;
 use crate::base::Result;
 use crate::matrix::{AsView, AsViewMut, Matrix, input, output};
 use crate::ops::cast::{Cast, Castable};
-use crate::ops::parts::Parts;
+use crate::ops::parts::{Parts, Typed};
 
 /// The buffer's elements are `T`s, by which the alignment is counted too, and the parts' are `P`s.
 /// Each is [scaled and cast](Castable) on its way, in the same one launch.
@@ -42,10 +42,10 @@ impl<T: Castable> PackPlan<T> {
         scale: f32,
         packed: &mut impl AsViewMut<T>,
     ) -> Result<()> {
-        self.run(
+        self.plan.run(
             "pack_scaled_into",
             Some(Cast::new::<P, T>(scale)),
-            Parts::join(parts, output(packed)),
+            Parts::join(&Typed::new(parts), output(packed)),
         )
     }
 
@@ -71,10 +71,10 @@ impl<T: Castable> PackPlan<T> {
         scale: f32,
         parts: &mut [impl AsViewMut<P>],
     ) -> Result<()> {
-        self.run(
+        self.plan.run(
             "unpack_scaled_into",
             Some(Cast::new::<T, P>(scale)),
-            Parts::split(input(packed), parts),
+            Parts::split(input(packed), &Typed::new(parts)),
         )
     }
 }

@@ -1,16 +1,19 @@
 //! One launch for many parts: what concat, split, pack and unpack share.
 
+mod list;
 mod table;
-
-use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use cumat_kernels::table::WithTable;
+pub(crate) use list::{Identity, PartList, Typed};
 pub(crate) use table::{Table, TableLaunch};
 
 use crate::base::Result;
-use crate::matrix::{AsView, AsViewMut, input};
+use crate::matrix::AsViewMut;
 use crate::runtime::{Call, Input, Output};
+
+/// Parts whose accesses are found at once.
+const BATCH: usize = 16;
 
 /// Which way the data goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,28 +32,23 @@ impl Direction {
     }
 }
 
-/// Many matrices of `T`s, and one that they make up. The side that is written is exclusive.
-pub(crate) struct Parts<'a, T, M> {
-    pub parts: &'a [M],
+/// Many matrices, and one that they make up. The side that is written is exclusive.
+pub(crate) struct Parts<'a> {
+    pub list: &'a dyn PartList,
     pub whole: Input<'a>,
     pub direction: Direction,
-    element: PhantomData<T>,
 }
 
-impl<'a, T: Pod, M: AsView<T>> Parts<'a, T, M> {
-    pub fn join(parts: &'a [M], whole: Output<'a>) -> Self {
-        Self { parts, whole: *whole, direction: Direction::ToWhole, element: PhantomData }
+impl<'a> Parts<'a> {
+    pub fn join(list: &'a dyn PartList, whole: Output<'a>) -> Self {
+        Self { list, whole: *whole, direction: Direction::ToWhole }
     }
 
-    pub fn split(whole: Input<'a>, parts: &'a mut [M]) -> Self
-    where
-        M: AsViewMut<T>,
-    {
-        Self { parts, whole, direction: Direction::ToParts, element: PhantomData }
-    }
-
-    pub fn inputs(&self) -> impl Iterator<Item = Input<'a>> + Clone + use<'a, T, M> {
-        self.parts.iter().map(input)
+    pub fn split<T: Pod, M: AsViewMut<T>>(
+        whole: Input<'a>,
+        list: &'a Typed<T, M, &mut [M]>,
+    ) -> Self {
+        Self { list, whole, direction: Direction::ToParts }
     }
 
     /// A call on the home stream of the first destination. There is a part.
@@ -59,7 +57,7 @@ impl<'a, T: Pod, M: AsView<T>> Parts<'a, T, M> {
             // SAFETY: it came from an output.
             return Ok(Call::writing(operation, unsafe { Output::new(self.whole) }).0);
         }
-        let mut call = Call::on(operation, input(&self.parts[0]).stream);
+        let mut call = Call::on(operation, self.list.input(0).stream);
         call.read(self.whole).map(|_| call)
     }
 
@@ -83,11 +81,15 @@ impl<'a, T: Pod, M: AsView<T>> Parts<'a, T, M> {
         let mut call = call;
         launch.device_table().map(|table| call.read(table)).transpose()?;
         let writes_parts = self.direction == Direction::ToParts;
+        let batch = |first| {
+            let mut batch = [const { None }; BATCH];
+            self.list.accesses(first, writes_parts, &mut batch);
+            batch
+        };
+        let accesses = (0..self.list.len()).step_by(BATCH).flat_map(batch).flatten();
         // SAFETY: the launch touches only the parts, the whole and its table.
         unsafe {
-            call.run_with_parts(self.inputs(), writes_parts, |steps| {
-                steps.launch(launch.kernel, launch.grid, params)
-            })
+            call.run_with_parts(accesses, |steps| steps.launch(launch.kernel, launch.grid, params))
         }
     }
 }

@@ -87,8 +87,9 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
         pool: Pool<'_, T::Accumulator>,
     ) -> Result<Matrix<T>> {
         const OPERATION: &str = "gather_rows_pooled";
-        let write =
-            |dst: Output| self.pooling(bags, pool).run(OPERATION, IndexSource::of(indices), dst);
+        let write = &mut |dst: Output| {
+            self.pooling(bags, pool).run(OPERATION, IndexSource::of(indices), dst)
+        };
         // SAFETY: pooling writes every element.
         unsafe { Matrix::build(OPERATION, self.stream(), (bags.len(), self.ncols()), write) }
     }

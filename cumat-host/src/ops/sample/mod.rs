@@ -120,7 +120,7 @@ impl<T: Weight, S: Storage> MatrixBase<T, S> {
     }
 
     fn sample_new(&self, operation: &'static str, uniforms: Input) -> Result<Matrix<i64>> {
-        let write = |dst: Output| sample(operation, T::SUM, self.input(), uniforms, dst);
+        let write = &mut |dst: Output| sample(operation, T::SUM, self.input(), uniforms, dst);
         // SAFETY: the draws write every element.
         unsafe { Matrix::build(operation, self.stream(), uniforms.shape(), write) }
     }

@@ -80,7 +80,7 @@ impl<T: Searchable, S: Storage> MatrixBase<T, S> {
     pub fn search_sorted(&self, values: &impl AsView<T>, side: Side) -> Result<Matrix<i64>> {
         const OPERATION: &str = "search_sorted";
         let values = input(values);
-        let write = |dst: Output| search(OPERATION, T::KEY, side, self.input(), values, dst);
+        let write = &mut |dst: Output| search(OPERATION, T::KEY, side, self.input(), values, dst);
         // SAFETY: a search writes every element.
         unsafe { Matrix::build(OPERATION, self.stream(), values.shape(), write) }
     }

@@ -28,7 +28,7 @@ impl Indices {
         const OPERATION: &str = "Indices::from_matrix";
         let list = IndexList::new(OPERATION, values.as_view())?;
         let (width, mut max) = (size_of::<I>(), 0);
-        let copy = |dst: Output| snapshot(OPERATION, list, dst).map(|found| max = found);
+        let copy = &mut |dst: Output| snapshot(OPERATION, list, dst).map(|found| max = found);
         // SAFETY: the snapshot writes every byte.
         let bytes = unsafe {
             Matrix::build(OPERATION, list.entries.stream, (1, list.len() * width), copy)
@@ -85,7 +85,7 @@ fn snapshot(operation: &'static str, list: IndexList, dst: Output) -> Result<u64
     if list.len() == 0 {
         return Ok(0);
     }
-    let copy = |max: Output| {
+    let copy = &mut |max: Output| {
         let (mut call, dst) = Call::writing(operation, dst);
         let (_, max) = (call.read(list.entries)?, call.write(max)?.address);
         let (index, len) = (list.below(0), list.len() as u64);

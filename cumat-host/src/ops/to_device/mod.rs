@@ -28,7 +28,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// If the result does not fit in memory, or either device has failed.
     pub fn to_device(&self, home: &impl AsRef<Stream>) -> Result<Matrix<T>> {
         const OPERATION: &str = "to_device";
-        let write = |dst: Output| transfer(OPERATION, self.input(), dst);
+        let write = &mut |dst: Output| transfer(OPERATION, self.input(), dst);
         // SAFETY: a copy writes every element.
         unsafe { Matrix::build(OPERATION, home.as_ref(), self.shape(), write) }
     }

@@ -15,7 +15,7 @@ pub mod spy;
 
 use std::fmt::Debug;
 
-use bytemuck::{bytes_of, bytes_of_mut};
+use bytemuck::cast_slice_mut;
 use fastrand::Rng;
 pub use graph::Graph;
 pub use isolated::*;
@@ -41,7 +41,9 @@ macro_rules! for_each_size {
 /// Any bits at all, NaN payloads included.
 pub fn random_values<T: Pod>(rng: &mut Rng, len: usize) -> Vec<T> {
     let mut values = vec![T::zeroed(); len];
-    values.iter_mut().for_each(|value| rng.fill(bytes_of_mut(value)));
+    if size_of::<T>() > 0 {
+        rng.fill(cast_slice_mut(&mut values));
+    }
     values
 }
 
@@ -66,9 +68,29 @@ pub fn random_order(rng: &mut Rng) -> Order {
 /// Compares bits, so that NaNs and signed zeros count.
 #[track_caller]
 pub fn assert_same<T: Pod + Debug>(found: &[T], expected: &[T], context: impl Debug) {
+    assert_same_in(found, expected, &context);
+}
+
+/// It is compiled once for each type of element, whatever the context.
+#[track_caller]
+fn assert_same_in<T: Pod + Debug>(found: &[T], expected: &[T], context: &dyn Debug) {
+    let show = |at: usize| format!("{:?}, not {:?}", found[at], expected[at]);
     assert_eq!(found.len(), expected.len(), "{context:?}");
-    if let Some(i) = (0..found.len()).find(|&i| bytes_of(&found[i]) != bytes_of(&expected[i])) {
-        panic!("element {i} is {:?}, not {:?}: {context:?}", found[i], expected[i]);
+    if size_of::<T>() > 0 {
+        compare([found, expected].map(bytemuck::cast_slice), size_of::<T>(), &show, context);
+    }
+}
+
+#[track_caller]
+fn compare(
+    [found, expected]: [&[u8]; 2],
+    item_bytes: usize,
+    show: &dyn Fn(usize) -> String,
+    context: &dyn Debug,
+) {
+    if found != expected {
+        let at = found.iter().zip(expected).take_while(|(a, b)| a == b).count() / item_bytes;
+        panic!("element {at} is {}: {context:?}", show(at));
     }
 }
 

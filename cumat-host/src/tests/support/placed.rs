@@ -77,6 +77,11 @@ impl<T: Pod + Debug> Placed<T> {
     /// The elements now, row after row. Panics if anything around them has changed.
     #[track_caller]
     pub fn read(&self, context: impl Debug) -> Vec<T> {
+        self.read_in(&context)
+    }
+
+    #[track_caller]
+    fn read_in(&self, context: &dyn Debug) -> Vec<T> {
         let mut now = match &self.buffer {
             Buffer::Device(buffer) => buffer.to_vec().unwrap(),
             Buffer::Host(buffer) => buffer.as_slice().unwrap().to_vec(),
@@ -98,13 +103,16 @@ impl<T: Pod + Debug> Placed<T> {
     }
 }
 
-fn positions(layout: Layout) -> impl Iterator<Item = usize> {
+fn positions(layout: Layout) -> std::vec::IntoIter<usize> {
     let (rows, cols) = layout.shape();
-    (0..rows * cols).map(move |i| {
-        let (line, item) = match layout.order() {
-            Order::RowMajor => (i / cols, i % cols),
-            Order::ColMajor => (i % cols, i / cols),
-        };
-        layout.offset() + line * layout.leading_dim() + item
-    })
+    let (row_stride, col_stride) = match layout.order() {
+        Order::RowMajor => (layout.leading_dim(), 1),
+        Order::ColMajor => (1, layout.leading_dim()),
+    };
+    let mut positions = Vec::with_capacity(rows * cols);
+    for row in 0..if cols == 0 { 0 } else { rows } {
+        positions
+            .extend((0..cols).map(|col| layout.offset() + row * row_stride + col * col_stride));
+    }
+    positions.into_iter()
 }
