@@ -13,8 +13,12 @@ pub fn isolated<F: FnOnce() -> Result<()>>(body: F) -> Result<()> {
     if env::var_os(MARK).is_some() {
         return body();
     }
-    let test =
-        any::type_name::<F>().trim_start_matches("cumat::").trim_end_matches("::{{closure}}");
+    run_alone(any::type_name::<F>());
+    Ok(())
+}
+
+fn run_alone(closure: &str) {
+    let test = closure.trim_start_matches("cumat::").trim_end_matches("::{{closure}}");
     let mut command = Command::new(env::current_exe().unwrap());
     // With one arena, a limit on the address space holds for every thread's heap.
     command.env(MARK, "1").env("MALLOC_ARENA_MAX", "1");
@@ -26,7 +30,6 @@ pub fn isolated<F: FnOnce() -> Result<()>>(body: F) -> Result<()> {
         "{}\n{out}\n{err}",
         output.status
     );
-    Ok(())
 }
 
 /// A field of `/proc/self/status` that is given in kB, in bytes.

@@ -20,7 +20,7 @@ use fastrand::Rng;
 pub use graph::Graph;
 pub use isolated::*;
 pub use placed::Placed;
-pub use target::{Target, Turn};
+pub use target::{Target, Turn, run_on};
 
 use crate::{Error, Order, Pod, Result, Shape};
 

@@ -33,28 +33,38 @@ macro_rules! gpu_test {
 macro_rules! conformance {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
-            use crate::tests::support::Target;
-
-            #[test]
-            fn cpu() -> crate::Result<()> {
-                super::$test(&Target::cpu())
-            }
-
-            #[test]
-            fn emulated() -> crate::Result<()> {
-                super::$test(&Target::emulated(crate::Emulation::new().seed(1)))
-            }
-
-            #[test]
-            fn emulated_small_tiles_default_stream() -> crate::Result<()> {
-                super::$test(&Target::small_tiles(2).on_default_stream()?)
-            }
-
-            gpu_test! { fn cuda() { super::$test(&Target::cuda()?) } }
-            gpu_test! { fn cuda_adopted() { super::$test(&Target::cuda()?.on_adopted_streams()?) } }
-            gpu_test! { fn cuda_default_stream() { super::$test(&Target::cuda()?.on_default_stream()?) } }
+            conformance!(@on $test: cpu, emulated, emulated_small_tiles_default_stream);
+            conformance!(@gpu $test: cuda, cuda_adopted, cuda_default_stream);
         }
     )+};
+    (@gpu $test:ident: $($target:ident),+) => {
+        conformance!(@on $test: $(
+            #[cfg_attr(not(feature = "cuda"), ignore = "needs a GPU and the cuda feature")] $target
+        ),+);
+    };
+    (@on $test:ident: $($(#[$attribute:meta])? $target:ident),+) => {$(
+        #[test]
+        $(#[$attribute])?
+        fn $target() {
+            crate::tests::support::run_on(stringify!($target), super::$test);
+        }
+    )+};
+}
+
+/// The body of each conformance test. There are about a thousand, so it is compiled once.
+#[inline(never)]
+pub fn run_on(target: &str, test: fn(&Target) -> Result<()>) {
+    let _turn = target.starts_with("cuda").then(Turn::shared);
+    let target = match target {
+        "cpu" => Ok(Target::cpu()),
+        "emulated" => Ok(Target::emulated(Emulation::new().seed(1))),
+        "emulated_small_tiles_default_stream" => Target::small_tiles(2).on_default_stream(),
+        "cuda" => Target::cuda(),
+        "cuda_adopted" => Target::cuda().and_then(Target::on_adopted_streams),
+        "cuda_default_stream" => Target::cuda().and_then(Target::on_default_stream),
+        _ => unreachable!(),
+    };
+    test(&target.unwrap()).unwrap();
 }
 
 /// A test's right to use the GPU.
