@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use crate::base::{Error, Result};
 use crate::driver::RawStream;
+use crate::runtime::gpu::drain_when_this_thread_ends;
 use crate::runtime::{Device, Stream};
 
 impl Stream {
@@ -13,7 +14,7 @@ impl Stream {
     ///
     /// `cudaStreamPerThread`, which candle uses, is the calling thread's own default stream. A call on
     /// it from another thread gives [`Error::InvalidStream`]; moving a matrix off it, and dropping
-    /// one, work on any thread.
+    /// one, work on any thread. The thread waits for its stream as it ends.
     ///
     /// [`synchronize`](Self::synchronize) and [`is_idle`](Self::is_idle) cover the stream up to
     /// cumat's last work on it. Adopting a stream again is cheap.
@@ -70,6 +71,9 @@ impl Stream {
             gpu.driver.check_stream(raw).map_err(|reason| Error::import(OPERATION, reason))?;
             gpu.adopt_stream(raw).map_err(|fault| fault.during(OPERATION))?
         };
+        if raw == RawStream::PER_THREAD {
+            drain_when_this_thread_ends(own.context());
+        }
         Ok(own.sibling(id))
     }
 }

@@ -5,7 +5,7 @@
 
 use std::thread::{self, ThreadId};
 
-use super::{Allocation, Gpu, State, StreamId};
+use super::{Allocation, Gpu, State, StreamId, thread_end};
 use crate::base::{Fault, lock};
 use crate::driver::{Capture, Driver, RawStream};
 
@@ -32,7 +32,7 @@ impl Foreign {
     }
 
     fn is_here(self) -> bool {
-        self == Self::here(self.raw)
+        self.thread.is_none() || self == Self::here(self.raw) && !thread_end::has_come()
     }
 }
 

@@ -36,7 +36,7 @@ fn work_stays_on_its_thread(device: &Target) -> Result<()> {
             matrix.fill(7)
         };
         thread::scope(|scope| scope.spawn(on_another_thread).join().unwrap())?;
-        // That thread has ended, with its work still queued.
+        // That thread has ended without a wait of its own, which would hang the driver.
         assert_eq!(matrix.view().on(&ours)?.to_vec()?, [7, 7]);
     }
     for call in calls(SMALL, &[Form::Slice]).chain(
