@@ -3,7 +3,7 @@
 //! ```
 //! use cumat::{Device, Matrix, Scan};
 //!
-//! let device = Device::preferred()?;
+//! let device = Device::cuda_or_cpu()?;
 //! let table = Matrix::from_slice(&device, (3, 2), &[1, 2, 3, 4, 5, 6])?;
 //! let batch = table.gather_rows(&[2, 0])?;
 //! let sums = batch.prefix_sum(Scan::along_rows())?;

@@ -26,7 +26,7 @@ pub enum Order {
 /// ```
 /// use cumat::{Device, Layout, Matrix, Order};
 ///
-/// let buffer = Matrix::from_slice(&Device::preferred()?, (1, 8), &[0, 1, 2, 3, 4, 5, 6, 7])?;
+/// let buffer = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 8), &[0, 1, 2, 3, 4, 5, 6, 7])?;
 /// let layout = Layout::new(Order::RowMajor, 0, (2, 3), 5)?;
 /// assert_eq!(buffer.with_layout(layout)?.to_vec()?, [0, 1, 2, 5, 6, 7]);
 /// let by_columns = Layout::contiguous(Order::ColMajor, (2, 2))?;

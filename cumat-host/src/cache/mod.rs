@@ -20,7 +20,7 @@ use crate::ops::scan::Scan;
 /// ```
 /// use cumat::{CachedTable, Device, HostMatrix};
 ///
-/// let table = HostMatrix::from_vec(&Device::preferred()?, (3, 1), vec![10, 11, 12])?;
+/// let table = HostMatrix::from_vec(&Device::cuda_or_cpu()?, (3, 1), vec![10, 11, 12])?;
 /// let mut cached = CachedTable::new(table);
 /// cached.set_hot_rows(&[2])?;
 /// cached.update(|table| table.row_mut(2)?.fill(99))?;

@@ -16,7 +16,7 @@ use crate::runtime::{Call, Stream};
 ///
 /// ```
 /// # use cumat::{Bags, Device};
-/// let bags = Bags::from_slice(&Device::preferred()?, &[0, 2, 2, 5])?;
+/// let bags = Bags::from_slice(&Device::cuda_or_cpu()?, &[0, 2, 2, 5])?;
 /// assert_eq!(bags.len(), 3);
 /// # Ok::<(), cumat::Error>(())
 /// ```

@@ -125,7 +125,7 @@ impl<'a> IndexList<'a> {
 /// ```
 /// use cumat::{Device, Lenient, Matrix};
 ///
-/// let device = Device::preferred()?;
+/// let device = Device::cuda_or_cpu()?;
 /// let table = Matrix::from_slice(&device, (2, 2), &[1, 2, 3, 4])?;
 /// let tokens = Matrix::from_slice(&device, (1, 3), &[1, -1, 0])?;
 /// assert_eq!(table.gather_rows(&Lenient::new(&tokens)?)?.to_vec()?, [3, 4, 0, 0, 1, 2]);

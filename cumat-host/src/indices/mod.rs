@@ -29,7 +29,7 @@ use crate::runtime::{Input, Output, Stream};
 /// ```
 /// use cumat::{Device, Indices, Matrix};
 ///
-/// let device = Device::preferred()?;
+/// let device = Device::cuda_or_cpu()?;
 /// let table = Matrix::from_slice(&device, (4, 1), &[10, 11, 12, 13])?;
 /// let order = Indices::from_slice(&device, &[3, 1, 0, 2])?;
 /// let mut batch = Matrix::zeros(&device, (2, 1))?;

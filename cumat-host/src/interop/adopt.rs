@@ -21,7 +21,7 @@ impl Stream {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, Stream};
-    /// let device = Device::preferred()?;
+    /// let device = Device::cuda_or_cpu()?;
     /// // SAFETY: the default stream is never destroyed.
     /// let default = unsafe { Stream::adopt(&device, std::ptr::null_mut()) }?;
     /// let table = Matrix::from_slice(&default, (2, 1), &[1, 2])?;

@@ -13,12 +13,6 @@ use crate::runtime::Stream;
 /// It is made on the *owner's stream*, which is also its home. Every use of it, on any stream,
 /// follows the work that was on the owner's stream when it was made. Dropping it makes later work
 /// on the owner's stream follow every such use.
-///
-/// ```compile_fail,E0599
-/// fn overwrite(view: &mut cumat::ForeignView<f32>) {
-///     view.fill(0.0); // needs a `ForeignViewMut`
-/// }
-/// ```
 pub type ForeignView<T> = MatrixBase<T, Foreign>;
 
 /// Like [`ForeignView`], but it can be written.

@@ -40,7 +40,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, Order};
-    /// let device = Device::preferred()?;
+    /// let device = Device::cuda_or_cpu()?;
     /// let matrix = Matrix::<f32>::zeros(&device, (4, 8))?;
     /// let mut product = Matrix::<f32>::zeros(&device, (4, 4))?;
     /// matrix.cols(2..5)?.lend(|a| {

@@ -20,7 +20,7 @@ impl<T: Pod> Matrix<T> {
     /// use ndarray::{array, s};
     ///
     /// let array = array![[1, 2, 3], [4, 5, 6]];
-    /// let matrix = Matrix::from_ndarray(&Device::preferred()?, array.slice(s![..;-1, ..;2]))?;
+    /// let matrix = Matrix::from_ndarray(&Device::cuda_or_cpu()?, array.slice(s![..;-1, ..;2]))?;
     /// assert_eq!(matrix.to_vec()?, [4, 6, 1, 3]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
@@ -57,7 +57,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// let matrix = Matrix::from_slice(&Device::preferred()?, (2, 2), &[1, 2, 3, 4])?;
+    /// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 2), &[1, 2, 3, 4])?;
     /// assert_eq!(matrix.t().to_ndarray()?, ndarray::array![[1, 3], [2, 4]]);
     /// # Ok::<(), cumat::Error>(())
     /// ```

@@ -11,7 +11,7 @@ use std::sync::mpsc::SyncSender;
 ///
 /// ```
 /// # use cumat::{Device, Loader, LoaderOptions, Matrix};
-/// let device = Device::preferred()?;
+/// let device = Device::cuda_or_cpu()?;
 /// let table = Matrix::from_slice(&device, (3, 1), &[0, 1, 2])?;
 /// for batch in Loader::new(&device, table, LoaderOptions::new(2))? {
 ///     let batch = batch?;

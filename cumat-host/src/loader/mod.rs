@@ -30,7 +30,7 @@ const NEXT: &str = "Loader::next";
 /// ```
 /// use cumat::{Device, HostMatrix, Loader, LoaderOptions, PageableTable};
 ///
-/// let device = Device::preferred()?;
+/// let device = Device::cuda_or_cpu()?;
 /// let features = PageableTable::new((100, 8), vec![0.5f32; 800])?;
 /// let labels = HostMatrix::from_vec(&device, (100, 1), vec![1u32; 100])?;
 /// let options = LoaderOptions::new(32).seed(7).epochs(2).drop_last(true);

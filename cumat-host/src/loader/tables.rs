@@ -15,14 +15,7 @@ use crate::runtime::Stream;
 /// [`SharedHostMatrix`](crate::SharedHostMatrix), a [`PageableTable`], an [`Arc`] that shares one, or a tuple of up to four of these with the same
 /// number of rows. It cannot be implemented outside cumat.
 ///
-/// A loader reads ahead, so it never borrows:
-///
-/// ```compile_fail,E0277
-/// # use cumat::{Device, Loader, LoaderOptions, Matrix};
-/// let table = Matrix::<f32>::zeros(&Device::cpu(), (2, 2))?;
-/// Loader::new(&Device::cpu(), table.view(), LoaderOptions::new(1))?;
-/// # Ok::<(), cumat::Error>(())
-/// ```
+/// A loader reads ahead, so it never borrows.
 pub trait Tables: sealed::Sealed + Send + Sync + 'static {
     /// What a batch holds: a [`Matrix`] in place of each table.
     type Matrices: Send + 'static;

@@ -31,7 +31,7 @@ pub type Matrix<T> = MatrixBase<T, Owned>;
 /// ```
 /// use cumat::{Device, HostMatrix};
 ///
-/// let mut table = HostMatrix::from_vec(&Device::preferred()?, (3, 2), vec![1, 2, 3, 4, 5, 6])?;
+/// let mut table = HostMatrix::from_vec(&Device::cuda_or_cpu()?, (3, 2), vec![1, 2, 3, 4, 5, 6])?;
 /// let batch = table.gather_rows(&[2, 0])?; // returns at once
 /// table.as_mut_slice()?[0] = 9; // waits until the rows have been read
 /// assert_eq!(batch.to_vec()?, [5, 6, 1, 2]);
@@ -43,30 +43,13 @@ pub type HostMatrix<T> = MatrixBase<T, PageLocked>;
 /// [`HostMatrix::share`].
 pub type SharedHostMatrix<T> = MatrixBase<T, Mapped>;
 
-/// A shared borrow of all or part of a matrix. It cannot outlive the matrix:
-///
-/// ```compile_fail,E0505
-/// # use cumat::{Device, Matrix};
-/// let matrix = Matrix::<f32>::zeros(&Device::cpu(), (2, 2))?;
-/// let row = matrix.row(0)?;
-/// drop(matrix);
-/// row.to_vec()?;
-/// # Ok::<(), cumat::Error>(())
-/// ```
+/// A shared borrow of all or part of a matrix. It cannot outlive the matrix.
 pub type View<'a, T> = MatrixBase<T, Shared<'a>>;
 
 /// An exclusive borrow of all or part of a matrix.
 ///
 /// Methods that narrow it consume it, so that they chain. Call [`view_mut`](MatrixBase::view_mut)
-/// first to keep it. While it lives, nothing else can reach the matrix:
-///
-/// ```compile_fail,E0502
-/// # use cumat::{Device, Matrix};
-/// let mut matrix = Matrix::<f32>::zeros(&Device::cpu(), (2, 2))?;
-/// let mut top = matrix.row_mut(0)?;
-/// top.copy_from(&matrix.row(1)?)?; // use `split_at_row_mut`
-/// # Ok::<(), cumat::Error>(())
-/// ```
+/// first to keep it. While it lives, nothing else can reach the matrix.
 pub type ViewMut<'a, T> = MatrixBase<T, Exclusive<'a>>;
 
 /// What [`Matrix`], [`HostMatrix`], [`View`], [`ViewMut`] and the

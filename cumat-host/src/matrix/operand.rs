@@ -7,34 +7,14 @@ use super::{MatrixBase, View, ViewMut};
 use crate::base::Region;
 use crate::runtime::{Input, Output};
 
-/// Any kind of matrix, or a reference to one. It cannot be implemented outside cumat:
-///
-/// ```compile_fail,E0277
-/// # use cumat::{AsView, Matrix, View};
-/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-/// #[repr(C)]
-/// struct Mine(u8);
-/// impl AsView<Mine> for Matrix<u8> {
-///     fn as_view(&self) -> View<'_, Mine> { loop {} }
-/// }
-/// ```
+/// Any kind of matrix, or a reference to one. It cannot be implemented outside cumat.
 pub trait AsView<T: Pod>: sealed::Readable<T> {
     /// A shared view of all of it.
     fn as_view(&self) -> View<'_, T>;
 }
 
 /// Any kind of matrix that can be written, or a mutable reference to one. It cannot be implemented
-/// outside cumat:
-///
-/// ```compile_fail,E0277
-/// # use cumat::{AsViewMut, Matrix, ViewMut};
-/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-/// #[repr(C)]
-/// struct Mine(u8);
-/// impl AsViewMut<Mine> for &Matrix<Mine> {
-///     fn as_view_mut(&mut self) -> ViewMut<'_, Mine> { loop {} }
-/// }
-/// ```
+/// outside cumat.
 pub trait AsViewMut<T: Pod>: AsView<T> + sealed::Writable<T> {
     /// A mutable view of all of it.
     fn as_view_mut(&mut self) -> ViewMut<'_, T>;

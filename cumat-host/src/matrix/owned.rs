@@ -14,7 +14,7 @@ impl<T: Pod> Matrix<T> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// let matrix = Matrix::from_slice(&Device::preferred()?, (2, 3), &[1, 2, 3, 4, 5, 6])?;
+    /// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 3), &[1, 2, 3, 4, 5, 6])?;
     /// assert_eq!(matrix.col(1)?.to_vec()?, [2, 5]);
     /// # Ok::<(), cumat::Error>(())
     /// ```

@@ -14,7 +14,7 @@ use crate::runtime::Stream;
 ///
 /// ```
 /// # use cumat::{Device, Matrix};
-/// let matrix = Matrix::from_slice(&Device::preferred()?, (2, 3), &[1, 2, 3, 4, 5, 6])?;
+/// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 3), &[1, 2, 3, 4, 5, 6])?;
 /// let corner = matrix.cols(1..)?.t();
 /// assert_eq!(corner.to_vec()?, [2, 5, 3, 6]);
 /// # Ok::<(), cumat::Error>(())
@@ -88,7 +88,7 @@ impl<'a, T: Pod> View<'a, T> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, Stream};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let (table, side) = (Matrix::<f32>::zeros(&device, (2, 2))?, Stream::new(&device)?);
     /// assert_eq!(table.view().on(&side)?.gather_rows(&[1])?.stream(), &side);
     /// # Ok::<(), cumat::Error>(())

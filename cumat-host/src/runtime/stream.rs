@@ -18,7 +18,7 @@ use crate::base::{Error, Result};
 /// ```
 /// use cumat::{Device, HostMatrix, Matrix, Scan, Stream};
 ///
-/// let device = Device::preferred()?;
+/// let device = Device::cuda_or_cpu()?;
 /// let table = HostMatrix::from_vec(&device, (2, 2), vec![1, 2, 3, 4])?;
 /// let mut batch = Matrix::zeros(&Stream::new(&device)?, (1, 2))?;
 /// let mut sums = Matrix::zeros(&device, (1, 2))?;
@@ -100,7 +100,7 @@ impl Stream {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut matrix = Matrix::zeros(&device, (100, 100))?;
     /// let elapsed = device.stream().time(|| matrix.fill(1.0f32))?;
     /// println!("the fill took {elapsed:?}");

@@ -2,7 +2,7 @@
 //! `cargo test --workspace` turns on. Each result is compared with a plain loop on the host.
 
 #[cfg(doctest)]
-mod aliasing;
+mod misuse;
 
 #[cfg(all(test, feature = "emulator"))]
 #[macro_use]

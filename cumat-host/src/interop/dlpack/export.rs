@@ -34,7 +34,7 @@ impl<T: DlpackElement> Matrix<T> {
     ///
     /// ```
     /// # use cumat::{Device, ForeignView, Matrix};
-    /// let device = Device::preferred()?;
+    /// let device = Device::cuda_or_cpu()?;
     /// let tensor = Matrix::from_slice(&device, (2, 2), &[1, 2, 3, 4])?.into_dlpack(&device)?;
     /// // SAFETY: the tensor is live, ours alone, and ready on the device's stream.
     /// let view = unsafe { ForeignView::<i32>::from_dlpack(&device, tensor) }?;

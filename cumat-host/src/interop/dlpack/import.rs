@@ -27,7 +27,7 @@ impl<T: DlpackElement> ForeignView<T> {
     ///
     /// ```
     /// # use cumat::{Device, ForeignView, Matrix};
-    /// let device = Device::preferred()?;
+    /// let device = Device::cuda_or_cpu()?;
     /// let tensor = Matrix::from_slice(&device, (1, 2), &[1.0f32, 2.0])?.into_dlpack(&device)?;
     /// // SAFETY: the tensor is live and ready on the device's stream, and a refusal leaves it ours.
     /// unsafe {
@@ -62,7 +62,7 @@ impl<T: DlpackElement> ForeignViewMut<T> {
     ///
     /// ```
     /// # use cumat::{Device, ForeignViewMut, Matrix};
-    /// let device = Device::preferred()?;
+    /// let device = Device::cuda_or_cpu()?;
     /// let tensor = Matrix::<i32>::zeros(&device, (2, 1))?.into_dlpack(&device)?;
     /// // SAFETY: the tensor is live, ours alone, and ready on the device's stream.
     /// let mut view = unsafe { ForeignViewMut::<i32>::from_dlpack(&device, tensor) }?;

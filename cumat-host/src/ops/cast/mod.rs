@@ -76,7 +76,7 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, f16};
-    /// let matrix = Matrix::from_slice(&Device::preferred()?, (1, 2), &[3.0f32, 1e6])?;
+    /// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 2), &[3.0f32, 1e6])?;
     /// assert_eq!(matrix.scaled::<f16>(0.5)?.to_vec()?, [f16::from_f32(1.5), f16::INFINITY]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
@@ -110,7 +110,7 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
     /// ```
     /// # use cumat::{Device, HostMatrix, bf16};
     /// let values = [1.0, 2.0, 3.0].map(bf16::from_f32).to_vec();
-    /// let table = HostMatrix::from_vec(&Device::preferred()?, (3, 1), values)?;
+    /// let table = HostMatrix::from_vec(&Device::cuda_or_cpu()?, (3, 1), values)?;
     /// assert_eq!(table.gather_rows_scaled::<f32>(&[2, 0], 8.0)?.to_vec()?, [24.0, 8.0]);
     /// # Ok::<(), cumat::Error>(())
     /// ```

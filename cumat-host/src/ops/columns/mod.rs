@@ -15,7 +15,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// let table = Matrix::from_slice(&Device::preferred()?, (2, 3), &[1, 2, 3, 4, 5, 6])?;
+    /// let table = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 3), &[1, 2, 3, 4, 5, 6])?;
     /// assert_eq!(table.gather_cols(&[2, 0])?.to_vec()?, [3, 1, 6, 4]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
@@ -49,7 +49,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut table = Matrix::zeros(&device, (2, 2))?;
     /// table.scatter_cols(&[1], &Matrix::from_slice(&device, (2, 1), &[7, 8])?)?;
     /// assert_eq!(table.to_vec()?, [0, 7, 0, 8]);

@@ -18,7 +18,7 @@ use crate::runtime::{Input, Output};
 ///
 /// ```
 /// # use cumat::{Device, Matrix};
-/// let matrix = Matrix::from_slice(&Device::preferred()?, (2, 2), &[1, 2, 3, 4])?;
+/// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 2), &[1, 2, 3, 4])?;
 /// let joined = cumat::concat_rows(&[matrix.row(1)?, matrix.t()])?;
 /// assert_eq!(joined.to_vec()?, [3, 4, 1, 3, 2, 4]);
 /// # Ok::<(), cumat::Error>(())
@@ -34,7 +34,7 @@ pub fn concat_rows<T: Pod>(parts: &[impl AsView<T>]) -> Result<Matrix<T>> {
 ///
 /// ```
 /// # use cumat::{Device, Matrix};
-/// # let device = Device::preferred()?;
+/// # let device = Device::cuda_or_cpu()?;
 /// let features = Matrix::from_slice(&device, (2, 2), &[1, 2, 3, 4])?;
 /// let bias = Matrix::from_slice(&device, (2, 1), &[9, 9])?;
 /// assert_eq!(cumat::concat_cols(&[&features, &bias])?.to_vec()?, [1, 2, 9, 3, 4, 9]);
@@ -75,7 +75,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// let matrix = Matrix::from_slice(&Device::preferred()?, (3, 2), &[1, 2, 3, 4, 5, 6])?;
+    /// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (3, 2), &[1, 2, 3, 4, 5, 6])?;
     /// let parts = matrix.split_rows(&[1, 2])?;
     /// assert_eq!(parts[1].to_vec()?, [3, 4, 5, 6]);
     /// # Ok::<(), cumat::Error>(())
@@ -91,7 +91,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let parts = Matrix::from_slice(&device, (2, 3), &[1, 2, 3, 4, 5, 6])?.split_cols(&[1, 2])?;
     /// assert_eq!(parts[1].to_vec()?, [2, 3, 5, 6]);
     /// # Ok::<(), cumat::Error>(())

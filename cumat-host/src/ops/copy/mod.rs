@@ -17,7 +17,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// let matrix = Matrix::from_slice(&Device::preferred()?, (2, 2), &[1, 2, 3, 4])?;
+    /// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 2), &[1, 2, 3, 4])?;
     /// let transposed = matrix.t().to_matrix()?;
     /// assert_eq!(transposed.reshape((1, 4))?.to_vec()?, [1, 3, 2, 4]);
     /// # Ok::<(), cumat::Error>(())
@@ -39,7 +39,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, HostMatrix, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut host = HostMatrix::zeros(&device, (2, 1))?;
     /// host.copy_from(&Matrix::from_slice(&device, (1, 2), &[1, 2])?.t())?;
     /// assert_eq!(host.as_slice()?, [1, 2]);

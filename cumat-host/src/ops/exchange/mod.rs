@@ -19,7 +19,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, HostMatrix, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut cache = Matrix::from_slice(&device, (2, 1), &[1, 2])?;
     /// let mut backing = HostMatrix::from_vec(&device, (2, 1), vec![8, 9])?;
     /// cache.exchange_rows(&mut backing, &[(0, 1)], &[(0, 1)])?;

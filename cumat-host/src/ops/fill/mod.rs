@@ -32,7 +32,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// let mut matrix = Matrix::zeros(&Device::preferred()?, (2, 3))?;
+    /// let mut matrix = Matrix::zeros(&Device::cuda_or_cpu()?, (2, 3))?;
     /// matrix.col_mut(1)?.fill(7)?;
     /// assert_eq!(matrix.to_vec()?, [0, 7, 0, 0, 7, 0]);
     /// # Ok::<(), cumat::Error>(())

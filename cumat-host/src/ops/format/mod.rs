@@ -19,7 +19,7 @@ const GAP: &str = "...";
 ///
 /// ```
 /// # use cumat::{Device, Matrix};
-/// let matrix = Matrix::from_slice(&Device::preferred()?, (2, 2), &[1.0, -2.5, 30.0, 4.0])?;
+/// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 2), &[1.0, -2.5, 30.0, 4.0])?;
 /// assert_eq!(format!("{matrix:.1}"), "[[ 1.0, -2.5],\n [30.0,  4.0]]");
 /// # Ok::<(), cumat::Error>(())
 /// ```

@@ -19,7 +19,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// let table = Matrix::from_slice(&Device::preferred()?, (3, 2), &[1, 2, 3, 4, 5, 6])?;
+    /// let table = Matrix::from_slice(&Device::cuda_or_cpu()?, (3, 2), &[1, 2, 3, 4, 5, 6])?;
     /// assert_eq!(table.gather_rows(&[2, 0, 2])?.to_vec()?, [5, 6, 1, 2, 5, 6]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
@@ -30,14 +30,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         Table::of(self).gather_new("gather_rows", IndexSource::of(indices))
     }
 
-    /// Like [`gather_rows`](Self::gather_rows), into `dst`, which cannot be the source:
-    ///
-    /// ```compile_fail,E0502
-    /// # use cumat::{Device, Matrix};
-    /// let mut table = Matrix::<f32>::zeros(&Device::cpu(), (2, 2))?;
-    /// table.gather_rows_into(&[1, 0], &mut table)?;
-    /// # Ok::<(), cumat::Error>(())
-    /// ```
+    /// Like [`gather_rows`](Self::gather_rows), into `dst`, which cannot be the source.
     ///
     /// # Errors
     /// If an index is out of range, `dst` has the wrong shape, or devices differ.

@@ -32,7 +32,7 @@ use crate::runtime::{Output, Stream};
 /// ```
 /// use cumat::{Align, Device, Matrix, PackPlan};
 ///
-/// let device = Device::preferred()?;
+/// let device = Device::cuda_or_cpu()?;
 /// let bias = Matrix::from_slice(&device, (1, 3), &[1, 2, 3])?;
 /// let weights = Matrix::from_slice(&device, (2, 2), &[4, 5, 6, 7])?;
 ///
@@ -63,7 +63,7 @@ impl<T: Pod> PackPlan<T> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, PackPlan};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let plan = PackPlan::from_ranges(&device, &[1..2, 3..4])?;
     /// let part = Matrix::from_slice(&device, (1, 1), &[7])?;
     /// assert_eq!(plan.pack(&[&part, &part])?.to_vec()?, [0, 7, 0, 7]);
@@ -118,7 +118,7 @@ impl<T: Pod> PackPlan<T> {
     ///
     /// ```
     /// # use cumat::{Align, Device, Matrix, PackPlan};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let plan = PackPlan::new(&device, &[(1, 1), (2, 1)], Align::NONE)?;
     /// let parts = plan.unpack(&Matrix::from_slice(&device, (1, 3), &[1, 2, 3])?)?;
     /// assert_eq!((parts[1].shape(), parts[1].to_vec()?), ((2, 1), vec![2, 3]));
@@ -160,7 +160,7 @@ impl<T: Pod> PackPlan<T> {
     ///
     /// ```
     /// # use cumat::{Align, Device, Matrix, PackPlan};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let plan = PackPlan::new(&device, &[(1, 1), (2, 1)], Align::NONE)?;
     /// let mut bucket = Matrix::zeros(&device, (1, 3))?;
     /// plan.parts_mut(&mut bucket)?[1].fill(7)?;

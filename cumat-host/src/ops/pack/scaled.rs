@@ -12,7 +12,7 @@ use crate::ops::parts::{Parts, Typed};
 /// ```
 /// use cumat::{Align, Device, Matrix, PackPlan, bf16};
 ///
-/// let device = Device::preferred()?;
+/// let device = Device::cuda_or_cpu()?;
 /// let gradient = Matrix::from_slice(&device, (1, 2), &[4.0f32, 10.0])?;
 /// let plan = PackPlan::<bf16>::new(&device, &[gradient.shape()], Align::NONE)?;
 /// let bucket = plan.pack_scaled(&[&gradient], 0.25)?;

@@ -45,7 +45,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// ```
     /// # use cumat::{Device, Matrix};
     /// let table = vec![1, 2, 3, 4, 5, 6];
-    /// let mut batch = Matrix::zeros(&Device::preferred()?, (2, 2))?;
+    /// let mut batch = Matrix::zeros(&Device::cuda_or_cpu()?, (2, 2))?;
     /// batch.gather_rows_from_slice(&table, &[2, 0])?;
     /// assert_eq!(batch.to_vec()?, [5, 6, 1, 2]);
     /// # Ok::<(), cumat::Error>(())
@@ -73,7 +73,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, f16};
-    /// let mut batch = Matrix::<f32>::zeros(&Device::preferred()?, (1, 1))?;
+    /// let mut batch = Matrix::<f32>::zeros(&Device::cuda_or_cpu()?, (1, 1))?;
     /// batch.gather_rows_scaled_from_slice(&[f16::ZERO, f16::ONE], &[1], 3.0)?;
     /// assert_eq!(batch.to_vec()?, [3.0]);
     /// # Ok::<(), cumat::Error>(())

@@ -66,7 +66,7 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix, Pool};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let table = Matrix::from_slice(&device, (3, 1), &[1.0f32, 2.0, 4.0])?;
     /// let (indices, bags) = ([0, 2, 1], Bags::from_slice(&device, &[0, 2, 2, 3])?);
     /// assert_eq!(table.gather_rows_pooled(&indices, &bags, Pool::mean())?.to_vec()?, [2.5, 0.0, 2.0]);

@@ -61,7 +61,7 @@ impl<T: Weight, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// let device = Device::preferred()?;
+    /// let device = Device::cuda_or_cpu()?;
     /// let weights = Matrix::from_slice(&device, (2, 4), &[0.0, 3.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0])?;
     /// let uniforms = Matrix::from_slice(&device, (2, 3), &[0.0, 0.7, 0.99, 0.0, 0.7, 0.99])?;
     /// assert_eq!(weights.sample(&uniforms)?.to_vec()?, [1, 1, 2, -1, -1, -1]);

@@ -115,7 +115,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, Scan};
-    /// let counts = Matrix::from_slice(&Device::preferred()?, (2, 3), &[1, 2, 3, 4, 5, 6])?;
+    /// let counts = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 3), &[1, 2, 3, 4, 5, 6])?;
     /// let starts = counts.prefix_sum(Scan::along_rows().exclusive())?;
     /// assert_eq!(starts.to_vec()?, [0, 1, 3, 0, 4, 9]);
     /// # Ok::<(), cumat::Error>(())
@@ -134,7 +134,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, Scan, f16};
-    /// let weights = Matrix::from_slice(&Device::preferred()?, (1, 2), &[f16::MAX; 2])?;
+    /// let weights = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 2), &[f16::MAX; 2])?;
     /// let sums = weights.prefix_sum_as::<f32>(Scan::along_rows())?;
     /// assert_eq!(sums.to_vec()?, [65504.0, 131008.0]);
     /// # Ok::<(), cumat::Error>(())
@@ -177,7 +177,7 @@ impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, Scan};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut counts = Matrix::from_slice(&device, (3, 1), &[1, 2, 3])?;
     /// counts.prefix_sum_in_place(Scan::down_cols().reverse())?;
     /// assert_eq!(counts.to_vec()?, [6, 5, 3]);

@@ -17,7 +17,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, HostMatrix, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut table = HostMatrix::zeros(&device, (3, 1))?;
     /// table.scatter_rows(&[2, 0, 2], &Matrix::from_slice(&device, (3, 1), &[7, 8, 9])?)?;
     /// assert_eq!(table.as_slice()?, [8, 0, 9]);
@@ -39,7 +39,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut pool = Matrix::zeros(&device, (3, 1))?;
     /// pool.copy_rows(&[2, 0], &Matrix::from_slice(&device, (3, 1), &[7, 8, 9])?, &[1, 2])?;
     /// assert_eq!(pool.to_vec()?, [9, 0, 8]);

@@ -23,7 +23,7 @@ impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut table = Matrix::from_slice(&device, (3, 1), &[10.0f32, 20.0, 30.0])?;
     /// let gradient = Matrix::from_slice(&device, (3, 1), &[2.0, 4.0, 6.0])?;
     /// table.scatter_add_rows(&[2, 0, 2], &gradient, -0.5)?;

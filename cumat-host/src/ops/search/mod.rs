@@ -66,7 +66,7 @@ impl<T: Searchable, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix, Side};
-    /// let device = Device::preferred()?;
+    /// let device = Device::cuda_or_cpu()?;
     /// let edges = Matrix::from_slice(&device, (1, 4), &[10, 20, 20, 30])?;
     /// let values = Matrix::from_slice(&device, (2, 2), &[5, 20, 25, 99])?;
     /// assert_eq!(edges.search_sorted(&values, Side::Left)?.to_vec()?, [0, 1, 3, 4]);

@@ -15,7 +15,7 @@ impl Indices {
     ///
     /// ```
     /// # use cumat::{Device, Indices, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let successors = Matrix::from_slice(&device, (3, 1), &[1, 2, 0])?;
     /// let indices = Indices::from_matrix(&successors)?;
     /// assert_eq!(successors.gather_rows(&indices)?.to_vec()?, [2, 0, 1]);
@@ -40,7 +40,7 @@ impl Indices {
     ///
     /// ```
     /// # use cumat::{Device, Indices, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let floats = Matrix::from_slice(&device, (1, 3), &[2.0f32, 0.0, 0.5])?;
     /// assert_eq!(Indices::from_floats(&floats.cols(..2)?)?.len(), 2);
     /// assert!(Indices::from_floats(&floats).is_err());

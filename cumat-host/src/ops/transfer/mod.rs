@@ -23,7 +23,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut values = [0; 2];
     /// Matrix::from_slice(&device, (2, 2), &[1, 2, 3, 4])?.col(1)?.copy_to_slice(&mut values)?;
     /// assert_eq!(values, [2, 4]);
@@ -44,7 +44,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
-    /// # let device = Device::preferred()?;
+    /// # let device = Device::cuda_or_cpu()?;
     /// let mut matrix = Matrix::zeros(&device, (2, 2))?;
     /// matrix.col_mut(1)?.copy_from_slice(&[1, 2])?;
     /// assert_eq!(matrix.to_vec()?, [0, 1, 0, 2]);

@@ -41,10 +41,17 @@ macro_rules! for_each_size {
 /// Any bits at all, NaN payloads included.
 pub fn random_values<T: Pod>(rng: &mut Rng, len: usize) -> Vec<T> {
     let mut values = vec![T::zeroed(); len];
-    if size_of::<T>() > 0 {
-        rng.fill(cast_slice_mut(&mut values));
+    let bytes = size_of_val(&values[..]);
+    if bytes > 0 {
+        cast_slice_mut(&mut values).copy_from_slice(
+            &bytemuck::cast_slice::<u64, u8>(&random_words(rng, bytes.div_ceil(8)))[..bytes],
+        );
     }
     values
+}
+
+fn random_words(rng: &mut Rng, len: usize) -> Vec<u64> {
+    (0..len).map(|_| rng.u64(..)).collect()
 }
 
 /// Up to `max`, evenly over the orders of magnitude, and often a multiple of a vector.
