@@ -70,44 +70,54 @@ impl<P> Deref for Params<'_, P> {
 #[macro_export]
 macro_rules! kernels {
     ($params:ty, registers = $registers:literal: $($name:ident = $body:expr,)+) => {$(
+        #[doc = concat!("Entry point for `", stringify!($body), "`.")]
+        #[allow(non_upper_case_globals)]
+        #[cfg_attr(target_arch = "nvptx64", allow(dead_code))]
+        pub static $name: $crate::Kernel<$params> =
+            $crate::kernel!(stringify!($name), $params, $registers, $body);
+    )+};
+}
+
+/// Declares one entry point as [`kernels!`] does, and evaluates to its [`Kernel`]. For macros that
+/// generate kernels: the name may come from `concat!`, and the register cap may be any constant.
+#[macro_export]
+macro_rules! kernel {
+    ($name:expr, $params:ty, $registers:expr, $body:expr) => {{
         // Type-checks the body in builds that never call it.
         const _: unsafe fn($crate::Params<$params>) = $body;
-        const _: () = assert!($registers * $crate::MAX_THREADS <= 1 << 16, "a block must fit");
+        const REGISTERS: u32 = $registers;
+        const _: () = assert!(REGISTERS * $crate::MAX_THREADS <= 1 << 16, "a block must fit");
 
-        #[doc = concat!("Entry point for `", stringify!($body), "`.")]
         #[cfg(target_arch = "nvptx64")]
-        #[unsafe(no_mangle)]
-        pub unsafe extern "ptx-kernel" fn $name(value: $params) {
+        #[unsafe(export_name = $name)]
+        unsafe extern "ptx-kernel" fn entry_point(value: $params) {
             let address: u64;
             // SAFETY: these are a comment, which the builder turns into a `.maxnreg` directive, and
             // the address of this kernel's own parameter.
             unsafe {
-                ::core::arch::asm!(concat!("// maxnreg ", $registers), options(nomem, nostack));
-                ::core::arch::asm!(concat!("mov.u64 {}, ", stringify!($name), "_param_0;"),
+                ::core::arch::asm!("// maxnreg {}", const REGISTERS, options(nomem, nostack));
+                ::core::arch::asm!(concat!("mov.u64 {}, ", $name, "_param_0;"),
                     out(reg64) address, options(pure, nomem, nostack));
             }
             // SAFETY: whoever launches a kernel upholds its body's conditions.
             unsafe { $body($crate::Params::new(&value, address)) }
         }
 
-        #[doc = concat!("Entry point for `", stringify!($body), "`.")]
-        #[cfg(not(target_arch = "nvptx64"))]
-        #[allow(non_upper_case_globals)]
-        pub static $name: $crate::Kernel<$params> = $crate::Kernel {
+        $crate::Kernel::<$params> {
             entry: $crate::host_entry!($name, $body),
             params: ::core::marker::PhantomData,
-        };
-    )+};
+        }
+    }};
 }
 
-// A `cfg` inside `kernels!` would test the features of the crate that calls it.
+// A `cfg` inside `kernel!` would test the features of the crate that calls it.
 #[cfg(feature = "emulator")]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! host_entry {
-    ($name:ident, $body:expr) => {
+    ($name:expr, $body:expr) => {
         $crate::Entry {
-            name: stringify!($name),
+            name: $name,
             // SAFETY: whoever launches a kernel upholds its body's conditions.
             emulate: |bytes| unsafe { $body($crate::Params::from_bytes(bytes)) },
         }
@@ -118,7 +128,7 @@ macro_rules! host_entry {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! host_entry {
-    ($name:ident, $body:expr) => {
-        $crate::Entry { name: stringify!($name) }
+    ($name:expr, $body:expr) => {
+        $crate::Entry { name: $name }
     };
 }

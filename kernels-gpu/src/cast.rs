@@ -9,8 +9,9 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::intrinsics::{block_idx_x, load, store};
 
+use crate::element::kernel_tables;
 use crate::index::Index;
-use crate::number::{Bf16, F16, Number};
+use crate::number::Number;
 use crate::transfer::{Side, Transfer};
 
 /// Items in a vector: 16 bytes of the wider type.
@@ -37,30 +38,8 @@ pub struct CastParams {
     pub has_vectors: u32,
 }
 
-/// Declares a kernel for each source and destination type, and a table of them in that order.
-///
-/// The body's generic arguments are those types and their [`vector_items`].
-macro_rules! cast_kernels {
-    ($table:ident: $params:ty, registers = $registers:literal, $body:ident:
-     $a:ident $b:ident $c:ident, $d:ident $e:ident $f:ident, $g:ident $h:ident $i:ident,) => {
-        cumat_device::kernels! { $params, registers = $registers:
-            $a = $body::<f32, f32, 4>, $b = $body::<f32, F16, 4>, $c = $body::<f32, Bf16, 4>,
-            $d = $body::<F16, f32, 4>, $e = $body::<F16, F16, 8>, $f = $body::<F16, Bf16, 8>,
-            $g = $body::<Bf16, f32, 4>, $h = $body::<Bf16, F16, 8>, $i = $body::<Bf16, Bf16, 8>,
-        }
-
-        /// By source type and then destination type, each in the order `f32`, `f16`, `bf16`.
-        #[cfg(not(target_arch = "nvptx64"))]
-        pub static $table: [[&$crate::Kernel<$params>; 3]; 3] =
-            [[&$a, &$b, &$c], [&$d, &$e, &$f], [&$g, &$h, &$i]];
-    };
-}
-pub(crate) use cast_kernels;
-
-cast_kernels! { CASTS: CastParams, registers = 64, cast:
-    cast_f32_f32 cast_f32_f16 cast_f32_bf16,
-    cast_f16_f32 cast_f16_f16 cast_f16_bf16,
-    cast_bf16_f32 cast_bf16_f16 cast_bf16_bf16,
+kernel_tables! { CastParams, I in scaled, O in scaled:
+    cast = cast_tile::<I, O, { vector_items(size_of::<I>(), size_of::<O>()) }>, registers = 64;
 }
 
 /// A float that is scaled as an `f32`.
@@ -74,7 +53,7 @@ pub(crate) fn convert<I: Float, O: Float, const V: usize>(items: [I; V], scale: 
 }
 
 #[inline(always)]
-unsafe fn cast<I: Float, O: Float, const V: usize>(p: Params<CastParams>) {
+unsafe fn cast_tile<I: Float, O: Float, const V: usize>(p: Params<CastParams>) {
     // SAFETY: the launch contract.
     unsafe { p.tile::<I, O, V>(block_idx_x().into()) }
 }

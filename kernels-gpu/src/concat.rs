@@ -5,13 +5,14 @@
 //! moves that slot in several lines. `concat_W` needs everything aligned to `W` bytes.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::divisor::Divisor;
 use cumat_device::intrinsics::{block_dim_x, block_idx_x, thread_idx_x};
-use cumat_device::{Params, kernels};
 
+use crate::WARP;
+use crate::element::kernel_tables;
 use crate::gather::pieces::copy;
 use crate::table::{Table, WithTable, table_header};
-use crate::{Vector, WARP};
 
 /// One record of the table.
 #[repr(C)]
@@ -57,16 +58,12 @@ pub const fn lines_per_thread(width: usize) -> usize {
     if width <= 4 { 16 } else { 64 / width }
 }
 
-kernels! { ConcatParams, registers = 56:
-    concat_1 = concat::<u8, { lines_per_thread(1) }>,
-    concat_2 = concat::<u16, { lines_per_thread(2) }>,
-    concat_4 = concat::<u32, { lines_per_thread(4) }>,
-    concat_8 = concat::<u64, { lines_per_thread(8) }>,
-    concat_16 = concat::<Vector, { lines_per_thread(16) }>,
+kernel_tables! { ConcatParams, W in [1 2 4 8 16]:
+    concat = copy_slot::<W, { lines_per_thread(size_of::<W>()) }>, registers = 56;
 }
 
 #[inline(always)]
-unsafe fn concat<W: Pod, const N: usize>(p: Params<ConcatParams>) {
+unsafe fn copy_slot<W: Pod, const N: usize>(p: Params<ConcatParams>) {
     let whole = &p.header;
     let thread = u64::from(block_idx_x()) * u64::from(block_dim_x()) + u64::from(thread_idx_x());
     let (row, slot) = whole.slots.div_rem(thread);

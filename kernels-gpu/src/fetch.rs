@@ -10,12 +10,12 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load, store, sync_threads};
-use cumat_device::{Params, kernels};
 
-use crate::cast::{Float, cast_kernels, convert};
+use crate::cast::{Float, convert, vector_items};
+use crate::element::kernel_tables;
 use crate::index::Index;
-use crate::number::{Bf16, F16};
 use crate::slot::{load_slot, piece_mask, store_slot};
 use crate::transfer::Transfer;
 use crate::{VECTOR_BYTES, Vector};
@@ -45,17 +45,12 @@ pub struct FetchParams {
     pub never: u32,
 }
 
-kernels! { FetchParams, registers = 128:
-    fetch_1 = copy::<u8>,
-    fetch_2 = copy::<u16>,
-    fetch_4 = copy::<u32>,
-    fetch_16 = copy::<Vector>,
+kernel_tables! { FetchParams, W in [1 2 4 16]:
+    fetch = copy::<W>, registers = 128;
 }
 
-cast_kernels! { FETCH_CASTS: FetchParams, registers = 128, cast:
-    fetch_f32_f32 fetch_f32_f16 fetch_f32_bf16,
-    fetch_f16_f32 fetch_f16_f16 fetch_f16_bf16,
-    fetch_bf16_f32 fetch_bf16_f16 fetch_bf16_bf16,
+kernel_tables! { FetchParams, I in scaled, O in scaled:
+    fetch_cast = cast::<I, O, { vector_items(size_of::<I>(), size_of::<O>()) }>, registers = 128;
 }
 
 /// A slot on its way to the destination.
@@ -74,16 +69,14 @@ struct Arrival {
 #[inline(always)]
 unsafe fn copy<W: Pod>(p: Params<FetchParams>) {
     // SAFETY: the launch contract.
-    unsafe {
-        fetch::<W>(&p, |it| store_slot::<W>(it.line.wrapping_add(it.offset), it.mask, it.slot))
-    }
+    unsafe { run::<W>(&p, |it| store_slot::<W>(it.line.wrapping_add(it.offset), it.mask, it.slot)) }
 }
 
 #[inline(always)]
 unsafe fn cast<I: Float, O: Float, const V: usize>(p: Params<FetchParams>) {
     // SAFETY: the launch contract.
     unsafe {
-        fetch::<I>(
+        run::<I>(
             &p,
             #[inline(always)]
             |it| it.store_cast::<I, O, V>(if it.has_source { p.scale } else { 0.0 }),
@@ -117,7 +110,7 @@ impl Arrival {
 }
 
 #[inline(always)]
-unsafe fn fetch<W: Pod>(p: &FetchParams, deliver: impl Fn(Arrival)) {
+unsafe fn run<W: Pod>(p: &FetchParams, deliver: impl Fn(Arrival)) {
     let (mut number, step) = (u64::from(block_idx_x()), u64::from(grid_dim_x()));
     // SAFETY: the launch contract. Positions are clamped to those that exist.
     unsafe {

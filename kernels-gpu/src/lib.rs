@@ -24,6 +24,7 @@
 
 pub mod cast;
 pub mod concat;
+mod element;
 pub mod fetch;
 pub mod fill;
 pub mod gather;
@@ -42,3 +43,4 @@ pub mod transfer;
 pub mod widen;
 
 pub use cumat_device::{Entry, Kernel, MAX_THREADS, VECTOR_BYTES, Vector, WARP, divisor};
+pub use element::{ByElement, ByWidth, ElementType};

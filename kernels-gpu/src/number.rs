@@ -1,4 +1,5 @@
-//! The types that kernels read, add and write.
+//! The types that kernels read, add and write. The halves are named as in the `half` crate, so that
+//! the table of element types serves both the kernels and the host.
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::intrinsics::{f16_to_f32, f32_to_f16};
@@ -62,9 +63,10 @@ native! {
 
 #[repr(transparent)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(crate) struct F16(u16);
+#[allow(non_camel_case_types)]
+pub(crate) struct f16(u16);
 
-impl Number for F16 {
+impl Number for f16 {
     type Sum = f32;
 
     #[inline(always)]
@@ -80,9 +82,10 @@ impl Number for F16 {
 
 #[repr(transparent)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(crate) struct Bf16(u16);
+#[allow(non_camel_case_types)]
+pub(crate) struct bf16(u16);
 
-impl Number for Bf16 {
+impl Number for bf16 {
     type Sum = f32;
 
     #[inline(always)]

@@ -7,15 +7,15 @@
 //! and by items where it is `STRIDED`.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::intrinsics::block_idx_x;
-use cumat_device::{Params, kernels};
 
-use crate::cast::{CastParams, Float, cast_kernels};
+use crate::cast::{CastParams, Float, vector_items};
+use crate::element::kernel_tables;
 use crate::gather::{
     Selection, pieces, pieces_per_thread, realign, transpose, transpose_items_per_thread,
 };
 use crate::index::Index;
-use crate::number::{Bf16, F16};
 use crate::table::{Table, WithTable, table_header};
 use crate::transfer::Transfer;
 use crate::{Vector, fill};
@@ -64,18 +64,12 @@ table_header!(PackHeader);
 /// Parameters of the pack kernels.
 pub type PackParams = WithTable<PackHeader>;
 
-kernels! { PackParams, registers = 64:
-    pack_1 = pack::<u8, { transpose_items_per_thread(1) }>,
-    pack_2 = pack::<u16, { transpose_items_per_thread(2) }>,
-    pack_4 = pack::<u32, { transpose_items_per_thread(4) }>,
-    pack_8 = pack::<u64, { transpose_items_per_thread(8) }>,
-    pack_16 = pack::<Vector, { transpose_items_per_thread(16) }>,
+kernel_tables! { PackParams, W in [1 2 4 8 16]:
+    pack = copy::<W, { transpose_items_per_thread(size_of::<W>()) }>, registers = 64;
 }
 
-cast_kernels! { PACK_CASTS: PackParams, registers = 64, cast:
-    pack_f32_f32 pack_f32_f16 pack_f32_bf16,
-    pack_f16_f32 pack_f16_f16 pack_f16_bf16,
-    pack_bf16_f32 pack_bf16_f16 pack_bf16_bf16,
+kernel_tables! { PackParams, I in scaled, O in scaled:
+    pack_cast = cast::<I, O, { vector_items(size_of::<I>(), size_of::<O>()) }>, registers = 64;
 }
 
 /// This block's part, and its tile there.
@@ -107,7 +101,7 @@ unsafe fn cast<I: Float, O: Float, const V: usize>(p: Params<PackParams>) {
 }
 
 #[inline(always)]
-unsafe fn pack<W: Pod, const ITEMS: usize>(p: Params<PackParams>) {
+unsafe fn copy<W: Pod, const ITEMS: usize>(p: Params<PackParams>) {
     // SAFETY: the launch contract. The whole block has the same part, and so takes the same arm.
     unsafe {
         let (part, tile) = find_part(&p);

@@ -12,9 +12,10 @@ use cumat_device::divisor::Divisor;
 use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
 use cumat_device::{Params, kernels, warp};
 
-use crate::WARP;
-use crate::number::{Bf16, F16, Number};
+use crate::element::kernel_tables;
+use crate::number::{Number, bf16, f16};
 use crate::transfer::Side;
+use crate::{ByElement, WARP, by_element};
 
 /// The result of a draw that cannot be made.
 pub const NO_SAMPLE: i64 = -1;
@@ -40,23 +41,12 @@ pub struct SearchParams {
     pub past_equal: u64,
 }
 
+kernel_tables! { SearchParams, T in all:
+    search_thread = search::<T, 1>, registers = 32;
+    search_warp = search::<T, WARP>, registers = 32;
+}
+
 kernels! { SearchParams, registers = 32:
-    search_thread_i32 = search::<i32, 1>,
-    search_thread_u32 = search::<u32, 1>,
-    search_thread_i64 = search::<i64, 1>,
-    search_thread_u64 = search::<u64, 1>,
-    search_thread_f16 = search::<F16, 1>,
-    search_thread_bf16 = search::<Bf16, 1>,
-    search_thread_f32 = search::<f32, 1>,
-    search_thread_f64 = search::<f64, 1>,
-    search_warp_i32 = search::<i32, WARP>,
-    search_warp_u32 = search::<u32, WARP>,
-    search_warp_i64 = search::<i64, WARP>,
-    search_warp_u64 = search::<u64, WARP>,
-    search_warp_f16 = search::<F16, WARP>,
-    search_warp_bf16 = search::<Bf16, WARP>,
-    search_warp_f32 = search::<f32, WARP>,
-    search_warp_f64 = search::<f64, WARP>,
     sample_thread_f32 = sample::<f32, f32, 1>,
     sample_thread_f64 = sample::<f64, f32, 1>,
     sample_thread_wide = sample::<f64, f64, 1>,
@@ -71,19 +61,23 @@ trait Item: Pod {
     fn key(self) -> impl PartialOrd + Copy;
 }
 
-macro_rules! items {
-    ($key:path: $($item:ty),+) => {$(
-        impl Item for $item {
-            #[inline(always)]
-            fn key(self) -> impl PartialOrd + Copy {
-                $key(self)
-            }
+const _: ByElement<()> = by_element!(T in native => {
+    impl Item for T {
+        #[inline(always)]
+        fn key(self) -> impl PartialOrd + Copy {
+            self
         }
-    )+};
-}
+    }
+});
 
-items!(core::convert::identity: i32, u32, i64, u64, f32, f64);
-items!(Number::widen: F16, Bf16);
+const _: ByElement<()> = by_element!(T in halves => {
+    impl Item for T {
+        #[inline(always)]
+        fn key(self) -> impl PartialOrd + Copy {
+            self.widen()
+        }
+    }
+});
 
 /// Whether `value` belongs after `item`. NaNs are equal, and larger than all else.
 #[inline(always)]

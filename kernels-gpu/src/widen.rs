@@ -4,11 +4,12 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::divisor::Divisor;
 use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
-use cumat_device::{Params, kernels};
 
-use crate::number::{Bf16, F16, Number};
+use crate::element::kernel_tables;
+use crate::number::Number;
 use crate::transfer::Side;
 
 /// Items that a thread takes.
@@ -28,14 +29,12 @@ pub struct WidenParams {
     pub dst: u64,
 }
 
-kernels! { WidenParams, registers = 40:
-    widen_f16 = widen::<F16>,
-    widen_bf16 = widen::<Bf16>,
-    widen_f32 = widen::<f32>,
+kernel_tables! { WidenParams, T in scaled:
+    widen = widen_items::<T>, registers = 40;
 }
 
 #[inline(always)]
-unsafe fn widen<T: Number<Sum = f32>>(p: Params<WidenParams>) {
+unsafe fn widen_items<T: Number<Sum = f32>>(p: Params<WidenParams>) {
     let threads = u64::from(block_dim_x());
     let first = u64::from(block_idx_x()) * threads * WIDEN_ITEMS as u64 + u64::from(thread_idx_x());
     let position = |i: usize| first + i as u64 * threads;

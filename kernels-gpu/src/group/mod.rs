@@ -19,16 +19,18 @@ mod sorted;
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load};
 use cumat_device::operator::{Addend, Words};
-use cumat_device::{Params, kernels};
 pub use mark::{MarkParams, mark_members};
 use share::{Share, load_sums, store_sums};
 pub use single::*;
 pub use sorted::{SortedGroupsParams, sorted_groups};
 
+use crate::Vector;
+use crate::element::kernel_tables;
 use crate::index::Index;
-use crate::number::{Accumulator, Bf16, F16, Number};
+use crate::number::{Accumulator, Number};
 use crate::tiling::Tiling;
 use crate::transfer::Side;
 
@@ -88,22 +90,15 @@ impl SumParams {
     pub const ADD: u32 = 2;
 }
 
-kernels! { SumParams, registers = 64:
-    sum_vectors_u32 = sum::<u32, 4, true>,
-    sum_vectors_f32 = sum::<f32, 4, true>,
+/// Items in a slot.
+const fn slot_items<T>() -> usize {
+    size_of::<Vector>() / size_of::<T>()
 }
 
-kernels! { SumParams, registers = 128:
-    sum_vectors_u64 = sum::<u64, 2, true>,
-    sum_vectors_f64 = sum::<f64, 2, true>,
-    sum_vectors_f16 = sum::<F16, 8, true>,
-    sum_vectors_bf16 = sum::<Bf16, 8, true>,
-    sum_items_u32 = sum::<u32, 4, false>,
-    sum_items_u64 = sum::<u64, 2, false>,
-    sum_items_f32 = sum::<f32, 4, false>,
-    sum_items_f64 = sum::<f64, 2, false>,
-    sum_items_f16 = sum::<F16, 8, false>,
-    sum_items_bf16 = sum::<Bf16, 8, false>,
+kernel_tables! { SumParams, T in summed:
+    sum_vectors = sum::<T, { slot_items::<T>() }, true>,
+        registers = if size_of::<T>() == 4 { 64 } else { 128 };
+    sum_items = sum::<T, { slot_items::<T>() }, false>, registers = 128;
 }
 
 #[inline(always)]

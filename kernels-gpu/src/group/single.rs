@@ -2,31 +2,24 @@
 
 use core::array::from_fn;
 
+use cumat_device::Params;
 use cumat_device::intrinsics::block_idx_x;
 use cumat_device::operator::{Addend, Words};
-use cumat_device::{Params, kernels};
 
-use super::SumParams;
-use crate::number::{Accumulator, Bf16, F16, Number};
+use super::{SumParams, slot_items};
+use crate::element::kernel_tables;
+use crate::number::{Accumulator, Number};
 
 /// Slots that a thread takes. The tiling has a line for each position.
 pub const fn singles_per_thread(has_vectors: bool) -> usize {
     if has_vectors { 4 } else { 2 }
 }
 
-kernels! { SumParams, registers = 96:
-    add_vectors_u32 = add::<u32, 4, true, { singles_per_thread(true) }>,
-    add_vectors_u64 = add::<u64, 2, true, { singles_per_thread(true) }>,
-    add_vectors_f32 = add::<f32, 4, true, { singles_per_thread(true) }>,
-    add_vectors_f64 = add::<f64, 2, true, { singles_per_thread(true) }>,
-    add_vectors_f16 = add::<F16, 8, true, { singles_per_thread(true) }>,
-    add_vectors_bf16 = add::<Bf16, 8, true, { singles_per_thread(true) }>,
-    add_items_u32 = add::<u32, 4, false, { singles_per_thread(false) }>,
-    add_items_u64 = add::<u64, 2, false, { singles_per_thread(false) }>,
-    add_items_f32 = add::<f32, 4, false, { singles_per_thread(false) }>,
-    add_items_f64 = add::<f64, 2, false, { singles_per_thread(false) }>,
-    add_items_f16 = add::<F16, 8, false, { singles_per_thread(false) }>,
-    add_items_bf16 = add::<Bf16, 8, false, { singles_per_thread(false) }>,
+kernel_tables! { SumParams, T in summed:
+    add_vectors = add::<T, { slot_items::<T>() }, true, { singles_per_thread(true) }>,
+        registers = 96;
+    add_items = add::<T, { slot_items::<T>() }, false, { singles_per_thread(false) }>,
+        registers = 96;
 }
 
 #[inline(always)]

@@ -33,7 +33,6 @@ use along::along;
 pub use along::along_shared_bytes;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::intrinsics::{prefetch, thread_idx_x};
-use cumat_device::kernels;
 pub use cumat_device::look_back::LookBack;
 use cumat_device::warp::GlobalTile;
 use long::long;
@@ -41,7 +40,8 @@ pub use long::{LONG_FAN_LOG2, long_shared_bytes};
 use serial::serial;
 pub use serial::serial_items_per_thread;
 
-use crate::number::{Bf16, F16};
+use crate::ElementType::{Bf16, F32, F64, U32, U64};
+use crate::element::kernel_tables;
 use crate::tiling::{Tile, Tiling};
 use crate::transfer::Side;
 
@@ -98,58 +98,32 @@ impl ScanParams {
     }
 }
 
-// Grouped by the cap that each assembles under without spilling.
-kernels! { ScanParams, registers = 64:
-    scan_along_f32 = along::<f32, f32, { run_items(4) }>,
-    scan_along_f16 = along::<F16, F16, { run_items(2) }>,
-    scan_along_bf16 = along::<Bf16, Bf16, { run_items(2) }>,
-    scan_along_f16_f32 = along::<F16, f32, { run_items(4) }>,
-    scan_along_bf16_f32 = along::<Bf16, f32, { run_items(4) }>,
-    scan_across_f32 = across::<f32, f32, { run_items(4) }, false>,
-    scan_across_f16 = across::<F16, F16, { run_items(2) }, false>,
-    scan_across_f16_f32 = across::<F16, f32, { run_items(4) }, false>,
-    scan_across_bf16_f32 = across::<Bf16, f32, { run_items(4) }, false>,
-    scan_serial_u32 = serial::<u32, u32, { serial_items_per_thread(4) }>,
-    scan_serial_u64 = serial::<u64, u64, { serial_items_per_thread(8) }>,
-    scan_serial_f32 = serial::<f32, f32, { serial_items_per_thread(4) }>,
-    scan_serial_f64 = serial::<f64, f64, { serial_items_per_thread(8) }>,
-    scan_serial_f16 = serial::<F16, F16, { serial_items_per_thread(2) }>,
-    scan_serial_bf16 = serial::<Bf16, Bf16, { serial_items_per_thread(2) }>,
-    scan_serial_f16_f32 = serial::<F16, f32, { serial_items_per_thread(4) }>,
-    scan_serial_bf16_f32 = serial::<Bf16, f32, { serial_items_per_thread(4) }>,
+/// [`run_items`] for outputs of type `T`.
+const fn run<T>() -> usize {
+    run_items(size_of::<T>())
 }
 
-kernels! { ScanParams, registers = 72:
-    scan_along_u32 = along::<u32, u32, { run_items(4) }>,
-    scan_across_u32 = across::<u32, u32, { run_items(4) }, false>,
-    scan_across_bf16 = across::<Bf16, Bf16, { run_items(2) }, false>,
+// Each cap is one that the kernel assembles under without spilling.
+kernel_tables! { ScanParams, T in summed:
+    scan_along = along::<T, T, { run::<T>() }>,
+        registers = match ELEMENT { U64 | F64 => 96, U32 => 72, _ => 64 };
+    scan_long = long::<T, T, { run::<T>() }>,
+        registers = match ELEMENT { U64 | F64 => 96, U32 | F32 => 78, _ => 80 };
+    scan_across = across::<T, T, { run::<T>() }, false>,
+        registers = match ELEMENT { U64 | F64 => 80, U32 | Bf16 => 72, _ => 64 };
+    scan_narrow = across::<T, T, { run::<T>() }, true>, registers = 80;
+    scan_serial = serial::<T, T, { serial_items_per_thread(size_of::<T>()) }>, registers = 64;
 }
 
-kernels! { ScanParams, registers = 78:
-    scan_long_u32 = long::<u32, u32, { run_items(4) }>,
-    scan_long_f32 = long::<f32, f32, { run_items(4) }>,
-}
+/// The kernels whose sums are `f32`s, and wider than their items.
+pub mod widening {
+    use super::*;
 
-kernels! { ScanParams, registers = 80:
-    scan_long_f16 = long::<F16, F16, { run_items(2) }>,
-    scan_long_bf16 = long::<Bf16, Bf16, { run_items(2) }>,
-    scan_long_f16_f32 = long::<F16, f32, { run_items(4) }>,
-    scan_long_bf16_f32 = long::<Bf16, f32, { run_items(4) }>,
-    scan_across_u64 = across::<u64, u64, { run_items(8) }, false>,
-    scan_across_f64 = across::<f64, f64, { run_items(8) }, false>,
-    scan_narrow_u32 = across::<u32, u32, { run_items(4) }, true>,
-    scan_narrow_u64 = across::<u64, u64, { run_items(8) }, true>,
-    scan_narrow_f32 = across::<f32, f32, { run_items(4) }, true>,
-    scan_narrow_f64 = across::<f64, f64, { run_items(8) }, true>,
-    scan_narrow_f16 = across::<F16, F16, { run_items(2) }, true>,
-    scan_narrow_bf16 = across::<Bf16, Bf16, { run_items(2) }, true>,
-    scan_narrow_f16_f32 = across::<F16, f32, { run_items(4) }, true>,
-    scan_narrow_bf16_f32 = across::<Bf16, f32, { run_items(4) }, true>,
-}
-
-kernels! { ScanParams, registers = 96:
-    scan_along_u64 = along::<u64, u64, { run_items(8) }>,
-    scan_along_f64 = along::<f64, f64, { run_items(8) }>,
-    scan_long_u64 = long::<u64, u64, { run_items(8) }>,
-    scan_long_f64 = long::<f64, f64, { run_items(8) }>,
+    kernel_tables! { ScanParams, T in halves as "_f32":
+        scan_along = along::<T, f32, { run::<f32>() }>, registers = 64;
+        scan_long = long::<T, f32, { run::<f32>() }>, registers = 80;
+        scan_across = across::<T, f32, { run::<f32>() }, false>, registers = 64;
+        scan_narrow = across::<T, f32, { run::<f32>() }, true>, registers = 80;
+        scan_serial = serial::<T, f32, { serial_items_per_thread(4) }>, registers = 64;
+    }
 }

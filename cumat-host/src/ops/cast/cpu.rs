@@ -1,30 +1,21 @@
 //! Gather and copy that scale and round.
 
 use cumat_kernels::index::Index;
-use half::{bf16, f16};
 
-use super::{Cast, Format};
-use crate::base::number::Number;
+use super::Cast;
+use crate::base::number::{Number, by_element};
 use crate::base::{Region, pointer};
 use crate::indices::cpu::entry;
 use crate::runtime::host::{TASK_BYTES, for_each_block};
 
 /// Row `i` of `dst` gets row `index[i]` of `src`, or zeros if there is none. `src` may be empty.
 pub(crate) unsafe fn gather(cast: Cast, src: Region, index: &Index, dst: Region) {
-    fn to<I: Number<Sum = f32>>(format: Format) -> unsafe fn(f32, Region, &Index, Region) {
-        match format {
-            Format::F32 => convert::<I, f32>,
-            Format::F16 => convert::<I, f16>,
-            Format::Bf16 => convert::<I, bf16>,
-        }
-    }
-    let convert = match cast.formats {
-        (Format::F32, format) => to::<f32>(format),
-        (Format::F16, format) => to::<f16>(format),
-        (Format::Bf16, format) => to::<bf16>(format),
+    type Convert = unsafe fn(f32, Region, &Index, Region);
+    let converts = const {
+        &by_element!(I in scaled => by_element!(O in scaled => convert::<I, O> as Convert))
     };
-    // SAFETY: the CPU contract; the formats name the items.
-    unsafe { convert(cast.scale, src, index, dst) }
+    // SAFETY: the CPU contract; the cast names the items.
+    unsafe { cast.pick(converts)(cast.scale, src, index, dst) }
 }
 
 unsafe fn convert<I: Number<Sum = f32>, O: Number<Sum = f32>>(

@@ -4,70 +4,50 @@ pub(crate) mod cpu;
 pub(crate) mod plan;
 
 use bytemuck::Pod;
-use cumat_kernels::Kernel;
-use half::{bf16, f16};
+use cumat_kernels::ByElement;
 
 use super::copy::copy;
 use super::gather::Table;
+use crate::base::number::{ElementType, for_each_element, sealed};
 use crate::base::{Region, Result, check_shape};
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::Output;
 
-/// `f32`, [`f16`](struct@f16) or [`bf16`]: the types that the `_scaled` operations convert among.
+/// `f32`, [`f16`](half::f16) or [`bf16`](half::bf16): the types that the `_scaled` operations
+/// convert among.
 ///
 /// They widen each element to `f32`, multiply it by the scale in `f32`, and round it to the nearest
 /// value of the result's type, ties to even. One that is too large becomes infinite, and a NaN stays
 /// a NaN. A scale of 1 gives a plain cast.
-pub trait Castable: Pod + sealed::Sealed {}
+pub trait Castable: Pod + sealed::Element {}
 
-mod sealed {
-    pub trait Sealed {
-        const FORMAT: super::Format;
-    }
-}
-
-macro_rules! castable {
-    ($($float:ty: $format:ident),+) => {$(
-        impl Castable for $float {}
-
-        impl sealed::Sealed for $float {
-            const FORMAT: Format = Format::$format;
-        }
-    )+};
-}
-
-castable!(f32: F32, f16: F16, bf16: Bf16);
-
-/// A type of float, in the order of the kernels' tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    F32,
-    F16,
-    Bf16,
-}
+for_each_element!(T in scaled {
+    impl Castable for T {}
+});
 
 /// What happens to each item on its way.
 #[derive(Clone, Copy)]
 pub(crate) struct Cast {
-    pub formats: (Format, Format),
+    /// The type that is read, and the one that is written.
+    pub types: (ElementType, ElementType),
     pub scale: f32,
 }
 
 impl Cast {
     pub fn new<I: Castable, O: Castable>(scale: f32) -> Self {
-        Self { formats: (I::FORMAT, O::FORMAT), scale }
+        Self { types: (I::TYPE, O::TYPE), scale }
     }
 
     /// Whether the regions' items have the sizes of its types.
     pub fn suits(&self, src: Region, dst: Region) -> bool {
-        let bytes = |format| if format == Format::F32 { 4 } else { 2 };
-        (bytes(self.formats.0), bytes(self.formats.1)) == (src.item_bytes, dst.item_bytes)
+        (self.types.0.bytes(), self.types.1.bytes()) == (src.item_bytes, dst.item_bytes)
     }
 
-    pub fn kernel<P>(&self, table: &[[&'static Kernel<P>; 3]; 3]) -> &'static Kernel<P> {
-        table[self.formats.0 as usize][self.formats.1 as usize]
+    /// The entry for its two types.
+    pub fn pick<'a, V>(&self, table: &'a ByElement<ByElement<V>>) -> &'a V {
+        &table[self.types.0][self.types.1]
     }
 }
 

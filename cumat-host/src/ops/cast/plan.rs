@@ -1,6 +1,6 @@
 //! Gather and copy that scale and round.
 
-use cumat_kernels::cast::{CASTS, CastParams, slots_per_thread, vector_items};
+use cumat_kernels::cast::{self as kernels, CastParams, slots_per_thread, vector_items};
 use cumat_kernels::index::Index;
 use cumat_kernels::transfer::{Side, Transfer};
 
@@ -16,7 +16,7 @@ pub(crate) fn gather(steps: &mut Steps, cast: Cast, src: Region, index: Index, d
     let (transfer, has_vectors) = transfer(src, dst, threads);
     let grid = Grid { blocks: transfer.tiling.tiles(), threads, shared_bytes: 0 };
     let params = CastParams { transfer, index, scale: cast.scale, has_vectors: has_vectors.into() };
-    steps.launch(cast.kernel(&CASTS), grid, &params);
+    steps.launch(cast.pick(&kernels::cast), grid, &params);
 }
 
 /// The operands for blocks of `threads`, and whether slots are vectors.

@@ -1,14 +1,11 @@
 //! Concat and split of thin parts.
 
-use cumat_kernels::concat::{
-    Band, ConcatHeader, LINE_STEP, concat_1, concat_2, concat_4, concat_8, concat_16,
-    lines_per_thread,
-};
+use cumat_kernels::concat::{self as kernels, Band, ConcatHeader, LINE_STEP, lines_per_thread};
 use cumat_kernels::divisor::Divisor;
 
 use crate::base::Region;
 use crate::driver::{Card, Grid};
-use crate::ops::copy::plan::{access_width, by_width, threads};
+use crate::ops::copy::plan::{access_width, threads};
 use crate::ops::parts::{Table, TableLaunch};
 
 /// Parts are thin if their rows are shorter than this on average. Above it, single-byte accesses
@@ -60,6 +57,6 @@ pub(crate) fn concat(
         slots: Divisor::new(slots),
         split: split.into(),
     };
-    let kernel = by_width(width, [&concat_1, &concat_2, &concat_4, &concat_8, &concat_16]);
+    let kernel = &kernels::concat[width];
     Some(table.launch(kernel, Grid { blocks, threads, shared_bytes: 0 }, header))
 }

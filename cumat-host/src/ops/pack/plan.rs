@@ -1,11 +1,11 @@
 //! Many copies in one launch.
 
-use cumat_kernels::pack::{PACK_CASTS, PackHeader, Part, pack_1, pack_2, pack_4, pack_8, pack_16};
+use cumat_kernels::pack::{self as kernels, PackHeader, Part};
 
 use crate::base::{Region, longest_rows};
 use crate::driver::{Card, Grid};
 use crate::ops::cast::{self, Cast};
-use crate::ops::copy::plan::{CopyMethod, Pair, access_width, by_width};
+use crate::ops::copy::plan::{CopyMethod, Pair, access_width};
 use crate::ops::fill;
 use crate::ops::parts::{Table, TableLaunch};
 
@@ -85,8 +85,8 @@ pub(crate) fn pack(
     table.overflow.extend(owners);
 
     let (kernel, scale) = match cast {
-        Some(cast) => (cast.kernel(&PACK_CASTS), cast.scale),
-        None => (by_width(width, [&pack_1, &pack_2, &pack_4, &pack_8, &pack_16]), 1.0),
+        Some(cast) => (cast.pick(&kernels::pack_cast), cast.scale),
+        None => (&kernels::pack[width], 1.0),
     };
     table.launch(kernel, grid, PackHeader { item_bytes, scale, padding: 0 })
 }

@@ -7,9 +7,10 @@ use cumat_kernels::pack::PackHeader;
 
 use super::plan::{self, Job};
 use super::{PackPlan, cpu};
+use crate::base::number::ElementType;
 use crate::base::{Layout, Region, Result, lock};
 use crate::matrix::{AsView, input};
-use crate::ops::cast::{Cast, Format};
+use crate::ops::cast::Cast;
 use crate::ops::parts::{Direction, Parts, TableLaunch};
 use crate::runtime::Stream;
 
@@ -17,7 +18,7 @@ use crate::runtime::Stream;
 pub(super) struct Cached {
     parts: Vec<(u64, Layout)>,
     packed: Region,
-    formats: Option<(Format, Format)>,
+    types: Option<(ElementType, ElementType)>,
     launch: TableLaunch<PackHeader>,
 }
 
@@ -49,11 +50,10 @@ impl<T: Pod> PackPlan<T> {
         parts: Parts<P, impl AsView<P>>,
     ) -> Result<()> {
         let packed = self.check_packed(operation, parts.whole)?.region;
-        let (formats, cache) =
-            (cast.map(|cast| cast.formats), &self.cached[parts.direction as usize]);
+        let (types, cache) = (cast.map(|cast| cast.types), &self.cached[parts.direction as usize]);
         let cached = lock(cache).clone();
         let cached =
-            cached.filter(|it| it.formats == formats && it.fits(&self.home, parts.parts, packed));
+            cached.filter(|it| it.types == types && it.fits(&self.home, parts.parts, packed));
         if cached.is_none() {
             self.check_parts(operation, parts.parts)?;
         }
@@ -79,7 +79,7 @@ impl<T: Pod> PackPlan<T> {
                     parts.launch(call, &launch, &launch.params)?;
                     if launch.device_table().is_some() {
                         let parts = parts.parts.iter().map(identify).collect();
-                        *lock(cache) = Some(Arc::new(Cached { parts, packed, formats, launch }));
+                        *lock(cache) = Some(Arc::new(Cached { parts, packed, types, launch }));
                     }
                 }
             }

@@ -3,8 +3,9 @@
 use bytemuck::Pod;
 use cumat_kernels::index::Index;
 
-use super::scan::{SumType, Summable};
+use super::scan::Summable;
 use super::segment::{self, Finish, GroupSum, Groups};
+use crate::base::number::ElementType;
 use crate::base::{Error, Result, check_len};
 use crate::indices::{AsIndices, Bags, IndexSource};
 use crate::matrix::storage::Storage;
@@ -121,7 +122,7 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
 /// A pooled gather without its element type, which `items` names.
 #[derive(Clone, Copy)]
 struct Pooling<'a> {
-    items: SumType,
+    items: ElementType,
     table: Input<'a>,
     bags: &'a Bags,
     mean: bool,
@@ -132,7 +133,7 @@ struct Pooling<'a> {
 impl Pooling<'_> {
     fn run(self, operation: &'static str, indices: IndexSource, dst: Output) -> Result<()> {
         let (Self { items, table, bags, .. }, len) = (self, indices.len());
-        if self.mean && matches!(items, SumType::U32 | SumType::U64) {
+        if self.mean && !items.is_float() {
             let reason = "a mean needs floats; use `Pool::sum` for integers".into();
             return Err(Error::InvalidOption { operation, reason });
         }

@@ -209,10 +209,8 @@ impl RowCopy {
             transfer, tiles, from, order, granule_masks: [granule_mask, _], readable, ..
         } = self.route(order, threads * FETCH_SLOTS as u32);
         let (kernel, scale) = match self.cast {
-            Some(cast) => (cast.kernel(&FETCH_CASTS), cast.scale),
-            None => {
-                (by_width(self.width(), [&fetch_1, &fetch_2, &fetch_4, &fetch_4, &fetch_16]), 1.0)
-            }
+            Some(cast) => (cast.pick(&fetch_cast), cast.scale),
+            None => (&fetch[self.width()], 1.0),
         };
         let grid = Grid { blocks: tiles.min(fetch_blocks(steps.card)), threads, shared_bytes: 0 };
         let params =

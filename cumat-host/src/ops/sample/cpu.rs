@@ -2,33 +2,29 @@
 
 use bytemuck::Pod;
 use cumat_kernels::search::{NO_SAMPLE, WeightSum, threshold};
-use half::{bf16, f16};
 
 use super::Draws;
+use crate::base::number::{ElementType, by_element};
 use crate::base::{Fault, Region, Result, pointer};
-use crate::ops::scan::{self, Scan, SumType};
+use crate::ops::scan::{self, Scan};
 use crate::ops::search::cpu::{answer_each, locate, read};
 use crate::runtime::host::{HostScratch, TASK_BYTES, for_each_block};
 
 pub(super) unsafe fn sample(draws: &Draws) -> Result<(), Fault> {
-    let Draws { sum, weights, .. } = *draws;
+    let Draws { items, weights, .. } = *draws;
     let mut scratch = HostScratch::new(draws.running_sums(0).span().end as usize)?;
     let sums = draws.running_sums(scratch.values::<u8>().as_mut_ptr().expose_provenance() as u64);
     // SAFETY: the CPU contract; the sums fit in memory that only this call holds.
     unsafe {
         if draws.widens() {
-            match sum {
-                SumType::F16ToF32 => widen::<f16>(weights, sums),
-                SumType::Bf16ToF32 => widen::<bf16>(weights, sums),
-                _ => widen::<f32>(weights, sums),
-            }
-            scan::cpu::scan(SumType::F64, Scan::along_rows(), sums, sums);
+            by_element!(T in scaled => widen::<T> as unsafe fn(_, _))[items](weights, sums);
+            scan::cpu::scan(ElementType::F64, Scan::along_rows(), sums, sums);
         } else {
-            scan::cpu::scan(sum, Scan::along_rows(), weights, sums);
+            scan::cpu::scan(items, Scan::along_rows(), weights, sums);
         }
-        match sum {
+        match items {
             _ if draws.has_wide_uniforms() => draw::<f64, f64>(sums, draws),
-            SumType::F64 => draw::<f64, f32>(sums, draws),
+            ElementType::F64 => draw::<f64, f32>(sums, draws),
             _ => draw::<f32, f32>(sums, draws),
         }
     }

@@ -5,37 +5,22 @@ pub(crate) mod plan;
 
 use bytemuck::{Pod, bytes_of};
 use cumat_kernels::search::NO_SAMPLE;
-use half::{bf16, f16};
 
 use super::fill::fill;
-use super::scan::SumType;
 use crate::base::limits::MAX_SAMPLED_COLUMNS;
+use crate::base::number::{ElementType, for_each_element, sealed};
 use crate::base::{Region, Result, check_limit, counted};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
 use crate::runtime::{Call, Input, Output};
 
-/// An element that can be sampled by: [`f16`](struct@f16), [`bf16`] and `f32`, which are summed in
-/// `f32`, and `f64`.
-pub trait Weight: Pod + sealed::Sealed {}
+/// An element that can be sampled by: [`f16`](half::f16), [`bf16`](half::bf16) and `f32`, which
+/// are summed in `f32`, and `f64`.
+pub trait Weight: Pod + sealed::Element {}
 
-mod sealed {
-    pub trait Sealed {
-        const SUM: super::SumType;
-    }
-}
-
-macro_rules! weights {
-    ($($element:ty: $sum:ident),+) => {$(
-        impl Weight for $element {}
-
-        impl sealed::Sealed for $element {
-            const SUM: SumType = SumType::$sum;
-        }
-    )+};
-}
-
-weights!(f16: F16ToF32, bf16: Bf16ToF32, f32: F32, f64: F64);
+for_each_element!(T in floats {
+    impl Weight for T {}
+});
 
 impl<T: Weight, S: Storage> MatrixBase<T, S> {
     /// Draws columns from each row, with replacement and in proportion to the row's weights, which
@@ -84,7 +69,7 @@ impl<T: Weight, S: Storage> MatrixBase<T, S> {
         uniforms: &impl AsView<f32>,
         dst: &mut impl AsViewMut<i64>,
     ) -> Result<()> {
-        sample("sample_into", T::SUM, self.input(), input(uniforms), output(dst))
+        sample("sample_into", T::TYPE, self.input(), input(uniforms), output(dst))
     }
 
     /// Like [`sample`](Self::sample), with `f64` uniform numbers and `f64` running sums, whatever the
@@ -116,11 +101,11 @@ impl<T: Weight, S: Storage> MatrixBase<T, S> {
         uniforms: &impl AsView<f64>,
         dst: &mut impl AsViewMut<i64>,
     ) -> Result<()> {
-        sample("sample_f64_into", T::SUM, self.input(), input(uniforms), output(dst))
+        sample("sample_f64_into", T::TYPE, self.input(), input(uniforms), output(dst))
     }
 
     fn sample_new(&self, operation: &'static str, uniforms: Input) -> Result<Matrix<i64>> {
-        let write = |dst: Output| sample(operation, T::SUM, self.input(), uniforms, dst);
+        let write = |dst: Output| sample(operation, T::TYPE, self.input(), uniforms, dst);
         // SAFETY: the draws write every element.
         unsafe { Matrix::build(operation, self.stream(), uniforms.shape(), write) }
     }
@@ -129,8 +114,8 @@ impl<T: Weight, S: Storage> MatrixBase<T, S> {
 /// The operands of a sample, none of which is empty.
 #[derive(Clone, Copy)]
 pub(crate) struct Draws {
-    /// It takes the weights to `f32` or `f64`.
-    pub sum: SumType,
+    /// The type of the weights.
+    pub items: ElementType,
     pub weights: Region,
     /// `f32`s or `f64`s, with a row for each row of weights.
     pub uniforms: Region,
@@ -149,7 +134,7 @@ impl Draws {
 
     /// Whether the weights become `f64`s before they are summed.
     fn widens(&self) -> bool {
-        self.has_wide_uniforms() && self.sum != SumType::F64
+        self.has_wide_uniforms() && self.items != ElementType::F64
     }
 
     /// Dense room for the running sums. It has the weights' storage order, which a scan prefers.
@@ -162,13 +147,13 @@ impl Draws {
 
 fn sample(
     operation: &'static str,
-    sum: SumType,
+    items: ElementType,
     weights: Input,
     uniforms: Input,
     output: Output,
 ) -> Result<()> {
     let (mut call, dst) = Call::writing(operation, output);
-    let draws = Draws { sum, weights: call.read(weights)?, uniforms: call.read(uniforms)?, dst };
+    let draws = Draws { items, weights: call.read(weights)?, uniforms: call.read(uniforms)?, dst };
     let shape = (weights.nrows(), uniforms.ncols());
     call.check_shape("the matrix of uniform numbers", shape, draws.uniforms)?;
     call.check_shape("the destination", shape, dst)?;
@@ -178,6 +163,6 @@ fn sample(
     if !draws.has_wide_uniforms() {
         check_limit(operation, counted::SAMPLED_COLUMNS, MAX_SAMPLED_COLUMNS, weights.ncols())?;
     }
-    // SAFETY: the shapes agree, and each caller takes `sum` from the weights' type.
+    // SAFETY: the shapes agree, and each caller takes `items` from the weights' type.
     unsafe { call.run(|steps| plan::sample(steps, &draws), || cpu::sample(&draws)) }
 }

@@ -2,41 +2,37 @@
 
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::search::*;
-use cumat_kernels::widen::{WIDEN_ITEMS, WidenParams, widen_bf16, widen_f16, widen_f32};
+use cumat_kernels::widen::{self as kernels, WIDEN_ITEMS, WidenParams};
 
 use super::Draws;
 use crate::base::Region;
+use crate::base::number::ElementType;
 use crate::driver::Grid;
 use crate::ops::copy;
-use crate::ops::scan::{self, Scan, SumType};
+use crate::ops::scan::{self, Scan};
 use crate::ops::search::{self, Side};
 use crate::runtime::Steps;
 
 pub(crate) fn sample(steps: &mut Steps, draws: &Draws) {
-    let Draws { sum, weights, uniforms, dst } = *draws;
+    let Draws { items, weights, uniforms, dst } = *draws;
     let scratch = steps.scratch::<u8>(weights.rows * weights.cols * draws.sum_bytes());
     let sums = draws.running_sums(scratch.address);
     if draws.widens() {
-        widen(steps, sum, weights, sums);
-        scan::plan::scan(steps, SumType::F64, Scan::along_rows(), sums, sums);
+        widen(steps, items, weights, sums);
+        scan::plan::scan(steps, ElementType::F64, Scan::along_rows(), sums, sums);
     } else {
-        scan::plan::scan(steps, sum, Scan::along_rows(), weights, sums);
+        scan::plan::scan(steps, items, Scan::along_rows(), weights, sums);
     }
-    let kernels = match sum {
+    let kernels = match items {
         _ if draws.has_wide_uniforms() => [&sample_thread_wide, &sample_warp_wide],
-        SumType::F64 => [&sample_thread_f64, &sample_warp_f64],
+        ElementType::F64 => [&sample_thread_f64, &sample_warp_f64],
         _ => [&sample_thread_f32, &sample_warp_f32],
     };
     search::plan::launch(steps, kernels, Side::Right, sums, uniforms, dst);
 }
 
 /// `dst` has no gaps, and the storage order of `src`.
-fn widen(steps: &mut Steps, sum: SumType, src: Region, dst: Region) {
-    let kernel = match sum {
-        SumType::F16ToF32 => &widen_f16,
-        SumType::Bf16ToF32 => &widen_bf16,
-        _ => &widen_f32,
-    };
+fn widen(steps: &mut Steps, items: ElementType, src: Region, dst: Region) {
     let (src, threads) = (src.t_if(!src.has_dense_rows()), copy::plan::threads(steps.card));
     let len = src.rows * src.cols;
     let grid = Grid {
@@ -46,5 +42,5 @@ fn widen(steps: &mut Steps, sum: SumType, src: Region, dst: Region) {
     };
     let params =
         WidenParams { src: src.side(), line_items: Divisor::new(src.cols), len, dst: dst.address };
-    steps.launch(kernel, grid, &params);
+    steps.launch(&kernels::widen[items], grid, &params);
 }

@@ -1,11 +1,7 @@
 //! Prefix sums, with the guarantees of the kernels.
 
-use std::num::Wrapping;
-
-use half::{bf16, f16};
-
-use super::{Scan, SumType};
-use crate::base::number::{Accumulator, Number};
+use super::Scan;
+use crate::base::number::{Accumulator, ElementType, Number, by_element};
 use crate::base::{Region, pointer};
 use crate::runtime::host::{TASK_BYTES, for_each_block};
 
@@ -15,26 +11,19 @@ const FOLD: u64 = 256;
 /// Scans that advance together when their items are not contiguous.
 const LANES: usize = 512;
 
-pub(crate) unsafe fn scan(sum: SumType, scan: Scan, src: Region, dst: Region) {
+pub(crate) unsafe fn scan(items: ElementType, scan: Scan, src: Region, dst: Region) {
     // From here on, each column is summed from the top.
     let [src, dst] = [src, dst].map(|region| {
         let region = region.t_if(!scan.down_cols);
         if scan.reverse { region.flip_rows() } else { region }
     });
     let job = Job { src, dst, exclusive: scan.exclusive };
-    // SAFETY: the CPU contract; `sum` names the items, and `dst` may be `src`.
-    unsafe {
-        match sum {
-            SumType::U32 => job.run::<Wrapping<u32>, Wrapping<u32>>(),
-            SumType::U64 => job.run::<Wrapping<u64>, Wrapping<u64>>(),
-            SumType::F32 => job.run::<f32, f32>(),
-            SumType::F64 => job.run::<f64, f64>(),
-            SumType::F16 => job.run::<f16, f16>(),
-            SumType::Bf16 => job.run::<bf16, bf16>(),
-            SumType::F16ToF32 => job.run::<f16, f32>(),
-            SumType::Bf16ToF32 => job.run::<bf16, f32>(),
-        }
-    }
+    let runs = match dst.item_bytes > src.item_bytes {
+        false => by_element!(T in summed => Job::run::<T, T> as unsafe fn(&Job)),
+        true => by_element!(T in halves => Job::run::<T, f32> as unsafe fn(&Job)),
+    };
+    // SAFETY: the CPU contract; `items` and the sizes name the types, and `dst` may be `src`.
+    unsafe { runs[items.summed_as()](&job) }
 }
 
 #[derive(Clone, Copy)]

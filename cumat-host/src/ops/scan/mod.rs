@@ -4,9 +4,9 @@ pub(crate) mod cpu;
 pub(crate) mod plan;
 
 use bytemuck::Pod;
-use half::{bf16, f16};
 
 use crate::base::Result;
+use crate::base::number::{ElementType, for_each_element};
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
@@ -48,58 +48,38 @@ impl Scan {
     }
 }
 
-/// An element that can be summed: [`f16`](struct@f16), [`bf16`], `f32`, `f64`, `i32`, `u32`, `i64`
-/// or `u64`. Integers wrap. Prefix sums of the first two can have `f32` as their `Output`.
+/// An element that can be summed: [`f16`](half::f16), [`bf16`](half::bf16), `f32`, `f64`, `i32`,
+/// `u32`, `i64` or `u64`. Integers wrap. Prefix sums of the first two can have `f32` as their `Output`.
 pub trait Summable<Output = Self>: Pod + sealed::Sealed<Output> {
     /// The type of a running sum, and of scales and weights: `f32` for `f16` and `bf16`, and
     /// otherwise the element itself.
     type Accumulator: Pod;
 }
 
-/// What a scan reads and writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SumType {
-    U32,
-    U64,
-    F32,
-    F64,
-    F16,
-    Bf16,
-    F16ToF32,
-    Bf16ToF32,
-}
-
 mod sealed {
-    pub trait Sealed<Output> {
-        const TYPE: super::SumType;
+    pub trait Sealed<Output>: crate::base::number::sealed::Element {}
+}
+
+for_each_element!(T in native {
+    impl sealed::Sealed<T> for T {}
+
+    impl Summable for T {
+        type Accumulator = T;
     }
-}
+});
 
-macro_rules! summable {
-    ($($input:ty => $accumulator:ty => $output:ty: $type:ident,)+) => {$(
-        impl Summable<$output> for $input {
-            type Accumulator = $accumulator;
-        }
+for_each_element!(T in halves {
+    impl sealed::Sealed<T> for T {}
+    impl sealed::Sealed<f32> for T {}
 
-        impl sealed::Sealed<$output> for $input {
-            const TYPE: SumType = SumType::$type;
-        }
-    )+};
-}
+    impl Summable for T {
+        type Accumulator = f32;
+    }
 
-// Wrapping addition gives signed and unsigned integers the same bits.
-summable! {
-    i32 => i32 => i32: U32,
-    u32 => u32 => u32: U32,
-    i64 => i64 => i64: U64,
-    u64 => u64 => u64: U64,
-    f32 => f32 => f32: F32,
-    f64 => f64 => f64: F64,
-    f16 => f32 => f16: F16,
-    bf16 => f32 => bf16: Bf16,
-    f16 => f32 => f32: F16ToF32,
-    bf16 => f32 => f32: Bf16ToF32,
-}
+    impl Summable<f32> for T {
+        type Accumulator = f32;
+    }
+});
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// The running sums of each row or column, in a matrix of the same storage order.
@@ -192,10 +172,10 @@ impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
     }
 }
 
-/// `sum` names the items of both. `dst` may be `src` itself.
+/// `src` has `items`, and `dst` has too, or `f32`s if its items are wider. `dst` may be `src` itself.
 fn prefix_sum(
     operation: &'static str,
-    sum: SumType,
+    items: ElementType,
     scan: Scan,
     src: Input,
     dst: Output,
@@ -203,8 +183,11 @@ fn prefix_sum(
     let (mut call, dst) = Call::writing(operation, dst);
     let src = call.read(src)?;
     call.check_shape("the destination", src.shape(), dst)?;
-    // SAFETY: the regions have one shape, and each caller takes `sum` from their types.
+    // SAFETY: the regions have one shape, and each caller takes `items` from their types.
     unsafe {
-        call.run(|steps| plan::scan(steps, sum, scan, src, dst), || cpu::scan(sum, scan, src, dst))
+        call.run(
+            |steps| plan::scan(steps, items, scan, src, dst),
+            || cpu::scan(items, scan, src, dst),
+        )
     }
 }

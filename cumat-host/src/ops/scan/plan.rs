@@ -5,8 +5,9 @@ use cumat_kernels::scan::{self as kernels, LookBack, ScanParams};
 use cumat_kernels::tiling::Tiling;
 use cumat_kernels::{Kernel, MAX_THREADS, VECTOR_BYTES, WARP};
 
-use super::{Scan, SumType};
+use super::Scan;
 use crate::base::Region;
+use crate::base::number::ElementType;
 use crate::driver::{Card, Grid};
 use crate::ops::copy::plan::access_width;
 use crate::ops::copy::{self};
@@ -65,68 +66,21 @@ struct Kernels {
     serial: &'static Kernel<ScanParams>,
 }
 
-impl SumType {
-    fn kernels(self) -> Kernels {
-        use kernels::*;
-        let [along, long, across, narrow, serial] = match self {
-            Self::U32 => [
-                &scan_along_u32,
-                &scan_long_u32,
-                &scan_across_u32,
-                &scan_narrow_u32,
-                &scan_serial_u32,
-            ],
-            Self::U64 => [
-                &scan_along_u64,
-                &scan_long_u64,
-                &scan_across_u64,
-                &scan_narrow_u64,
-                &scan_serial_u64,
-            ],
-            Self::F32 => [
-                &scan_along_f32,
-                &scan_long_f32,
-                &scan_across_f32,
-                &scan_narrow_f32,
-                &scan_serial_f32,
-            ],
-            Self::F64 => [
-                &scan_along_f64,
-                &scan_long_f64,
-                &scan_across_f64,
-                &scan_narrow_f64,
-                &scan_serial_f64,
-            ],
-            Self::F16 => [
-                &scan_along_f16,
-                &scan_long_f16,
-                &scan_across_f16,
-                &scan_narrow_f16,
-                &scan_serial_f16,
-            ],
-            Self::Bf16 => [
-                &scan_along_bf16,
-                &scan_long_bf16,
-                &scan_across_bf16,
-                &scan_narrow_bf16,
-                &scan_serial_bf16,
-            ],
-            Self::F16ToF32 => [
-                &scan_along_f16_f32,
-                &scan_long_f16_f32,
-                &scan_across_f16_f32,
-                &scan_narrow_f16_f32,
-                &scan_serial_f16_f32,
-            ],
-            Self::Bf16ToF32 => [
-                &scan_along_bf16_f32,
-                &scan_long_bf16_f32,
-                &scan_across_bf16_f32,
-                &scan_narrow_bf16_f32,
-                &scan_serial_bf16_f32,
+impl Kernels {
+    fn new(items: ElementType, widens: bool) -> Self {
+        use kernels::{widening as wide, *};
+        let tables = match widens {
+            false => [&scan_along, &scan_long, &scan_across, &scan_narrow, &scan_serial],
+            true => [
+                &wide::scan_along,
+                &wide::scan_long,
+                &wide::scan_across,
+                &wide::scan_narrow,
+                &wide::scan_serial,
             ],
         };
-        Kernels { along, long, across, narrow, serial }
+        let [along, long, across, narrow, serial] = tables.map(|table| &table[items.summed_as()]);
+        Self { along, long, across, narrow, serial }
     }
 }
 
@@ -138,8 +92,15 @@ fn should_transpose_first(src: Region, dst: Region) -> bool {
         && src.has_dense_rows() != dst.has_dense_rows()
 }
 
-/// Both regions have one shape, and the items that `sum` names. They may be the same.
-pub(crate) fn scan(steps: &mut Steps, sum: SumType, scan: Scan, mut src: Region, dst: Region) {
+/// The regions have one shape, and may be the same. `src` has `items`, and `dst` has too, or `f32`s
+/// if its items are wider.
+pub(crate) fn scan(
+    steps: &mut Steps,
+    items: ElementType,
+    scan: Scan,
+    mut src: Region,
+    dst: Region,
+) {
     if should_transpose_first(src, dst) {
         copy::plan::copy(steps, src, dst);
         src = dst;
@@ -155,7 +116,7 @@ pub(crate) fn scan(steps: &mut Steps, sum: SumType, scan: Scan, mut src: Region,
         (false, true) => region.t().flip_rows(),
     });
 
-    let kernels = sum.kernels();
+    let kernels = Kernels::new(items, dst.item_bytes > src.item_bytes);
     let Schedule { kernel, tiling, mut look_back, grid, prefetch_bytes } = match is_along {
         true if src.cols <= u64::from(tuning.warps.1) * warp_items(dst) => {
             along(tuning, &kernels, src, dst)

@@ -1,8 +1,9 @@
 //! Adding rows by index, in a fixed order.
 
-use super::scan::{SumType, Summable};
+use super::scan::Summable;
 use super::segment::{self, Finish, GroupSum};
 use crate::base::limits::MAX_ADDED_ROWS;
+use crate::base::number::ElementType;
 use crate::base::{Result, check_limit};
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::StorageMut;
@@ -49,7 +50,7 @@ impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
 
 /// `items` names the items of both, and `scale` has the bits of their accumulator.
 fn scatter_add(
-    items: SumType,
+    items: ElementType,
     scale: u64,
     indices: IndexSource,
     src: Input,

@@ -2,26 +2,23 @@
 
 use bytemuck::Pod;
 use cumat_kernels::search::belongs_after;
-use half::{bf16, f16};
 
-use super::{KeyType, Side};
+use super::Side;
+use crate::base::number::{ElementType, by_element};
 use crate::base::{Region, pointer};
 use crate::runtime::host::{TASK_BYTES, for_each_block};
 
 /// A query misses the cache a few times, which takes about as long as copying this much.
 const QUERY_BYTES: u64 = 256;
 
-pub(crate) unsafe fn search(key: KeyType, side: Side, sorted: Region, values: Region, dst: Region) {
-    let search = match key {
-        KeyType::I32 => search_as::<i32>,
-        KeyType::U32 => search_as::<u32>,
-        KeyType::I64 => search_as::<i64>,
-        KeyType::U64 => search_as::<u64>,
-        KeyType::F16 => search_as::<f16>,
-        KeyType::Bf16 => search_as::<bf16>,
-        KeyType::F32 => search_as::<f32>,
-        KeyType::F64 => search_as::<f64>,
-    };
+pub(crate) unsafe fn search(
+    key: ElementType,
+    side: Side,
+    sorted: Region,
+    values: Region,
+    dst: Region,
+) {
+    let search = by_element!(T in all => search_as::<T> as unsafe fn(_, _, _, _))[key];
     // SAFETY: the CPU contract; `key` names the items.
     unsafe { search(side == Side::Right, sorted, values, dst) }
 }

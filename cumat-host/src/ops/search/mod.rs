@@ -4,9 +4,9 @@ pub(crate) mod cpu;
 pub(crate) mod plan;
 
 use bytemuck::{Pod, bytes_of};
-use half::{bf16, f16};
 
 use super::fill::fill;
+use crate::base::number::{ElementType, for_each_element, sealed};
 use crate::base::{Region, Result};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
@@ -21,40 +21,13 @@ pub enum Side {
     Right,
 }
 
-/// An element whose sorted rows can be searched: [`f16`](struct@f16), [`bf16`], `f32`, `f64`,
-/// `i32`, `u32`, `i64` and `u64`.
-pub trait Searchable: Pod + sealed::Sealed {}
+/// An element whose sorted rows can be searched: [`f16`](half::f16), [`bf16`](half::bf16),
+/// `f32`, `f64`, `i32`, `u32`, `i64` and `u64`.
+pub trait Searchable: Pod + sealed::Element {}
 
-/// What a search compares.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KeyType {
-    I32,
-    U32,
-    I64,
-    U64,
-    F16,
-    Bf16,
-    F32,
-    F64,
-}
-
-mod sealed {
-    pub trait Sealed {
-        const KEY: super::KeyType;
-    }
-}
-
-macro_rules! searchable {
-    ($($element:ty: $key:ident),+) => {$(
-        impl Searchable for $element {}
-
-        impl sealed::Sealed for $element {
-            const KEY: KeyType = KeyType::$key;
-        }
-    )+};
-}
-
-searchable!(i32: I32, u32: U32, i64: I64, u64: U64, f16: F16, bf16: Bf16, f32: F32, f64: F64);
+for_each_element!(T in all {
+    impl Searchable for T {}
+});
 
 impl<T: Searchable, S: Storage> MatrixBase<T, S> {
     /// For each of `values`, the position at which inserting it keeps its row of this matrix in
@@ -80,7 +53,7 @@ impl<T: Searchable, S: Storage> MatrixBase<T, S> {
     pub fn search_sorted(&self, values: &impl AsView<T>, side: Side) -> Result<Matrix<i64>> {
         const OPERATION: &str = "search_sorted";
         let values = input(values);
-        let write = |dst: Output| search(OPERATION, T::KEY, side, self.input(), values, dst);
+        let write = |dst: Output| search(OPERATION, T::TYPE, side, self.input(), values, dst);
         // SAFETY: a search writes every element.
         unsafe { Matrix::build(OPERATION, self.stream(), values.shape(), write) }
     }
@@ -95,14 +68,14 @@ impl<T: Searchable, S: Storage> MatrixBase<T, S> {
         side: Side,
         dst: &mut impl AsViewMut<i64>,
     ) -> Result<()> {
-        search("search_sorted_into", T::KEY, side, self.input(), input(values), output(dst))
+        search("search_sorted_into", T::TYPE, side, self.input(), input(values), output(dst))
     }
 }
 
 /// `key` names the items of `sorted` and `values`, and those of `output` are `i64`s.
 fn search(
     operation: &'static str,
-    key: KeyType,
+    key: ElementType,
     side: Side,
     sorted: Input,
     values: Input,

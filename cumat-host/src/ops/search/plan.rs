@@ -1,11 +1,12 @@
 //! Searches of sorted rows on a GPU.
 
 use cumat_kernels::divisor::Divisor;
-use cumat_kernels::search::{self as kernels, SearchParams};
+use cumat_kernels::search::{SearchParams, search_thread, search_warp};
 use cumat_kernels::{Kernel, WARP};
 
-use super::{KeyType, Side};
+use super::Side;
 use crate::base::Region;
+use crate::base::number::ElementType;
 use crate::driver::Grid;
 use crate::runtime::Steps;
 
@@ -16,24 +17,13 @@ const WARP_QUERIES: u64 = 8;
 /// `sorted` has a row for each row of `values`, which has the shape of `dst`.
 pub(crate) fn search(
     steps: &mut Steps,
-    key: KeyType,
+    key: ElementType,
     side: Side,
     sorted: Region,
     values: Region,
     dst: Region,
 ) {
-    use kernels::*;
-    let kernels = match key {
-        KeyType::I32 => [&search_thread_i32, &search_warp_i32],
-        KeyType::U32 => [&search_thread_u32, &search_warp_u32],
-        KeyType::I64 => [&search_thread_i64, &search_warp_i64],
-        KeyType::U64 => [&search_thread_u64, &search_warp_u64],
-        KeyType::F16 => [&search_thread_f16, &search_warp_f16],
-        KeyType::Bf16 => [&search_thread_bf16, &search_warp_bf16],
-        KeyType::F32 => [&search_thread_f32, &search_warp_f32],
-        KeyType::F64 => [&search_thread_f64, &search_warp_f64],
-    };
-    launch(steps, kernels, side, sorted, values, dst);
+    launch(steps, [&search_thread[key], &search_warp[key]], side, sorted, values, dst);
 }
 
 /// Picks between a kernel with a thread for each query, and one with a warp.

@@ -1,17 +1,14 @@
 //! Sums of groups of rows: pooled gather and scatter-add.
 
-use std::num::Wrapping;
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
 use cumat_kernels::index::Index;
-use half::{bf16, f16};
 
 use super::{Finish, GroupSum, Groups};
-use crate::base::number::{Accumulator as _, Number};
+use crate::base::number::{Accumulator as _, Number, by_element};
 use crate::base::{Fault, Region, Result, address_of, pointer};
 use crate::indices::cpu::entry;
-use crate::ops::scan::SumType;
 use crate::runtime::host::{HostScratch, TASK_BYTES, for_each_block, threads};
 
 /// Columns that are summed together.
@@ -62,17 +59,9 @@ pub(crate) unsafe fn with_groups(
 }
 
 pub(crate) unsafe fn sum(sum: &GroupSum, groups: &Groups) {
+    let sums = by_element!(T in summed => sum_each::<T> as unsafe fn(&GroupSum, &Groups));
     // SAFETY: the CPU contract; `items` names the items.
-    unsafe {
-        match sum.items {
-            SumType::U32 => sum_each::<Wrapping<u32>>(sum, groups),
-            SumType::U64 => sum_each::<Wrapping<u64>>(sum, groups),
-            SumType::F32 => sum_each::<f32>(sum, groups),
-            SumType::F64 => sum_each::<f64>(sum, groups),
-            SumType::F16 | SumType::F16ToF32 => sum_each::<f16>(sum, groups),
-            SumType::Bf16 | SumType::Bf16ToF32 => sum_each::<bf16>(sum, groups),
-        }
-    }
+    unsafe { sums[sum.items.summed_as()](sum, groups) }
 }
 
 unsafe fn sum_each<T: Number>(sum: &GroupSum, groups: &Groups) {

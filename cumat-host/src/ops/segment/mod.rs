@@ -5,8 +5,8 @@ pub(crate) mod plan;
 
 use cumat_kernels::index::Index;
 
-use super::scan::SumType;
 use crate::base::Region;
+use crate::base::number::ElementType;
 
 /// What becomes of a group's sum.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ pub(crate) struct Groups {
 /// The operands of a sum. `dst` is not empty.
 #[derive(Clone, Copy)]
 pub(crate) struct GroupSum {
-    pub items: SumType,
+    pub items: ElementType,
     pub finish: Finish,
     pub src: Region,
     /// A row with a sum for each position.

@@ -8,9 +8,10 @@ use cumat_kernels::transfer::Side;
 use cumat_kernels::{Kernel, VECTOR_BYTES};
 
 use super::{Finish, GroupSum, Groups};
+use crate::base::number::ElementType;
 use crate::driver::{Card, Grid};
 use crate::ops::copy::{self, tiling};
-use crate::ops::scan::{self, Scan, SumType};
+use crate::ops::scan::{self, Scan};
 use crate::ops::sort;
 use crate::runtime::{Scratch, Steps};
 
@@ -41,27 +42,11 @@ impl GroupSum {
 
     /// The kernel for groups and windows, and the one for single members.
     fn kernels(&self) -> [&'static Kernel<SumParams>; 2] {
-        let [vectors, items] = match self.items {
-            SumType::U32 => {
-                [[&sum_vectors_u32, &add_vectors_u32], [&sum_items_u32, &add_items_u32]]
-            }
-            SumType::U64 => {
-                [[&sum_vectors_u64, &add_vectors_u64], [&sum_items_u64, &add_items_u64]]
-            }
-            SumType::F32 => {
-                [[&sum_vectors_f32, &add_vectors_f32], [&sum_items_f32, &add_items_f32]]
-            }
-            SumType::F64 => {
-                [[&sum_vectors_f64, &add_vectors_f64], [&sum_items_f64, &add_items_f64]]
-            }
-            SumType::F16 | SumType::F16ToF32 => {
-                [[&sum_vectors_f16, &add_vectors_f16], [&sum_items_f16, &add_items_f16]]
-            }
-            SumType::Bf16 | SumType::Bf16ToF32 => {
-                [[&sum_vectors_bf16, &add_vectors_bf16], [&sum_items_bf16, &add_items_bf16]]
-            }
+        let tables = match self.has_vectors() {
+            true => [&sum_vectors, &add_vectors],
+            false => [&sum_items, &add_items],
         };
-        if self.has_vectors() { vectors } else { items }
+        tables.map(|table| &table[self.items.summed_as()])
     }
 }
 
@@ -138,7 +123,7 @@ fn count_members(steps: &mut Steps, &Groups { members, len, .. }: &Groups) -> In
     steps.launch(&mark_members, thread_for_each(steps.card, counts.len), &params);
     scan::plan::scan(
         steps,
-        SumType::U64,
+        ElementType::U64,
         Scan::along_rows().exclusive(),
         counts.row(),
         counts.row(),

@@ -3,8 +3,9 @@
 use cumat_kernels::index::Index;
 use cumat_kernels::sort::*;
 
+use crate::base::number::ElementType;
 use crate::driver::Grid;
-use crate::ops::scan::{self, Scan, SumType};
+use crate::ops::scan::{self, Scan};
 use crate::runtime::{Scratch, Steps};
 
 /// A list in ascending order, in scratch memory.
@@ -46,7 +47,7 @@ pub(crate) fn positions(steps: &mut Steps, entries: Index, len: u32, bits: u32) 
         steps.launch(&sort_count, grid(COUNT_SHARED_BYTES), &params);
         scan::plan::scan(
             steps,
-            SumType::U32,
+            ElementType::U32,
             Scan::along_rows().exclusive(),
             counts.row(),
             counts.row(),

@@ -1,0 +1,206 @@
+//! The element types that kernels compute with, and the tables that are generated from them.
+//!
+//! To add a type, give it a row in [`element_table!`](crate::element_table), and implement the
+//! arithmetic that its sets need, here and in `cumat`.
+
+use core::ops::Index;
+
+use crate::number::{bf16, f16};
+
+/// Passes its arguments, and then a row for each element type, to the macro `$then`.
+///
+/// A row has the [`ElementType`], the Rust type, the type that it is summed as, and its sets. Every
+/// type is in the set `all` too.
+///
+/// | Set | Its types |
+/// |---|---|
+/// | `summed` | have kernels that add. A signed integer needs none: its sums wrap to the same bits. |
+/// | `floats` | can be averaged, and sampled by |
+/// | `scaled` | are multiplied in `f32`, and can be cast to one another |
+/// | `halves` | accumulate in `f32` |
+/// | `native` | accumulate in their own type |
+#[macro_export]
+macro_rules! element_table {
+    ($($then:ident)::+, $arguments:tt) => {
+        $($then)::+! { $arguments
+            I32  i32  U32  [native]
+            U32  u32  U32  [native summed]
+            I64  i64  U64  [native]
+            U64  u64  U64  [native summed]
+            F16  f16  F16  [halves summed floats scaled]
+            Bf16 bf16 Bf16 [halves summed floats scaled]
+            F32  f32  F32  [native summed floats scaled]
+            F64  f64  F64  [native summed floats]
+        }
+    };
+}
+
+/// `Some($value)` if the set is among those listed, and otherwise `None`, without compiling it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! if_in_set {
+    (all $sets:tt $value:block) => { Some($value) };
+    (summed [summed $($rest:ident)*] $value:block) => { Some($value) };
+    (floats [floats $($rest:ident)*] $value:block) => { Some($value) };
+    (scaled [scaled $($rest:ident)*] $value:block) => { Some($value) };
+    (halves [halves $($rest:ident)*] $value:block) => { Some($value) };
+    (native [native $($rest:ident)*] $value:block) => { Some($value) };
+    ($set:ident [$other:ident $($rest:ident)*] $value:block) => {
+        $crate::if_in_set!($set [$($rest)*] $value)
+    };
+    ($set:ident [] $value:block) => { None };
+}
+
+/// `by_element!(T in set => value)` is a [`ByElement`] with a value for each type in the set.
+///
+/// In `value`, `T` is the Rust type, `T!()` its name, and `ELEMENT` its [`ElementType`]. The caller
+/// imports its own `f16` and `bf16`.
+#[macro_export]
+macro_rules! by_element {
+    ($alias:ident in $set:ident => $value:expr) => {
+        $crate::element_table!($crate::by_element, ($alias $set $value))
+    };
+    (($alias:ident $set:ident $value:expr) $($variant:ident $type:ident $sum:ident $sets:tt)+) => {
+        $crate::ByElement([$($crate::if_in_set!($set $sets {
+            #[allow(dead_code)]
+            type $alias = $type;
+            #[allow(dead_code)]
+            const ELEMENT: $crate::ElementType = $crate::ElementType::$variant;
+            #[allow(unused_macros)]
+            macro_rules! $alias {
+                () => { stringify!($type) };
+            }
+            $value
+        })),+])
+    };
+}
+
+macro_rules! element_type {
+    (() $($variant:ident $type:ident $sum:ident $sets:tt)+) => {
+        /// The type of a matrix's elements, for operations that do more than move them.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum ElementType {
+            $(#[doc = concat!("`", stringify!($type), "`.")] $variant,)+
+        }
+
+        impl ElementType {
+            const COUNT: usize = [$(Self::$variant),+].len();
+
+            /// The size of an element.
+            pub const fn bytes(self) -> u64 {
+                match self {
+                    $(Self::$variant => size_of::<$type>() as u64,)+
+                }
+            }
+
+            /// The type in the set `summed` whose sums have the same bits.
+            pub const fn summed_as(self) -> Self {
+                match self {
+                    $(Self::$variant => Self::$sum,)+
+                }
+            }
+
+            /// Whether it is in the set `floats`.
+            pub const fn is_float(self) -> bool {
+                match self {
+                    $(Self::$variant => matches!(if_in_set!(floats $sets {}), Some(())),)+
+                }
+            }
+        }
+    };
+}
+
+element_table!(element_type, ());
+
+/// A value for each element type of some set. Indexing by a type outside it panics.
+pub struct ByElement<V>(pub [Option<V>; ElementType::COUNT]);
+
+impl<V> Index<ElementType> for ByElement<V> {
+    type Output = V;
+
+    fn index(&self, element: ElementType) -> &V {
+        self.0[element as usize].as_ref().expect("the operation's trait admits only these types")
+    }
+}
+
+/// Values for some of the access widths of 1, 2, 4, 8 and 16 bytes, in ascending order from 1.
+///
+/// Indexing by an alignment in bytes gives the value for the widest access that it allows.
+pub struct ByWidth<V: 'static>(pub &'static [(u64, V)]);
+
+impl<V> Index<u64> for ByWidth<V> {
+    type Output = V;
+
+    fn index(&self, alignment: u64) -> &V {
+        let widest = self.0.iter().rfind(|(width, _)| *width <= alignment);
+        &widest.expect("any address can be accessed by bytes").1
+    }
+}
+
+/// The type of an access of this many bytes.
+#[rustfmt::skip]
+macro_rules! access {
+    (1) => { u8 };
+    (2) => { u16 };
+    (4) => { u32 };
+    (8) => { u64 };
+    (16) => { $crate::Vector };
+}
+
+/// Declares tables of kernels that share a parameter type, as `name = body, registers = cap;`.
+///
+/// | Header | Table | Entry points |
+/// |---|---|---|
+/// | `P, T in set:` | [`ByElement`] | `name_f32`, ... |
+/// | `P, I in set, O in set:` | [`ByElement`] for `I`, and then for `O` | `name_f32_f16`, ... |
+/// | `P, W in [1 4]:` | [`ByWidth`] | `name_1`, `name_4` |
+/// | `P, T in set as "_suffix":` | [`ByElement`] | `name_f32_suffix`, ... |
+///
+/// The body and the cap may use the header's types. See [`kernels!`](cumat_device::kernels) for both.
+macro_rules! kernel_tables {
+    ($params:ty, $alias:ident in $widths:tt: $($name:ident = $body:expr, registers = $cap:expr;)+) => {
+        $(kernel_tables!(@one $name, $params, $alias in $widths, "", $body, $cap);)+
+    };
+    ($params:ty, $alias:ident in $set:ident as $suffix:literal:
+     $($name:ident = $body:expr, registers = $cap:expr;)+) => {
+        $(kernel_tables!(@one $name, $params, $alias in $set, $suffix, $body, $cap);)+
+    };
+    ($params:ty, $from:ident in $from_set:ident, $to:ident in $to_set:ident:
+     $($name:ident = $body:expr, registers = $cap:expr;)+) => {$(
+        kernel_tables!(@table $name: $crate::ByElement<$crate::ByElement<$crate::Kernel<$params>>> =
+            $crate::by_element!($from in $from_set => $crate::by_element!($to in $to_set =>
+                cumat_device::kernel!(
+                    concat!(stringify!($name), "_", $from!(), "_", $to!()), $params, $cap, $body
+                )
+            ))
+        );
+    )+};
+    (@one $name:ident, $params:ty, $alias:ident in [$($width:tt)+], $suffix:literal,
+     $body:expr, $cap:expr) => {
+        kernel_tables!(@table $name: $crate::ByWidth<$crate::Kernel<$params>> =
+            $crate::ByWidth(&[$(($width, {
+                type $alias = $crate::element::access!($width);
+                cumat_device::kernel!(concat!(stringify!($name), "_", $width), $params, $cap, $body)
+            })),+])
+        );
+    };
+    (@one $name:ident, $params:ty, $alias:ident in $set:ident, $suffix:literal,
+     $body:expr, $cap:expr) => {
+        kernel_tables!(@table $name: $crate::ByElement<$crate::Kernel<$params>> =
+            $crate::by_element!($alias in $set => cumat_device::kernel!(
+                concat!(stringify!($name), "_", $alias!(), $suffix), $params, $cap, $body
+            ))
+        );
+    };
+    (@table $name:ident: $type:ty = $table:expr) => {
+        #[doc = concat!("The `", stringify!($name), "` kernels.")]
+        #[allow(non_upper_case_globals)]
+        pub static $name: $type = {
+            #[allow(unused_imports)]
+            use $crate::number::{bf16, f16};
+            $table
+        };
+    };
+}
+
+pub(crate) use {access, kernel_tables};
