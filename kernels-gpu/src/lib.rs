@@ -22,24 +22,17 @@
 // Index loops over register arrays unroll reliably; iterator chains may spill to local memory.
 #![allow(clippy::needless_range_loop)]
 
-pub mod cast;
-pub mod concat;
+pub mod copy;
 mod element;
-pub mod fetch;
-pub mod fill;
-pub mod gather;
 pub mod group;
 pub mod index;
+pub mod lines;
 mod number;
-pub mod pack;
-pub mod route;
 pub mod scan;
 pub mod search;
-mod slot;
 pub mod sort;
 pub mod table;
 pub mod tiling;
-pub mod transfer;
 pub mod widen;
 
 pub use cumat_device::{Entry, Kernel, MAX_THREADS, VECTOR_BYTES, Vector, WARP, divisor};

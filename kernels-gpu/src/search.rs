@@ -13,8 +13,8 @@ use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx
 use cumat_device::{Params, kernels, warp};
 
 use crate::element::kernel_tables;
+use crate::lines::Lines;
 use crate::number::{Number, bf16, f16};
-use crate::transfer::Side;
 use crate::{ByElement, WARP, by_element};
 
 /// The result of a draw that cannot be made.
@@ -25,12 +25,12 @@ pub const NO_SAMPLE: i64 = -1;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SearchParams {
     /// The lines to search.
-    pub sorted: Side,
+    pub sorted: Lines,
     /// For each line, the values to look for, or the uniform numbers to draw by. Those are `f64`s
     /// for the `wide` kernels, and otherwise `f32`s.
-    pub queries: Side,
+    pub queries: Lines,
     /// An `i64` for each query.
-    pub dst: Side,
+    pub dst: Lines,
     /// Queries for each line.
     pub line_queries: Divisor,
     /// Lines of queries.
@@ -176,7 +176,7 @@ fn own_query<const LANES: u32>(p: &SearchParams) -> Option<(u64, u64)> {
 /// item at it. So those two differ, which keeps a draw off a zero weight among negative ones.
 #[inline(always)]
 unsafe fn locate<T: Item, const LANES: u32>(
-    sorted: &Side,
+    sorted: &Lines,
     line: u64,
     mut len: u64,
     value: T,

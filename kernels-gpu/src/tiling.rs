@@ -4,6 +4,8 @@
 //! they share a warp, and a stretch of one or a few if they are long. Only a tile's origin needs
 //! 64 bits: everything that differs between threads is 32-bit arithmetic.
 
+use core::array::from_fn;
+
 use bytemuck::{Pod, Zeroable};
 use cumat_device::divisor::{Divisor, TileDivisor};
 use cumat_device::intrinsics::{block_dim_x, opaque, thread_idx_x};
@@ -93,7 +95,7 @@ impl Tiling {
         }
     }
 
-    /// The line and slot, within a tile, of this thread's `i`th share. They may lie outside it.
+    /// The line and slot, within a tile, of this thread's `i`th slot. They may lie outside it.
     ///
     /// Neighbouring threads get neighbouring slots, so that their accesses coalesce.
     #[inline(always)]
@@ -105,6 +107,18 @@ impl Tiling {
     #[inline(always)]
     pub(crate) fn opaque_place(&self, i: usize) -> (u32, u32) {
         self.tile_slots.div_rem(opaque(thread_idx_x()) + i as u32 * block_dim_x())
+    }
+
+    /// This thread's first `N` [places](Tiling::place).
+    #[inline(always)]
+    pub(crate) fn places<const N: usize>(&self) -> [(u32, u32); N] {
+        from_fn(|i| self.place(i))
+    }
+
+    /// This thread's first `N` [opaque places](Tiling::opaque_place).
+    #[inline(always)]
+    pub(crate) fn opaque_places<const N: usize>(&self) -> [(u32, u32); N] {
+        from_fn(|i| self.opaque_place(i))
     }
 }
 
@@ -126,6 +140,15 @@ pub struct Tile {
 }
 
 impl Tile {
+    /// Swaps the lines and the slots, if told to.
+    #[inline(always)]
+    pub(crate) fn turned_if(self, turn: bool) -> Self {
+        let Self { band, step, line, slot, lines, slots } = self;
+        let turned =
+            Self { band: step, step: band, line: slot, slot: line, lines: slots, slots: lines };
+        if turn { turned } else { self }
+    }
+
     #[inline(always)]
     pub(crate) fn contains(&self, (line, slot): (u32, u32)) -> bool {
         (line < self.lines) & (slot < self.slots)

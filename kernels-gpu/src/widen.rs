@@ -9,8 +9,8 @@ use cumat_device::divisor::Divisor;
 use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
 
 use crate::element::kernel_tables;
+use crate::lines::Lines;
 use crate::number::Number;
-use crate::transfer::Side;
 
 /// Items that a thread takes.
 pub const WIDEN_ITEMS: usize = 4;
@@ -20,7 +20,7 @@ pub const WIDEN_ITEMS: usize = 4;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct WidenParams {
     /// The floats.
-    pub src: Side,
+    pub src: Lines,
     /// Items in a line.
     pub line_items: Divisor,
     /// Items in all lines, which is not zero.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cumat_kernels::transfer::Side;
+use cumat_kernels::lines::Lines;
 
 use super::Shape;
 
@@ -57,7 +57,7 @@ impl Region {
 
     #[inline]
     pub fn at(&self, row: u64, col: u64) -> u64 {
-        self.side().at(row, col)
+        self.as_lines().at(row, col)
     }
 
     pub fn t(self) -> Self {
@@ -109,8 +109,8 @@ impl Region {
 
     /// The rows as the lines of a kernel's operand.
     #[inline]
-    pub fn side(&self) -> Side {
-        Side { address: self.address, line_stride: self.row_stride, item_stride: self.col_stride }
+    pub fn as_lines(&self) -> Lines {
+        Lines { address: self.address, line_stride: self.row_stride, item_stride: self.col_stride }
     }
 
     /// Cuts a region that is not empty into blocks of about `bytes`, and of at least one item.

@@ -12,8 +12,8 @@
 //! they are a line's worth of slots apart, so that neighbouring threads still read neighbours.
 
 mod mark;
-mod share;
 mod single;
+mod slot;
 mod sorted;
 
 use core::array::from_fn;
@@ -23,16 +23,16 @@ use cumat_device::Params;
 use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load};
 use cumat_device::operator::{Addend, Words};
 pub use mark::{MarkParams, mark_members};
-use share::{Share, load_sums, store_sums};
 pub use single::*;
+use slot::{Slot, load_sums, store_sums};
 pub use sorted::{SortedGroupsParams, sorted_groups};
 
 use crate::Vector;
 use crate::element::kernel_tables;
 use crate::index::Index;
+use crate::lines::Lines;
 use crate::number::{Accumulator, Number};
 use crate::tiling::Tiling;
-use crate::transfer::Side;
 
 /// Terms that a thread loads at once.
 const TERMS: usize = 4;
@@ -43,9 +43,9 @@ const TERMS: usize = 4;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SumParams {
     /// The lines that are summed.
-    pub src: Side,
+    pub src: Lines,
     /// The lines that get the sums.
-    pub dst: Side,
+    pub dst: Lines,
     /// Items in a line.
     pub items: u64,
     /// A line for each group, or for each window of `level`.
@@ -55,7 +55,7 @@ pub struct SumParams {
     /// How many positions there are.
     pub len: u64,
     /// A sum for each position, which multiplies its line, or address zero.
-    pub weights: Side,
+    pub weights: Lines,
     /// The first position of each group.
     pub begins: Index,
     /// The position after its last. For [`SumParams::ADD`], this and the next are by position.
@@ -129,7 +129,7 @@ unsafe fn sum_slot<T: Number, const V: usize, const VECTORS: bool>(
     line: u64,
     slot: u64,
 ) {
-    let share = p.share::<V, VECTORS>(slot);
+    let slot = p.slot::<V, VECTORS>(slot);
     // SAFETY: the launch contract. Each group has a target of its own, in range.
     unsafe {
         let (range, target, levels) = if p.level == 0 {
@@ -143,12 +143,12 @@ unsafe fn sum_slot<T: Number, const V: usize, const VECTORS: bool>(
                 return;
             }
             let (parts, below) = ((line << p.fan_log2, (line + 1) << p.fan_log2), p.level - 1);
-            (parts, p.window::<T::Sum, V>(p.level, line, slot), (below, below))
+            (parts, p.window::<T::Sum, V>(p.level, line, slot.number), (below, below))
         };
         let adds = (p.level == 0) & (p.method == SumParams::ADD);
-        let old = if adds { share.load::<T>(target, p.dst.item_stride) } else { [T::zeroed(); V] };
+        let old = if adds { slot.load::<T>(target, p.dst.item_stride) } else { [T::zeroed(); V] };
 
-        let sums = p.total::<T, V, VECTORS>(share, range, levels);
+        let sums = p.total::<T, V, VECTORS>(slot, range, levels);
 
         if p.level != 0 {
             return store_sums(target, sums);
@@ -162,7 +162,7 @@ unsafe fn sum_slot<T: Number, const V: usize, const VECTORS: bool>(
             _ => sums,
         };
         let new = from_fn(|i| T::round(old[i].widen().plus(sums[i])));
-        share.store(target, p.dst.item_stride, new);
+        slot.store(target, p.dst.item_stride, new);
     }
 }
 
@@ -188,8 +188,8 @@ impl Terms {
 
 impl SumParams {
     #[inline(always)]
-    fn share<const V: usize, const VECTORS: bool>(&self, slot: u64) -> Share<V, VECTORS> {
-        Share { slot, slots: self.tiling.slots(), items: self.items }
+    fn slot<const V: usize, const VECTORS: bool>(&self, slot: u64) -> Slot<V, VECTORS> {
+        Slot { number: slot, slots: self.tiling.slots(), items: self.items }
     }
 
     #[inline(always)]
@@ -225,7 +225,7 @@ impl SumParams {
     #[inline(always)]
     unsafe fn total<T: Number, const V: usize, const VECTORS: bool>(
         &self,
-        share: Share<V, VECTORS>,
+        slot: Slot<V, VECTORS>,
         (mut begin, mut end): (u64, u64),
         (mut level, top): (u32, u32),
     ) -> [T::Sum; V] {
@@ -239,8 +239,8 @@ impl SumParams {
             // SAFETY: the terms are in the group, so any that are windows have been summed.
             unsafe {
                 match level {
-                    0 => self.add_lines::<T, V, VECTORS>(&mut sums, share, terms),
-                    _ => self.add_windows(&mut sums, level, share.slot, terms),
+                    0 => self.add_lines::<T, V, VECTORS>(&mut sums, slot, terms),
+                    _ => self.add_windows(&mut sums, level, slot.number, terms),
                 }
             }
             (begin, end, level) = (first, first + windows, level + 1);
@@ -252,7 +252,7 @@ impl SumParams {
     unsafe fn add_lines<T: Number, const V: usize, const VECTORS: bool>(
         &self,
         sums: &mut [T::Sum; V],
-        share: Share<V, VECTORS>,
+        slot: Slot<V, VECTORS>,
         terms: Terms,
     ) {
         let mut first = 0;
@@ -271,7 +271,7 @@ impl SumParams {
                 let mut lines = [[T::zeroed(); V]; TERMS];
                 for i in 0..TERMS {
                     if is_term[i] {
-                        lines[i] = share.load(self.src.at(members[i], 0), self.src.item_stride);
+                        lines[i] = slot.load(self.src.at(members[i], 0), self.src.item_stride);
                     }
                 }
                 for i in 0..TERMS {

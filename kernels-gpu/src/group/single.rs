@@ -28,7 +28,7 @@ unsafe fn add<T: Number, const V: usize, const VECTORS: bool, const N: usize>(
 ) {
     let tile = p.tiling.tile(block_idx_x().into());
     let places: [_; N] = from_fn(|i| p.tiling.place(i));
-    let shares = places.map(|(_, slot)| p.share::<V, VECTORS>(tile.slot + u64::from(slot)));
+    let slots = places.map(|(_, slot)| p.slot::<V, VECTORS>(tile.slot + u64::from(slot)));
     let lines = places.map(|(line, _)| line);
     // SAFETY: the launch contract. Only a position that is a whole group has the next as its end,
     // and its target is in range and nobody else's.
@@ -42,15 +42,15 @@ unsafe fn add<T: Number, const V: usize, const VECTORS: bool, const N: usize>(
         let mut pairs = [([T::zeroed(); V], [T::zeroed(); V]); N];
         for i in 0..N {
             if is_single[i] {
-                let term = shares[i].load(p.src.at(members[i], 0), p.src.item_stride);
-                pairs[i] = (shares[i].load(targets[i], p.dst.item_stride), term);
+                let term = slots[i].load(p.src.at(members[i], 0), p.src.item_stride);
+                pairs[i] = (slots[i].load(targets[i], p.dst.item_stride), term);
             }
         }
         for i in 0..N {
             if is_single[i] {
                 let ((old, term), scale) = (pairs[i], Words::from_words(p.scale));
                 let new = from_fn(|j| T::round(old[j].widen().plus(term[j].widen().times(scale))));
-                shares[i].store(targets[i], p.dst.item_stride, new);
+                slots[i].store(targets[i], p.dst.item_stride, new);
             }
         }
     }

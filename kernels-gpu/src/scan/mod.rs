@@ -42,8 +42,8 @@ pub use serial::serial_items_per_thread;
 
 use crate::ElementType::{Bf16, F32, F64, U32, U64};
 use crate::element::kernel_tables;
+use crate::lines::Lines;
 use crate::tiling::{Tile, Tiling};
-use crate::transfer::Side;
 
 /// Consecutive items that a thread takes, for outputs of `width` bytes.
 pub const fn run_items(width: usize) -> usize {
@@ -56,7 +56,7 @@ const fn run_bytes(width: usize) -> u32 {
 
 /// A tile's items in one operand, taken as one line.
 #[inline(always)]
-fn items_of(side: &Side, tile: &Tile) -> GlobalTile {
+fn items_of(side: &Lines, tile: &Tile) -> GlobalTile {
     GlobalTile::line(side.within(tile).address, side.item_stride, tile.lines * tile.slots)
 }
 
@@ -65,9 +65,9 @@ fn items_of(side: &Side, tile: &Tile) -> GlobalTile {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ScanParams {
     /// The input.
-    pub src: Side,
+    pub src: Lines,
     /// The output: the input itself, or disjoint from it.
-    pub dst: Side,
+    pub dst: Lines,
     /// The shape of both. A slot is an item.
     pub tiling: Tiling,
     /// How tiles pass their totals on.

@@ -1,7 +1,7 @@
-//! Scaling floats and rounding them to another type, in the pass that moves them.
+//! Scaling floats and rounding them to another type, in the pass that moves them. On a GPU, that is
+//! part of the plan of a copy, a fetch or a pack.
 
 pub(crate) mod cpu;
-pub(crate) mod plan;
 
 use bytemuck::Pod;
 use cumat_kernels::ByElement;

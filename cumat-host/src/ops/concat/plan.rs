@@ -1,11 +1,14 @@
 //! Concat and split of thin parts.
 
-use cumat_kernels::concat::{self as kernels, Band, ConcatHeader, LINE_STEP, lines_per_thread};
+use cumat_kernels::copy::concat::{
+    self as kernels, Band, ConcatHeader, LINE_STEP, lines_per_thread,
+};
 use cumat_kernels::divisor::Divisor;
 
 use crate::base::Region;
 use crate::driver::{Card, Grid};
-use crate::ops::copy::plan::{access_width, threads};
+use crate::ops::copy::method::access_width;
+use crate::ops::copy::plan::threads;
 use crate::ops::parts::{Table, TableLaunch};
 
 /// Parts are thin if their rows are shorter than this on average. Above it, single-byte accesses

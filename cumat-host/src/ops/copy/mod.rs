@@ -1,6 +1,7 @@
 //! Copies between any two views.
 
 pub(crate) mod cpu;
+pub(crate) mod method;
 pub(crate) mod plan;
 pub(crate) mod tiling;
 

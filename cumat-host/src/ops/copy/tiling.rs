@@ -1,7 +1,7 @@
 //! The shape of a tile.
 
 use cumat_kernels::WARP;
-use cumat_kernels::gather::{transpose_covers, transpose_items_per_thread};
+use cumat_kernels::copy::{transpose_covers, transpose_items_per_thread};
 use cumat_kernels::tiling::Tiling;
 
 /// The most lines that a tile of long lines takes a stretch of.

@@ -1,12 +1,13 @@
 //! Fill on a GPU.
 
-use cumat_kernels::Vector;
-use cumat_kernels::fill::{self as kernels, FillParams};
-use cumat_kernels::transfer::Transfer;
+use cumat_kernels::copy::Transfer;
+use cumat_kernels::copy::fill::{self as kernels, FillParams};
+use cumat_kernels::{VECTOR_BYTES, Vector};
 
 use crate::base::{Region, longest_rows};
 use crate::driver::Grid;
-use crate::ops::copy::plan::{access_width, chunk_tiling, threads};
+use crate::ops::copy::method::{access_width, chunk_tiling};
+use crate::ops::copy::plan::threads;
 use crate::runtime::Steps;
 
 /// The bytes of every aligned chunk of `dst`, if copies of `value` give them all the same.
@@ -26,6 +27,6 @@ pub(crate) fn fill(steps: &mut Steps, dst: Region, pattern: Vector) {
 /// `dst` has dense rows or dense columns, as every view does.
 pub(crate) fn transfer(dst: Region, threads: u32) -> Transfer {
     let (_, dst) = longest_rows(dst, dst);
-    let tiling = chunk_tiling(&dst, threads);
-    Transfer { src: dst.side(), dst: dst.side(), tiling, line_bytes: dst.row_bytes() }
+    let tiling = chunk_tiling(&dst, dst.rows, VECTOR_BYTES, threads);
+    Transfer { src: dst.as_lines(), dst: dst.as_lines(), tiling, line_bytes: dst.row_bytes() }
 }

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use cumat_kernels::index::Index;
 
-use super::cast::{self, Cast};
+use super::cast::Cast;
 use super::copy;
 use super::row_copy::{self, IndexedRows, RowCopy, copy_engine};
 use crate::base::Result;
@@ -112,11 +112,12 @@ impl<'a> Table<'a> {
             fetch.cache =
                 Some((copies, Index { address, stride: 4, limit: copies.rows, width: 4 }));
         }
-        let plan = |steps: &mut Steps| match cast {
-            _ if fetch.is_fetch() => row_copy::plan::copy(steps, &fetch),
-            None if src.on_host && fetch.has_dense_rows() => row_copy::plan::copy(steps, &fetch),
-            None => copy::plan::gather(steps, src, index, dst),
-            Some(cast) => cast::plan::gather(steps, cast, src, index, dst),
+        let plan = |steps: &mut Steps| {
+            if fetch.is_fetch() || cast.is_none() && src.on_host && fetch.has_dense_rows() {
+                row_copy::plan::copy(steps, &fetch);
+            } else {
+                copy::plan::gather(steps, cast, src, index, dst);
+            }
         };
         // SAFETY: `dst` has a row for each index and the source's columns, and entries are checked.
         unsafe { call.run(plan, || copy::cpu::gather_or_cast(cast, src, &index, dst)) }

@@ -1,11 +1,12 @@
 //! Many copies in one launch.
 
-use cumat_kernels::pack::{self as kernels, PackHeader, Part};
+use cumat_kernels::copy::method::ZERO;
+use cumat_kernels::copy::pack::{self as kernels, PackHeader, Part};
 
 use crate::base::{Region, longest_rows};
 use crate::driver::{Card, Grid};
-use crate::ops::cast::{self, Cast};
-use crate::ops::copy::plan::{CopyMethod, Pair, access_width};
+use crate::ops::cast::Cast;
+use crate::ops::copy::method::{CopyMethod, Pair, access_width};
 use crate::ops::fill;
 use crate::ops::parts::{Table, TableLaunch};
 
@@ -40,23 +41,17 @@ impl Job {
             Self::Copy { src, dst } => longest_rows(src, dst),
             Self::Zero(dst) => {
                 let transfer = fill::plan::transfer(dst, threads);
-                return (Part { first_tile, method: Part::ZERO, transfer }, 0);
+                return (Part { first_tile, method: ZERO, transfer }, 0);
             }
         };
-        if casts {
-            let (transfer, has_vectors) = cast::plan::transfer(src, dst, threads);
-            let method = if has_vectors { Part::DENSE } else { Part::STRIDED };
-            return (Part { first_tile, method, transfer }, 0);
-        }
-        let pair = Pair::new(src, dst);
-        let (code, method) = match pair.method(card) {
-            method @ CopyMethod::Dense(16) => (Part::DENSE, method),
-            method @ CopyMethod::Realign(_) => (Part::REALIGN, method),
-            method if method == CopyMethod::Transpose(width) => (Part::TRANSPOSE, method),
-            _ => (Part::STRIDED, CopyMethod::Strided(width)),
+        let pair = Pair::new(src, dst, casts);
+        let method = match pair.method(card) {
+            method if casts || method == CopyMethod::Transpose(width) => method,
+            method @ (CopyMethod::Dense(16) | CopyMethod::Realign(_)) => method,
+            _ => CopyMethod::Strided(width),
         };
         let (transfer, shared_bytes) = pair.transfer(method, threads);
-        (Part { first_tile, method: code, transfer }, shared_bytes)
+        (Part { first_tile, method: method.code(), transfer }, shared_bytes)
     }
 }
 

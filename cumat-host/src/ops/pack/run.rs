@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use cumat_kernels::pack::PackHeader;
+use cumat_kernels::copy::pack::PackHeader;
 
 use super::plan::{self, Job};
 use super::{PackPlan, cpu};

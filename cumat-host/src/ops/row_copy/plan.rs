@@ -3,23 +3,20 @@
 use std::ops::Range;
 
 use bytemuck::Zeroable;
-use cumat_kernels::divisor::Divisor;
-use cumat_kernels::fetch::*;
+use cumat_kernels::copy::fetch::*;
+use cumat_kernels::copy::scatter::*;
 use cumat_kernels::index::Index;
-use cumat_kernels::route::*;
 use cumat_kernels::sort::DIGIT_BITS;
-use cumat_kernels::transfer::Transfer;
-use cumat_kernels::{Kernel, VECTOR_BYTES};
 
 use super::{IndexedRows, RowCopy};
 use crate::driver::{Card, Grid};
-use crate::ops::copy::plan::{access_width, by_width, threads};
-use crate::ops::copy::tiling;
+use crate::ops::copy::method::{CopyMethod, Pair};
+use crate::ops::copy::plan::threads;
 use crate::ops::sort;
 use crate::runtime::Steps;
 
-/// The most that the link carries in one packet.
-const PACKET_BYTES: u64 = 128;
+/// The most blocks in a grid.
+const MAX_BLOCKS: u64 = i32::MAX as u64;
 
 /// How much of a host table counts as one place, when a fetch visits its rows in address order. A
 /// finer order is no faster, and takes another pass.
@@ -60,11 +57,10 @@ pub(crate) fn copy(steps: &mut Steps, copy: &RowCopy) {
         let stage = copy.slice(start..copy.len.min(start + most));
         steps.scope(|steps| {
             let order = stage.sort(steps);
-            if stage.is_fetch() {
-                return stage.fetch(steps, order);
+            match stage.is_fetch() {
+                true => stage.fetch(steps, order),
+                false => stage.scatter(steps, order),
             }
-            let (route, blocks) = stage.sized_route(steps.card, order);
-            stage.launch(steps, [route; 2], [blocks, 0]);
         });
     }
 }
@@ -72,10 +68,29 @@ pub(crate) fn copy(steps: &mut Steps, copy: &RowCopy) {
 /// Makes two copies at once, which go opposite ways and are not empty. Neither writes a row twice, or
 /// one that the other reads.
 pub(crate) fn copy_both_ways(steps: &mut Steps, copies: &[RowCopy; 2]) {
-    let [there, back] = copies.map(|copy| copy.sized_route(steps.card, None));
+    // A copy and its reverse have the same method.
+    let method = copies[0].pair().striding_method();
+    let mut scatters = copies.map(|copy| copy.operands(method, None, threads(steps.card)));
     // The rows beside one that is read may be written meanwhile.
-    let routes = [there.0, back.0].map(|route| Route { readable: [0; 2], ..route });
-    copies[0].launch(steps, routes, [there.1, back.1]);
+    scatters.iter_mut().for_each(|scatter| scatter.packets.readable = [0; 2]);
+    let blocks = [0, 1].map(|way| scatters[way].tiles.min(copies[way].most_blocks(steps.card)));
+    launch_striding(steps, method, scatters, blocks);
+}
+
+fn launch_striding(
+    steps: &mut Steps,
+    method: CopyMethod,
+    scatters: [Scatter; 2],
+    blocks: [u64; 2],
+) {
+    let kernel = match method {
+        CopyMethod::Packets(width) => &scatter_packets[width],
+        CopyMethod::Strided(width) => &scatter_strided[width],
+        _ => unreachable!("only these kernels stride over their tiles"),
+    };
+    let grid =
+        Grid { blocks: blocks[0] + blocks[1], threads: threads(steps.card), shared_bytes: 0 };
+    steps.launch(kernel, grid, &TwoScatters { scatters, first_blocks: blocks[0] });
 }
 
 impl IndexedRows {
@@ -110,111 +125,66 @@ impl RowCopy {
         })
     }
 
-    fn is_link_bound(&self) -> bool {
-        (self.src.region.on_host || self.dst.region.on_host) && self.cache.is_none()
+    fn crosses_link(&self) -> bool {
+        self.src.region.on_host || self.dst.region.on_host
     }
 
-    fn kernel(&self) -> &'static Kernel<RouteParams> {
-        let strided = [
-            &route_strided_1,
-            &route_strided_2,
-            &route_strided_4,
-            &route_strided_8,
-            &route_strided_16,
-        ];
-        let dense = [&route_1, &route_1, &route_4, &route_4, &route_16];
-        by_width(self.width(), if self.has_dense_rows() { dense } else { strided })
+    fn most_blocks(&self, card: &Card) -> u64 {
+        if self.crosses_link() && self.cache.is_none() { link_blocks(card) } else { MAX_BLOCKS }
     }
 
-    /// The same for a copy and its reverse.
-    fn width(&self) -> u64 {
-        let (src, dst) = (self.src.region, self.dst.region);
-        let cache_bits = self.cache.map_or(0, |(cache, _)| cache.row_address_bits());
-        match self.has_dense_rows() {
-            true => access_width(
-                src.row_address_bits() | dst.row_address_bits() | cache_bits | dst.row_bytes(),
-            ),
-            false => access_width(src.address | dst.address | dst.item_bytes),
-        }
+    fn pair(&self) -> Pair {
+        Pair::new(self.src.region, self.dst.region, self.cast.is_some())
+            .selecting(self.len, self.cache.map(|(cache, _)| cache))
     }
 
-    /// Tiles have at most `capacity` slots.
-    fn route(&self, order: Option<Index>, capacity: u32) -> Route {
-        let Self { src, dst, len, cache, .. } = *self;
-        let (width, line_bytes) = (self.width(), src.region.row_bytes());
-        // On the device, the cache merges loads of pieces, but not stores.
-        let (anchor, side) = if src.region.on_host && !dst.region.on_host {
-            (src.region, 0)
-        } else {
-            (dst.region, 1)
-        };
-        let (slot_bytes, granule) = match self.has_dense_rows() {
-            true if src.region.on_host || dst.region.on_host => {
-                (VECTOR_BYTES, line_bytes.next_power_of_two().clamp(VECTOR_BYTES, PACKET_BYTES))
-            }
-            true => (VECTOR_BYTES, VECTOR_BYTES),
-            false => (width, width),
-        };
-        let mut granule_masks = [0; 2];
-        granule_masks[side] = granule - 1;
-
-        // Room for the row wherever in a granule it starts.
-        let bits =
-            anchor.row_address_bits() | cache.map_or(0, |(cache, _)| cache.row_address_bits());
-        let most_lead = granule - (1 << (bits | granule).trailing_zeros());
-        let slots = (line_bytes + most_lead).next_multiple_of(granule) / slot_bytes;
-        // Neighbouring threads then write along a column, in the order of the sorted index.
-        let turned = !dst.region.has_dense_rows();
-        let tiling = tiling::flat(if turned { (slots, len) } else { (len, slots) }, capacity);
-        let readable = if src.region.is_dense() { src.region.span() } else { 0..0 };
-
-        Route {
-            transfer: Transfer {
-                src: src.region.side(),
-                dst: dst.region.side(),
-                tiling,
-                line_bytes,
-            },
-            tiles: tiling.tiles(),
+    /// For blocks of `threads`. With no `order`, no row of the destination comes twice.
+    fn operands(&self, method: CopyMethod, order: Option<Index>, threads: u32) -> Scatter {
+        let (Self { src, dst, len, cache, .. }, pair) = (*self, self.pair());
+        let (transfer, _) = pair.transfer(method, threads);
+        Scatter {
+            transfer,
+            tiles: transfer.tiling.tiles(),
+            len,
             from: src.index,
             to: dst.index,
             order: order.unwrap_or(Index::IDENTITY),
             last_wins: (order.is_some() && dst.has_index()).into(),
-            turned: turned.into(),
-            granule_masks,
-            readable: [readable.start, readable.end],
-            item_bytes: Divisor::new(dst.region.item_bytes),
+            turned: pair.is_turned.into(),
+            item_bytes: dst.region.item_bytes,
+            packets: pair.packet_layout(),
             cached: cache.map_or(Index::zeroed(), |(_, cached)| cached),
-            cache: cache.map_or(src.region, |(cache, _)| cache).side(),
+            cache: cache.map_or(src.region, |(cache, _)| cache).as_lines(),
         }
     }
 
-    /// The route for a route kernel, and the blocks that it should have. With no `order`, no row of
-    /// the destination comes twice.
-    fn sized_route(&self, card: &Card, order: Option<Index>) -> (Route, u64) {
-        let route = self.route(order, threads(card) * ROUTE_SLOTS as u32);
-        let most = if self.is_link_bound() { link_blocks(card) } else { i32::MAX as u64 };
-        (route, route.tiles.min(most))
-    }
-
-    fn launch(&self, steps: &mut Steps, routes: [Route; 2], blocks: [u64; 2]) {
-        let grid =
-            Grid { blocks: blocks[0] + blocks[1], threads: threads(steps.card), shared_bytes: 0 };
-        steps.launch(self.kernel(), grid, &RouteParams { routes, first_blocks: blocks[0] });
+    fn scatter(&self, steps: &mut Steps, order: Option<Index>) {
+        let (pair, threads) = (self.pair(), threads(steps.card));
+        if let method @ CopyMethod::Realign(width) = pair.method(steps.card)
+            && !self.crosses_link()
+            && let scatter = self.operands(method, order, threads)
+            && scatter.tiles <= MAX_BLOCKS
+        {
+            let grid = Grid { blocks: scatter.tiles, threads, shared_bytes: 0 };
+            return steps.launch(&scatter_realign[width], grid, &scatter);
+        }
+        let method = pair.striding_method();
+        let scatter = self.operands(method, order, threads);
+        let blocks = scatter.tiles.min(self.most_blocks(steps.card));
+        launch_striding(steps, method, [scatter; 2], [blocks, 0]);
     }
 
     fn fetch(&self, steps: &mut Steps, order: Option<Index>) {
-        let threads = steps.card.tuned(512, 64);
-        let Route {
-            transfer, tiles, from, order, granule_masks: [granule_mask, _], readable, ..
-        } = self.route(order, threads * FETCH_SLOTS as u32);
-        let (kernel, scale) = match self.cast {
-            Some(cast) => (cast.pick(&fetch_cast), cast.scale),
-            None => (&fetch[self.width()], 1.0),
+        let (method, threads) = (self.pair().striding_method(), steps.card.tuned(512, 64));
+        let Scatter { transfer, tiles, from, order, packets, .. } =
+            self.operands(method, order, threads);
+        let (kernel, scale) = match (self.cast, method) {
+            (Some(cast), _) => (cast.pick(&fetch_cast), cast.scale),
+            (None, CopyMethod::Packets(width)) => (&fetch[width], 1.0),
+            _ => unreachable!("a fetch has dense rows"),
         };
         let grid = Grid { blocks: tiles.min(fetch_blocks(steps.card)), threads, shared_bytes: 0 };
-        let params =
-            FetchParams { transfer, tiles, from, order, granule_mask, readable, scale, never: 0 };
+        let params = FetchParams { transfer, tiles, from, order, packets, scale, never: 0 };
         steps.launch(kernel, grid, &params);
     }
 }

@@ -40,7 +40,11 @@ fn widen(steps: &mut Steps, items: ElementType, src: Region, dst: Region) {
         threads,
         shared_bytes: 0,
     };
-    let params =
-        WidenParams { src: src.side(), line_items: Divisor::new(src.cols), len, dst: dst.address };
+    let params = WidenParams {
+        src: src.as_lines(),
+        line_items: Divisor::new(src.cols),
+        len,
+        dst: dst.address,
+    };
     steps.launch(&kernels::widen[items], grid, &params);
 }

@@ -9,8 +9,7 @@ use super::Scan;
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::{Card, Grid};
-use crate::ops::copy::plan::access_width;
-use crate::ops::copy::{self};
+use crate::ops::copy::{self, method::access_width};
 use crate::runtime::Steps;
 
 /// The numbers that trade one cost for another, measured on an H100.
@@ -132,8 +131,8 @@ pub(crate) fn scan(
         look_back.scratch =
             steps.zeroed::<u8>(look_back.scratch_bytes(scans, sum_bytes(dst))).address;
         let params = ScanParams {
-            src: src.side(),
-            dst: dst.side(),
+            src: src.as_lines(),
+            dst: dst.as_lines(),
             tiling,
             look_back,
             tiles: tiling.tiles() as u32,

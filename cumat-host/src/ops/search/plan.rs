@@ -42,9 +42,9 @@ pub(crate) fn launch(
     let threads = steps.card.tuned(128, 64);
     let grid = Grid { blocks: count.div_ceil((threads / lanes).into()), threads, shared_bytes: 0 };
     let params = SearchParams {
-        sorted: sorted.side(),
-        queries: queries.side(),
-        dst: dst.side(),
+        sorted: sorted.as_lines(),
+        queries: queries.as_lines(),
+        dst: dst.as_lines(),
         line_queries: Divisor::new(dst.cols),
         lines: dst.rows,
         items: sorted.cols,

@@ -3,8 +3,8 @@
 use bytemuck::Zeroable;
 use cumat_kernels::group::*;
 use cumat_kernels::index::Index;
+use cumat_kernels::lines::Lines;
 use cumat_kernels::tiling::Tiling;
-use cumat_kernels::transfer::Side;
 use cumat_kernels::{Kernel, VECTOR_BYTES};
 
 use super::{Finish, GroupSum, Groups};
@@ -67,13 +67,13 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups) {
         Finish::Add(scale) => (SumParams::ADD, scale, Index::IDENTITY),
     };
     let params = SumParams {
-        src: sum.src.side(),
-        dst: sum.dst.side(),
+        src: sum.src.as_lines(),
+        dst: sum.dst.as_lines(),
         items: sum.dst.cols,
         tiling: Tiling::zeroed(),
         members: groups.members,
         len: groups.len,
-        weights: sum.weights.map_or(Side::zeroed(), |weights| weights.side()),
+        weights: sum.weights.map_or(Lines::zeroed(), |weights| weights.as_lines()),
         begins: groups.begins,
         ends: groups.ends,
         targets: groups.targets,
