@@ -1,37 +1,111 @@
 //! Assembles the committed PTX as a driver would, and reports what each kernel needs.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, thread};
+
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::ptx::PTX_DIR;
 
-/// The oldest supported GPU, and the one that the kernels are tuned on.
-const ARCHITECTURES: [&str; 2] = ["sm_75", "sm_90"];
+#[path = "../../cumat-host/src/driver/cuda/register_cap.rs"]
+mod register_cap;
+
+/// The oldest supported GPU, and one of each later generation.
+const CAPABILITIES: [(i32, i32); 5] = [(7, 5), (8, 6), (9, 0), (10, 0), (12, 0)];
 
 const NO_LOCAL_MEMORY: &str = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
 
 pub fn run(shell: &Shell) -> Result<()> {
-    let directory = tempfile::tempdir()?;
-    let cubin = directory.path().join("module.cubin");
-    println!("{:<24}{:>8}{:>8}", "registers", ARCHITECTURES[0], ARCHITECTURES[1]);
-    for path in shell.read_dir(PTX_DIR)? {
-        if path.extension().is_none_or(|extension| extension != "ptx") {
-            continue;
-        }
-        let name = path.file_stem().unwrap_or_default().display();
-        print!("{name:<24}");
-        for arch in ARCHITECTURES {
-            let output = cmd!(shell, "ptxas -v -arch={arch} -o {cubin} {path}")
-                .ignore_status()
-                .output()
-                .context("running ptxas, which comes with the CUDA toolkit")?;
-            let report = String::from_utf8_lossy(&output.stderr);
-            ensure!(output.status.success(), "{name} does not assemble for {arch}:\n{report}");
-            ensure!(report.contains(NO_LOCAL_MEMORY), "{name} uses local memory:\n{report}");
-            let registers = report.split("Used ").nth(1).and_then(|rest| rest.split(' ').next());
-            print!("{:>8}", registers.context("ptxas reported no register count")?);
-        }
-        println!();
+    let version = cmd!(shell, "ptxas --version").read();
+    let assembler = &Assembler {
+        version: version.context("running ptxas, which comes with the CUDA toolkit")?,
+        reports: shell.create_dir("target/ptxas")?,
+    };
+    let mut paths = shell.read_dir(PTX_DIR)?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "ptx"));
+
+    // Kernels with like names take like times, so each thread takes every nth.
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    let rows = thread::scope(|scope| {
+        let share = |first| paths.iter().skip(first).step_by(threads).map(|it| assembler.row(it));
+        let workers = (0..threads).map(|i| scope.spawn(move || Vec::from_iter(share(i))));
+        let workers = Vec::from_iter(workers);
+        let rows = workers.into_iter().flat_map(|it| it.join().expect("a worker panicked"));
+        rows.collect::<Result<Vec<_>>>()
+    });
+    let mut rows = rows?;
+    rows.sort_by(|a, b| a.name.cmp(&b.name));
+
+    let header = CAPABILITIES.map(|capability| format!("{:>8}", architecture(capability)));
+    println!("{:<24}{}", "registers", header.concat());
+    for Row { name, registers, .. } in &rows {
+        println!("{name:<24}{registers}");
     }
+    let spills = String::from_iter(rows.into_iter().map(|row| row.spills));
+    ensure!(spills.is_empty(), "these kernels use local memory:{spills}");
     Ok(())
+}
+
+fn architecture((major, minor): (i32, i32)) -> String {
+    format!("sm_{major}{minor}")
+}
+
+/// One kernel's results, as text.
+#[derive(Default)]
+struct Row {
+    name: String,
+    registers: String,
+    spills: String,
+}
+
+struct Assembler {
+    version: String,
+    /// Earlier reports, by a hash of all that they depend on.
+    reports: PathBuf,
+}
+
+impl Assembler {
+    fn row(&self, path: &Path) -> Result<Row> {
+        let name = path.file_stem().unwrap_or_default().display();
+        let ptx = fs::read_to_string(path).with_context(|| format!("reading {name}"))?;
+        let mut row = Row { name: name.to_string(), ..Row::default() };
+        for capability in CAPABILITIES {
+            let arch = architecture(capability);
+            let report = self.report(&register_cap::fit(&ptx, capability), &arch);
+            let report = report.with_context(|| format!("assembling {name} for {arch}"))?;
+            let registers = report.split("Used ").nth(1).and_then(|rest| rest.split(' ').next());
+            row.registers += &format!("{:>8}", registers.context("ptxas gave no register count")?);
+            if !report.contains(NO_LOCAL_MEMORY) {
+                let usage = report.lines().find(|line| line.contains("stack frame"));
+                row.spills += &format!("\n{name} on {arch}: {}", usage.unwrap_or(&report).trim());
+            }
+        }
+        Ok(row)
+    }
+
+    fn report(&self, ptx: &str, arch: &str) -> Result<String> {
+        let mut hasher = DefaultHasher::new();
+        (&self.version, arch, ptx).hash(&mut hasher);
+        let stored = self.reports.join(format!("{:016x}", hasher.finish()));
+        if let Ok(report) = fs::read_to_string(&stored) {
+            return Ok(report);
+        }
+        let folder = tempfile::tempdir_in(&self.reports)?;
+        fs::write(folder.path().join("module.ptx"), ptx)?;
+        let output = Command::new("ptxas")
+            .args(["-v", "-arch", arch, "-o", "module.cubin", "module.ptx"])
+            .current_dir(&folder)
+            .output()?;
+        let report = String::from_utf8_lossy(&output.stderr).into_owned();
+        ensure!(output.status.success(), "ptxas failed:\n{report}");
+        // A run that is stopped leaves no partial report.
+        let written = folder.path().join("report");
+        fs::write(&written, &report)?;
+        fs::rename(written, stored)?;
+        Ok(report)
+    }
 }

@@ -11,6 +11,7 @@ mod library;
 mod modules;
 mod pool;
 mod properties;
+pub(crate) mod register_cap;
 
 pub(crate) use driver::Cuda;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::ptr::null;
 use std::sync::{Mutex, OnceLock};
 
 use super::api::Handle;
-use super::{Status, code};
+use super::{Status, code, register_cap};
 use crate::base::{Fault, lock};
 use crate::driver::KERNELS;
 
@@ -43,13 +43,19 @@ pub(super) struct Modules {
     /// A module with an empty kernel, for [`Modules::when_idle`], and the binary to load it from.
     decoy: Mutex<Option<Handle>>,
     decoy_binary: Vec<u8>,
+    /// The GPU's compute capability.
+    capability: (i32, i32),
 }
 
 impl Modules {
-    pub fn new() -> Result<Self, Status> {
+    pub fn new(capability: (i32, i32)) -> Result<Self, Status> {
         let loaded = KERNELS.iter().map(|_| OnceLock::new()).collect();
-        let modules =
-            Self { loaded, decoy: Mutex::default(), decoy_binary: assemble(EMPTY_KERNEL)? };
+        let modules = Self {
+            loaded,
+            decoy: Mutex::default(),
+            decoy_binary: assemble(EMPTY_KERNEL)?,
+            capability,
+        };
         modules.when_idle(|| ());
         Ok(modules)
     }
@@ -79,8 +85,8 @@ impl Modules {
     pub fn load(&self, name: &str) -> Result<(), Fault> {
         let missing = || Fault::Device(format!("no PTX for {name}; run `cargo xtask ptx`"));
         let position = position(name).ok_or_else(missing)?;
-        let [name, ptx] =
-            [name, KERNELS[position].1].map(|it| CString::new(it).unwrap_or_default());
+        let ptx = register_cap::fit(KERNELS[position].1, self.capability);
+        let [name, ptx] = [name, &ptx].map(|it| CString::new(it).unwrap_or_default());
         let loaded = self.compile(&name, ptx.as_bytes_with_nul());
         let loaded = loaded.map_err(|status| status.needing(0, "device memory for a kernel"))?;
         if let Err((duplicate, _)) = self.loaded[position].set(loaded) {
