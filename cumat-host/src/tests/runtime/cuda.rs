@@ -5,10 +5,20 @@ use std::time::Duration;
 
 use crate::base::Fault;
 use crate::driver::Card;
-use crate::driver::cuda::{Properties, Reserve, Status, code};
+use crate::driver::cuda::{Properties, Reserve, Status, code, register_cap};
 use crate::tests::support::neighbour::{self, Blocker};
 use crate::tests::support::{assert_error, isolated};
 use crate::{Device, Error, HostMatrix, Matrix, Result, Scan, Stream};
+
+#[test]
+fn register_caps_are_raised_only_where_they_were_not_tuned() {
+    let module = |cap: u32| format!(".visible .entry k(\n)\n.maxnreg {cap}\n{{\n}}\n");
+    for (capability, cap, fitted) in
+        [((7, 5), 78, 78), ((9, 0), 78, 78), ((8, 6), 78, 96), ((12, 0), 32, 48), ((12, 0), 120, 128)]
+    {
+        assert_eq!(register_cap::fit(&module(cap), capability), module(fitted));
+    }
+}
 
 #[test]
 fn an_unfit_machine_is_told_the_cause_and_the_remedy() {

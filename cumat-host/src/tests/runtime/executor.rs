@@ -1,6 +1,6 @@
 //! What the executor makes of a plan that is wrong, or too large.
 
-use cumat_kernels::fill::{FillParams, fill};
+use cumat_kernels::copy::fill::{FillParams, fill};
 
 use crate::base::Region;
 use crate::driver::{Grid, Step};

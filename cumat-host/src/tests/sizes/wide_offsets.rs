@@ -1,26 +1,26 @@
 //! The plans' arithmetic for matrices of more than 2^32 elements, which only a GPU has room for.
 
-use cumat_kernels::cast::CastParams;
-use cumat_kernels::fetch::FetchParams;
-use cumat_kernels::fill::FillParams;
+use cumat_kernels::copy::gather::GatherParams;
+use cumat_kernels::copy::fetch::FetchParams;
+use cumat_kernels::copy::fill::FillParams;
 use cumat_kernels::group::SumParams;
 use cumat_kernels::index::Index;
-use cumat_kernels::pack::Part;
-use cumat_kernels::route::RouteParams;
+use cumat_kernels::copy::pack::Part;
+use cumat_kernels::copy::scatter::TwoScatters;
 use cumat_kernels::search::SearchParams;
 use cumat_kernels::tiling::Tiling;
-use cumat_kernels::transfer::Transfer;
+use cumat_kernels::copy::Transfer;
 
 use crate::base::Region;
 use crate::driver::{Card, Grid};
-use crate::ops::cast::{self, Cast};
+use crate::ops::cast::Cast;
 use crate::ops::pack::plan::Job;
 use crate::ops::row_copy::{self, IndexedRows, RowCopy};
 use crate::ops::sample::{self, Draws};
-use crate::ops::scan::SumType;
-use crate::ops::search::{self, KeyType};
+use crate::base::number::ElementType;
+use crate::ops::search;
 use crate::ops::segment::{self, Finish, GroupSum, Groups};
-use crate::ops::{concat, fill, pack};
+use crate::ops::{concat, copy, fill, pack};
 use crate::tests::support::launches::*;
 use crate::{Side, f16};
 
@@ -62,12 +62,12 @@ fn scatter_and_fetch() {
         ROWS,
     );
     let scatter = last_launch(|steps| row_copy::plan::copy(steps, &scatter));
-    let route = scatter.params::<RouteParams>().routes[0];
-    assert_fits(scatter.grid, route.tiles);
+    let first = scatter.params::<TwoScatters>().scatters[0];
+    assert_fits(scatter.grid, first.tiles);
     let fetch: FetchParams = last_launch(|steps| row_copy::plan::copy(steps, &fetch())).params();
-    assert_eq!(fetch.readable, [BASE, BASE + ROWS * COLS * 4]);
+    assert_eq!(fetch.packets.readable, [BASE, BASE + ROWS * COLS * 4]);
 
-    for Transfer { src, dst, tiling, .. } in [route.transfer, fetch.transfer] {
+    for Transfer { src, dst, tiling, .. } in [first.transfer, fetch.transfer] {
         assert_covers(tiling, (ROWS, COLS / 4));
         assert_eq!([src, dst].map(|side| side.at(ROWS - 1, 0)), [BASE + (ROWS - 1) * COLS * 4; 2]);
     }
@@ -79,8 +79,8 @@ fn the_last_stage_of_a_long_scatter() {
     let table = Region::dense(BASE, (rows, COLS), 4);
     let scatter =
         RowCopy::new(IndexedRows::all(table), IndexedRows::new(table, index_below(rows)), rows);
-    let stage: RouteParams = last_launch(|steps| row_copy::plan::copy(steps, &scatter)).params();
-    assert_eq!(stage.routes[0].transfer.src.at(0, 0), BASE + first * COLS * 4);
+    let stage: TwoScatters = last_launch(|steps| row_copy::plan::copy(steps, &scatter)).params();
+    assert_eq!(stage.scatters[0].transfer.src.at(0, 0), BASE + first * COLS * 4);
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn sums_of_groups() {
         let launch = last_launch(|steps| {
             let groups = segment::plan::group_by(steps, index_below(ROWS), ROWS as u32);
             let bags = Groups { count: ROWS, counter: None, ..groups };
-            let sum = GroupSum { items: SumType::F32, finish, src, weights: None, dst };
+            let sum = GroupSum { items: ElementType::F32, finish, src, weights: None, dst };
             segment::plan::sum(steps, &sum, if let Finish::Sum = finish { &bags } else { &groups });
         });
         let SumParams { tiling, dst, .. } = launch.params();
@@ -111,11 +111,11 @@ fn sums_of_groups() {
 fn casts_and_fills_of_one_long_row() {
     let [src, dst] = [4, 2].map(|bytes| Region::dense(BASE, (1, ROWS * COLS + 1), bytes));
     let cast = last_launch(|steps| {
-        cast::plan::gather(steps, Cast::new::<f32, f16>(1.0), src, Index::IDENTITY, dst)
+        copy::plan::gather(steps, Some(Cast::new::<f32, f16>(1.0)), src, Index::IDENTITY, dst)
     });
-    let CastParams { transfer, .. } = cast.params();
+    let GatherParams { transfer, .. } = cast.params();
     assert_fits(cast.grid, transfer.tiling.tiles());
-    assert_covers(transfer.tiling, (1, src.cols));
+    assert_covers(transfer.tiling, (1, src.cols.div_ceil(4)));
     assert_eq!(transfer.dst.at(0, ROWS * COLS), BASE + ROWS * COLS * 2);
 
     let fill = last_launch(|steps| {
@@ -139,21 +139,21 @@ fn pack_and_concat() {
     assert_eq!(transfer.dst.at(ROWS - 1, 0), BASE + (2 * ROWS - 1) * COLS * 4);
 
     let concat = concat::plan::concat(&Card::H100, [part; 2].into_iter(), whole, false).unwrap();
-    let slots = u64::from(concat.grid.threads) * cumat_kernels::concat::lines_per_thread(16) as u64;
+    let slots = u64::from(concat.grid.threads) * cumat_kernels::copy::concat::lines_per_thread(16) as u64;
     assert_fits(concat.grid, ROWS * COLS / 2 / slots);
 }
 
 #[test]
 fn search_and_sample() {
     let search = last_launch(|steps| {
-        search::plan::search(steps, KeyType::F32, Side::Left, table(4), table(4), table(8))
+        search::plan::search(steps, ElementType::F32, Side::Left, table(4), table(4), table(8))
     });
     assert_fits(search.grid, ROWS * COLS / u64::from(search.grid.threads));
     let SearchParams { dst, .. } = search.params();
     assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 8);
 
     let [uniforms, dst] = [4, 8].map(|bytes| Region::dense(BASE, (ROWS, 1), bytes));
-    let draws = Draws { sum: SumType::F16ToF32, weights: table(2), uniforms, dst };
+    let draws = Draws { items: ElementType::F16, weights: table(2), uniforms, dst };
     let SearchParams { sorted, .. } =
         last_launch(|steps| sample::plan::sample(steps, &draws)).params();
     assert_eq!(sorted.at(ROWS - 1, COLS), SCRATCH + ROWS * COLS * 4);

@@ -1,6 +1,6 @@
 use std::fmt::Debug;
 
-use crate::{Align, Castable, HostMatrix, Lenient, Matrix, PackPlan, Result, bf16, f16};
+use crate::{Align, Castable, HostMatrix, Layout, Lenient, Matrix, Order, PackPlan, Result, bf16, f16};
 use fastrand::Rng;
 
 use crate::tests::support::*;
@@ -8,6 +8,7 @@ use crate::tests::support::*;
 conformance!(
     gathers_and_copies_between_any_layouts,
     fetches_from_the_host,
+    gathers_and_fetches_at_every_offset,
     packs_and_unpacks,
     rounds_to_nearest_even,
     a_plan_takes_a_new_scale_and_type_at_each_call,
@@ -113,6 +114,28 @@ fn fetches_from_the_host(device: &Target) -> Result<()> {
         Ok(())
     }
     let rng = &mut Rng::with_seed(2);
+    for_each_pair!(run(device, rng))
+}
+
+/// The source has one row or two, and ends where its buffer does. One index is out of range.
+fn gathers_and_fetches_at_every_offset(device: &Target) -> Result<()> {
+    fn run<I: Float, O: Float>(device: &Target, rng: &mut Rng) -> Result<()> {
+        let indices = [1, 0, -1];
+        let list = Matrix::from_slice(device, (1, 3), &indices)?;
+        for (from, to) in (0..8).flat_map(|from| (0..8).map(move |to| (from, to))) {
+            let (rows, cols, on_host) = (rng.usize(1..3), rng.usize(32..50), rng.u8(..3) == 0);
+            let layout = Layout::new(Order::RowMajor, from, (rows, cols), cols + rng.usize(..2))?;
+            let src = Placed::<I>::over(device, layout, random_values(rng, layout.end()), on_host)?;
+            let layout = Layout::new(Order::RowMajor, 8 + to, (3, cols), cols + rng.usize(..3))?;
+            let guarded = random_values::<O>(rng, layout.end() + 8);
+            let mut dst = Placed::over(device, layout, guarded, false)?;
+            src.view().gather_rows_scaled_into(&Lenient::new(&list)?, -1.5, &mut dst.view_mut())?;
+            let context = (src.layout, dst.layout, on_host);
+            assert_alike(&dst.read(context), &gathered(&src.initial(), cols, &indices, -1.5), context);
+        }
+        Ok(())
+    }
+    let rng = &mut Rng::with_seed(4);
     for_each_pair!(run(device, rng))
 }
 

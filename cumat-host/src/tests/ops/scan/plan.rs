@@ -3,7 +3,7 @@ use cumat_kernels::MAX_THREADS;
 use crate::Scan;
 use crate::base::Region;
 use crate::driver::Card;
-use crate::ops::scan::SumType;
+use crate::base::number::ElementType;
 use crate::ops::scan::plan::{Tuning, scan};
 use crate::tests::support::launches::*;
 
@@ -17,10 +17,10 @@ fn sizes() -> impl Iterator<Item = u64> + Clone {
 #[test]
 fn every_shape_fits_each_card_with_little_scratch() {
     let types = [
-        (SumType::F16, 2, 2),
-        (SumType::F16ToF32, 2, 4),
-        (SumType::F32, 4, 4),
-        (SumType::F64, 8, 8),
+        (ElementType::F16, 2, 2),
+        (ElementType::F16, 2, 4),
+        (ElementType::F32, 4, 4),
+        (ElementType::F64, 8, 8),
     ];
     let shapes = sizes().flat_map(|rows| sizes().map(move |cols| (rows, cols)));
     for shape in shapes.filter(|(rows, cols)| rows.saturating_mul(*cols) <= 1 << 36) {
@@ -49,7 +49,7 @@ let grid = launches[0].grid;
 fn a_long_scan_follows_the_card() {
     let line = Region::dense(256, (1, 1 << 28), 4);
     for card in &CARDS {
-        let grid = launches(card, |steps| scan(steps, SumType::F32, Scan::along_rows(), line, line)).0[0].grid;
+        let grid = launches(card, |steps| scan(steps, ElementType::F32, Scan::along_rows(), line, line)).0[0].grid;
         let blocks_per_sm = card.shared_bytes_per_sm / u64::from(grid.shared_bytes + 1024);
         assert!(blocks_per_sm >= 2 && grid.blocks == blocks_per_sm * card.sms, "{card:?}: {grid:?}");
         let (along, across) = Tuning::of(card).prefetch_bytes;

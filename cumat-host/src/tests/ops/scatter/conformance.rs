@@ -10,6 +10,7 @@ conformance!(
     host_rows_for_the_copy_engine,
     scatters_and_copies_between_any_layouts,
     the_last_duplicate_wins_whole,
+    misaligned_rows_keep_their_last_duplicate,
     many_small_rows_go_to_the_host_and_back,
     long_rows_go_to_the_host_and_back,
     exchanges_as_if_out_and_then_in,
@@ -69,6 +70,29 @@ fn the_last_duplicate_wins_whole(device: &Target) -> Result<()> {
     dst.scatter_rows(&[1; 1000], &src)?;
     assert_eq!(dst.to_vec()?, [vec![0; 300], Vec::from_iter(299_700..300_000)].concat());
     Ok(())
+}
+
+/// Rows of odd length are realigned: several in a tile, or each over several tiles.
+fn misaligned_rows_keep_their_last_duplicate(device: &Target) -> Result<()> {
+    fn run<T: Pod + Debug>(device: &Target, rng: &mut Rng) -> Result<()> {
+        for (len, cols) in [(60, 67), (6, (16_501 / size_of::<T>()) | 1)] {
+            let mut place = |rows| {
+                let layout = Layout::new(Order::RowMajor, rng.usize(1..16), (rows, cols), cols + 2)?;
+                Placed::<T>::over(device, layout, random_values(rng, layout.end() + 1), false)
+            };
+            let (src, mut dst) = (place(len)?, place(len / 2)?);
+            let [from, to] = [len, len / 2]
+                .map(|rows| Vec::from_iter((0..len).map(|_| rng.i64(-1..rows as i64 + 1))));
+            let lists = Matrix::from_slice(device, (2, len), &[&from[..], &to].concat())?;
+            let (sources, targets) = (Lenient::new(lists.row(0)?)?, Lenient::new(lists.row(1)?)?);
+            dst.view_mut().copy_rows(&targets, &src.view(), &sources)?;
+            let mut expected = dst.initial();
+            reference(&mut expected, &src.initial(), cols, from.into_iter().zip(to));
+            dst.assert_holds(&expected, src.layout);
+        }
+        Ok(())
+    }
+    for_each_size!(run(device, &mut Rng::with_seed(6)))
 }
 
 /// Enough rows for a sort of several passes and stages.
