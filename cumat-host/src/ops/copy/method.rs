@@ -12,7 +12,7 @@ use crate::driver::Card;
 /// The most that PCIe carries in one packet.
 const PACKET_BYTES: u64 = 128;
 
-/// The shortest misaligned row that is moved in chunks. In shorter rows, most chunks would be partial.
+/// The shortest misaligned row that is copied in chunks. In shorter rows, most would be partial.
 fn realign_bytes(card: &Card) -> u64 {
     card.tuned(64, 5)
 }
@@ -62,7 +62,8 @@ pub(crate) struct Pair {
 impl Pair {
     /// Every row of `dst` is written.
     pub fn new(src: Region, dst: Region, casts: bool) -> Self {
-        let is_turned = !dst.has_dense_rows() && dst.t().has_dense_rows();
+        // A cast kernel that could turn was a tenth slower on short rows.
+        let is_turned = !casts && !dst.has_dense_rows() && dst.t().has_dense_rows();
         let rows = dst.rows;
         let (src, dst) = (src.t_if(is_turned), dst.t_if(is_turned));
         Self { src, dst, rows, cache_bits: 0, casts, is_turned }
@@ -94,20 +95,24 @@ impl Pair {
     /// The method for a kernel in which each block takes one tile.
     pub fn method(&self, card: &Card) -> CopyMethod {
         let (Self { src, dst, .. }, item_width) = (self, self.item_width());
-        let is_long = src.row_bytes().max(dst.row_bytes()) >= realign_bytes(card);
         if self.casts {
             let vector = self.vector_items();
             return match self.row_width() {
                 Some(_) if src.has_vectors_of(vector) && dst.has_vectors_of(vector) => {
                     CopyMethod::Dense(vector * dst.item_bytes)
                 }
-                // A warp that loads neighbouring items asks the host for each packet once.
-                Some(_) if is_long && !src.on_host => CopyMethod::Realign(dst.item_bytes),
+                // The other way is item by item, so even rows of two chunks gain. But only that way
+                // does a warp ask the host for each packet once.
+                Some(_) if dst.cols >= 2 * vector && !src.on_host => {
+                    CopyMethod::Realign(dst.item_bytes)
+                }
                 _ => CopyMethod::Strided(dst.item_bytes),
             };
         }
         match self.row_width() {
-            Some(width @ ..16) if is_long => CopyMethod::Realign(width),
+            Some(width @ ..16) if dst.row_bytes() >= realign_bytes(card) => {
+                CopyMethod::Realign(width)
+            }
             Some(width) => CopyMethod::Dense(width),
             None if [src.row_stride, dst.item_bytes] == [item_width; 2] && dst.has_dense_rows() => {
                 CopyMethod::Transpose(item_width)
