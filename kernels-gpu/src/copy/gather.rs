@@ -41,7 +41,7 @@ pub struct GatherParams {
 pub struct Selection {
     /// The entries.
     pub index: Index,
-    /// Zero to select lines. Otherwise items, which only `strided` and `transpose` kernels can.
+    /// Zero to select lines. Otherwise items, which only strided and transposing kernels can.
     pub of_items: u64,
 }
 
@@ -118,7 +118,7 @@ unsafe fn realigned<W>(p: Params<GatherParams>) {
 unsafe fn scaled<I: Float, O: Float, const V: usize>(p: Params<GatherParams>) {
     let (number, cast) = (block_idx_x().into(), Cast::new(p.scale));
     // SAFETY: the launch contract.
-    unsafe { cast_tile::<I, O, V>(&p.transfer, number, &p.selection.index, p.method, cast) }
+    unsafe { cast_tile::<I, O, V>(&p.transfer, number, &p.selection, p.method, cast) }
 }
 
 /// Copies one tile of items that lie anywhere, `W` bytes of each at a time.
@@ -139,7 +139,7 @@ pub(super) unsafe fn strided_tile<W: Pod>(
 pub(super) unsafe fn cast_tile<I: Float, O: Float, const V: usize>(
     t: &Transfer,
     number: u64,
-    index: &Index,
+    Selection { index, of_items }: &Selection,
     method: u64,
     cast: Cast<I, O>,
 ) {
@@ -152,7 +152,7 @@ pub(super) unsafe fn cast_tile<I: Float, O: Float, const V: usize>(
             method::REALIGN => realign::items::<_, V>(t, number, index, cast),
             _ => {
                 let own = (number, t.tiling.places::<{ strided_slots_per_thread(true) }>());
-                aligned::strided(t, own, (false, size_of::<O>() as u64), index, cast);
+                aligned::strided(t, own, (*of_items != 0, size_of::<O>() as u64), index, cast);
             }
         }
     }

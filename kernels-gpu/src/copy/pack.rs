@@ -82,7 +82,7 @@ unsafe fn cast<I: Float, O: Float, const V: usize>(p: Params<PackParams>) {
         if method == method::ZERO {
             return fill::tile(&transfer, [0; 4], tile);
         }
-        cast_tile::<I, O, V>(&transfer, tile, &Index::IDENTITY, method, Cast::new(p.header.scale));
+        cast_tile::<I, O, V>(&transfer, tile, &Selection::ALL, method, Cast::new(p.header.scale));
     }
 }
 

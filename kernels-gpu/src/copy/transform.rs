@@ -3,6 +3,7 @@
 use core::marker::PhantomData;
 
 use bytemuck::Pod;
+use cumat_device::intrinsics::opaque;
 
 use crate::number::Number;
 
@@ -69,6 +70,16 @@ impl<I: Float, O: Float> Transform for Cast<I, O> {
     fn apply<const V: usize>(&self, items: [I; V], has_source: bool) -> [O; V] {
         // The scale may be negative or not finite.
         let scale = if has_source { self.0 } else { 0.0 };
-        items.map(|item| O::round(item.widen() * scale))
+        items.map(|item| O::round(if V == 1 { hidden(item) } else { item }.widen() * scale))
+    }
+}
+
+/// The same item. Otherwise the compiler widens a lone half inside the branch that loads it, and the
+/// thread waits for each load before it issues the next.
+#[inline(always)]
+fn hidden<T: Pod>(item: T) -> T {
+    match bytemuck::try_cast::<T, u16>(item) {
+        Ok(bits) => bytemuck::cast(opaque(bits.into()) as u16),
+        Err(_) => item,
     }
 }

@@ -62,8 +62,7 @@ pub(crate) struct Pair {
 impl Pair {
     /// Every row of `dst` is written.
     pub fn new(src: Region, dst: Region, casts: bool) -> Self {
-        // A cast kernel that could turn was a tenth slower on short rows.
-        let is_turned = !casts && !dst.has_dense_rows() && dst.t().has_dense_rows();
+        let is_turned = !dst.has_dense_rows() && dst.t().has_dense_rows();
         let rows = dst.rows;
         let (src, dst) = (src.t_if(is_turned), dst.t_if(is_turned));
         Self { src, dst, rows, cache_bits: 0, casts, is_turned }
