@@ -17,6 +17,9 @@ fn realign_bytes(card: &Card) -> u64 {
     card.tuned(64, 5)
 }
 
+/// The same for a cast, in items. Rows of 17 gain by it, and rows of 9 `f32`s lose.
+const REALIGN_CAST_ITEMS: u64 = 16;
+
 /// The widest access that suits every address, stride and length that has been or-ed into `bits`.
 pub(crate) fn access_width(bits: u64) -> u64 {
     1 << (bits | VECTOR_BYTES).trailing_zeros()
@@ -100,9 +103,8 @@ impl Pair {
                 Some(_) if src.has_vectors_of(vector) && dst.has_vectors_of(vector) => {
                     CopyMethod::Dense(vector * dst.item_bytes)
                 }
-                // The other way is item by item, so even rows of two chunks gain. But only that way
-                // does a warp ask the host for each packet once.
-                Some(_) if dst.cols >= 2 * vector && !src.on_host => {
+                // Only a warp that loads neighbouring items asks the host for each packet once.
+                Some(_) if dst.cols >= REALIGN_CAST_ITEMS && !src.on_host => {
                     CopyMethod::Realign(dst.item_bytes)
                 }
                 _ => CopyMethod::Strided(dst.item_bytes),

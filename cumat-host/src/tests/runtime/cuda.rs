@@ -13,9 +13,13 @@ use crate::{Device, Error, HostMatrix, Matrix, Result, Scan, Stream};
 #[test]
 fn register_caps_are_raised_only_where_they_were_not_tuned() {
     let module = |cap: u32| format!(".visible .entry k(\n)\n.maxnreg {cap}\n{{\n}}\n");
-    for (capability, cap, fitted) in
-        [((7, 5), 78, 78), ((9, 0), 78, 78), ((8, 6), 78, 96), ((12, 0), 32, 48), ((12, 0), 120, 128)]
-    {
+    for (capability, cap, fitted) in [
+        ((7, 5), 78, 78),
+        ((9, 0), 78, 78),
+        ((8, 6), 78, 96),
+        ((12, 0), 32, 48),
+        ((12, 0), 120, 128),
+    ] {
         assert_eq!(register_cap::fit(&module(cap), capability), module(fitted));
     }
 }

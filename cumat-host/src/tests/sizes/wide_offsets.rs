@@ -1,23 +1,23 @@
 //! The plans' arithmetic for matrices of more than 2^32 elements, which only a GPU has room for.
 
-use cumat_kernels::copy::gather::GatherParams;
+use cumat_kernels::copy::Transfer;
 use cumat_kernels::copy::fetch::FetchParams;
 use cumat_kernels::copy::fill::FillParams;
-use cumat_kernels::group::SumParams;
-use cumat_kernels::index::Index;
+use cumat_kernels::copy::gather::GatherParams;
 use cumat_kernels::copy::pack::Part;
 use cumat_kernels::copy::scatter::TwoScatters;
+use cumat_kernels::group::SumParams;
+use cumat_kernels::index::Index;
 use cumat_kernels::search::SearchParams;
 use cumat_kernels::tiling::Tiling;
-use cumat_kernels::copy::Transfer;
 
 use crate::base::Region;
+use crate::base::number::ElementType;
 use crate::driver::{Card, Grid};
 use crate::ops::cast::Cast;
 use crate::ops::pack::plan::Job;
 use crate::ops::row_copy::{self, IndexedRows, RowCopy};
 use crate::ops::sample::{self, Draws};
-use crate::base::number::ElementType;
 use crate::ops::search;
 use crate::ops::segment::{self, Finish, GroupSum, Groups};
 use crate::ops::{concat, copy, fill, pack};
@@ -139,7 +139,8 @@ fn pack_and_concat() {
     assert_eq!(transfer.dst.at(ROWS - 1, 0), BASE + (2 * ROWS - 1) * COLS * 4);
 
     let concat = concat::plan::concat(&Card::H100, [part; 2].into_iter(), whole, false).unwrap();
-    let slots = u64::from(concat.grid.threads) * cumat_kernels::copy::concat::lines_per_thread(16) as u64;
+    let slots =
+        u64::from(concat.grid.threads) * cumat_kernels::copy::concat::lines_per_thread(16) as u64;
     assert_fits(concat.grid, ROWS * COLS / 2 / slots);
 }
 

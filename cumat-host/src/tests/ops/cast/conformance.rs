@@ -1,6 +1,8 @@
 use std::fmt::Debug;
 
-use crate::{Align, Castable, HostMatrix, Layout, Lenient, Matrix, Order, PackPlan, Result, bf16, f16};
+use crate::{
+    Align, Castable, HostMatrix, Layout, Lenient, Matrix, Order, PackPlan, Result, bf16, f16,
+};
 use fastrand::Rng;
 
 use crate::tests::support::*;
@@ -131,7 +133,11 @@ fn gathers_and_fetches_at_every_offset(device: &Target) -> Result<()> {
             let mut dst = Placed::over(device, layout, guarded, false)?;
             src.view().gather_rows_scaled_into(&Lenient::new(&list)?, -1.5, &mut dst.view_mut())?;
             let context = (src.layout, dst.layout, on_host);
-            assert_alike(&dst.read(context), &gathered(&src.initial(), cols, &indices, -1.5), context);
+            assert_alike(
+                &dst.read(context),
+                &gathered(&src.initial(), cols, &indices, -1.5),
+                context,
+            );
         }
         Ok(())
     }

@@ -1,13 +1,12 @@
+use cumat_kernels::copy::Transfer;
 use cumat_kernels::copy::gather::GatherParams;
 use cumat_kernels::index::Index;
-use cumat_kernels::copy::Transfer;
 
 use crate::base::Region;
 use crate::driver::Card;
 use crate::ops::copy::method::{CopyMethod as Method, Pair};
 use crate::ops::copy::plan::gather;
 use crate::tests::support::launches::*;
-
 
 #[test]
 fn the_method_follows_the_real_pointers_and_strides() {
@@ -39,7 +38,15 @@ fn a_cast_is_realigned_unless_its_rows_are_short_or_on_the_host() {
 #[test]
 fn offsets_pass_32_bits() {
     let table = Region::dense(256, (262_144, 8_960), 4);
-    let launch = last_launch(|steps| gather(steps, None, table, Index { address: 256, stride: 8, limit: table.rows, width: 8 }, table));
+    let launch = last_launch(|steps| {
+        gather(
+            steps,
+            None,
+            table,
+            Index { address: 256, stride: 8, limit: table.rows, width: 8 },
+            table,
+        )
+    });
     let Transfer { src, tiling, .. } = launch.params::<GatherParams>().transfer;
     assert_eq!(src.at(239_674, 0), 256 + 239_674 * 8_960 * 4);
     let last = tiling.tile(launch.grid.blocks - 1);

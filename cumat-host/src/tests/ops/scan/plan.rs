@@ -2,16 +2,13 @@ use cumat_kernels::MAX_THREADS;
 
 use crate::Scan;
 use crate::base::Region;
-use crate::driver::Card;
 use crate::base::number::ElementType;
+use crate::driver::Card;
 use crate::ops::scan::plan::{Tuning, scan};
 use crate::tests::support::launches::*;
 
-
 fn sizes() -> impl Iterator<Item = u64> + Clone {
-    (0..36)
-        .flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1, 3 << power])
-        .skip(1)
+    (0..36).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1, 3 << power]).skip(1)
 }
 
 #[test]
@@ -25,21 +22,16 @@ fn every_shape_fits_each_card_with_little_scratch() {
     let shapes = sizes().flat_map(|rows| sizes().map(move |cols| (rows, cols)));
     for shape in shapes.filter(|(rows, cols)| rows.saturating_mul(*cols) <= 1 << 36) {
         for (sum, src_bytes, dst_bytes) in types {
-            for (card, axis) in CARDS.iter().flat_map(|it| [(it, Scan::along_rows()), (it, Scan::down_cols())]) {
-                let [src, dst] =
-                    [src_bytes, dst_bytes].map(|item| Region::dense(256, shape, item));
+            for (card, axis) in
+                CARDS.iter().flat_map(|it| [(it, Scan::along_rows()), (it, Scan::down_cols())])
+            {
+                let [src, dst] = [src_bytes, dst_bytes].map(|item| Region::dense(256, shape, item));
                 let (launches, scratch) = launches(card, |steps| scan(steps, sum, axis, src, dst));
-let grid = launches[0].grid;
+                let grid = launches[0].grid;
                 let context = format!("{shape:?} {sum:?} {axis:?} {card:?}: {grid:?}, {scratch}");
                 assert!(grid.blocks <= i32::MAX as u64, "{context}");
-                assert!(
-                    grid.threads <= MAX_THREADS && grid.shared_bytes <= 48 << 10,
-                    "{context}"
-                );
-                assert!(
-                    scratch <= (shape.0 * shape.1 * src_bytes / 100).max(1 << 20),
-                    "{context}"
-                );
+                assert!(grid.threads <= MAX_THREADS && grid.shared_bytes <= 48 << 10, "{context}");
+                assert!(scratch <= (shape.0 * shape.1 * src_bytes / 100).max(1 << 20), "{context}");
             }
         }
     }
@@ -49,9 +41,15 @@ let grid = launches[0].grid;
 fn a_long_scan_follows_the_card() {
     let line = Region::dense(256, (1, 1 << 28), 4);
     for card in &CARDS {
-        let grid = launches(card, |steps| scan(steps, ElementType::F32, Scan::along_rows(), line, line)).0[0].grid;
+        let grid =
+            launches(card, |steps| scan(steps, ElementType::F32, Scan::along_rows(), line, line)).0
+                [0]
+            .grid;
         let blocks_per_sm = card.shared_bytes_per_sm / u64::from(grid.shared_bytes + 1024);
-        assert!(blocks_per_sm >= 2 && grid.blocks == blocks_per_sm * card.sms, "{card:?}: {grid:?}");
+        assert!(
+            blocks_per_sm >= 2 && grid.blocks == blocks_per_sm * card.sms,
+            "{card:?}: {grid:?}"
+        );
         let (along, across) = Tuning::of(card).prefetch_bytes;
         assert!(along > 0 && along.max(across) <= card.l2_bytes / 8, "{card:?}");
     }

@@ -77,7 +77,8 @@ fn misaligned_rows_keep_their_last_duplicate(device: &Target) -> Result<()> {
     fn run<T: Pod + Debug>(device: &Target, rng: &mut Rng) -> Result<()> {
         for (len, cols) in [(60, 67), (6, (16_501 / size_of::<T>()) | 1)] {
             let mut place = |rows| {
-                let layout = Layout::new(Order::RowMajor, rng.usize(1..16), (rows, cols), cols + 2)?;
+                let layout =
+                    Layout::new(Order::RowMajor, rng.usize(1..16), (rows, cols), cols + 2)?;
                 Placed::<T>::over(device, layout, random_values(rng, layout.end() + 1), false)
             };
             let (src, mut dst) = (place(len)?, place(len / 2)?);
@@ -258,8 +259,10 @@ fn a_bad_index_names_its_side(device: &Target) -> Result<()> {
 /// The legacy default stream takes no batch of copies.
 fn host_rows_for_the_copy_engine(device: &Target) -> Result<()> {
     let (rows, cols) = (40, 56 << 10);
-    let (values, reversal) = (random_values::<u8>(&mut Rng::with_seed(1), rows * cols), Vec::from_iter((0..rows).rev()));
-    let fetched = HostMatrix::from_vec(device, (rows, cols), values.clone())?.gather_rows(&reversal)?;
+    let (values, reversal) =
+        (random_values::<u8>(&mut Rng::with_seed(1), rows * cols), Vec::from_iter((0..rows).rev()));
+    let fetched =
+        HostMatrix::from_vec(device, (rows, cols), values.clone())?.gather_rows(&reversal)?;
     assert!(fetched.to_vec()?.chunks(cols).eq(values.chunks(cols).rev()));
     let mut host = HostMatrix::zeros(device, (rows, cols))?;
     host.scatter_rows(&reversal, &fetched)?;
