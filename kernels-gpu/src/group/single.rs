@@ -2,31 +2,24 @@
 
 use core::array::from_fn;
 
+use cumat_device::Params;
 use cumat_device::intrinsics::block_idx_x;
 use cumat_device::operator::{Addend, Words};
-use cumat_device::{Params, kernels};
 
-use super::SumParams;
-use crate::number::{Accumulator, Bf16, F16, Number};
+use super::{SumParams, slot_items};
+use crate::element::kernel_tables;
+use crate::number::{Accumulator, Number};
 
 /// Slots that a thread takes. The tiling has a line for each position.
 pub const fn singles_per_thread(has_vectors: bool) -> usize {
     if has_vectors { 4 } else { 2 }
 }
 
-kernels! { SumParams, registers = 96:
-    add_vectors_u32 = add::<u32, 4, true, { singles_per_thread(true) }>,
-    add_vectors_u64 = add::<u64, 2, true, { singles_per_thread(true) }>,
-    add_vectors_f32 = add::<f32, 4, true, { singles_per_thread(true) }>,
-    add_vectors_f64 = add::<f64, 2, true, { singles_per_thread(true) }>,
-    add_vectors_f16 = add::<F16, 8, true, { singles_per_thread(true) }>,
-    add_vectors_bf16 = add::<Bf16, 8, true, { singles_per_thread(true) }>,
-    add_items_u32 = add::<u32, 4, false, { singles_per_thread(false) }>,
-    add_items_u64 = add::<u64, 2, false, { singles_per_thread(false) }>,
-    add_items_f32 = add::<f32, 4, false, { singles_per_thread(false) }>,
-    add_items_f64 = add::<f64, 2, false, { singles_per_thread(false) }>,
-    add_items_f16 = add::<F16, 8, false, { singles_per_thread(false) }>,
-    add_items_bf16 = add::<Bf16, 8, false, { singles_per_thread(false) }>,
+kernel_tables! { SumParams, T in summed:
+    add_vectors = add::<T, { slot_items::<T>() }, true, { singles_per_thread(true) }>,
+        registers = 96;
+    add_items = add::<T, { slot_items::<T>() }, false, { singles_per_thread(false) }>,
+        registers = 96;
 }
 
 #[inline(always)]
@@ -35,7 +28,7 @@ unsafe fn add<T: Number, const V: usize, const VECTORS: bool, const N: usize>(
 ) {
     let tile = p.tiling.tile(block_idx_x().into());
     let places: [_; N] = from_fn(|i| p.tiling.place(i));
-    let shares = places.map(|(_, slot)| p.share::<V, VECTORS>(tile.slot + u64::from(slot)));
+    let slots = places.map(|(_, slot)| p.slot::<V, VECTORS>(tile.slot + u64::from(slot)));
     let lines = places.map(|(line, _)| line);
     // SAFETY: the launch contract. Only a position that is a whole group has the next as its end,
     // and its target is in range and nobody else's.
@@ -49,15 +42,15 @@ unsafe fn add<T: Number, const V: usize, const VECTORS: bool, const N: usize>(
         let mut pairs = [([T::zeroed(); V], [T::zeroed(); V]); N];
         for i in 0..N {
             if is_single[i] {
-                let term = shares[i].load(p.src.at(members[i], 0), p.src.item_stride);
-                pairs[i] = (shares[i].load(targets[i], p.dst.item_stride), term);
+                let term = slots[i].load(p.src.at(members[i], 0), p.src.item_stride);
+                pairs[i] = (slots[i].load(targets[i], p.dst.item_stride), term);
             }
         }
         for i in 0..N {
             if is_single[i] {
                 let ((old, term), scale) = (pairs[i], Words::from_words(p.scale));
                 let new = from_fn(|j| T::round(old[j].widen().plus(term[j].widen().times(scale))));
-                shares[i].store(targets[i], p.dst.item_stride, new);
+                slots[i].store(targets[i], p.dst.item_stride, new);
             }
         }
     }

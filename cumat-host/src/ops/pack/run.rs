@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use cumat_kernels::pack::PackHeader;
+use cumat_kernels::copy::pack::PackHeader;
 
 use super::cpu;
 use super::plan::{self, Job};
+use crate::base::number::ElementType;
 use crate::base::{Region, Result, Shape, check_len, check_shape, lock};
-use crate::ops::cast::{Cast, Format};
+use crate::ops::cast::Cast;
 use crate::ops::parts::{Direction, Identity, PartList, Parts, TableLaunch};
 use crate::runtime::{Input, Stream};
 
@@ -16,7 +17,7 @@ use crate::runtime::{Input, Stream};
 pub(super) struct Cached {
     parts: Vec<Identity>,
     packed: Region,
-    formats: Option<(Format, Format)>,
+    types: Option<(ElementType, ElementType)>,
     launch: TableLaunch<PackHeader>,
 }
 
@@ -71,12 +72,11 @@ impl Plan {
     /// and with none their items are alike.
     pub fn run(&self, operation: &'static str, cast: Option<Cast>, parts: Parts) -> Result<()> {
         let packed = self.check_packed(operation, parts.whole)?.region;
-        let (formats, cache) =
-            (cast.map(|cast| cast.formats), &self.cached[parts.direction as usize]);
+        let (types, cache) = (cast.map(|cast| cast.types), &self.cached[parts.direction as usize]);
         let cached = lock(cache).clone();
         // A match stands in for the checks too, which the same parts have passed.
         let cached = cached.filter(|it| {
-            it.formats == formats && it.packed == packed && parts.list.are(&it.parts, &self.home)
+            it.types == types && it.packed == packed && parts.list.are(&it.parts, &self.home)
         });
         if cached.is_none() {
             self.check_parts(operation, parts.list)?;
@@ -104,7 +104,7 @@ impl Plan {
                     if launch.device_table().is_some() {
                         let parts =
                             (0..parts.list.len()).map(|part| parts.list.identity(part)).collect();
-                        *lock(cache) = Some(Arc::new(Cached { parts, packed, formats, launch }));
+                        *lock(cache) = Some(Arc::new(Cached { parts, packed, types, launch }));
                     }
                 }
             }
