@@ -156,7 +156,10 @@ gpu_test! {
             calls_go_on_during(&device, || line.prefix_sum_in_place(Scan::along_rows()))?;
             assert_eq!(line.to_vec()?, [1, 2, 3]);
             let unused = HostMatrix::<u8>::zeros(&device, (1, 1 << 20))?;
-            calls_go_on_during(&device, || Ok(drop(unused)))
+            calls_go_on_during(&device, || {
+                drop(unused);
+                Ok(())
+            })
         })
     }
 }

@@ -14,6 +14,7 @@ pub const TAKE_MEMORY: [Call; 5] =
 
 type Contents = ([Vec<f32>; 3], Vec<u8>);
 
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Scenario {
     /// With the operands before and after it on the CPU.
     Path(&'static str, Step, Box<[Contents; 2]>),
