@@ -1,4 +1,4 @@
-//! Runs the Rust in the README and the guide as doctests.
+//! Runs the Rust in the README and under `docs/` as doctests.
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
@@ -7,3 +7,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("guide.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("interop.md")]
+struct Interop;

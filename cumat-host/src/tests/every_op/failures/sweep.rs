@@ -14,7 +14,6 @@ pub const TAKE_MEMORY: [Call; 5] =
 
 type Contents = ([Vec<f32>; 3], Vec<u8>);
 
-#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Scenario {
     /// With the operands before and after it on the CPU.
     Path(&'static str, Step, Box<[Contents; 2]>),
@@ -22,6 +21,7 @@ pub enum Scenario {
 }
 
 /// The operands of a scenario.
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Scene<'a> {
     Path(Operands, Step, &'a [Contents; 2]),
     Operation(Case, &'a Target),
