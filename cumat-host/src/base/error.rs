@@ -166,8 +166,8 @@ pub enum Error {
         memory: &'static str,
     },
 
-    /// An adopted stream cannot take the call: the call cannot join the graph that is being captured,
-    /// or the stream is another thread's default stream. A capture stays valid.
+    /// The call cannot run on its stream now: it cannot join or follow a graph that is being captured,
+    /// or the stream is another thread's default stream. The refusal does no harm to a capture.
     #[error("{operation}: {reason}")]
     #[non_exhaustive]
     InvalidStream {

@@ -93,7 +93,7 @@ impl<T: Pod> CachedTable<T> {
     }
 
     /// Like [`gather_rows`](Self::gather_rows), into `dst`. The copies serve only if it and the table
-    /// are row-major.
+    /// are row-major, and never in a CUDA graph.
     ///
     /// # Errors
     /// If an index is out of range, `dst` has the wrong shape, or devices differ.

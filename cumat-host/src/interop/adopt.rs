@@ -34,7 +34,8 @@ impl Stream {
     /// [`Indices`](crate::Indices) or [`Lenient`](crate::Lenient) ones, is recorded into the graph, and
     /// so is a loan. The host first waits for queued work that conflicts with it. A call that allocates
     /// or involves the host gives [`Error::InvalidStream`], and leaves the capture valid. So does a
-    /// call on another stream that would have to follow a recorded one.
+    /// call on another stream that would have to follow a recorded one, as long as cumat can see the
+    /// capture: while the stream has a handle and, if it is a per-thread one, on its own thread.
     ///
     /// All memory of cumat's that a recorded call touches stays allocated until the graph has been
     /// destroyed, even if its owner is dropped.
@@ -44,7 +45,8 @@ impl Stream {
     /// calls, which you must order with their other uses. Launching it on the stream that all of those
     /// run on does that for the GPU. Before any use on another stream or by the host, launch it within
     /// [`lend_mut`](crate::MatrixBase::lend_mut) of that operand, or wait for it. Imported memory must
-    /// outlive the replays. No capture may begin or end on the stream during a call of cumat's on it.
+    /// outlive the replays. No capture may begin or end on the stream during a call of cumat's on it,
+    /// or the drop of a matrix that it has used last.
     ///
     /// `handle` is a live stream, which is not destroyed until the
     /// result and all its clones have been dropped. These hold one: whatever has it as its home,

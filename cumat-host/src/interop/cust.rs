@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use bytemuck::Pod;
-use cust::memory::{DeviceCopy, DeviceSlice};
+use cust::memory::{DeviceBuffer, DeviceCopy};
 
 use super::kinds::{Foreign, ForeignMut};
 use super::lease::Lease;
@@ -13,13 +13,14 @@ use crate::matrix::{View, ViewMut, check_values};
 use crate::runtime::Stream;
 
 impl<T: Pod + DeviceCopy> View<'_, T> {
-    /// Calls `body` with a row-major view of a cust `DeviceBuffer` or `DeviceSlice`, with no copy.
+    /// Calls `body` with a row-major view of a cust `DeviceBuffer`, with no copy.
     /// `home` is a GPU or one of its streams, and becomes the view's home.
     ///
     /// cumat's work on the view follows cust's own blocking copies, and is done when this returns,
     /// even if `body` panics. The view is lent to a closure because a view that was returned could
     /// be leaked, and its work would then outlive the borrow. cust's asynchronous copies and launches
-    /// are `unsafe`, and whoever makes one must wait for it first.
+    /// are `unsafe`, and whoever makes one must wait for it first. A `DeviceSlice` has no lifetime, so
+    /// it is not taken: narrow the view instead.
     ///
     /// ```no_run
     /// # use cumat::{Device, View};
@@ -31,16 +32,19 @@ impl<T: Pod + DeviceCopy> View<'_, T> {
     /// ```
     ///
     /// # Errors
-    /// If `buffer` has another length than `shape`, or the device of `home` cannot reach it.
+    /// If `buffer` has another length than `shape`, or the device of `home` cannot reach it, or
+    /// the work fails.
     pub fn with_cust<R>(
         home: &impl AsRef<Stream>,
-        buffer: &DeviceSlice<T>,
+        buffer: &DeviceBuffer<T>,
         shape: Shape,
         body: impl FnOnce(View<'_, T>) -> R,
     ) -> Result<R> {
         // SAFETY: the buffer is borrowed until the lease is dropped, at the end of this function.
         let (lease, layout) = unsafe { lease("View::with_cust", home.as_ref(), buffer, shape) }?;
-        Ok(body(ForeignView::new(Foreign::new(lease), layout).view().on(home)?))
+        let view = ForeignView::new(Foreign::new(lease), layout);
+        let result = body(view.view().on(home)?);
+        view.input().wait("View::with_cust", true).map(|()| result)
     }
 }
 
@@ -51,14 +55,16 @@ impl<T: Pod + DeviceCopy> ViewMut<'_, T> {
     /// As for `View::with_cust`.
     pub fn with_cust<R>(
         home: &impl AsRef<Stream>,
-        buffer: &mut DeviceSlice<T>,
+        buffer: &mut DeviceBuffer<T>,
         shape: Shape,
         body: impl FnOnce(ViewMut<'_, T>) -> R,
     ) -> Result<R> {
         // SAFETY: the buffer is mutably borrowed until the lease is dropped, at the end of this
         // function.
         let (lease, layout) = unsafe { lease("ViewMut::with_cust", home.as_ref(), buffer, shape) }?;
-        Ok(body(ForeignViewMut::new(ForeignMut::new(lease), layout).view_mut().on(home)?))
+        let mut view = ForeignViewMut::new(ForeignMut::new(lease), layout);
+        let result = body(view.view_mut().on(home)?);
+        view.input().wait("ViewMut::with_cust", true).map(|()| result)
     }
 }
 
@@ -69,7 +75,7 @@ impl<T: Pod + DeviceCopy> ViewMut<'_, T> {
 unsafe fn lease<T: Pod + DeviceCopy>(
     operation: &'static str,
     home: &Stream,
-    buffer: &DeviceSlice<T>,
+    buffer: &DeviceBuffer<T>,
     shape: Shape,
 ) -> Result<(Lease, Layout)> {
     let layout = check_values(operation, shape, buffer.len())?;
@@ -78,9 +84,13 @@ unsafe fn lease<T: Pod + DeviceCopy>(
             format_args!("cust's memory is on a GPU, not on {}; use `Device::cuda`", home.device());
         return Err(Error::import(operation, reason));
     }
+    // A graph's replays would outlive the borrow.
+    home.gpu()
+        .map_or(Ok(()), |gpu| gpu.check_running(home.id()))
+        .map_err(|it| it.during(operation))?;
     let first = pointer::<T>(buffer.as_device_ptr().as_raw());
     // SAFETY: the legacy default stream is never destroyed, and is where cust's blocking copies go.
-    // A `DeviceSlice` is one initialised allocation, which the caller has borrowed.
+    // A `DeviceBuffer` owns one initialised allocation, which the caller has borrowed.
     let lease = unsafe {
         Lease::new(operation, &Stream::adopt(&home.device(), null_mut())?, first, layout)
     }?;

@@ -75,7 +75,7 @@ impl LoaderOptions {
     /// The shuffled rows are dealt to the ranks in turn. All ranks get batches of the same number
     /// and sizes, so that collectives never hang, and no row goes to two. The last
     /// `rows % world_size` of each shuffle go to none, unless [`every_row`](Self::every_row) says
-    /// otherwise; which those are changes with the epoch.
+    /// otherwise. With a shuffle, which those are changes with the epoch.
     pub fn shard(self, rank: usize, world_size: usize) -> Self {
         Self { rank, world_size, ..self }
     }

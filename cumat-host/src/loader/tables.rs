@@ -74,8 +74,13 @@ impl<'a> Fetch<'a> {
         let (device, shape) = (self.stream.device(), (self.rows.len(), cols));
         // A last batch may be short, and the user may have put any matrix in a spare's place.
         let fits = |spare: &Matrix<T>| {
-            spare.shape() == shape && spare.order() == Order::RowMajor && spare.device() == device
+            let is_alike = spare.shape() == shape && spare.order() == Order::RowMajor;
+            is_alike && spare.device() == device && !spare.input().buffer.is_in_a_graph()
         };
+        if let Some(unfit) = spare.as_ref().filter(|spare| !fits(spare)) {
+            // Its free then goes to this stream, and not to one on which a capture may be beginning.
+            let _ = unfit.view().on(self.stream).and_then(|it| it.input().mark_use(NEXT, true));
+        }
         let mut matrix = match spare.filter(fits) {
             Some(spare) => spare,
             // SAFETY: the caller's contract; on failure the matrix is dropped.

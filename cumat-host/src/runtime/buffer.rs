@@ -105,6 +105,17 @@ impl Buffer {
         self.address
     }
 
+    /// The place of the GPU's record. A later buffer may get it.
+    #[inline]
+    pub(crate) fn slot(&self) -> Option<usize> {
+        self.allocation.map(|allocation| allocation.slot)
+    }
+
+    /// Whether the replay of some graph may touch it.
+    pub(crate) fn is_in_a_graph(&self) -> bool {
+        self.context.gpu().zip(self.allocation).is_some_and(|(gpu, it)| gpu.is_in_a_graph(it))
+    }
+
     /// Where the host finds the first byte, if it can.
     #[inline]
     pub(crate) fn host_address(&self) -> Option<u64> {

@@ -13,7 +13,7 @@ use crate::base::{Fault, Result};
 /// [`MatrixBase::completion`](crate::MatrixBase::completion) and [`Stream::completion`].
 ///
 /// It runs on any executor and borrows nothing. While it is pending, a thread of cumat's sleeps in the
-/// driver, one for each stream that is awaited. Dropping it early is harmless, and cancels no work.
+/// driver, usually one for each stream that is awaited. Dropping it early is harmless, and cancels no work.
 #[must_use = "futures do nothing unless they are polled"]
 pub struct Completion {
     operation: &'static str,

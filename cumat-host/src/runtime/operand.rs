@@ -85,6 +85,13 @@ impl Input<'_> {
         }
     }
 
+    /// Fails if an open capture stands in the way of any part. A call in several pieces starts so.
+    pub fn check_uncaptured(&self, operation: &'static str, write: bool) -> Result<()> {
+        let conflicts =
+            self.stream.gpu().zip(self.access(write)).map(|(gpu, it)| gpu.conflicts(&it));
+        conflicts.transpose().map(drop).map_err(|fault| fault.during(operation))
+    }
+
     /// Whether no queued work writes these elements.
     pub fn is_ready(&self, operation: &'static str) -> Result<bool> {
         match self.stream.gpu().zip(self.access(false)) {

@@ -82,7 +82,7 @@ impl Stream {
     }
 
     /// Like [`synchronize`](Self::synchronize), as a future. Work that is queued after this call does
-    /// not delay it.
+    /// not delay it, unless the stream has taken hundreds more calls before it is polled.
     ///
     /// ```
     /// async fn step(batch: &mut cumat::Matrix<f32>) -> cumat::Result<()> {

@@ -89,6 +89,9 @@ pub(crate) fn upload_staged(
     fill: &mut dyn FnMut(usize, &mut [u8]),
 ) -> Result<()> {
     let (gpu, chunks) = chunks(&dst);
+    if chunks.len() > 1 {
+        dst.check_uncaptured(operation, true)?;
+    }
     let chunk = |number| dst.block(chunks.get(number));
     let (mut stage, mut start) = (gpu.stage(operation, byte_len(chunk(0).region))?, 0);
     for number in 0..chunks.len() {
@@ -118,6 +121,9 @@ pub(crate) fn download_staged(
         Ok(stage)
     }
     let (gpu, chunks) = chunks(&src);
+    if chunks.len() > 1 {
+        src.check_uncaptured(operation, false)?;
+    }
     let chunk = |number| src.block(chunks.get(number));
     let (mut pending, mut spare) = (None, None);
     for number in 0..chunks.len() {

@@ -146,6 +146,7 @@ functions! {
         cuMemHostGetDevicePointer_v2(*mut u64, *mut c_void, u32);
         cuPointerGetAttribute(*mut u64, u32, u64);
         cuMemcpyAsync(u64, u64, usize, RawStream);
+        cuMemcpyPeerAsync(u64, Handle, u64, Handle, usize, RawStream);
         cuMemsetD8Async(u64, u8, usize, RawStream);
 
         cuLinkCreate_v2(u32, *const u32, *const usize, *mut Handle);

@@ -6,6 +6,9 @@ use super::api::Handle;
 /// `CU_STREAM_CAPTURE_MODE_RELAXED`.
 const RELAXED: u32 = 2;
 
+/// `CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL`.
+const DEVICE_ORDINAL: u32 = 9;
+
 /// A reference to the primary context, which other libraries share.
 pub(super) struct Context {
     pub device: i32,
@@ -18,6 +21,17 @@ impl Context {
         // SAFETY: the pointer is to a live variable.
         unsafe { call!(cuDevicePrimaryCtxRetain(&raw mut handle, device)) }?;
         Ok(Self { device, handle })
+    }
+
+    /// That of the GPU which has the memory at `address`.
+    pub fn of_memory(address: u64) -> Result<Self, Status> {
+        let (mut ordinal, mut device) = (0i32, 0);
+        // SAFETY: the attribute is an `int`, and the pointers are to live variables.
+        unsafe {
+            call!(cuPointerGetAttribute((&raw mut ordinal).cast(), DEVICE_ORDINAL, address))?;
+            call!(cuDeviceGet(&raw mut device, ordinal))?;
+        }
+        Self::retain(device)
     }
 
     /// Makes the context current on this thread, until the result is dropped.

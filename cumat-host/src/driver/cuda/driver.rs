@@ -177,7 +177,20 @@ impl Driver for Cuda {
                         0
                     ))
                 }
-                Step::Copy { src, dst, bytes } | Step::CopyFromPeer { src, dst, bytes } => {
+                // A plain copy of pool memory fails between cards that cannot reach each other.
+                Step::CopyFromPeer { src, dst, bytes } => {
+                    Context::of_memory(src).and_then(|peer| {
+                        call!(cuMemcpyPeerAsync(
+                            dst,
+                            self.context.handle,
+                            src,
+                            peer.handle,
+                            bytes as usize,
+                            stream
+                        ))
+                    })
+                }
+                Step::Copy { src, dst, bytes } => {
                     call!(cuMemcpyAsync(dst, src, bytes as usize, stream))
                 }
                 Step::CopyBatch { src, dst, bytes } => {

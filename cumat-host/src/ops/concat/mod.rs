@@ -227,9 +227,9 @@ fn copy_parts(operation: &'static str, axis: Axis, parts: Parts) -> Result<()> {
         if let Some(mut launch) =
             plan::concat(card, regions, whole, direction == Direction::ToParts)
         {
-            return launch.upload(&call).and_then(|()| parts.launch(call, &launch, &launch.params));
+            return launch.upload(&call).and_then(|()| parts.launch(call, &launch));
         }
         let mut launch = pack::plan::pack(card, None, jobs, whole.item_bytes);
-        launch.upload(&call).and_then(|()| parts.launch(call, &launch, &launch.params))
+        launch.upload(&call).and_then(|()| parts.launch(call, &launch))
     }
 }

@@ -100,7 +100,11 @@ impl<'a> Table<'a> {
             cast,
             ..RowCopy::new(IndexedRows::new(src, index), IndexedRows::all(dst), dst.rows)
         };
-        if let Some([copies, places]) = hot {
+        // A graph would go on reading copies that the cache has replaced.
+        let runs_now = |_: &_| {
+            call.stream.gpu().is_some_and(|gpu| gpu.check_running(call.stream.id()).is_ok())
+        };
+        if let Some([copies, places]) = hot.filter(runs_now) {
             let (copies, address) = (call.read(copies)?, call.read(places)?.address);
             fetch.cache =
                 Some((copies, Index { address, stride: 4, limit: copies.rows, width: 4 }));

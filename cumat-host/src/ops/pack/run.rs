@@ -11,11 +11,13 @@ use crate::base::number::ElementType;
 use crate::base::{Region, Result, Shape, check_len, check_shape, lock};
 use crate::ops::cast::Cast;
 use crate::ops::parts::{Direction, Identity, PartList, Parts, TableLaunch};
+use crate::runtime::gpu::Access;
 use crate::runtime::{Input, Stream};
 
 /// A launch with a table on the device, and the operands that it was planned for.
 pub(super) struct Cached {
     parts: Vec<Identity>,
+    accesses: Vec<Access>,
     packed: Region,
     types: Option<(ElementType, ElementType)>,
     launch: TableLaunch<PackHeader>,
@@ -95,16 +97,18 @@ impl Plan {
                 (Some(_), Some(cached)) => {
                     let mut params = cached.launch.params;
                     params.header.scale = cast.map_or(1.0, |cast| cast.scale);
-                    parts.launch(call, &cached.launch, &params)?;
+                    cached.launch.queue(call, &params, cached.accesses.iter().cloned())?;
                 }
                 (Some(gpu), None) => {
                     let mut launch = plan::pack(&gpu.card, cast, jobs, packed.item_bytes);
                     launch.upload(&call)?;
-                    parts.launch(call, &launch, &launch.params)?;
+                    parts.launch(call, &launch)?;
                     if launch.device_table().is_some() {
+                        let accesses = parts.accesses().collect();
                         let parts =
                             (0..parts.list.len()).map(|part| parts.list.identity(part)).collect();
-                        *lock(cache) = Some(Arc::new(Cached { parts, packed, types, launch }));
+                        *lock(cache) =
+                            Some(Arc::new(Cached { parts, accesses, packed, types, launch }));
                     }
                 }
             }

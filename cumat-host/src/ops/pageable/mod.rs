@@ -184,6 +184,7 @@ unsafe fn staged_gather(
         gather(0, to_fill(0, &mut stage)?, chunks.get(0));
         return send(0, &stage);
     }
+    dst.check_uncaptured(operation, true)?;
     // Tasks run in order, so chunks fill one by one, and no thread idles at the end of each.
     threads::scope(|scope| {
         let (filled, to_send) = mpsc::channel();

@@ -10,22 +10,18 @@ use bytemuck::Pod;
 
 use crate::base::Layout;
 use crate::matrix::{AsView, input};
-use crate::runtime::gpu::Access;
 use crate::runtime::{Input, Stream};
 
-/// What a table knows of a part: its buffer's address, and its place in that buffer.
-pub(crate) type Identity = (u64, Layout);
+/// What a cached launch knows of a part: its buffer's address and record, and its place in that buffer.
+pub(crate) type Identity = (u64, Option<usize>, Layout);
 
-/// With thousands of small parts, a pass over them takes as long as the kernel. So the two passes of a
-/// repeated call are made in bulk, with no dynamic call for each part.
 pub(crate) trait PartList {
     fn len(&self) -> usize;
     fn input(&self, part: usize) -> Input<'_>;
     fn identity(&self, part: usize) -> Identity;
-    /// Whether the parts are these, and on the device of `home`.
+    /// Whether the parts are these, and on the device of `home`. With thousands of small parts this
+    /// takes as long as the kernel, so it makes no dynamic call for each.
     fn are(&self, known: &[Identity], home: &Stream) -> bool;
-    /// Sets an entry for each part from `first` on, as far as both go.
-    fn accesses(&self, first: usize, write: bool, batch: &mut [Option<Access>]);
 }
 
 impl dyn PartList + '_ {
@@ -44,7 +40,8 @@ impl<T: Pod, M: AsView<T>, L: Deref<Target = [M]>> Typed<T, M, L> {
 }
 
 fn identify<T: Pod>(part: &impl AsView<T>) -> Identity {
-    (input(part).buffer.address(), part.as_view().layout())
+    let buffer = input(part).buffer;
+    (buffer.address(), buffer.slot(), part.as_view().layout())
 }
 
 impl<T: Pod, M: AsView<T>, L: Deref<Target = [M]>> PartList for Typed<T, M, L> {
@@ -65,11 +62,5 @@ impl<T: Pod, M: AsView<T>, L: Deref<Target = [M]>> PartList for Typed<T, M, L> {
             identify(part) == *known && Arc::ptr_eq(input(part).stream.context(), home.context())
         };
         self.0.len() == known.len() && self.0.iter().zip(known).all(is_same)
-    }
-
-    fn accesses(&self, first: usize, write: bool, batch: &mut [Option<Access>]) {
-        for (entry, part) in batch.iter_mut().zip(&self.0[first..]) {
-            *entry = input(part).access(write);
-        }
     }
 }

@@ -10,10 +10,8 @@ pub(crate) use table::{Table, TableLaunch};
 
 use crate::base::Result;
 use crate::matrix::AsViewMut;
+use crate::runtime::gpu::Access;
 use crate::runtime::{Call, Input, Output};
-
-/// Parts whose accesses are found at once.
-const BATCH: usize = 16;
 
 /// Which way the data goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,35 +59,46 @@ impl<'a> Parts<'a> {
         call.read(self.whole).map(|_| call)
     }
 
-    /// Queues `launch`, with `params` in place of its own.
+    pub fn accesses(&self) -> impl Iterator<Item = Access> + use<'a> {
+        let writes = self.direction == Direction::ToParts;
+        self.list.inputs().filter_map(move |part| part.access(writes))
+    }
+
+    /// Queues `launch`.
     ///
     /// # Safety
     /// The parts are on the call's GPU. The launch moves each to or from its own place in the whole,
     /// and its table has been uploaded.
-    pub unsafe fn launch<H>(
-        &self,
-        call: Call<'a>,
-        launch: &TableLaunch<H>,
-        params: &WithTable<H>,
-    ) -> Result<()>
+    pub unsafe fn launch<H>(&self, call: Call, launch: &TableLaunch<H>) -> Result<()>
     where
         WithTable<H>: Pod,
     {
-        if launch.grid.blocks == 0 {
+        // SAFETY: the caller's contract.
+        unsafe { launch.queue(call, &launch.params, self.accesses()) }
+    }
+}
+
+impl<H> TableLaunch<H>
+where
+    WithTable<H>: Pod,
+{
+    /// Queues it, with `params` in place of its own.
+    ///
+    /// # Safety
+    /// As for [`Parts::launch`], of the parts that have these accesses.
+    pub unsafe fn queue<'a>(
+        &'a self,
+        mut call: Call<'a>,
+        params: &WithTable<H>,
+        accesses: impl Iterator<Item = Access>,
+    ) -> Result<()> {
+        if self.grid.blocks == 0 {
             return Ok(());
         }
-        let mut call = call;
-        launch.device_table().map(|table| call.read(table)).transpose()?;
-        let writes_parts = self.direction == Direction::ToParts;
-        let batch = |first| {
-            let mut batch = [const { None }; BATCH];
-            self.list.accesses(first, writes_parts, &mut batch);
-            batch
-        };
-        let accesses = (0..self.list.len()).step_by(BATCH).flat_map(batch).flatten();
+        self.device_table().map(|table| call.read(table)).transpose()?;
         // SAFETY: the launch touches only the parts, the whole and its table.
         unsafe {
-            call.run_with_parts(accesses, |steps| steps.launch(launch.kernel, launch.grid, params))
+            call.run_with_parts(accesses, |steps| steps.launch(self.kernel, self.grid, params))
         }
     }
 }

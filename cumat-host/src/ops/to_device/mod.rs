@@ -13,8 +13,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// A row-major copy on any device. `home` is that device or one of its streams.
     ///
     /// From one GPU's memory to another's, the copy is queued and ordered on both like any other
-    /// operation, and goes directly where the cards allow it. If either matrix is in host memory, as
-    /// the CPU's all are, the call returns once that one has been read or written.
+    /// operation, and goes directly where the cards allow it. Between other devices, if a matrix is in
+    /// host memory, as the CPU's all are, the call returns once that one has been read or written.
     ///
     /// ```
     /// # use cumat::{Device, Matrix};

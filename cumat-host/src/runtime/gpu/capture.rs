@@ -182,6 +182,10 @@ impl Gpu {
         Ok(())
     }
 
+    pub fn is_in_a_graph(&self, allocation: Allocation) -> bool {
+        lock(&self.state).graphs.need(allocation)
+    }
+
     /// Frees what was kept only for graphs that are gone.
     pub(super) fn free_after_graphs(&self) {
         let kept = {

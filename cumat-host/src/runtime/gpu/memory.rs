@@ -16,7 +16,7 @@ const ALL_BYTES: Range<u64> = 0..u64::MAX;
 pub(crate) struct Allocation {
     pub address: u64,
     pub(super) bytes: usize,
-    pub(super) slot: usize,
+    pub slot: usize,
 }
 
 /// What keeps the host memory of an allocation alive.
@@ -166,10 +166,10 @@ impl Gpu {
         self.free_after_graphs();
         let streams = self.state()?.timelines.len() as u32;
         for stream in (0..streams).map(StreamId) {
-            let (driver, mut state) = (&*self.driver, self.state()?);
-            if state.check_running(driver, stream).is_ok() {
-                state.free_scratch(driver, stream)?;
-            }
+            let mut state = self.state()?;
+            // Its owner may begin a capture on an adopted stream at any moment.
+            let freer = if state.foreign(stream).is_some() { StreamId::OWN } else { stream };
+            state.free_scratch(&*self.driver, stream, freer)?;
         }
         self.synchronize()?;
         self.driver.trim()

@@ -81,7 +81,7 @@ impl Gpu {
         self.with_room_for(bytes as usize, || {
             let (driver, mut state) = (&*self.driver, self.state()?);
             if state.timeline(stream).scratch_bytes() < bytes {
-                state.free_scratch(driver, stream)?;
+                state.free_scratch(driver, stream, stream)?;
                 let (bytes, mut scratch) = (bytes.max(MIN_SCRATCH_BYTES), None);
                 let allocated = state.submit(driver, stream, [], |raw| {
                     driver.allocate(raw, bytes as usize).map(|it| scratch = Some((it, bytes)))
@@ -142,16 +142,22 @@ impl State {
         Ok(())
     }
 
+    /// Frees the scratch of `stream`, by a step on `freer`.
     pub(super) fn free_scratch(
         &mut self,
         driver: &dyn Driver,
         stream: StreamId,
+        freer: StreamId,
     ) -> Result<(), Fault> {
         let Some((address, bytes)) = self.timeline(stream).scratch else { return Ok(()) };
-        let mut is_freed = false;
-        let result = self.submit(driver, stream, [], |raw| {
+        let (timeline, mut is_freed) = (self.timeline(stream), false);
+        let last_use = timeline.event(timeline.issued);
+        let result = self.submit(driver, freer, [], |raw| {
+            if freer != stream {
+                driver.wait(raw, last_use)?;
+            }
             is_freed = true;
-            // SAFETY: only this stream has used the scratch, and its address is forgotten below.
+            // SAFETY: this follows the only stream that has used the scratch, and its address is forgotten below.
             unsafe { driver.free(raw, address, bytes as usize) }
         });
         self.timeline(stream).scratch.take_if(|_| is_freed);

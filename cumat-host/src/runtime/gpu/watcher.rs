@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Poll, Waker};
 use std::thread;
@@ -23,27 +24,43 @@ pub(crate) struct Signal(Mutex<(Outcome, Option<Waker>)>);
 
 #[derive(Default)]
 pub(super) struct Watchers {
-    /// For each stream that has a thread, the signals by the number of their ticket.
-    waiting: BTreeMap<StreamId, BTreeMap<u64, Vec<Weak<Signal>>>>,
+    /// For each stream that has a thread.
+    queues: BTreeMap<StreamId, Queue>,
     /// Side streams that no thread is using.
     spare_streams: Vec<RawStream>,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// The number of the ticket that the thread has taken last.
+    taken: u64,
+    signals: BTreeMap<u64, Vec<Weak<Signal>>>,
 }
 
 impl Signal {
     /// A signal for a ticket of the GPU in `context`, which stays open until the ticket is done.
     pub fn watch(context: &Arc<Context>, ticket: Ticket) -> Result<Arc<Self>, Fault> {
-        let (signal, theirs) = (Arc::<Self>::default(), context.clone());
-        let mut watchers = lock(&gpu_of(context).watchers);
-        let waiting = match watchers.waiting.entry(ticket.stream) {
+        let spawn = |work: Box<dyn FnOnce(&Gpu) + Send>| {
+            let (context, builder) = (context.clone(), thread::Builder::new());
+            let thread = builder.name("cumat-watcher".into()).spawn(move || work(gpu_of(&context)));
+            thread
+                .map(drop)
+                .map_err(|_| Fault::OutOfMemory { bytes: 0, memory: "room for a thread" })
+        };
+        let signal = Arc::<Self>::default();
+        let (theirs, mut watchers) = (Arc::downgrade(&signal), lock(&gpu_of(context).watchers));
+        let queue = match watchers.queues.entry(ticket.stream) {
+            // The stream's thread would sleep on past this ticket.
+            Entry::Occupied(entry) if ticket.number < entry.get().taken => {
+                return spawn(Box::new(move |gpu| gpu.serve(ticket, &[theirs]))).map(|()| signal);
+            }
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let builder = thread::Builder::new().name("cumat-watcher".into());
-                let thread = builder.spawn(move || gpu_of(&theirs).watch(ticket.stream));
-                thread.map_err(|_| Fault::OutOfMemory { bytes: 0, memory: "room for a thread" })?;
-                entry.insert(BTreeMap::new())
+                spawn(Box::new(move |gpu| gpu.watch(ticket.stream)))?;
+                entry.insert(Queue::default())
             }
         };
-        waiting.entry(ticket.number).or_default().push(Arc::downgrade(&signal));
+        queue.signals.entry(ticket.number).or_default().push(theirs);
         Ok(signal)
     }
 
@@ -56,7 +73,8 @@ impl Signal {
     fn send(&self, outcome: Result<(), Fault>) {
         // A waker may poll at once, so the lock is released first.
         let (_, waker) = std::mem::replace(&mut *lock(&self.0), (Some(outcome), None));
-        waker.into_iter().for_each(Waker::wake);
+        // One task's panic must not leave the others unwoken.
+        let _ = catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake)));
     }
 }
 
@@ -68,18 +86,24 @@ impl Gpu {
     /// Serves one stream's signals, earliest first, until there are none.
     fn watch(&self, stream: StreamId) {
         while let Some((number, signals)) = self.next_to_watch(stream) {
-            if signals.iter().any(|signal| signal.strong_count() > 0) {
-                let outcome = self.sleep_until(Ticket { stream, number });
-                signals.iter().filter_map(Weak::upgrade).for_each(|it| it.send(outcome.clone()));
-            }
+            self.serve(Ticket { stream, number }, &signals);
+        }
+    }
+
+    fn serve(&self, ticket: Ticket, signals: &[Weak<Signal>]) {
+        if signals.iter().any(|signal| signal.strong_count() > 0) {
+            let outcome = self.sleep_until(ticket);
+            signals.iter().filter_map(Weak::upgrade).for_each(|it| it.send(outcome.clone()));
         }
     }
 
     fn next_to_watch(&self, stream: StreamId) -> Option<(u64, Vec<Weak<Signal>>)> {
-        let waiting = &mut lock(&self.watchers).waiting;
-        let next = waiting.get_mut(&stream)?.pop_first();
-        if next.is_none() {
-            waiting.remove(&stream);
+        let queues = &mut lock(&self.watchers).queues;
+        let queue = queues.get_mut(&stream)?;
+        let next = queue.signals.pop_first();
+        match next {
+            Some((number, _)) => queue.taken = number,
+            None => drop(queues.remove(&stream)),
         }
         next
     }

@@ -36,7 +36,7 @@ fn every_operation_is_recorded_or_refused(device: &Target) -> Result<()> {
         result?;
         for replay in 0..2 {
             if replay > 0 {
-                // A cache has a copy of its table.
+                // A cache's entry makes a copy of this table.
                 let fixed = usize::from(call.operation.name.starts_with("CachedTable"));
                 case.matrices()
                     .into_iter()

@@ -6,7 +6,10 @@ use fastrand::Rng;
 
 use crate::tests::runtime::streams::busy;
 use crate::tests::support::*;
-use crate::{Error, Lenient, Loader, LoaderOptions, Matrix, PageableTable, Result, Scan, Stream};
+use crate::{
+    CachedTable, Error, HostMatrix, Indices, Lenient, Loader, LoaderOptions, Matrix, PageableTable,
+    Result, Scan, Stream,
+};
 
 graph_tests!(
     replays_on_new_data_survive_larger_calls_outside,
@@ -14,6 +17,9 @@ graph_tests!(
     a_recorded_call_follows_queued_work,
     memory_lives_as_long_as_the_graph,
     a_loader_runs_during_a_capture,
+    a_loader_never_reuses_a_batch_of_a_graph,
+    a_recorded_gather_from_a_cache_is_never_stale,
+    a_refused_upload_writes_nothing,
 );
 
 /// A long scan, a sort and a draw.
@@ -134,5 +140,45 @@ fn a_loader_runs_during_a_capture(device: &Target) -> Result<()> {
     for batch in before.iter().chain(&during) {
         assert_eq!(batch.matrices().to_vec()?, batch.indices());
     }
+    Ok(())
+}
+
+fn a_loader_never_reuses_a_batch_of_a_graph(device: &Target) -> Result<()> {
+    let table = PageableTable::new((64, 1), Vec::from_iter(0..64usize))?;
+    let mut loader = Loader::new(device, table, LoaderOptions::new(8).epochs(u64::MAX))?;
+    let (first, mut dst) = (loader.next().unwrap()?, Matrix::zeros(device, (8, 1))?);
+    let rows = first.indices().to_vec();
+    let (graph, ()) = Graph::capture(device, device.stream(), || {
+        dst.copy_from(first.matrices()).map(|()| drop(first))?;
+        loader.by_ref().take(12).try_for_each(|batch| batch.map(drop))
+    })?;
+    loader.take(12).try_for_each(|batch| batch.map(drop))?;
+    graph.replay();
+    assert_eq!(dst.to_vec()?, rows);
+    Ok(())
+}
+
+fn a_recorded_gather_from_a_cache_is_never_stale(device: &Target) -> Result<()> {
+    let mut cache = CachedTable::new(HostMatrix::from_vec(device, (2, 1), vec![1, 2])?);
+    cache.set_hot_rows(&[0])?;
+    let (both, mut dst) = (Indices::from_slice(device, &[0, 1])?, Matrix::zeros(device, (2, 1))?);
+    let (graph, ()) =
+        Graph::capture(device, device.stream(), || cache.gather_rows_into(&both, &mut dst))?;
+    cache.update(|table| table.fill(9))?;
+    graph.replay();
+    assert_eq!(dst.to_vec()?, [9, 9]);
+    Ok(())
+}
+
+/// Only its last chunk meets the capture.
+fn a_refused_upload_writes_nothing(device: &Target) -> Result<()> {
+    let (rows, other) = (if device.is_cuda() { 1 << 23 } else { 1 << 17 }, Stream::new(device)?);
+    let mut matrix = Matrix::<u8>::zeros(device, (rows, 1))?;
+    let (_, result) = Graph::capture(device, device.stream(), || {
+        matrix.row_mut(rows - 1)?.fill(1)?;
+        Ok(matrix.view_mut().on(&other)?.copy_from_slice(&vec![2; rows]))
+    })?;
+    assert_error(result, &["copy_from_slice", "captured"]);
+    assert_eq!(matrix.row(0)?.to_vec()?, [0]);
     Ok(())
 }

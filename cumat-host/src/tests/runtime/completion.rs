@@ -4,9 +4,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
+use std::time::Duration;
 
 use super::streams::busy;
 use crate::tests::support::Target;
+use crate::tests::support::neighbour::Blocker;
 use crate::{Completion, HostMatrix, Matrix, Result};
 
 conformance!(
@@ -64,4 +66,33 @@ fn a_future_may_be_dropped_or_outlive_everything(device: &Target) -> Result<()> 
     drop(matrix);
     assert!(thread::spawn(|| block_on(future)).join().unwrap()? <= 4);
     Ok(())
+}
+
+gpu_test! {
+    alone fn a_future_ends_before_later_work_that_another_awaits() {
+        let device = Target::cuda()?;
+        let (mut matrix, stream) = (Matrix::<u8>::zeros(&device, (1, 1))?, device.foreign_stream()?);
+        let poll = |future: &mut Completion| pin!(future).poll(&mut Context::from_waker(Waker::noop()));
+        // Two watchers at once leave their side streams, whose creation may wait for the whole GPU.
+        let mut warm_up = [busy(&device)?.completion(), busy(&device)?.completion()];
+        warm_up.iter_mut().for_each(|future| drop(poll(future)));
+        warm_up.into_iter().try_for_each(|future| block_on(future).map(drop))?;
+
+        let raw = stream.gpu().unwrap().raw_stream(stream.id()).0;
+        let (first, second) = (Blocker::new(), Blocker::new());
+        let mut after = |blocker: &Blocker| {
+            blocker.launch_on(raw);
+            matrix.view_mut().on(&stream)?.lend_mut(drop).map(|()| stream.completion())
+        };
+        let (early, mut late) = (after(&first)?, after(&second)?);
+        assert!(poll(&mut late).is_pending());
+        thread::sleep(Duration::from_millis(100));
+        let early = thread::spawn(|| block_on(early));
+        thread::sleep(Duration::from_millis(100));
+        drop(first);
+        early.join().unwrap()?;
+        assert!(poll(&mut late).is_pending());
+        drop(second);
+        block_on(late).map(drop)
+    }
 }

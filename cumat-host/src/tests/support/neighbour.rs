@@ -54,20 +54,28 @@ pub fn free_bytes() -> usize {
     free
 }
 
-/// Runs the kernel `run` of `ptx` in one thread on a new stream, which it returns.
-///
-/// # Safety
-/// The kernel takes one 64-bit parameter, and is sound with this one.
-unsafe fn launch(ptx: &CStr, mut parameter: u64) -> usize {
-    let (stream, mut module, mut kernel) = (new_stream(), 0usize, 0usize);
-    let (mut parameters, extra) = ([&raw mut parameter], null_mut::<u8>());
+/// The kernel `run` of `ptx`.
+fn load(ptx: &CStr) -> usize {
+    let (mut module, mut kernel) = (0usize, 0usize);
+    enter();
     // SAFETY: the strings end in NUL, and the pointers are to live variables.
     unsafe {
         cu!(cuModuleLoadData(&raw mut module, ptx.as_ptr()));
         cu!(cuModuleGetFunction(&raw mut kernel, module, c"run".as_ptr()));
-        cu!(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters.as_mut_ptr(), extra));
     }
-    stream
+    kernel
+}
+
+/// Runs a kernel in one thread.
+///
+/// # Safety
+/// The stream is live. The kernel takes one 64-bit parameter, and is sound with this one.
+unsafe fn launch(kernel: usize, stream: usize, mut parameter: u64) {
+    let (mut parameters, extra) = ([&raw mut parameter], null_mut::<u8>());
+    // SAFETY: the caller's contract.
+    unsafe {
+        cu!(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters.as_mut_ptr(), extra))
+    };
 }
 
 pub fn run_a_kernel_that_traps() {
@@ -75,12 +83,17 @@ pub fn run_a_kernel_that_traps() {
 .target sm_75
 .address_size 64
 .visible .entry run(.param .u64 unused) { trap; ret; }";
+    let stream = new_stream();
     // SAFETY: the kernel touches no memory.
-    assert_ne!(unsafe { cu!(try cuStreamSynchronize(launch(ptx, 0))) }, 0);
+    unsafe {
+        launch(load(ptx), stream, 0);
+        assert_ne!(cu!(try cuStreamSynchronize(stream)), 0);
+    }
 }
 
 /// A kernel that keeps the GPU busy until this is dropped, or for five seconds.
 pub struct Blocker {
+    kernel: usize,
     stream: usize,
     /// In page-locked memory, which is never freed.
     stop: *mut u32,
@@ -88,6 +101,18 @@ pub struct Blocker {
 
 impl Blocker {
     pub fn start() -> Self {
+        let blocker = Self::new();
+        blocker.launch_on(blocker.stream);
+        blocker
+    }
+
+    /// `stream` is live.
+    pub fn launch_on(&self, stream: usize) {
+        // SAFETY: the kernel only reads the flag, which is initialised and never freed.
+        unsafe { launch(self.kernel, stream, self.stop.addr() as u64) };
+    }
+
+    pub fn new() -> Self {
         let ptx = c".version 7.8
 .target sm_75
 .address_size 64
@@ -108,14 +133,15 @@ again:
 }";
         let mut stop = null_mut::<u32>();
         enter();
-        // SAFETY: the kernel only reads the flag, which is initialised and never freed.
+        // SAFETY: the pointer is to a live variable, and then to four bytes.
         unsafe {
             cu!(cuMemAllocHost_v2(&raw mut stop, 4usize));
             stop.write(0);
-            Self { stream: launch(ptx, stop.addr() as u64), stop }
         }
+        Self { kernel: load(ptx), stream: new_stream(), stop }
     }
 
+    /// Whether one that was [started](Self::start) still runs.
     pub fn is_running(&self) -> bool {
         // SAFETY: the stream is live.
         unsafe { cu!(try cuStreamQuery(self.stream)) != 0 }
