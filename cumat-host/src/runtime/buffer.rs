@@ -16,14 +16,19 @@ pub struct Buffer {
     address: u64,
     /// The GPU's record of the bytes. There is none on the CPU, or if there are no bytes.
     allocation: Option<Allocation>,
-    /// The bytes themselves, if they are in host memory.
-    host: Option<HostOwner>,
+    /// The bytes themselves, if they are in host memory. The box keeps a long list of matrices small.
+    host: Option<Box<HostOwner>>,
 }
 
 impl Buffer {
     fn with(stream: &Stream, allocation: Option<Allocation>, host: Option<HostOwner>) -> Self {
         let address = allocation.map(|it| it.address).or(host.as_ref().map(HostOwner::address));
-        Self { context: stream.context().clone(), address: address.unwrap_or(0), allocation, host }
+        Self {
+            context: stream.context().clone(),
+            address: address.unwrap_or(0),
+            allocation,
+            host: host.map(Box::new),
+        }
     }
 
     fn on_host(stream: &Stream, allocation: Option<Allocation>, memory: HostMemory) -> Self {
@@ -105,10 +110,9 @@ impl Buffer {
         self.address
     }
 
-    /// The place of the GPU's record. A later buffer may get it.
     #[inline]
-    pub(crate) fn slot(&self) -> Option<usize> {
-        self.allocation.map(|allocation| allocation.slot)
+    pub(crate) fn is_target_of(&self, access: &Access) -> bool {
+        self.allocation.is_some_and(|allocation| allocation.is_target_of(access))
     }
 
     /// Whether the replay of some graph may touch it.
@@ -119,7 +123,7 @@ impl Buffer {
     /// Where the host finds the first byte, if it can.
     #[inline]
     pub(crate) fn host_address(&self) -> Option<u64> {
-        self.host.as_ref().map(HostOwner::address)
+        self.host.as_deref().map(HostOwner::address)
     }
 
     /// Declares a use of `region`, which lies in this buffer.
@@ -133,7 +137,7 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         if let (Some(gpu), Some(allocation)) = (self.context.gpu(), self.allocation) {
             // SAFETY: the allocation is this buffer's own, and nothing can use it from here on.
-            unsafe { gpu.free(allocation, self.host.take()) };
+            unsafe { gpu.free(allocation, self.host.take().map(|host| *host)) };
         }
     }
 }

@@ -10,14 +10,14 @@ use super::plan::{self, Job};
 use crate::base::number::ElementType;
 use crate::base::{Region, Result, Shape, check_len, check_shape, lock};
 use crate::ops::cast::Cast;
-use crate::ops::parts::{Direction, Identity, PartList, Parts, TableLaunch};
+use crate::ops::parts::{Direction, Identity, Likeness, PartList, Parts, TableLaunch};
 use crate::runtime::gpu::Access;
 use crate::runtime::{Input, Stream};
 
 /// A launch with a table on the device, and the operands that it was planned for.
 pub(super) struct Cached {
     parts: Vec<Identity>,
-    accesses: Vec<Access>,
+    accesses: Vec<Option<Access>>,
     packed: Region,
     types: Option<(ElementType, ElementType)>,
     launch: TableLaunch<PackHeader>,
@@ -76,10 +76,11 @@ impl Plan {
         let packed = self.check_packed(operation, parts.whole)?.region;
         let (types, cache) = (cast.map(|cast| cast.types), &self.cached[parts.direction as usize]);
         let cached = lock(cache).clone();
+        let cached = cached.filter(|it| it.types == types && it.packed == packed);
+        let likeness =
+            cached.as_ref().map(|it| parts.list.compare(&it.parts, &it.accesses, &self.home));
         // A match stands in for the checks too, which the same parts have passed.
-        let cached = cached.filter(|it| {
-            it.types == types && it.packed == packed && parts.list.are(&it.parts, &self.home)
-        });
+        let cached = cached.filter(|_| likeness != Some(Likeness::Different));
         if cached.is_none() {
             self.check_parts(operation, parts.list)?;
         }
@@ -97,7 +98,15 @@ impl Plan {
                 (Some(_), Some(cached)) => {
                     let mut params = cached.launch.params;
                     params.header.scale = cast.map_or(1.0, |cast| cast.scale);
-                    cached.launch.queue(call, &params, cached.accesses.iter().cloned())?;
+                    if likeness == Some(Likeness::SameAccesses) {
+                        cached.launch.queue(
+                            call,
+                            &params,
+                            cached.accesses.iter().flatten().cloned(),
+                        )?;
+                    } else {
+                        cached.launch.queue(call, &params, parts.accesses().flatten())?;
+                    }
                 }
                 (Some(gpu), None) => {
                     let mut launch = plan::pack(&gpu.card, cast, jobs, packed.item_bytes);

@@ -10,18 +10,28 @@ use bytemuck::Pod;
 
 use crate::base::Layout;
 use crate::matrix::{AsView, input};
+use crate::runtime::gpu::Access;
 use crate::runtime::{Input, Stream};
 
-/// What a cached launch knows of a part: its buffer's address and record, and its place in that buffer.
-pub(crate) type Identity = (u64, Option<usize>, Layout);
+/// What a table knows of a part: its buffer's address, and its place in that buffer.
+pub(crate) type Identity = (u64, Layout);
+
+/// How parts compare with those of an earlier call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Likeness {
+    Different,
+    /// They are other buffers at the same addresses, as when a framework's tensors are imported anew.
+    SamePlaces,
+    SameAccesses,
+}
 
 pub(crate) trait PartList {
     fn len(&self) -> usize;
     fn input(&self, part: usize) -> Input<'_>;
     fn identity(&self, part: usize) -> Identity;
-    /// Whether the parts are these, and on the device of `home`. With thousands of small parts this
+    /// Parts on another device than `home` are different. With thousands of small parts this pass
     /// takes as long as the kernel, so it makes no dynamic call for each.
-    fn are(&self, known: &[Identity], home: &Stream) -> bool;
+    fn compare(&self, known: &[Identity], accesses: &[Option<Access>], home: &Stream) -> Likeness;
 }
 
 impl dyn PartList + '_ {
@@ -40,8 +50,7 @@ impl<T: Pod, M: AsView<T>, L: Deref<Target = [M]>> Typed<T, M, L> {
 }
 
 fn identify<T: Pod>(part: &impl AsView<T>) -> Identity {
-    let buffer = input(part).buffer;
-    (buffer.address(), buffer.slot(), part.as_view().layout())
+    (input(part).buffer.address(), part.as_view().layout())
 }
 
 impl<T: Pod, M: AsView<T>, L: Deref<Target = [M]>> PartList for Typed<T, M, L> {
@@ -57,10 +66,20 @@ impl<T: Pod, M: AsView<T>, L: Deref<Target = [M]>> PartList for Typed<T, M, L> {
         identify(&self.0[part])
     }
 
-    fn are(&self, known: &[Identity], home: &Stream) -> bool {
-        let is_same = |(part, known): (&M, &Identity)| {
-            identify(part) == *known && Arc::ptr_eq(input(part).stream.context(), home.context())
-        };
-        self.0.len() == known.len() && self.0.iter().zip(known).all(is_same)
+    fn compare(&self, known: &[Identity], accesses: &[Option<Access>], home: &Stream) -> Likeness {
+        if self.0.len() != known.len() {
+            return Likeness::Different;
+        }
+        let mut likeness = Likeness::SameAccesses;
+        for ((part, known), access) in self.0.iter().zip(known).zip(accesses) {
+            let Input { buffer, stream, .. } = input(part);
+            if identify(part) != *known || !Arc::ptr_eq(stream.context(), home.context()) {
+                return Likeness::Different;
+            }
+            if access.as_ref().is_some_and(|access| !buffer.is_target_of(access)) {
+                likeness = Likeness::SamePlaces;
+            }
+        }
+        likeness
     }
 }

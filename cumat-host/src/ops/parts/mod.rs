@@ -5,7 +5,7 @@ mod table;
 
 use bytemuck::Pod;
 use cumat_kernels::table::WithTable;
-pub(crate) use list::{Identity, PartList, Typed};
+pub(crate) use list::{Identity, Likeness, PartList, Typed};
 pub(crate) use table::{Table, TableLaunch};
 
 use crate::base::Result;
@@ -59,9 +59,9 @@ impl<'a> Parts<'a> {
         call.read(self.whole).map(|_| call)
     }
 
-    pub fn accesses(&self) -> impl Iterator<Item = Access> + use<'a> {
+    pub fn accesses(&self) -> impl Iterator<Item = Option<Access>> + use<'a> {
         let writes = self.direction == Direction::ToParts;
-        self.list.inputs().filter_map(move |part| part.access(writes))
+        self.list.inputs().map(move |part| part.access(writes))
     }
 
     /// Queues `launch`.
@@ -74,7 +74,7 @@ impl<'a> Parts<'a> {
         WithTable<H>: Pod,
     {
         // SAFETY: the caller's contract.
-        unsafe { launch.queue(call, &launch.params, self.accesses()) }
+        unsafe { launch.queue(call, &launch.params, self.accesses().flatten()) }
     }
 }
 

@@ -16,7 +16,7 @@ const ALL_BYTES: Range<u64> = 0..u64::MAX;
 pub(crate) struct Allocation {
     pub address: u64,
     pub(super) bytes: usize,
-    pub slot: usize,
+    pub(super) slot: usize,
 }
 
 /// What keeps the host memory of an allocation alive.
@@ -40,6 +40,11 @@ impl Allocation {
     #[inline]
     pub fn access(&self, bytes: Range<u64>, write: bool) -> Access {
         Access { slot: self.slot, bytes, write }
+    }
+
+    #[inline]
+    pub fn is_target_of(&self, access: &Access) -> bool {
+        self.slot == access.slot
     }
 
     /// An access that conflicts with every other.

@@ -123,6 +123,7 @@ impl State {
     }
 
     /// Makes a use's stream wait for what conflicts with it, and notes it.
+    #[inline(never)] // so that the loop over repeated uses stays tight
     fn order(&mut self, driver: &dyn Driver, slot: usize, new: Use) -> Result<(), Fault> {
         let (timelines, ours) = (&mut self.timelines, new.ticket.stream.index());
         for conflict in self.uses[slot].conflicts(&new.bytes, new.write) {

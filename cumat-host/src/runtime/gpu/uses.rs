@@ -35,30 +35,34 @@ impl Use {
     }
 }
 
-/// The latest use is kept apart, so that repeating it touches one cache line. Reads are apart from
-/// writes, so that a table with many readers costs the next one nothing.
+/// The latest use is kept apart, so that repeating those of many parts touches little memory.
 pub(crate) struct Uses {
     latest: Option<Use>,
-    /// Reads, and then writes. Those of one stream are oldest first.
-    earlier: [Vec<Use>; 2],
+    earlier: Box<Earlier>,
+}
+
+struct Earlier {
+    /// Reads, and then writes, so that a table with many readers costs the next one nothing. Those of
+    /// one stream are oldest first.
+    lists: [Vec<Use>; 2],
     until_tidy: usize,
 }
 
 impl Uses {
     pub fn new() -> Self {
         // With this much room, a loop on one stream never allocates.
-        let earlier = [(); 2].map(|()| Vec::with_capacity(TIDY_PERIOD + KEPT_PER_STREAM));
-        Self { latest: None, earlier, until_tidy: TIDY_PERIOD }
+        let lists = [(); 2].map(|()| Vec::with_capacity(TIDY_PERIOD + KEPT_PER_STREAM));
+        Self { latest: None, earlier: Box::new(Earlier { lists, until_tidy: TIDY_PERIOD }) }
     }
 
     pub fn clear(&mut self) {
-        (self.latest, self.until_tidy) = (None, TIDY_PERIOD);
-        self.earlier.iter_mut().for_each(Vec::clear);
+        (self.latest, self.earlier.until_tidy) = (None, TIDY_PERIOD);
+        self.earlier.lists.iter_mut().for_each(Vec::clear);
     }
 
     /// How many are kept besides the latest.
     pub fn len(&self) -> usize {
-        self.earlier.iter().map(Vec::len).sum()
+        self.earlier.lists.iter().map(Vec::len).sum()
     }
 
     pub fn latest(&self) -> Option<Ticket> {
@@ -77,7 +81,8 @@ impl Uses {
         let conflicts = move |old: &&Use| {
             (old.write || write) && old.bytes.start < bytes.end && bytes.start < old.bytes.end
         };
-        let earlier = self.earlier[usize::from(!write)..].iter().flat_map(|it| it.iter().rev());
+        let earlier =
+            self.earlier.lists[usize::from(!write)..].iter().flat_map(|it| it.iter().rev());
         self.latest.iter().chain(earlier).filter(conflicts).map(|old| old.ticket)
     }
 
@@ -90,25 +95,25 @@ impl Uses {
             is_within && (new.write || new.is_like(old))
         };
         if new.write {
-            self.earlier.iter_mut().for_each(|uses| uses.retain(|old| !is_covered(old)));
+            self.earlier.lists.iter_mut().for_each(|uses| uses.retain(|old| !is_covered(old)));
         }
         if let Some(old) = self.latest.replace(new.clone()).filter(|old| !is_covered(old)) {
-            let uses = &mut self.earlier[usize::from(old.write)];
+            let uses = &mut self.earlier.lists[usize::from(old.write)];
             match uses.last_mut() {
                 // Many parts of one operation.
                 Some(last) if last.ticket == old.ticket => last.widen(&old.bytes),
                 _ => uses.push(old),
             }
         }
-        self.until_tidy -= 1;
-        if self.until_tidy == 0 {
+        self.earlier.until_tidy -= 1;
+        if self.earlier.until_tidy == 0 {
             self.tidy(is_done);
         }
     }
 
     /// Never merges into the latest use: it has not waited for the bytes that it would gain.
     fn tidy(&mut self, mut is_done: impl FnMut(Ticket, bool) -> bool) {
-        for uses in &mut self.earlier {
+        for uses in &mut self.earlier.lists {
             uses.sort_unstable_by_key(|it| it.ticket);
             for of_stream in uses.chunk_by_mut(|a, b| a.ticket.stream == b.ticket.stream) {
                 let merged = of_stream.len().saturating_sub(KEPT_PER_STREAM);
@@ -119,6 +124,6 @@ impl Uses {
             let polls = uses.len() > POLL_FROM;
             uses.retain(|it| !is_done(it.ticket, polls));
         }
-        self.until_tidy = self.len().max(TIDY_PERIOD);
+        self.earlier.until_tidy = self.len().max(TIDY_PERIOD);
     }
 }

@@ -1,11 +1,13 @@
 use std::fmt::Debug;
 
-use crate::{Align, Matrix, PackPlan, Pod, Result};
+use crate::tests::runtime::streams::busy;
+use crate::{ForeignViewMut, Layout, Order, Align, Matrix, PackPlan, Pod, Result};
 use fastrand::Rng;
 
 use crate::tests::support::*;
 
 conformance!(
+    a_repeated_pack_follows_new_buffers_at_old_addresses,
     offsets_never_change,
     packs_and_unpacks_any_layouts,
     takes_the_callers_ranges,
@@ -154,5 +156,22 @@ fn bad_plans_and_parts_change_nothing(device: &Target) -> Result<()> {
     );
     assert_error(plan.unpack(&a), &["one row or one column"]);
     packed.assert_untouched();
+    Ok(())
+}
+
+/// The GPU reuses its records last in, first out, so those of the imports change places each time.
+fn a_repeated_pack_follows_new_buffers_at_old_addresses(device: &Target) -> Result<()> {
+    let (parts, layout) = (64, Layout::new(Order::RowMajor, 0, (1, 1), 1)?);
+    let mut memory = Matrix::<u32>::zeros(device, (1, parts))?;
+    let (first, plan) = (memory.lend_mut(|loan| loan.pointer)?, PackPlan::new(device, &vec![(1, 1); parts], Align::NONE)?);
+    let mut packed = Matrix::zeros(device, (1, parts))?;
+    for value in 1..4 {
+        // SAFETY: each is another element of `memory`, which outlives them and is left alone.
+        let import = |part| unsafe { ForeignViewMut::from_raw_parts(device, first.add(part), layout) };
+        let mut views = (0..parts).map(import).collect::<Result<Vec<_>>>()?;
+        views[7].view_mut().on(&busy(device)?)?.fill(value)?;
+        plan.pack_into(&views, &mut packed)?;
+        assert_eq!(packed.cols(6..9)?.to_vec()?, [0, value, 0]);
+    }
     Ok(())
 }
