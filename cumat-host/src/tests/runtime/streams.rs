@@ -1,6 +1,7 @@
 //! Each test fails if a wait is missing: always on the emulator, and on a GPU because the stream
 //! that should be waited for is kept busy.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::thread;
 
 use crate::tests::support::*;
@@ -104,10 +105,18 @@ fn dropping_or_forgetting_in_flight_is_harmless(device: &Target) -> Result<()> {
 
 fn a_locked_vector_outlives_others_on_its_page(device: &Target) -> Result<()> {
     const SHAPE: (usize, usize) = (2, 30);
-    let mut vectors = Vec::from_iter((0..64).map(|value| vec![value; 60]));
-    vectors.sort_by_key(|vector| vector.as_ptr());
-    let page = |vector: &Vec<i32>| vector.as_ptr().addr() / 4096;
-    assert!(vectors.chunks(2).any(|pair| page(&pair[0]) == page(&pair[1])));
+    // The heap may be fragmented, so it takes vectors until enough of them share a page.
+    let (mut alone, mut vectors) = (BTreeMap::new(), Vec::new());
+    for value in 0.. {
+        let vector = vec![value; 60];
+        match alone.entry(vector.as_ptr().addr() / 4096) {
+            Entry::Vacant(page) => _ = page.insert(vector),
+            Entry::Occupied(page) => vectors.extend([page.remove(), vector]),
+        }
+        if vectors.len() == 64 {
+            break;
+        }
+    }
     let (mut kept, mut neighbours) = (Vec::new(), Vec::new());
     for (number, vector) in vectors.into_iter().enumerate() {
         let locked = (vector[0], HostMatrix::from_vec(device, SHAPE, vector)?);
