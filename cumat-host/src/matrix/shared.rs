@@ -16,7 +16,8 @@ impl<T: Pod> HostMatrix<T> {
     /// The result is an operand like any other, and a [`Loader`](crate::Loader) takes it. Dropping it
     /// waits for its device's reads. The table can be written again once all its shares are gone.
     /// A share that a CUDA graph has used is gone only after that graph, and then a
-    /// [`release_unused_memory`](crate::Device::release_unused_memory).
+    /// [`release_unused_memory`](crate::Device::release_unused_memory). Until then, one on the
+    /// table's own GPU keeps that device open.
     ///
     /// ```
     /// # use std::sync::Arc;
