@@ -74,6 +74,8 @@ pub fn measure(arena: &mut Arena<f32>, name: &str, scale: f64, checks: bool) -> 
     let timing = match name {
         "gather-small" => Timing { wall: true, calls: 2000, samples: 7 },
         _ if name.starts_with("fetch") => Timing { wall: true, calls: 5, samples: 7 },
+        // The cost of a call counts.
+        _ if is_order(name) => Timing { wall: true, calls: 50, samples: 7 },
         _ => Timing { wall: false, calls: 10, samples: 7 },
     };
     let mut clock = Clock::new(&arena.device, timing, checks);
@@ -87,6 +89,11 @@ pub fn measure(arena: &mut Arena<f32>, name: &str, scale: f64, checks: bool) -> 
         clock.limit_seconds = Some(limit.seconds * clock.bytes as f64 / limit.bytes as f64);
     }
     Ok(clock)
+}
+
+fn is_order(name: &str) -> bool {
+    let kinds = ["sort", "argsort", "topk", "unique", "nonzero", "bincount"];
+    name.split('-').next().is_some_and(|kind| kinds.contains(&kind))
 }
 
 /// Gives a case to a clock.

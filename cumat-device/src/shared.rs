@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use crate::intrinsics::{check, load_shared, store_shared};
+use crate::intrinsics::{atomic_add_shared, check, load_shared, store_shared};
 use crate::operator::Operator;
 
 /// Hands out a block's shared memory from its start. A kernel has one layout.
@@ -133,5 +133,18 @@ impl<T: Pod> SharedSlice<T> {
             total = operator.combine(total, unsafe { self.load(index) });
         }
         total
+    }
+}
+
+impl SharedSlice<u32> {
+    /// Adds to an item atomically, and returns its old value.
+    ///
+    /// # Safety
+    /// The item must exist and have been written. A barrier must separate this from other threads'
+    /// loads and stores of it.
+    #[inline(always)]
+    pub unsafe fn atomic_add(self, index: u32, amount: u32) -> u32 {
+        // SAFETY: the item is in bounds, and only atomic additions race for it.
+        unsafe { atomic_add_shared(self.offset_of(index), amount) }
     }
 }

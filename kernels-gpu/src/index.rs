@@ -64,6 +64,14 @@ impl Index {
     }
 }
 
+/// Writes a position or a count in the caller's integer type, which is `width` bytes wide: 4 or 8.
+/// `u64::MAX` becomes -1 in either.
+#[inline(always)]
+pub(crate) unsafe fn store_integer(address: u64, width: u64, value: u64) {
+    // SAFETY: the address is that of an item of this width, which only this thread touches.
+    unsafe { if width == 4 { store(address, value as u32) } else { store(address, value) } }
+}
+
 /// Parameters of the snapshot kernel, which runs on any grid of whole warps.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -99,10 +107,8 @@ unsafe fn snapshot(p: Params<SnapshotParams>) {
             for i in 0..SNAPSHOT_BATCH {
                 max = max.max(entries[i]);
                 let address = p.dst + (first + u64::from(offsets[i])) * p.src.width;
-                match p.src.width {
-                    _ if offsets[i] >= len => {}
-                    4 => store(address, entries[i] as u32),
-                    _ => store(address, entries[i]),
+                if offsets[i] < len {
+                    store_integer(address, p.src.width, entries[i]);
                 }
             }
         }

@@ -26,6 +26,7 @@ pub mod copy;
 mod element;
 pub mod group;
 pub mod index;
+pub mod key;
 pub mod lines;
 mod number;
 pub mod scan;

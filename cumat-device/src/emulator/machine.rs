@@ -243,6 +243,18 @@ pub(crate) fn store_shared(offset: u32, len: usize, bits: u128) {
     }));
 }
 
+pub(crate) fn add_shared(offset: u32, amount: u32) -> u32 {
+    check_alignment(offset.into(), size_of::<u32>());
+    or_fail(with(|machine| {
+        let Position { thread, slot, .. } = machine.position.get();
+        let mut shared = machine.shared(slot);
+        let word = shared.update(thread, offset as usize)?;
+        let old = u32::from_ne_bytes(*word);
+        *word = old.wrapping_add(amount).to_ne_bytes();
+        Ok(old)
+    }))
+}
+
 pub(crate) fn load_param(address: u64) -> u64 {
     check_alignment(address, size_of::<u64>());
     let word = with(|machine| machine.params.get(address as usize / size_of::<u64>()).copied());

@@ -12,11 +12,12 @@ const WORD: usize = 4;
 type Touch = u64;
 const THREADS: u64 = MAX_THREADS as u64;
 
-/// The last write and the last read of a byte, or of all bytes of a word.
+/// The last access of each kind to a byte, or to all bytes of a word.
 #[derive(Clone, Copy, Default)]
 struct History {
     write: Touch,
     read: Touch,
+    atomic: Touch,
 }
 
 /// It serves one block after another. Nothing is cleared in between: what is older than the block's
@@ -57,6 +58,18 @@ impl Clock {
             | (other == thread)
             | (other / WARP == warp) & (earlier < self.warp_barriers[warp as usize])
     }
+
+    /// Fails unless all `earlier` accesses to `offset` come before what `thread` does now.
+    #[inline]
+    fn check<const N: usize>(
+        &self,
+        earlier: [Touch; N],
+        thread: u32,
+        offset: usize,
+    ) -> Result<(), String> {
+        let racing = earlier.into_iter().find(|&touch| !self.orders(touch, thread));
+        racing.map_or(Ok(()), |touch| Err(race(offset, touch)))
+    }
 }
 
 impl SharedMemory {
@@ -88,9 +101,7 @@ impl SharedMemory {
             if history.write < clock.block_start {
                 return Err(unwritten(offset));
             }
-            if !clock.orders(history.write, thread) {
-                return Err(race(offset, history.write));
-            }
+            clock.check([history.write, history.atomic], thread, offset)?;
             history.read = clock.now + u64::from(thread);
             Ok(())
         })?;
@@ -101,11 +112,7 @@ impl SharedMemory {
     #[inline]
     pub fn write(&mut self, thread: u32, offset: usize, len: usize) -> Result<&mut [u8], String> {
         self.visit(offset, len, |clock, history| {
-            for earlier in [history.write, history.read] {
-                if !clock.orders(earlier, thread) {
-                    return Err(race(offset, earlier));
-                }
-            }
+            clock.check([history.write, history.read, history.atomic], thread, offset)?;
             history.write = clock.now + u64::from(thread);
             Ok(())
         })?;
@@ -117,6 +124,20 @@ impl SharedMemory {
             }
         }
         Ok(&mut self.values[offset..][..len])
+    }
+
+    /// The word of an atomic update by `thread`, if it may make it. Updates do not race each other.
+    #[inline]
+    pub fn update(&mut self, thread: u32, offset: usize) -> Result<&mut [u8; WORD], String> {
+        self.visit(offset, WORD, |clock, history| {
+            if history.write < clock.block_start {
+                return Err(unwritten(offset));
+            }
+            clock.check([history.write, history.read], thread, offset)?;
+            history.atomic = clock.now + u64::from(thread);
+            Ok(())
+        })?;
+        Ok(&mut self.values.as_chunks_mut().0[offset / WORD])
     }
 
     /// Passes each history that covers some of an access to `touch`.

@@ -63,6 +63,22 @@ pub(crate) unsafe fn store_shared<T: Pod>(offset: u32, value: T) {
     }
 }
 
+/// As [`atomic_add`], at a byte offset into the block's shared memory.
+#[inline(always)]
+pub(crate) unsafe fn atomic_add_shared(offset: u32, amount: u32) -> u32 {
+    per_target! {
+        // SAFETY: the offset is valid, and only atomic additions race for it.
+        gpu: unsafe {
+            let address = ptx_access::shared_address(offset);
+            let old;
+            asm!("atom.shared.add.u32 {}, [{}], {};",
+                out(reg32) old, in(reg32) address, in(reg32) amount, options(nostack));
+            old
+        },
+        emulator: machine::add_shared(offset, amount),
+    }
+}
+
 /// Reads a word of the parameter struct at a run-time offset. Indexing the struct in Rust would
 /// first copy all of it to local memory.
 ///
@@ -132,6 +148,22 @@ pub unsafe fn atomic_add(address: u64, amount: u32) -> u32 {
             old
         },
         emulator: machine::update(address, |old: u32| old.wrapping_add(amount)),
+    }
+}
+
+/// Adds to a 64-bit word atomically.
+///
+/// # Safety
+/// As for [`store_relaxed`].
+#[inline(always)]
+pub unsafe fn atomic_add_u64(address: u64, amount: u64) {
+    per_target! {
+        // SAFETY: the address is valid, and every access to it is atomic.
+        gpu: unsafe {
+            asm!("red.relaxed.gpu.global.add.u64 [{}], {};",
+                in(reg64) address, in(reg64) amount, options(nostack))
+        },
+        emulator: { machine::update(address, |old: u64| old.wrapping_add(amount)); },
     }
 }
 

@@ -77,7 +77,7 @@ accessors!(load, store, "global", u64, reg64, core::convert::identity);
 accessors!(load_shared, store_shared, "shared", u32, reg32, shared_address);
 
 #[inline(always)]
-fn shared_address(offset: u32) -> u32 {
+pub fn shared_address(offset: u32) -> u32 {
     let base: u32;
     // SAFETY: takes the address of a symbol declared above.
     unsafe { asm!("mov.u32 {}, shared_memory;", out(reg32) base, options(pure, nomem, nostack)) };

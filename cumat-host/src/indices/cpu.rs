@@ -1,4 +1,4 @@
-//! Reading a list of indices on the CPU.
+//! Reading and writing indices on the CPU.
 
 use cumat_kernels::index::Index;
 
@@ -14,6 +14,18 @@ pub(crate) unsafe fn entry(index: &Index, position: u64) -> u64 {
             4 => pointer::<u32>(address).read().into(),
             8 => pointer::<u64>(address).read(),
             _ => position,
+        }
+    }
+}
+
+/// Writes a position or a count as an integer of `width` bytes: 4 or 8. `u64::MAX` becomes -1.
+#[inline]
+pub(crate) unsafe fn write_integer(address: u64, width: u64, value: u64) {
+    // SAFETY: the address is that of an item of this width, which only this task touches.
+    unsafe {
+        match width {
+            4 => pointer::<u32>(address).write(value as u32),
+            _ => pointer::<u64>(address).write(value),
         }
     }
 }

@@ -2,11 +2,28 @@
 
 use bytemuck::Pod;
 
+use crate::base::{Error, Result};
+
 /// `i32`, `u32`, `i64`, `u64` or `usize`.
 pub trait IntegerIndex: Pod + Sync + sealed::Integer {}
 
 /// `f32` or `f64`, for [`Indices::from_floats`](crate::Indices::from_floats).
 pub trait FloatIndex: Pod + Into<f64> + sealed::Float {}
+
+/// Checks that the type in which an operation writes positions or counts holds `largest`. All ones
+/// is never among them, so that it can stand for -1 in the unsigned types too.
+pub(crate) fn check_fits<I: IntegerIndex>(operation: &'static str, largest: usize) -> Result<()> {
+    let most =
+        (u64::MAX >> (64 - 8 * size_of::<I>() + usize::from(I::SIGNED))) - u64::from(!I::SIGNED);
+    if largest as u64 <= most {
+        return Ok(());
+    }
+    let name = std::any::type_name::<I>();
+    let reason = format!(
+        "a result can be as large as {largest}, but `{name}` holds at most {most}; use `i64`"
+    );
+    Err(Error::InvalidOption { operation, reason })
+}
 
 mod sealed {
     pub trait Integer: Copy {

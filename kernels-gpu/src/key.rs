@@ -1,0 +1,103 @@
+//! Keys of any type, as unsigned integers in the same order. Kernels that only compare are compiled
+//! for each width of key, and learn the rest from a [`KeyOrder`].
+
+use core::ops::{BitAnd, BitOr, BitXor};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::ElementType;
+
+/// The bits of a key: `u16`, `u32` or `u64`.
+pub trait Bits:
+    Pod + Ord + Into<u64> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+{
+    /// The low bits of `value`.
+    fn truncate(value: u64) -> Self;
+    /// The sum, which wraps.
+    fn plus(self, other: Self) -> Self;
+    /// The difference, which wraps.
+    fn minus(self, other: Self) -> Self;
+    /// The 32 bits from bit `first` up, which is one of this type's.
+    fn word_from(self, first: u32) -> u32;
+}
+
+macro_rules! bits {
+    ($($unsigned:ty),+) => {$(
+        impl Bits for $unsigned {
+            #[inline(always)]
+            fn truncate(value: u64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                self.wrapping_add(other)
+            }
+
+            #[inline(always)]
+            fn minus(self, other: Self) -> Self {
+                self.wrapping_sub(other)
+            }
+
+            #[inline(always)]
+            fn word_from(self, first: u32) -> u32 {
+                self.wrapping_shr(first) as u32
+            }
+        }
+    )+};
+}
+
+bits!(u16, u32, u64);
+
+/// Maps the bits of a key to its *ordinal*: an unsigned integer of the same width, which is smaller
+/// for a key that comes earlier.
+///
+/// The order is NumPy's. Both zeros have one ordinal, and all NaNs have another, after infinity's. So
+/// a key cannot be recovered from its ordinal.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct KeyOrder {
+    /// A float's sign bit, or zero for integers.
+    sign: u64,
+    /// The ascending ordinal of zero.
+    zero: u64,
+    /// The last ascending ordinal. Anything beyond it is lowered to it.
+    last: u64,
+    /// All ones for descending order, and otherwise zero.
+    flip: u64,
+}
+
+impl KeyOrder {
+    /// The order of keys of this type.
+    pub const fn new(key: ElementType, descending: bool) -> Self {
+        let top_bit = 1 << (8 * key.bytes() - 1);
+        let (sign, zero) = match key {
+            ElementType::U32 | ElementType::U64 => (0, 0),
+            ElementType::I32 | ElementType::I64 => (0, top_bit),
+            // The bits of infinity. Negative infinity gets ordinal 0, so negative NaNs wrap around.
+            ElementType::F16 => (top_bit, 0x7c00),
+            ElementType::Bf16 => (top_bit, 0x7f80),
+            ElementType::F32 => (top_bit, f32::INFINITY.to_bits() as u64),
+            ElementType::F64 => (top_bit, f64::INFINITY.to_bits()),
+        };
+        let last = if key.is_float() { 2 * zero + 1 } else { u64::MAX };
+        Self { sign, zero, last, flip: if descending { u64::MAX } else { 0 } }
+    }
+
+    /// Unsigned integers in ascending order, with all from `limit` up counting as `limit`, which fits
+    /// their width.
+    pub const fn clamped(limit: u64) -> Self {
+        Self { sign: 0, zero: 0, last: limit, flip: 0 }
+    }
+
+    /// The ordinal of a key.
+    #[inline(always)]
+    pub fn ordinal<K: Bits>(&self, key: K) -> K {
+        let (sign, zero) = (K::truncate(self.sign), K::truncate(self.zero));
+        let ascending = match key & sign == K::zeroed() {
+            true => zero.plus(key),
+            false => (zero | sign).minus(key),
+        };
+        ascending.min(K::truncate(self.last)) ^ K::truncate(self.flip)
+    }
+}
