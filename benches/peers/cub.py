@@ -1,4 +1,4 @@
-"""Builds the CUDA C++ in this folder, and launches CUB's scans on PyTorch's stream."""
+"""Builds the CUDA C++ in this folder, and launches CUB's algorithms on PyTorch's stream."""
 
 import ctypes
 import shutil
@@ -13,43 +13,49 @@ from timing import Call
 
 
 @cache
-def build() -> Future[ctypes.CDLL]:
-    """Starts the build in the background, once."""
-    return ThreadPoolExecutor(1).submit(_compile)
+def build() -> dict[str, Future[ctypes.CDLL]]:
+    """Starts to compile every .cu file in the background, once."""
+    sources = sorted(Path(__file__).parent.glob("*.cu"))
+    compilers = ThreadPoolExecutor(len(sources))
+    return {source.stem: compilers.submit(_compile, source) for source in sources}
 
 
-def scan(function: str, src: torch.Tensor, out: torch.Tensor) -> Call:
-    """Prepares a scan along the rows of `src`, with scratch space allocated beforehand."""
-    launch = getattr(build().result(), function)
+def library(source: str) -> ctypes.CDLL:
+    """Waits for the functions of `source`.cu."""
+    return build()[source].result()
+
+
+def prepare(source: str, function: str, *args: torch.Tensor | int, result: object) -> Call:
+    """A call of a function in `source`.cu that returns `result`, with its scratch allocated.
+
+    The function is `int f(void* scratch, size_t* scratch_bytes, args..., cudaStream_t)`, where a
+    tensor is a pointer and a number is an `int`. Given no scratch, it only writes the size.
+    """
+    launch = getattr(library(source), function)
     size = ctypes.c_size_t()
-    args = (
-        ctypes.byref(size),
-        ctypes.c_void_p(src.data_ptr()),
-        ctypes.c_void_p(out.data_ptr()),
-        ctypes.c_uint(src.shape[0]),
-        ctypes.c_uint(src.shape[1]),
-        ctypes.c_void_p(torch.cuda.current_stream().cuda_stream),
-    )
+    stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+    c_args = [arg if isinstance(arg, int) else ctypes.c_void_p(arg.data_ptr()) for arg in args]
 
     def run(scratch: int | None) -> None:
-        if status := launch(ctypes.c_void_p(scratch), *args):
+        if status := launch(ctypes.c_void_p(scratch), ctypes.byref(size), *c_args, stream):
             raise RuntimeError(f"{function} gave CUDA error {status}")
 
     run(None)
-    scratch = torch.empty(size.value, dtype=torch.uint8, device="cuda")
+    # An empty tensor's pointer is null, which would only ask for the size again.
+    scratch = torch.empty(max(size.value, 1), dtype=torch.uint8, device="cuda")
 
-    def call() -> object:
+    # The default argument keeps the tensors alive.
+    def call(_operands: object = args) -> object:
         run(scratch.data_ptr())
-        return out
+        return result
 
     return call
 
 
-def _compile() -> ctypes.CDLL:
+def _compile(source: Path) -> ctypes.CDLL:
     nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
     flags = ["-O3", "-std=c++17", "-arch=native", "-shared", "-Xcompiler", "-fPIC"]
-    sources = sorted(Path(__file__).parent.glob("*.cu"))
     with tempfile.TemporaryDirectory() as folder:
-        library = str(Path(folder) / "cub_scan.so")
-        subprocess.run([nvcc, *flags, *sources, "-o", library], check=True)
-        return ctypes.CDLL(library)
+        output = str(Path(folder) / f"{source.stem}.so")
+        subprocess.run([nvcc, *flags, source, "-o", output], check=True)
+        return ctypes.CDLL(output)

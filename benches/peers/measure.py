@@ -32,7 +32,7 @@ def gpu_is_usable() -> bool:
 
 def empty_launch_seconds() -> float:
     launches = 2000
-    library = cub.build().result()
+    library = cub.library("empty_launch")
 
     def call() -> None:
         if status := library.launch_empty(launches):

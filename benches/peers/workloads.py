@@ -134,7 +134,8 @@ def scan(shape: Shape, dim: int) -> Workload:
         return _in_turn([partial(cupy.cumsum, as_cupy(src), axis) for src in srcs])
 
     def with_cub(function: str) -> Call:
-        return _in_turn([cub.scan(function, src, out) for src, out in pairs])
+        prepare = partial(cub.prepare, "cub_scan", function)
+        return _in_turn([prepare(src, out, *shape, result=out) for src, out in pairs])
 
     peers: dict[str, Callable[[], Call]] = {
         "torch": eager,
