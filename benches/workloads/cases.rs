@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use cumat::{Device, Matrix, Scan, Shape};
 
 use super::link::{self, Source};
-use super::{Arena, Clock, Placement, Timing, search, train};
+use super::{Arena, Clock, Placement, Timing, order, search, train};
 
 pub const STANDARD: &[&str] = &[
     "gather-4B",
@@ -49,6 +49,17 @@ pub const STANDARD: &[&str] = &[
     "train-scatter-add-zipf",
     "train-pooled-gather",
     "train-pack-gpt2-bf16",
+    "sort-u32-1x67108864",
+    "argsort-u32-1x67108864",
+    "argsort-u64-1x16777216",
+    "argsort-u32-1x1048576",
+    "argsort-f32-1x16384",
+    "argsort-f32-65536x256",
+    "argsort-f32-4096x4096",
+    "argsort-f32-64x128256",
+    "unique-32768-4194304",
+    "unique-1048576-4194304",
+    "unique-16777216-134217728",
 ];
 
 const TABLE_BYTES: usize = 2 << 30;
@@ -139,6 +150,12 @@ fn run(arena: &mut Arena<f32>, clock: &mut Clock, name: &str, scale: f64) -> Res
             search::search(arena, clock, shape(size)?, scaled(queries.parse()?))
         }
         ["sample", size] => search::sample(arena, clock, shape(size)?),
+        [kind @ ("sort" | "argsort"), key, size, ref arrangement @ ..] => {
+            order::sort(&arena.device, clock, (key, arrangement), shape(size)?, kind == "argsort")
+        }
+        ["unique", len, limit] => {
+            order::unique(&arena.device, clock, scaled(len.parse()?), scaled(limit.parse()?))
+        }
         ["pack", "gpt2"] => {
             let shapes: Vec<_> = gpt2().map(|(rows, cols)| (rows, scaled(cols))).collect();
             super::pack(arena, clock, &shapes)

@@ -7,6 +7,7 @@ mod arena;
 pub mod cases;
 mod clock;
 pub mod link;
+mod order;
 mod search;
 mod train;
 

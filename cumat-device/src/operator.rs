@@ -96,3 +96,16 @@ macro_rules! max {
 }
 
 max!(u32, u64);
+
+/// The bits that are set in either value.
+#[derive(Clone, Copy, Debug)]
+pub struct Or;
+
+impl Operator<u32> for Or {
+    const IDENTITY: u32 = 0;
+
+    #[inline(always)]
+    fn combine(self, left: u32, right: u32) -> u32 {
+        left | right
+    }
+}

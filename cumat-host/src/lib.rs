@@ -76,6 +76,7 @@ pub use ops::sample::Weight;
 pub use ops::scan::{Scan, Summable};
 pub use ops::search::{Searchable, Side};
 pub use ops::sort::{Direction, Sortable};
+pub use ops::unique::Unique;
 pub use runtime::{Completion, Device, MemoryUsage, Stream};
 
 /// The kinds of [`MatrixBase`]: who owns the elements, and who may write them.

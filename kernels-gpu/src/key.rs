@@ -19,6 +19,8 @@ pub trait Bits:
     fn minus(self, other: Self) -> Self;
     /// The 32 bits from bit `first` up, which is one of this type's.
     fn word_from(self, first: u32) -> u32;
+    /// The bits rotated to the right.
+    fn rotated(self, bits: u32) -> Self;
 }
 
 macro_rules! bits {
@@ -42,6 +44,11 @@ macro_rules! bits {
             #[inline(always)]
             fn word_from(self, first: u32) -> u32 {
                 self.wrapping_shr(first) as u32
+            }
+
+            #[inline(always)]
+            fn rotated(self, bits: u32) -> Self {
+                self.rotate_right(bits)
             }
         }
     )+};
@@ -90,14 +97,25 @@ impl KeyOrder {
         Self { sign: 0, zero: 0, last: limit, flip: 0 }
     }
 
-    /// The ordinal of a key.
     #[inline(always)]
-    pub fn ordinal<K: Bits>(&self, key: K) -> K {
+    fn ascending<K: Bits>(&self, key: K) -> K {
         let (sign, zero) = (K::truncate(self.sign), K::truncate(self.zero));
-        let ascending = match key & sign == K::zeroed() {
+        let ordinal = match key & sign == K::zeroed() {
             true => zero.plus(key),
             false => (zero | sign).minus(key),
         };
-        ascending.min(K::truncate(self.last)) ^ K::truncate(self.flip)
+        ordinal.min(K::truncate(self.last))
+    }
+
+    /// The ordinal of a key.
+    #[inline(always)]
+    pub fn ordinal<K: Bits>(&self, key: K) -> K {
+        self.ascending(key) ^ K::truncate(self.flip)
+    }
+
+    /// The eight bits of a key's ordinal from bit `first` up.
+    #[inline(always)]
+    pub fn digit<K: Bits>(&self, key: K, first: u32) -> u32 {
+        (self.ascending(key).word_from(first) ^ self.flip as u32) & 0xff
     }
 }

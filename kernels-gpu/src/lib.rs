@@ -34,6 +34,7 @@ pub mod search;
 pub mod sort;
 pub mod table;
 pub mod tiling;
+pub mod unique;
 pub mod widen;
 
 pub use cumat_device::{Entry, Kernel, MAX_THREADS, VECTOR_BYTES, Vector, WARP, divisor};

@@ -8,6 +8,6 @@ mod reduce;
 mod scan;
 
 pub use load_store::{DoubleBuffer, TileBuffer};
-pub use rank::BlockRadixRank;
+pub use rank::{BlockRadixRank, Counted};
 pub use reduce::BlockReduce;
 pub use scan::{BlockPrefix, BlockScan, Run};

@@ -1,118 +1,120 @@
-//! The place of each key of a tile in a stable sort by one digit.
+//! The place of each key of a tile in a stable sort by one byte.
 //!
-//! [`BlockRadixRank::count`] gives a histogram. For the places, go on with
-//! [`BlockRadixRank::scan_counts`], a block barrier and [`BlockRadixRank::rank`].
+//! Each warp takes a stretch of the tile, 32 neighbouring keys at a time. The steps are
+//! [`BlockRadixRank::clear`], [`BlockRadixRank::count`] for each key, [`BlockRadixRank::scan`], and
+//! [`BlockRadixRank::place`] for each key.
 
-use super::BlockScan;
-use crate::intrinsics::{sync_threads, sync_warp, thread_idx_x};
+use core::array::from_fn;
+
+use crate::intrinsics::{block_dim_x, opaque, sync_threads, sync_warp};
 use crate::operator::Add;
 use crate::shared::{SharedLayout, SharedSlice};
 use crate::warp::{self, lane_id, warp_id};
-use crate::{MAX_THREADS, MAX_WARPS, WARP};
+use crate::{Vector, WARP};
 
-/// Shared memory for ranking digits of `BITS` bits, from 5 to 9. The block has a thread for each
-/// value of a digit, and each thread has `N` keys.
+/// Shared memory for ranking a tile of fewer than 2^16 keys.
 #[derive(Clone, Copy)]
-pub struct BlockRadixRank<const BITS: u32, const N: usize> {
-    /// For each warp, for each digit.
-    counters: SharedSlice<u32>,
+pub struct BlockRadixRank {
+    /// For each warp, a `u16` for each digit. A lane clears and scans one vector of each warp's.
+    counters: SharedSlice<Vector>,
 }
 
-impl<const BITS: u32, const N: usize> BlockRadixRank<BITS, N> {
-    const DIGITS: u32 = 1 << BITS;
-    const WARPS: u32 = Self::DIGITS / WARP;
+/// A key's digit, with its rank among the keys of its warp that have that digit.
+#[derive(Clone, Copy, Default)]
+pub struct Counted(u32);
 
-    /// Room for the counters.
-    #[inline(always)]
-    pub const fn new(layout: &mut SharedLayout) -> Self {
-        const { assert!(WARP <= Self::DIGITS && Self::DIGITS <= MAX_THREADS) };
-        Self { counters: layout.slice(Self::WARPS * Self::DIGITS) }
-    }
+impl BlockRadixRank {
+    /// The values of a digit.
+    pub const DIGITS: u32 = 1 << u8::BITS;
 
-    /// Where this thread's key `i` is in the tile. Each warp has a stretch, in which neighbouring
-    /// lanes have neighbouring keys.
+    /// Room for a block of `threads`.
     #[inline(always)]
-    pub fn position(i: usize) -> u32 {
-        (warp_id() * N as u32 + i as u32) * WARP + lane_id()
+    pub const fn new(layout: &mut SharedLayout, threads: u32) -> Self {
+        Self { counters: layout.slice(threads) }
     }
 
     #[inline(always)]
-    fn counters_of(self, warp: u32) -> SharedSlice<u32> {
-        self.counters.skip(warp * Self::DIGITS)
+    fn counters_of(self, warp: u32) -> SharedSlice<u16> {
+        self.counters.skip(warp * WARP).cast()
     }
 
-    /// Counts the digits of the tile's first `len` keys, where `digit(i)` is that of this thread's
-    /// key `i`. Returns each key's rank among those of its warp that have its digit.
+    /// Starts a tile.
     ///
     /// # Safety
-    /// The whole block must make this call, with the same `len`, and digits of `BITS` bits even past
-    /// it. A block barrier must separate it from any earlier use of the counters.
+    /// The whole warp must make this call. A block barrier must separate it from any earlier
+    /// [`BlockRadixRank::start`].
     #[inline(always)]
-    pub unsafe fn count(self, digit: impl Fn(usize) -> u32, len: u32) -> [u32; N] {
-        let counters = self.counters_of(warp_id());
-        let mut ranks = [0; N];
-        // SAFETY: each warp has its counters to itself until the block barrier, and skips a round as
-        // a whole.
+    pub unsafe fn clear(self) {
+        // SAFETY: the warp has its counters to itself, and barriers separate its lanes' uses of them.
         unsafe {
-            for i in 0..Self::DIGITS / WARP {
-                counters.store(i * WARP + lane_id(), 0);
-            }
             sync_warp();
-            for i in 0..N {
-                let first = Self::position(i) - lane_id();
-                if first < len {
-                    ranks[i] = warp::radix_rank::<BITS>(digit(i), len - first, counters);
+            self.counters.store(warp_id() * WARP + lane_id(), [0; 4]);
+            sync_warp();
+        }
+    }
+
+    /// Counts the warp's next 32 keys.
+    ///
+    /// # Safety
+    /// The whole warp must make this call, with digits under [`BlockRadixRank::DIGITS`].
+    #[inline(always)]
+    pub unsafe fn count(self, digit: u32) -> Counted {
+        // SAFETY: all lanes are here, and the warp has its counters to itself until the scan.
+        let rank = unsafe { warp::radix_rank(digit, self.counters_of(warp_id())) };
+        // Otherwise the compiler keeps the two in separate registers.
+        Counted(opaque(digit << 16 | rank))
+    }
+
+    /// Turns the counts into places. It begins and ends with a block barrier.
+    ///
+    /// # Safety
+    /// The whole block must make this call, once after the counting.
+    #[inline(always)]
+    pub unsafe fn scan(self) {
+        // No sum reaches 2^16, so the two counters in a word can be added at once.
+        let add = |a: Vector, b: Vector| from_fn::<_, 4, _>(|i| a[i] + b[i]);
+        let (column, warps) = (self.counters.skip(lane_id()).step_by(WARP), block_dim_x() / WARP);
+        // SAFETY: between the barriers, each lane of the first warp has its vectors to itself.
+        unsafe {
+            sync_threads();
+            // The vote shows ptxas that no warp splits here, which spares it a check at later votes.
+            if warp::any(warp_id() == 0) {
+                let totals = (0..warps).fold([0; 4], |sums, warp| add(sums, column.load(warp)));
+                let pairs = totals[0] + totals[1] + totals[2] + totals[3];
+                let total = (pairs & 0xffff) + (pairs >> 16);
+                let mut below = warp::inclusive_scan(total, Add) - total;
+                let mut starts = totals.map(|pair| {
+                    let (even, odd) = (below, below + (pair & 0xffff));
+                    below = odd + (pair >> 16);
+                    odd << 16 | even
+                });
+                for warp in 0..warps {
+                    let counts = column.load(warp);
+                    column.store(warp, starts);
+                    starts = add(starts, counts);
                 }
             }
             sync_threads();
         }
-        ranks
     }
 
-    /// How many keys have this thread's number as their digit.
+    /// The place in the sorted tile of one of this thread's keys.
     ///
     /// # Safety
-    /// It must follow [`BlockRadixRank::count`], and precede [`BlockRadixRank::scan_counts`].
+    /// It must follow [`BlockRadixRank::scan`].
     #[inline(always)]
-    pub unsafe fn digit_count(self) -> u32 {
-        let column = self.counters.skip(thread_idx_x()).step_by(Self::DIGITS);
-        // SAFETY: `count` wrote every counter, and ended with a barrier.
-        unsafe { column.fold(Self::WARPS, Add) }
+    pub unsafe fn place(self, Counted(key): Counted) -> u32 {
+        // SAFETY: the digit has a counter, which was last written before the scan's barrier.
+        u32::from(unsafe { self.counters_of(warp_id()).load(key >> 16) }) + (key & 0xffff)
     }
 
-    /// Turns the counts into places. Returns how many keys have a digit below this thread's number.
+    /// How many of the tile's keys have a digit under this one.
     ///
     /// # Safety
-    /// The whole block must make this call, once after [`BlockRadixRank::count`].
+    /// It must follow [`BlockRadixRank::scan`], and the digit be under [`BlockRadixRank::DIGITS`].
     #[inline(always)]
-    pub unsafe fn scan_counts(self, scan: BlockScan<u32>) -> u32 {
-        let column = self.counters.skip(thread_idx_x()).step_by(Self::DIGITS);
-        let (mut counts, mut total) = ([0; MAX_WARPS as usize], 0);
-        // SAFETY: all threads are here. `count` ended with a barrier, and since then each has its
-        // digit's counters to itself.
-        unsafe {
-            for warp in 0..Self::WARPS {
-                counts[warp as usize] = column.load(warp);
-                total += counts[warp as usize];
-            }
-            let below = scan.inclusive(total, Add) - total;
-            let mut start = below;
-            for warp in 0..Self::WARPS {
-                column.store(warp, start);
-                start += counts[warp as usize];
-            }
-            below
-        }
-    }
-
-    /// The place in the sorted tile of one of this thread's keys, given what `count` returned for it.
-    ///
-    /// # Safety
-    /// A block barrier must separate this from [`BlockRadixRank::scan_counts`]. The digit must have
-    /// `BITS` bits.
-    #[inline(always)]
-    pub unsafe fn rank(self, digit: u32, rank_in_warp: u32) -> u32 {
-        // SAFETY: the digit has a counter, which was last written before the barrier.
-        unsafe { self.counters_of(warp_id()).load(digit) + rank_in_warp }
+    pub unsafe fn start(self, digit: u32) -> u32 {
+        // SAFETY: the digit has a counter, which was last written before the scan's barrier.
+        unsafe { self.counters_of(0).load(digit) }.into()
     }
 }

@@ -26,8 +26,8 @@ use stacks::Stacks;
 /// The most blocks alive at once. Each launch draws its own limit, down to one.
 const MAX_RESIDENT: usize = 5;
 
-/// What a block gets without asking the driver for more.
-const MAX_SHARED_BYTES: u32 = 48 << 10;
+/// The most that an H100 gives one block.
+const MAX_SHARED_BYTES: u32 = 227 << 10;
 
 /// The global memory that a launch may use. A refusal says why, and fails the launch.
 ///

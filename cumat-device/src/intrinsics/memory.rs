@@ -29,6 +29,19 @@ pub unsafe fn load<T: Pod>(address: u64) -> T {
     }
 }
 
+/// Like [`load`], for data that is read once, and so should be the first to leave the caches.
+///
+/// # Safety
+/// As for [`load`].
+#[inline(always)]
+pub unsafe fn load_once<T: Pod>(address: u64) -> T {
+    per_target! {
+        // SAFETY: the address is valid, and free of races.
+        gpu: unsafe { ptx_access::load_once(address) },
+        emulator: machine::from_bits(machine::load(address, const { access_width::<T>() })),
+    }
+}
+
 /// Stores to global memory.
 ///
 /// # Safety
@@ -130,6 +143,56 @@ pub unsafe fn store_relaxed(address: u64, word: u64) {
                 in(reg64) address, in(reg64) word, options(nostack))
         },
         emulator: { machine::update(address, |_| word); },
+    }
+}
+
+/// Like [`load_relaxed`], for 32 bits.
+///
+/// # Safety
+/// As for [`load_relaxed`].
+#[inline(always)]
+pub unsafe fn load_relaxed_u32(address: u64) -> u32 {
+    per_target! {
+        // SAFETY: the address is valid, and every write to it is atomic.
+        gpu: unsafe {
+            let word;
+            asm!("ld.relaxed.gpu.global.b32 {}, [{}];",
+                out(reg32) word, in(reg64) address, options(nostack));
+            word
+        },
+        emulator: machine::from_bits(machine::load(address, 4)),
+    }
+}
+
+/// Like [`store_relaxed`], for 32 bits.
+///
+/// # Safety
+/// As for [`store_relaxed`].
+#[inline(always)]
+pub unsafe fn store_relaxed_u32(address: u64, word: u32) {
+    per_target! {
+        // SAFETY: the address is valid, and every access to it is atomic.
+        gpu: unsafe {
+            asm!("st.relaxed.gpu.global.b32 [{}], {};",
+                in(reg64) address, in(reg32) word, options(nostack))
+        },
+        emulator: { machine::update(address, |_| word); },
+    }
+}
+
+/// Sets bits of a word atomically.
+///
+/// # Safety
+/// As for [`store_relaxed`].
+#[inline(always)]
+pub unsafe fn atomic_or(address: u64, bits: u32) {
+    per_target! {
+        // SAFETY: the address is valid, and every access to it is atomic.
+        gpu: unsafe {
+            asm!("red.relaxed.gpu.global.or.b32 [{}], {};",
+                in(reg64) address, in(reg32) bits, options(nostack))
+        },
+        emulator: { machine::update(address, |old: u32| old | bits); },
     }
 }
 

@@ -95,23 +95,39 @@ pub unsafe fn warp_vote_ballot(vote: bool) -> u32 {
     }
 }
 
-/// The lanes whose `value` equals this one's, as a mask.
+/// The lanes whose `byte` equals this one's, as a mask.
 ///
 /// # Safety
-/// The whole warp must make this call, with values of at most `BITS` bits.
+/// The whole warp must make this call, with values under 256.
 #[inline(always)]
-pub unsafe fn warp_match_any<const BITS: u32>(value: u32) -> u32 {
+pub unsafe fn warp_match_byte(byte: u32) -> u32 {
+    // A vote for each bit is faster than `match.any`, which takes the values in turn. Written in Rust,
+    // it compiles to twice as many instructions.
+    #[cfg(target_arch = "nvptx64")]
+    macro_rules! match_bits {
+        ($($a:literal $b:literal),+) => {
+            concat!("{{.reg .pred p; .reg .b32 a, b;", $(
+                match_bits!(@vote "a" $a), match_bits!(@vote "b" $b), "lop3.b32 {0},{0},a,b,0x80;",
+            )+ "}}")
+        };
+        // Multiplying inverts the votes on a unit that is otherwise idle.
+        (@vote $to:literal $bit:literal) => {
+            concat!("and.b32 ", $to, ",{1},", $bit, ";setp.ne.b32 p,", $to, ",0;",
+                "vote.sync.ballot.b32 ", $to, ",p,-1;@!p mad.lo.s32 ", $to, ",", $to, ",{2},{2};")
+        };
+    }
     per_target! {
-        // A vote for each bit is faster than `match.any`, which takes the values in turn.
-        gpu: (0..BITS).fold(u32::MAX, |lanes, bit| {
-            let is_set = value >> bit & 1 != 0;
-            // SAFETY: every lane in the mask arrives, once for each bit.
-            let votes = unsafe { vote_ballot_sync(u32::MAX, is_set) };
-            lanes & if is_set { votes } else { !votes }
-        }),
+        // SAFETY: every lane in the mask arrives, and the instructions touch only registers.
+        gpu: unsafe {
+            // Blocks have one dimension, but ptxas does not know that, and keeps the multiplication.
+            let (mut lanes, minus_one) = (u32::MAX, nvptx::_block_dim_y().wrapping_neg());
+            asm!(match_bits!(1 2, 4 8, 16 32, 64 128),
+                inout(reg32) lanes, in(reg32) byte, in(reg32) minus_one, options(nomem, nostack));
+            lanes
+        },
         emulator: {
-            check(value.unbounded_shr(BITS) == 0, "a value to match has too many bits");
-            machine::lanes_with(value, value)
+            check(byte <= u8::MAX.into(), "a value to match is not a byte");
+            machine::lanes_with(byte, byte)
         },
     }
 }

@@ -8,7 +8,7 @@ mod vote;
 
 pub use load_store::{GlobalTile, WarpBuffer};
 pub use scan::{WarpPrefix, inclusive_scan, reduce, segmented_scan};
-pub use vote::{all, any, atomic_increment, ballot, match_any, radix_rank, rank};
+pub use vote::{all, any, atomic_increment, ballot, match_byte, radix_rank, rank};
 
 use crate::WARP;
 use crate::intrinsics::{thread_idx_x, warp_shuffle_idx};

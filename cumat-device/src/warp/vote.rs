@@ -2,7 +2,7 @@
 
 use super::{lane_id, shuffle};
 use crate::intrinsics::{atomic_add, sync_warp};
-pub use crate::intrinsics::{warp_match_any as match_any, warp_vote_ballot as ballot};
+pub use crate::intrinsics::{warp_match_byte as match_byte, warp_vote_ballot as ballot};
 use crate::shared::SharedSlice;
 
 /// Whether any lane's `vote` is true.
@@ -47,28 +47,22 @@ pub unsafe fn atomic_increment(counter: u64, wants: bool) -> u32 {
     }
 }
 
-/// Adds the digits of the first `lanes` lanes to `counters`, and returns how many of this lane's
-/// digit were counted before it, by lower lanes or by earlier calls.
-///
-/// `lanes` may exceed 32. The lanes from it up count nothing, and get arbitrary results.
+/// Adds each lane's digit to `counters`, and returns how many of that digit were counted before it,
+/// by lower lanes or by earlier calls.
 ///
 /// # Safety
-/// The whole warp must make this call, with the same `lanes` and with digits of `BITS` bits. It must
-/// have a counter for each digit to itself, written before a barrier or by an earlier call.
+/// The whole warp must make this call, with digits under 256. It must have a counter for each
+/// digit to itself, written before a barrier or by an earlier call.
 #[inline(always)]
-pub unsafe fn radix_rank<const BITS: u32>(
-    digit: u32,
-    lanes: u32,
-    counters: SharedSlice<u32>,
-) -> u32 {
-    // SAFETY: all lanes are here. Only the last counted lane of each digit writes its counter, and
-    // barriers separate that from the reads on both sides.
+pub unsafe fn radix_rank(digit: u32, counters: SharedSlice<u16>) -> u32 {
+    // SAFETY: all lanes are here. Only the last lane of each digit writes its counter, and barriers
+    // separate that from the reads on both sides.
     unsafe {
-        let peers = match_any::<BITS>(digit);
-        let rank = counters.load(digit) + rank(peers);
+        let peers = match_byte(digit);
+        let rank = u32::from(counters.load(digit)) + rank(peers);
         sync_warp();
-        if (peers & !u32::MAX.unbounded_shl(lanes)) >> lane_id() == 1 {
-            counters.store(digit, rank + 1);
+        if peers & (u32::MAX << 1 << lane_id()) == 0 {
+            counters.store(digit, (rank + 1) as u16);
         }
         sync_warp();
         rank

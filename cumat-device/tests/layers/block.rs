@@ -95,34 +95,25 @@ fn a_float_scan_never_decreases_and_a_zero_repeats_the_last_sum() {
 
 #[test]
 fn radix_ranks_are_those_of_a_stable_sort() {
-    type Rank = BlockRadixRank<6, 3>;
-
-    for (len, distinct) in [(192, 64), (191, 1), (100, 5), (1, 64)] {
-        let digits = Vec::from_iter(values(192).into_iter().map(|v| v as u32 % distinct));
+    for (threads, distinct) in [(32, 256), (96, 1), (96, 5), (512, 256)] {
+        let digits = Vec::from_iter(values(3 * threads).into_iter().map(|v| v as u32 % distinct));
         let mut layout = SharedLayout::new();
-        let (rank, scan) = (Rank::new(&mut layout), BlockScan::new(&mut layout));
-        let results = in_block(64, layout.bytes(), || {
-            let digit = |i| digits[Rank::position(i) as usize];
-            // SAFETY: every thread takes the steps in order, and the digits have six bits.
-            unsafe {
-                let in_warp = rank.count(digit, len);
-                let counts = (rank.digit_count() as usize, rank.scan_counts(scan) as usize);
-                sync_threads();
-                let places: [_; 3] =
-                    from_fn(|i| (Rank::position(i), rank.rank(digit(i), in_warp[i])));
-                (counts, places)
-            }
+        let rank = BlockRadixRank::new(&mut layout, threads);
+        let position = |thread: usize, i: usize| thread / 32 * 96 + 32 * i + thread % 32;
+        // SAFETY: every thread takes the steps in order, and the digits are bytes.
+        let results = in_block(threads, layout.bytes(), || unsafe {
+            rank.clear();
+            let counted: [_; 3] = from_fn(|i| rank.count(digits[position(thread(), i)]));
+            rank.scan();
+            (rank.start(thread() as u32 % 256), counted.map(|key| rank.place(key)))
         });
 
-        let digits = &digits[..len as usize];
-        let mut sorted = Vec::from_iter(0..len);
-        sorted.sort_by_key(|&position| digits[position as usize]);
-        for (digit, (counts, places)) in (0..).zip(results) {
-            let below = |end: u32| digits.iter().filter(|&&other| other < end).count();
-            assert_eq!(counts, (below(digit + 1) - below(digit), below(digit)));
-            for (position, place) in places.into_iter().filter(|&(position, _)| position < len) {
-                assert_eq!(sorted[place as usize], position);
-            }
+        let mut sorted = Vec::from_iter(0..digits.len());
+        sorted.sort_by_key(|&position| digits[position]);
+        for (thread, (start, places)) in results.into_iter().enumerate() {
+            let below = digits.iter().filter(|&&digit| digit < thread as u32 % 256).count();
+            assert_eq!(start as usize, below);
+            assert_eq!(places.map(|it| sorted[it as usize]), from_fn(|i| position(thread, i)));
         }
     }
 }

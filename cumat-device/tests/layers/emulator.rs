@@ -123,7 +123,7 @@ fn threads_that_can_never_meet_are_reported() {
         if thread_idx_x() == 5 { sync_warp() } else { _ = warp_vote_ballot(true) }
     });
     assert_fails("past the last lane", &|| _ = unsafe { warp_shuffle_idx(0, 32) });
-    assert_fails("too many bits", &|| _ = unsafe { warp_match_any::<2>(4) });
+    assert_fails("not a byte", &|| _ = unsafe { warp_match_byte(256) });
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn a_panic_in_a_kernel_reaches_the_caller_while_other_threads_wait() {
 
 #[test]
 fn a_launch_that_no_gpu_accepts_is_refused() {
-    for grid in [grid(0, 32, 0), grid(1, 0, 0), grid(1, 513, 0), grid(1, 32, (48 << 10) + 1)] {
+    for grid in [grid(0, 32, 0), grid(1, 0, 0), grid(1, 513, 0), grid(1, 32, (227 << 10) + 1)] {
         let fault = launch_on(&mut Scheduler::new(0), &Memory::new(&[]), grid, &|| {});
         assert!(fault.unwrap_err().contains("no GPU accepts"));
     }

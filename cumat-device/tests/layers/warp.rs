@@ -33,7 +33,7 @@ fn votes_name_the_lanes_that_agree() {
         let vote = masks[thread() / 32] >> lane_id() & 1 != 0;
         // SAFETY: every thread makes every call, and the remainders have three bits.
         unsafe {
-            let (lanes, peers) = (warp::ballot(vote), warp::match_any::<3>(lane_id() % 5));
+            let (lanes, peers) = (warp::ballot(vote), warp::match_byte(lane_id() % 5));
             (lanes, warp::any(vote), warp::all(vote), warp::rank(lanes), peers)
         }
     });
@@ -60,25 +60,19 @@ fn an_atomic_increment_gives_each_taker_its_own_number() {
 }
 
 #[test]
-fn radix_ranks_continue_from_call_to_call_and_skip_uncounted_lanes() {
-    let lanes = [40, 7, 32];
+fn radix_ranks_continue_from_call_to_call() {
     let digits = Vec::from_iter(values(96).into_iter().map(|value| value as u32 % 4));
     let mut layout = SharedLayout::new();
-    let counters = layout.slice::<u32>(32);
+    let counters = layout.slice::<u16>(32);
     // SAFETY: the one warp makes every call, and a barrier follows the zeroing of the counters.
     let ranks: Vec<[u32; 3]> = in_block(32, layout.bytes(), || unsafe {
         counters.store(lane_id(), 0);
         sync_warp();
-        std::array::from_fn(|i| {
-            warp::radix_rank::<2>(digits[32 * i + thread()], lanes[i], counters)
-        })
+        std::array::from_fn(|i| warp::radix_rank(digits[32 * i + thread()], counters))
     });
     let mut counts = [0; 4];
-    for (call, lanes) in lanes.into_iter().enumerate() {
-        for (lane, ranks) in ranks.iter().enumerate().take(lanes as usize) {
-            let count = &mut counts[digits[32 * call + lane] as usize];
-            assert_eq!(ranks[call], *count);
-            *count += 1;
-        }
+    for (i, &digit) in digits.iter().enumerate() {
+        assert_eq!(ranks[i % 32][i / 32], counts[digit as usize]);
+        counts[digit as usize] += 1;
     }
 }

@@ -20,3 +20,9 @@ pub(crate) const MAX_BLOCKS: usize = i32::MAX as usize;
 
 /// Columns that a uniform `f32`, with its 24 bits, can tell apart.
 pub(crate) const MAX_SAMPLED_COLUMNS: usize = 1 << f32::MANTISSA_DIGITS;
+
+/// Columns in a row whose positions are sorted, which travel in 32 bits.
+pub(crate) const MAX_ARGSORTED_COLUMNS: usize = 1 << 32;
+
+/// Elements whose distinct values are found, which are counted in 32 bits.
+pub(crate) const MAX_UNIQUE_LEN: usize = u32::MAX as usize;

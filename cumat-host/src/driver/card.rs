@@ -7,6 +7,7 @@ pub(crate) struct Card {
     /// Streaming multiprocessors.
     pub sms: u64,
     pub shared_bytes_per_sm: u64,
+    pub shared_bytes_per_block: u32,
     pub l2_bytes: u64,
     pub memory_bytes: usize,
     /// Whether the driver fails work that touches memory which its call did not declare.
@@ -22,6 +23,7 @@ impl Card {
     pub const H100: Self = Self {
         sms: 132,
         shared_bytes_per_sm: 228 << 10,
+        shared_bytes_per_block: 227 << 10,
         l2_bytes: 50 << 20,
         memory_bytes: 80 << 30,
         checks_accesses: false,

@@ -1,7 +1,7 @@
 //! The operations, each in a folder: its API and checks in `mod.rs`, its steps on a GPU and their
 //! tuning in `plan.rs`, and its code for the CPU device in `cpu.rs`.
 //!
-//! `parts`, `row_copy`, `segment` and `sort` have no API of their own. Other operations are built on
+//! `parts`, `row_copy` and `segment` have no API of their own. Other operations are built on
 //! them.
 
 pub(crate) mod cast;
@@ -27,3 +27,4 @@ mod snapshot;
 pub(crate) mod sort;
 mod to_device;
 pub(crate) mod transfer;
+pub(crate) mod unique;

@@ -119,6 +119,11 @@ impl<'a> Output<'a> {
         Self(self.0.t_if(transpose))
     }
 
+    /// A row or a column, as a row.
+    pub fn into_row(self, operation: &'static str, what: &str) -> Result<Self> {
+        self.0.into_row(operation, what).map(Self)
+    }
+
     pub fn block(self, block: (Range<u64>, Range<u64>)) -> Self {
         Self(self.0.block(block))
     }

@@ -4,14 +4,14 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::intrinsics::{block_dim_x, block_idx_x, store, thread_idx_x};
 use cumat_device::{Params, kernels, warp};
 
-use crate::sort::Keys;
+use crate::index::Index;
 
 /// Parameters of the kernel. A group begins at the first sorted position with an entry in range.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SortedGroupsParams {
-    /// The entries, in ascending order.
-    pub keys: Keys,
+    /// The entries, in ascending order. Those out of range come last, in any order.
+    pub keys: Index,
     /// How many there are: under 2^32.
     pub len: u64,
     /// Receives each sorted entry, as a `u64`.
@@ -35,10 +35,10 @@ unsafe fn find(p: Params<SortedGroupsParams>) {
     // SAFETY: the launch contract; only positions under `len` are looked up, and every thread
     // gets to the end.
     unsafe {
-        let [previous, key] = p.keys.at([position.saturating_sub(1), position]);
-        let is_same = |other: u64| other < p.len && p.keys.at([other]) == [key];
+        let [previous, key] = p.keys.lookup([position.saturating_sub(1), position]);
+        let is_same = |other: u64| other < p.len && p.keys.lookup([other]) == [key];
         let mut end = 0;
-        if exists & ((position == 0) | (previous != key)) & (key < p.keys.entries.limit) {
+        if exists & ((position == 0) | (previous != key)) & (key < p.keys.limit) {
             // Most groups are short, so steps double on the way out, and halve on the way back.
             let (mut last, mut step) = (position, 1);
             while is_same(last + step) {
@@ -51,7 +51,7 @@ unsafe fn find(p: Params<SortedGroupsParams>) {
             end = last as u32 + 1;
         }
         if exists {
-            store(p.targets + 8 * position, key);
+            store(p.targets + 8 * position, key.min(p.keys.limit));
             store(p.ends + 4 * position, end);
         }
         let has_several = u64::from(end) > position + 1;

@@ -154,6 +154,7 @@ functions! {
         cuLinkComplete(Handle, *mut *const u8, *mut usize);
         cuLinkDestroy(Handle);
         cuModuleLoadData(*mut Handle, *const u8);
+        cuFuncSetAttribute(Handle, u32, i32);
         cuModuleGetFunction(*mut Handle, Handle, *const c_char);
         cuModuleUnload(Handle);
         cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, RawStream, *const *const u8, usize);

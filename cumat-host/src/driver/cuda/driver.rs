@@ -35,7 +35,7 @@ impl Cuda {
     pub(super) fn new(device: i32, visible: i32, properties: &Properties) -> Result<Self, Status> {
         let context = Context::retain(device)?;
         let _bound = context.bind_beside_captures()?;
-        let modules = Modules::new(properties.capability)?;
+        let modules = Modules::new(properties.capability, properties.card.shared_bytes_per_block)?;
         let pool = Pool::new(device, visible, properties.card.memory_bytes);
         // SAFETY: no kernel has been launched, and the modules are dropped.
         let pool = pool.inspect_err(|_| unsafe { modules.unload() })?;

@@ -14,6 +14,9 @@ use crate::driver::KERNELS;
 /// `CU_JIT_INPUT_PTX`.
 const INPUT_PTX: u32 = 1;
 
+/// `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`, which is 48 KiB until it is raised.
+const MAX_SHARED_BYTES: u32 = 8;
+
 const EMPTY_KERNEL: &[u8] =
     b".version 7.8\n.target sm_75\n.address_size 64\n.visible .entry idle() { ret; }\0";
 
@@ -45,16 +48,19 @@ pub(super) struct Modules {
     decoy_binary: Vec<u8>,
     /// The GPU's compute capability.
     capability: (i32, i32),
+    /// The most that the GPU gives one block.
+    shared_bytes: u32,
 }
 
 impl Modules {
-    pub fn new(capability: (i32, i32)) -> Result<Self, Status> {
+    pub fn new(capability: (i32, i32), shared_bytes: u32) -> Result<Self, Status> {
         let loaded = KERNELS.iter().map(|_| OnceLock::new()).collect();
         let modules = Self {
             loaded,
             decoy: Mutex::default(),
             decoy_binary: assemble(EMPTY_KERNEL)?,
             capability,
+            shared_bytes,
         };
         modules.when_idle(|| ());
         Ok(modules)
@@ -87,7 +93,14 @@ impl Modules {
         let position = position(name).ok_or_else(missing)?;
         let ptx = register_cap::fit(KERNELS[position].1, self.capability);
         let [name, ptx] = [name, &ptx].map(|it| CString::new(it).unwrap_or_default());
-        let loaded = self.compile(&name, ptx.as_bytes_with_nul());
+        let loaded = self.compile(&name, ptx.as_bytes_with_nul()).and_then(|(code, function)| {
+            // SAFETY: the function is live, and nobody has seen it, so its code can be unloaded.
+            unsafe {
+                call!(cuFuncSetAttribute(function, MAX_SHARED_BYTES, self.shared_bytes as i32))
+                    .inspect_err(|_| code.unload())?;
+            }
+            Ok((code, function))
+        });
         let loaded = loaded.map_err(|status| status.needing(0, "device memory for a kernel"))?;
         if let Err((duplicate, _)) = self.loaded[position].set(loaded) {
             // SAFETY: another thread was first, so nobody has seen this copy.

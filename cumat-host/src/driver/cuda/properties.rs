@@ -17,6 +17,7 @@ mod attribute {
     pub const COMPUTE_CAPABILITY_MAJOR: u32 = 75;
     pub const COMPUTE_CAPABILITY_MINOR: u32 = 76;
     pub const MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: u32 = 81;
+    pub const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: u32 = 97;
     pub const MEMORY_POOLS_SUPPORTED: u32 = 115;
 }
 
@@ -77,6 +78,7 @@ impl Properties {
             card: Card {
                 sms: read(attribute::MULTIPROCESSOR_COUNT)? as u64,
                 shared_bytes_per_sm: read(attribute::MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)? as u64,
+                shared_bytes_per_block: read(attribute::MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as u32,
                 l2_bytes: read(attribute::L2_CACHE_SIZE)? as u64,
                 memory_bytes,
                 ..Card::H100

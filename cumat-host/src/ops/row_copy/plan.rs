@@ -6,7 +6,6 @@ use bytemuck::Zeroable;
 use cumat_kernels::copy::fetch::*;
 use cumat_kernels::copy::scatter::*;
 use cumat_kernels::index::Index;
-use cumat_kernels::sort::DIGIT_BITS;
 
 use super::{IndexedRows, RowCopy};
 use crate::driver::{Card, Grid};
@@ -120,7 +119,7 @@ impl RowCopy {
         (src.on_host && is_worth_sorting(steps.card, self.len, src.row_bytes())).then(|| {
             let table_bytes = src.span().end - src.span().start;
             let buckets = table_bytes.div_ceil(fetch_bucket_bytes(steps.card)).max(2);
-            let bits = buckets.next_power_of_two().ilog2().next_multiple_of(DIGIT_BITS);
+            let bits = buckets.next_power_of_two().ilog2().next_multiple_of(u8::BITS);
             sort::positions(steps, self.src.index, len, bits).order
         })
     }

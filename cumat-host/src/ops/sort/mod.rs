@@ -1,12 +1,21 @@
 //! A stable sort of each row, which other plans build on too.
 
-mod plan;
+pub(crate) mod cpu;
+mod list;
+pub(crate) mod long;
+pub(crate) mod plan;
 
 use bytemuck::Pod;
 use cumat_kernels::key::KeyOrder;
-pub(crate) use plan::positions;
+pub(crate) use list::positions;
 
+use crate::base::limits::MAX_ARGSORTED_COLUMNS;
 use crate::base::number::{ElementType, for_each_element, sealed};
+use crate::base::{Fault, Order, Region, Result};
+use crate::indices::{IntegerIndex, check_fits};
+use crate::matrix::storage::Storage;
+use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
+use crate::runtime::{Call, Input, Output};
 
 /// Which keys come first. Equal keys keep their order either way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,3 +41,117 @@ pub trait Sortable: Pod + sealed::Element {}
 for_each_element!(T in all {
     impl Sortable for T {}
 });
+
+impl<T: Sortable, S: Storage> MatrixBase<T, S> {
+    /// A row-major matrix with each row in order. The sort is stable, and values keep their bits. To
+    /// sort the columns, sort the [transpose](Self::t).
+    ///
+    /// ```
+    /// # use cumat::{Device, Direction, Matrix};
+    /// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 3), &[3, 1, 2, 0, -5, 9])?;
+    /// assert_eq!(matrix.sort(Direction::Ascending)?.to_vec()?, [1, 2, 3, -5, 0, 9]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the result, with a second copy as scratch, does not fit in memory.
+    pub fn sort(&self, direction: Direction) -> Result<Matrix<T>> {
+        const OPERATION: &str = "sort";
+        let write =
+            &mut |dst: Output| sort(OPERATION, direction.of(T::TYPE), self.input(), dst, None);
+        // SAFETY: a sort writes every element.
+        unsafe { Matrix::build(OPERATION, self.stream(), self.shape(), write) }
+    }
+
+    /// Like [`sort`](Self::sort), into `dst`.
+    ///
+    /// # Errors
+    /// If the shapes or the devices differ, or there is no room for the scratch.
+    pub fn sort_into(&self, direction: Direction, dst: &mut impl AsViewMut<T>) -> Result<()> {
+        sort("sort_into", direction.of(T::TYPE), self.input(), output(dst), None)
+    }
+
+    /// Like [`sort`](Self::sort), and also the column that each value came from.
+    ///
+    /// ```
+    /// # use cumat::{Device, Direction, Matrix};
+    /// let scores = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 4), &[0.5, 2.0, 0.5, 1.0])?;
+    /// let (values, positions) = scores.argsort::<i64>(Direction::Descending)?;
+    /// assert_eq!(values.to_vec()?, [2.0, 1.0, 0.5, 0.5]);
+    /// assert_eq!(positions.to_vec()?, [1, 3, 0, 2]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a row has more columns than `I` can number or than 2^32, or the results, with a second copy
+    /// as scratch, do not fit in memory.
+    #[doc(alias = "sort_pairs", alias = "sort_by_key")]
+    pub fn argsort<I: IntegerIndex>(&self, direction: Direction) -> Result<(Matrix<T>, Matrix<I>)> {
+        const OPERATION: &str = "argsort";
+        check_positions::<I>(OPERATION, self.input())?;
+        let (home, shape, order) = (self.stream(), self.shape(), direction.of(T::TYPE));
+        // SAFETY: they are returned only if the sort has written every element.
+        let (mut values, mut positions) = unsafe {
+            (
+                Matrix::unwritten(OPERATION, home, Order::RowMajor, shape)?,
+                Matrix::unwritten(OPERATION, home, Order::RowMajor, shape)?,
+            )
+        };
+        sort(OPERATION, order, self.input(), values.output(), Some(positions.output()))?;
+        Ok((values, positions))
+    }
+
+    /// Like [`argsort`](Self::argsort), into `values` and `positions`. It runs on the stream of
+    /// `values`.
+    ///
+    /// # Errors
+    /// If the shapes or the devices differ, or as for `argsort`.
+    pub fn argsort_into<I: IntegerIndex>(
+        &self,
+        direction: Direction,
+        values: &mut impl AsViewMut<T>,
+        positions: &mut impl AsViewMut<I>,
+    ) -> Result<()> {
+        const OPERATION: &str = "argsort_into";
+        check_positions::<I>(OPERATION, self.input())?;
+        let (order, positions) = (direction.of(T::TYPE), Some(output(positions)));
+        sort(OPERATION, order, self.input(), output(values), positions)
+    }
+}
+
+/// Checks that the columns of `keys` can be sorted with their positions, as `I`s.
+pub(crate) fn check_positions<I: IntegerIndex>(operation: &'static str, keys: Input) -> Result<()> {
+    let found = if keys.region.is_empty() { 0 } else { keys.ncols() };
+    if found > MAX_ARGSORTED_COLUMNS {
+        let (what, limit) = ("columns to sort with their positions", MAX_ARGSORTED_COLUMNS);
+        return Err(Fault::TooMany { what, limit, found }.during(operation));
+    }
+    check_fits::<I>(operation, found.saturating_sub(1))
+}
+
+/// The operands of a sort. They have one shape, which is not empty, and do not overlap.
+#[derive(Clone, Copy)]
+pub(crate) struct RowSort {
+    pub order: KeyOrder,
+    pub src: Region,
+    pub values: Region,
+    /// Of 4 or 8 bytes each. A row then has at most [`MAX_ARGSORTED_COLUMNS`].
+    pub positions: Option<Region>,
+}
+
+fn sort(
+    operation: &'static str,
+    order: KeyOrder,
+    src: Input,
+    values: Output,
+    positions: Option<Output>,
+) -> Result<()> {
+    let (mut call, values) = Call::writing(operation, values);
+    let src = call.read(src)?;
+    call.check_shape("the destination", src.shape(), values)?;
+    let positions = positions.map(|positions| call.write(positions)).transpose()?;
+    positions.map_or(Ok(()), |it| call.check_shape("the matrix of positions", src.shape(), it))?;
+    let sort = RowSort { order, src, values, positions };
+    // SAFETY: the operands have one shape, and each caller has checked the positions' limit.
+    unsafe { call.run(|steps| plan::rows(steps, &sort), || cpu::rows(&sort)) }
+}

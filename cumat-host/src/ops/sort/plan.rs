@@ -1,63 +1,82 @@
-//! One pass for each digit: count each tile's digits, scan the counts, and place the positions.
+//! Chooses a sort by the length of the rows, and plans those that take one launch.
 
-use cumat_kernels::index::Index;
-use cumat_kernels::sort::*;
+use bytemuck::Zeroable;
+use cumat_kernels::divisor::TileDivisor;
+use cumat_kernels::lines::Lines;
+use cumat_kernels::sort::short::{MAX_ROUNDS, ShortSortParams, ShortSortShared, sort_short};
+use cumat_kernels::sort::tiny::{TinySortParams, sort_tiny};
+use cumat_kernels::sort::{ROUND_BATCH, SortOperands};
+use cumat_kernels::{MAX_THREADS, WARP};
 
-use crate::base::number::ElementType;
-use crate::driver::Grid;
-use crate::ops::scan::{self, Scan};
-use crate::runtime::{Scratch, Steps};
+use super::{RowSort, long};
+use crate::driver::{Card, Grid};
+use crate::runtime::Steps;
 
-/// A list in ascending order, in scratch memory.
-pub(crate) struct Sorted {
-    /// The positions, as `u32`s.
-    pub order: Index,
-    pub keys: Keys,
+pub(crate) fn knob(name: &str, default: u64) -> u64 {
+    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
 }
 
-/// Sorts the `len` positions of `entries` by the highest `bits` that an entry can have. Those out of
-/// range come last. `len` is not zero.
-pub(crate) fn positions(steps: &mut Steps, entries: Index, len: u32, bits: u32) -> Sorted {
-    let (tiles, key_bits) = (len.div_ceil(SORT_TILE), (entries.limit | 1).ilog2() + 1);
-    // Passes alternate between two of each list.
-    let mut two_lists = || [(); 2].map(|()| steps.scratch::<u32>(len.into()));
-    let orders = two_lists();
-    // Keys of 32 bits travel with their positions. Wider ones are looked up at each pass.
-    let carried = (key_bits <= u32::BITS).then(two_lists);
-    let counts = steps.scratch::<u32>((DIGITS * tiles).into());
-    let list =
-        |words: Scratch<u32>, limit| Index { address: words.address, stride: 4, limit, width: 4 };
-    let grid = |shared_bytes| Grid { blocks: tiles.into(), threads: DIGITS, shared_bytes };
+/// Up to this length, comparing each key with all others takes fewer instructions than a radix sort.
+fn longest_tiny_row(card: &Card) -> u64 {
+    card.tuned(76, 8)
+}
 
-    let mut sorted =
-        Sorted { order: Index::IDENTITY, keys: Keys { entries, order: Index::IDENTITY } };
-    let shifts = (key_bits.saturating_sub(bits)..key_bits).step_by(DIGIT_BITS as usize);
-    for (pass, shift) in shifts.enumerate() {
-        let order = list(orders[pass % 2], u64::MAX);
-        let keys = carried.map(|lists| list(lists[pass % 2], entries.limit));
-        let params = SortParams {
-            order: sorted.order,
-            keys: sorted.keys,
-            sorted: order.address,
-            sorted_keys: keys.map_or(0, |keys| keys.address),
-            counts: counts.address,
-            len,
-            shift,
-        };
-        steps.launch(&sort_count, grid(COUNT_SHARED_BYTES), &params);
-        scan::plan::scan(
-            steps,
-            ElementType::U32,
-            Scan::along_rows().exclusive(),
-            counts.row(),
-            counts.row(),
-        );
-        steps.launch(&sort_place, grid(PLACE_SHARED_BYTES), &params);
-        let keys = match keys {
-            Some(entries) => Keys { entries, order: Index::IDENTITY },
-            None => Keys { entries, order },
-        };
-        sorted = Sorted { order, keys };
+/// The longest row that one block sorts.
+pub(super) fn longest_short_row(card: &Card, key_bytes: u64) -> u64 {
+    let fits = |&threads: &u32| {
+        ShortSortShared::new(threads, MAX_ROUNDS as u32, key_bytes as u32).bytes
+            <= card.shared_bytes_per_block
+    };
+    let most = card.tuned(knob("SHORT", MAX_THREADS.into()) as u32, WARP);
+    u64::from(Some(most).filter(fits).unwrap_or(most / 2)) * MAX_ROUNDS as u64
+}
+
+pub(crate) fn rows(steps: &mut Steps, sort: &RowSort) {
+    let (card, src) = (steps.card, sort.src);
+    if src.cols <= longest_tiny_row(card) {
+        tiny(steps, sort);
+    } else if src.cols <= longest_short_row(card, src.item_bytes) {
+        short(steps, sort);
+    } else {
+        long::rows(steps, sort);
     }
-    sorted
+}
+
+impl RowSort {
+    fn operands(&self) -> SortOperands {
+        SortOperands {
+            order: self.order,
+            src: self.src.as_lines(),
+            values: self.values.as_lines(),
+            positions: self.positions.map_or(Lines::zeroed(), |it| it.as_lines()),
+            position_width: self.positions.map_or(0, |it| it.item_bytes),
+        }
+    }
+}
+
+fn tiny(steps: &mut Steps, sort: &RowSort) {
+    let (src, threads) = (sort.src, steps.card.tuned(256, WARP));
+    let block_lines = u64::from(threads) / src.cols;
+    let shared_bytes = threads * src.item_bytes as u32;
+    let grid = Grid { blocks: src.rows.div_ceil(block_lines), threads, shared_bytes };
+    let len = TileDivisor::new(src.cols as u32);
+    let params = TinySortParams { operands: sort.operands(), lines: src.rows, block_lines, len };
+    steps.launch(&sort_tiny[src.item_bytes], grid, &params);
+}
+
+fn short(steps: &mut Steps, sort: &RowSort) {
+    let (src, len) = (sort.src, sort.src.cols as u32);
+    // Each warp adds to the cost of a pass, but a few rows finish sooner on many warps.
+    let is_few = src.rows <= steps.card.sms;
+    let most_rounds = if is_few { ROUND_BATCH } else { MAX_ROUNDS } as u32;
+    let rounds = len.div_ceil(len.div_ceil(WARP * most_rounds).min(MAX_THREADS / WARP) * WARP);
+    let rounds = rounds.next_multiple_of(ROUND_BATCH as u32);
+    let threads = len.div_ceil(rounds).next_multiple_of(WARP);
+    let shared_bytes = ShortSortShared::new(threads, rounds, src.item_bytes as u32).bytes;
+    let params = ShortSortParams { operands: sort.operands(), len, rounds };
+    steps.launch(
+        &sort_short[src.item_bytes],
+        Grid { blocks: src.rows, threads, shared_bytes },
+        &params,
+    );
 }

@@ -30,5 +30,7 @@ suites! {
     scan,
     scatter,
     search,
+    sort,
     sums,
+    unique,
 }

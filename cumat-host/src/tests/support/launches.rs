@@ -38,7 +38,15 @@ pub fn last_launch(plan: impl Fn(&mut Steps)) -> Launch {
 
 const fn card(sms: u64, shared_kib: u64, l2_mib: u64, memory_gib: usize) -> Card {
     let (shared_bytes_per_sm, l2_bytes) = (shared_kib << 10, l2_mib << 20);
-    Card { sms, shared_bytes_per_sm, l2_bytes, memory_bytes: memory_gib << 30, ..Card::H100 }
+    let shared_bytes_per_block = (shared_kib as u32 - 1) << 10;
+    Card {
+        sms,
+        shared_bytes_per_sm,
+        shared_bytes_per_block,
+        l2_bytes,
+        memory_bytes: memory_gib << 30,
+        ..Card::H100
+    }
 }
 
 /// An H100, a T4, an RTX 3060, and a 1g slice of an A100.

@@ -5,6 +5,8 @@ mod target;
 
 pub mod heap;
 mod isolated;
+#[macro_use]
+pub mod keys;
 pub mod launches;
 #[macro_use]
 pub mod neighbour;

@@ -1,7 +1,6 @@
 //! Writing rows by index.
 
 mod conformance;
-mod sort;
 
 use super::*;
 

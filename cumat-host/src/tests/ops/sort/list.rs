@@ -9,8 +9,8 @@ use crate::{Device, Emulation, Matrix, Result};
 /// No table that a test can allocate has more than 2^32 rows.
 #[test]
 fn sorts_stably_by_keys_of_any_width() -> Result<()> {
-    let (device, rng) = (Device::emulated(Emulation::new()), &mut fastrand::Rng::with_seed(1));
-    for (len, limit) in [(1, 0), (33, 255), (4500, u32::MAX.into()), (4097, 1 << 32)] {
+    let (device, rng) = (Device::emulated(Emulation::new().small_tiles()), &mut fastrand::Rng::with_seed(1));
+    for (len, limit) in [(1, 0), (33, 255), (600, 0), (600, 1 << 20), (1500, u32::MAX.into()), (1097, 1 << 32)] {
         let entries = Vec::from_iter((0..len).map(|_| rng.u64(..) >> rng.u32(28..64)));
         let list = Matrix::from_slice(&device, (1, len), &entries)?;
         let mut order = Matrix::<u32>::zeros(&device, (1, len))?;

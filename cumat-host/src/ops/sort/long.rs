@@ -1,0 +1,236 @@
+//! Sorts of rows that no block can hold: a histogram, and then a pass for each byte.
+
+use bytemuck::Zeroable;
+use cumat_kernels::divisor::Divisor;
+use cumat_kernels::lines::Lines;
+use cumat_kernels::sort::histogram::*;
+use cumat_kernels::sort::pass::*;
+use cumat_kernels::sort::{DIGITS, DigitLookBack};
+use cumat_kernels::{Kernel, MAX_THREADS, WARP};
+
+use super::RowSort;
+use super::plan::knob;
+use crate::base::Region;
+use crate::driver::{Card, Grid};
+use crate::ops::copy::plan::copy;
+use crate::runtime::Steps;
+
+/// Scratch that a sort may take beyond a copy of its results, if that is more than a twentieth.
+/// Sorting fewer rows at a time to save less would only add launches.
+const SPARE_BYTES: u64 = 1 << 20;
+
+/// The tile counters of the passes, and the mask of varying bytes, each have a cache line.
+const CONTROL_STRIDE: u64 = 128;
+
+/// Sorts as many rows at a time as the bound on scratch memory allows.
+pub(super) fn rows(steps: &mut Steps, sort: &RowSort) {
+    let (all, cols) = (sort.src.rows, sort.src.cols);
+    let results = sort.src.row_bytes() + sort.positions.map_or(0, |it| it.row_bytes());
+    let allowed = all * results + (all * results / 20).max(SPARE_BYTES);
+    let spare = cols * (sort.src.item_bytes + if sort.positions.is_some() { 4 } else { 0 });
+    let staged =
+        [Some(sort.values), sort.positions].into_iter().flatten().filter(|it| !is_direct(it));
+    let each = spare
+        + staged.map(|it| it.row_bytes()).sum::<u64>()
+        + LongSort::new(*sort).table_bytes(steps.card, 1);
+    let batch = all.div_ceil(all.div_ceil((allowed / each).max(1)));
+    for first in (0..all).step_by(batch as usize) {
+        let part = |region: Region| region.block(first..all.min(first + batch), 0..cols);
+        let (values, positions) = (part(sort.values), sort.positions.map(part));
+        steps.scope(|steps| {
+            let mut stage =
+                |dst: Region| if is_direct(&dst) { dst } else { like(steps, dst, dst.item_bytes) };
+            let (staged_values, staged_positions) = (stage(values), positions.map(stage));
+            let src = part(sort.src);
+            LongSort::new(RowSort {
+                src,
+                values: staged_values,
+                positions: staged_positions,
+                ..*sort
+            })
+            .run(steps);
+            let copies = [Some((staged_values, values)), staged_positions.zip(positions)];
+            for (from, to) in copies.into_iter().flatten().filter(|(from, to)| from != to) {
+                copy(steps, from, to);
+            }
+        });
+    }
+}
+
+/// Whether the passes can work in a region.
+fn is_direct(region: &Region) -> bool {
+    region.has_dense_rows() && !region.on_host
+}
+
+/// Scratch in the shape of `region`.
+pub(crate) fn like(steps: &mut Steps, region: Region, item_bytes: u64) -> Region {
+    let address = steps.scratch::<u8>(region.rows * region.cols * item_bytes).address;
+    Region::dense(address, (region.rows, region.cols), item_bytes)
+}
+
+fn dense_lines(region: Option<Region>) -> DenseLines {
+    region.map_or(DenseLines::zeroed(), |it| DenseLines {
+        address: it.address,
+        stride: it.row_stride,
+    })
+}
+
+/// A sort whose destinations have dense rows in device memory. Its values may be narrower than its
+/// keys, and are then their ordinals.
+pub(crate) struct LongSort {
+    pub sort: RowSort,
+    /// Low bits of the ordinals that are ignored.
+    pub first_bit: u32,
+    /// How many bytes above those to sort by. If the host does not say, it is those that vary.
+    pub bytes: Option<u32>,
+    /// `u32`s that travel with the keys in place of their positions.
+    pub payload: Option<Region>,
+}
+
+impl LongSort {
+    pub fn new(sort: RowSort) -> Self {
+        Self { sort, first_bit: 0, bytes: None, payload: None }
+    }
+
+    fn key_bytes(&self) -> u64 {
+        self.sort.values.item_bytes
+    }
+
+    /// The kernel of the passes, and its block with the keys that a thread takes.
+    fn pass(&self, card: &Card) -> (&'static Kernel<PassParams>, u32, u32) {
+        let (key_bytes, has_positions) = (self.key_bytes(), self.sort.positions.is_some());
+        let most = knob(
+            "N",
+            match (key_bytes, has_positions) {
+                (8, _) => 12,
+                (2, false) => 24,
+                _ => 20,
+            },
+        );
+        let kernel =
+            match (key_bytes, has_positions, most, knob("W", 4), knob("CS", 1), knob("C", 0)) {
+                (2, false, 24, 4, 1, 0) => &pass_2_0_24_4_1_0,
+                (2, true, 20, 4, 1, 0) => &pass_2_1_20_4_1_0,
+                (4, false, 20, 4, 1, 0) => &pass_4_0_20_4_1_0,
+                (4, false, 20, 4, 0, 0) => &pass_4_0_20_4_0_0,
+                (4, false, 20, 4, 1, 1) => &pass_4_0_20_4_1_1,
+                (4, false, 20, 2, 1, 0) => &pass_4_0_20_2_1_0,
+                (4, false, 20, 6, 1, 0) => &pass_4_0_20_6_1_0,
+                (4, false, 24, 4, 1, 0) => &pass_4_0_24_4_1_0,
+                (4, true, 20, 4, 1, 0) => &pass_4_1_20_4_1_0,
+                (4, true, 20, 4, 0, 0) => &pass_4_1_20_4_0_0,
+                (4, true, 20, 4, 1, 1) => &pass_4_1_20_4_1_1,
+                (4, true, 20, 8, 1, 0) => &pass_4_1_20_8_1_0,
+                (4, true, 24, 4, 1, 0) => &pass_4_1_24_4_1_0,
+                (8, false, 12, 4, 1, 0) => &pass_8_0_12_4_1_0,
+                (8, true, 12, 4, 1, 0) => &pass_8_1_12_4_1_0,
+                (8, true, 16, 4, 1, 0) => &pass_8_1_16_4_1_0,
+                (4, true, 32, 4, 1, 0) => &pass_4_1_32_4_1_0,
+                (4, false, 32, 4, 1, 0) => &pass_4_0_32_4_1_0,
+                (8, true, 24, 4, 1, 0) => &pass_8_1_24_4_1_0,
+                _ => unreachable!(),
+            };
+        let src = self.sort.src;
+        let fair = (src.rows * src.cols).div_ceil(card.sms * knob("F", 1));
+        let longest = card.tuned(fair.max(knob("MIN", 2048)).min(knob("T", 512) * most), 128);
+        let tile = src.cols.div_ceil(src.cols.div_ceil(longest)) as u32;
+        let rounds = tile.div_ceil(card.tuned(knob("T", 512) as u32, WARP)).next_multiple_of(4);
+        let threads = tile.div_ceil(rounds).next_multiple_of(WARP);
+        (kernel, threads, rounds)
+    }
+
+    fn line_tiles(&self, card: &Card) -> u64 {
+        let (_, threads, rounds) = self.pass(card);
+        self.sort.src.cols.div_ceil((threads * rounds).into())
+    }
+
+    fn starts_bytes(&self, rows: u64) -> u64 {
+        rows * self.key_bytes() * u64::from(DIGITS) * size_of::<u64>() as u64
+    }
+
+    /// All that must be zero at the start.
+    fn table_bytes(&self, card: &Card, rows: u64) -> u64 {
+        (self.key_bytes() + 1) * CONTROL_STRIDE
+            + self.starts_bytes(rows)
+            + DigitLookBack::scratch_bytes(rows * self.line_tiles(card))
+    }
+
+    pub fn run(&self, steps: &mut Steps) {
+        let (RowSort { order, src, values, positions }, card) = (self.sort, steps.card);
+        let key_bytes = self.key_bytes();
+        let spare_keys = like(steps, src, key_bytes);
+        let spare_positions = positions.map(|_| like(steps, src, 4));
+        let varying = steps.zeroed::<u8>(self.table_bytes(card, src.rows)).address;
+        let starts = varying + (key_bytes + 1) * CONTROL_STRIDE;
+
+        // Keys that the passes cannot read in place are copied to where the first does not write. So
+        // the host must know how many passes there are.
+        let is_copied = !is_direct(&src) || src.item_bytes != key_bytes;
+        let bytes = self.bytes.unwrap_or(key_bytes as u32);
+        let forced = if is_copied || self.bytes.is_some() { (1 << bytes) - 1 } else { 0 };
+        let copy = is_copied.then_some(if bytes.is_multiple_of(2) { values } else { spare_keys });
+        self.histogram(steps, copy, starts, varying);
+
+        let (kernel, threads, rounds) = self.pass(card);
+        let shared = PassShared::new(threads, rounds, key_bytes as u32, positions.is_some());
+        let line_tiles = self.line_tiles(card);
+        let grid = Grid { blocks: src.rows * line_tiles, threads, shared_bytes: shared.bytes };
+        let pairs = |keys, positions| Pairs {
+            keys: dense_lines(Some(keys)),
+            positions: dense_lines(positions),
+        };
+        for byte in 0..bytes {
+            let params = PassParams {
+                order,
+                src: pairs(copy.unwrap_or(src), self.payload),
+                dst: pairs(values, positions),
+                spare: pairs(spare_keys, spare_positions),
+                len: src.cols,
+                line_tiles: Divisor::new(line_tiles),
+                starts,
+                varying,
+                counter: varying + u64::from(byte + 1) * CONTROL_STRIDE,
+                look_back: DigitLookBack {
+                    scratch: starts + self.starts_bytes(src.rows),
+                    chain_log2: card.tuned(15, 1),
+                },
+                byte,
+                first_bit: self.first_bit,
+                forced,
+                position_width: positions.map_or(0, |it| it.item_bytes as u32),
+                rounds: rounds.into(),
+            };
+            steps.launch(kernel, grid, &params);
+        }
+    }
+
+    fn histogram(&self, steps: &mut Steps, copy: Option<Region>, starts: u64, varying: u64) {
+        let (src, card) = (self.sort.src, steps.card);
+        let kernel = match self.key_bytes() == src.item_bytes {
+            true => &sort_histogram[src.item_bytes],
+            false => &sort_histogram_narrow,
+        };
+        let threads = card.tuned(MAX_THREADS, WARP);
+        let tiles = src.cols.div_ceil(u64::from(threads) * HISTOGRAM_BATCH as u64);
+        // One wave of blocks, since each ends with an atomic addition for every digit.
+        let wave = card.tuned(3 * card.sms, 3);
+        let line_blocks = (wave / src.rows).max(src.cols.div_ceil(1 << 31)).min(tiles);
+        let shared_bytes = HistogramShared::new(self.key_bytes() as u32).bytes;
+        let params = HistogramParams {
+            order: self.sort.order,
+            src: src.as_lines(),
+            copy: copy.map_or(Lines::zeroed(), |it| it.as_lines()),
+            lines: Divisor::new(src.rows),
+            len: src.cols,
+            line_blocks,
+            starts,
+            varying,
+            first_bit: self.first_bit.into(),
+        };
+        steps.launch(
+            kernel,
+            Grid { blocks: src.rows * line_blocks, threads, shared_bytes },
+            &params,
+        );
+    }
+}

@@ -1,0 +1,179 @@
+//! The first step of a long sort: one read of the keys finds where each digit of each pass starts.
+//!
+//! The grid has the same number of blocks for each line, and they take its tiles in turn.
+
+use core::array::from_fn;
+
+use bytemuck::{Pod, Zeroable};
+use cumat_device::divisor::Divisor;
+use cumat_device::intrinsics::{
+    atomic_add_u64, atomic_or, block_dim_x, block_idx_x, load, opaque, store, sync_threads,
+    thread_idx_x,
+};
+use cumat_device::operator::{Add, Or};
+use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::warp::{self, lane_id, warp_id};
+use cumat_device::{Params, Vector, WARP, kernels};
+
+use super::{DIGITS, nonzero_bytes};
+use crate::element::kernel_tables;
+use crate::key::{Bits, KeyOrder};
+use crate::lines::Lines;
+
+/// Keys that a thread loads at a time.
+pub const HISTOGRAM_BATCH: usize = 8;
+
+/// Parameters of the kernels.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct HistogramParams {
+    /// How the keys compare.
+    pub order: KeyOrder,
+    /// The keys.
+    pub src: Lines,
+    /// Receives a copy of them, unless its address is zero. `sort_histogram_narrow` writes ordinals.
+    pub copy: Lines,
+    /// How many lines there are.
+    pub lines: Divisor,
+    /// Keys in a line.
+    pub len: u64,
+    /// Blocks for each line. None of them has 2^32 keys.
+    pub line_blocks: u64,
+    /// For each line, byte and digit, a `u64` that is zero at launch. It receives the number of keys
+    /// with a lower digit.
+    pub starts: u64,
+    /// A `u32`, zero at launch. Bit `i` is set if byte `i` varies within some line.
+    pub varying: u64,
+    /// Low bits of the ordinals that are ignored.
+    pub first_bit: u64,
+}
+
+kernel_tables! { HistogramParams, K in [2 4 8]:
+    sort_histogram = histogram::<K, K>, registers = 40;
+}
+
+kernels! { HistogramParams, registers = 40:
+    sort_histogram_narrow = histogram::<u64, u32>,
+}
+
+/// A block's shared memory.
+pub struct HistogramShared {
+    /// For each digit, a counter in each bank. The banks are split evenly among the bytes, and lanes
+    /// take the bytes in different orders, so that no two ever meet in a bank.
+    counters: SharedSlice<Vector>,
+    /// For each byte, for each digit.
+    totals: SharedSlice<u32>,
+    /// The size of all of it.
+    pub bytes: u32,
+}
+
+impl HistogramShared {
+    /// Keeps the totals of different bytes in different banks.
+    const TOTALS_STRIDE: u32 = DIGITS + 4;
+
+    /// For keys of `key_bytes`.
+    #[inline(always)]
+    pub const fn new(key_bytes: u32) -> Self {
+        let mut layout = SharedLayout::new();
+        let counters = layout.slice(DIGITS * WARP / 4);
+        let totals = layout.slice(key_bytes * Self::TOTALS_STRIDE);
+        Self { counters, totals, bytes: layout.bytes() }
+    }
+}
+
+/// Reads `S`s, whose ordinals fit a `K`.
+#[inline(always)]
+unsafe fn histogram<S: Bits, K: Bits>(p: Params<HistogramParams>) {
+    let (bytes, threads) = (size_of::<K>() as u32, block_dim_x());
+    let shared = HistogramShared::new(bytes);
+    let (block, line) = p.lines.div_rem(block_idx_x().into());
+    let ordinal = |key: S| {
+        K::truncate(
+            p.order.ordinal(key).into() >> (p.first_bit as u32 % (8 * size_of::<S>() as u32)),
+        )
+    };
+    let tile_len = u64::from(threads) * HISTOGRAM_BATCH as u64;
+    // SAFETY: places are clamped to the line for a load, and checked for a store. The counters are
+    // only added to between the barriers, which all threads reach.
+    unsafe {
+        let mut vector = thread_idx_x();
+        while vector < DIGITS * WARP / 4 {
+            shared.counters.store(vector, [0; 4]);
+            vector += threads;
+        }
+        let (first, mut differences) = (ordinal(load(p.src.at(line, 0))), K::zeroed());
+        sync_threads();
+
+        let mut start = block * tile_len;
+        while start < p.len {
+            let (src, len) = (p.src.at(line, start), (p.len - start).min(tile_len) as u32);
+            let place = |i: usize| thread_idx_x() + i as u32 * threads;
+            let keys: [S; HISTOGRAM_BATCH] =
+                from_fn(|i| load(src + u64::from(place(i).min(len - 1)) * p.src.item_stride));
+            for i in 0..HISTOGRAM_BATCH {
+                differences = differences | ordinal(keys[i]) ^ first;
+                let turned = ordinal(keys[i]).rotated(lane_id() / (WARP / bytes) * 8);
+                for step in 0..bytes {
+                    let bank = (lane_id() + step * (WARP / bytes)) % WARP;
+                    let counters = shared.counters.cast::<u32>().skip(bank).step_by(WARP);
+                    counters.atomic_add(
+                        opaque(turned.word_from(8 * step) & 0xff),
+                        (place(i) < len).into(),
+                    );
+                }
+            }
+            if p.copy.address != 0 {
+                for i in 0..HISTOGRAM_BATCH {
+                    let is_narrowed = size_of::<K>() < size_of::<S>();
+                    let key = if is_narrowed { p.order.ordinal(keys[i]) } else { keys[i] };
+                    if place(i) < len {
+                        let place = start + u64::from(place(i));
+                        store(p.copy.at(line, place), K::truncate(key.into()));
+                    }
+                }
+            }
+            start += p.line_blocks * tile_len;
+        }
+        let varying = warp::reduce(nonzero_bytes(differences), Or);
+        if (lane_id() == 0) & (varying != 0) {
+            atomic_or(p.varying, varying);
+        }
+        sync_threads();
+        add_starts(&shared, bytes, p.starts + 8 * line * u64::from(bytes * DIGITS));
+    }
+}
+
+/// Adds the block's share to `starts`. A sum of scans is the scan of the sums, so no later step has
+/// to scan them.
+#[inline(always)]
+unsafe fn add_starts(shared: &HistogramShared, bytes: u32, starts: u64) {
+    let (vectors, stride) = (WARP / 4 / bytes, HistogramShared::TOTALS_STRIDE);
+    // SAFETY: a barrier has followed the counting, and another separates the totals' writes from their
+    // reads. Each warp scans whole bytes, and `starts` has a word for each of their digits.
+    unsafe {
+        let mut cell = thread_idx_x();
+        while cell < bytes * DIGITS {
+            let mut total = 0;
+            for i in 0..vectors {
+                let [a, b, c, d] = shared.counters.load(cell * vectors + i);
+                total += a + b + c + d;
+            }
+            shared.totals.store(cell % bytes * stride + cell / bytes, total);
+            cell += block_dim_x();
+        }
+        sync_threads();
+        let mut byte = warp_id();
+        while byte < bytes {
+            let mut carry = 0;
+            for chunk in 0..DIGITS / WARP {
+                let digit = chunk * WARP + lane_id();
+                let count = shared.totals.load(byte * stride + digit);
+                let through = carry + warp::inclusive_scan(count, Add);
+                let start = starts + 8 * u64::from(byte * DIGITS + digit);
+                atomic_add_u64(start, (through - count).into());
+                carry = warp::shuffle(through, WARP - 1);
+            }
+            byte += block_dim_x() / WARP;
+        }
+    }
+}
