@@ -3,6 +3,7 @@
 A new operation needs an arm here and a function in `workloads.py`.
 """
 
+import order
 import search
 import train
 import workloads
@@ -35,6 +36,10 @@ def workload(name: str) -> workloads.Workload:
             return search.search(_shape(shape), int(queries))
         case ["sample", size]:
             return search.sample(_shape(size))
+        case ["sort" | "argsort" as kind, key, size]:
+            return order.sort(key, _shape(size), kind == "argsort")
+        case ["unique", length, limit]:
+            return order.unique(int(length), int(limit))
         case ["pack", "gpt2"]:
             return workloads.concat([(length,) for length in _gpt2()], dim=0)
         case ["pack", "8x16M"]:

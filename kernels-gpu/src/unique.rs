@@ -7,7 +7,9 @@ use core::array::from_fn;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::block::BlockScan;
 use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x};
+use cumat_device::intrinsics::{
+    block_dim_x, block_idx_x, load, opaque, store, sync_threads, thread_idx_x,
+};
 use cumat_device::look_back::{ByWarp, LookBack};
 use cumat_device::operator::Add;
 use cumat_device::shared::{SharedLayout, SharedSlice};
@@ -62,7 +64,7 @@ pub struct UniqueParams {
 }
 
 kernel_tables! { UniqueParams, K in [2 4 8]:
-    unique_runs = number_runs::<K>, registers = 56;
+    unique_runs = number_runs::<K>, registers = 64;
     unique_finish = finish::<K>, registers = 40;
 }
 
@@ -114,9 +116,8 @@ unsafe fn number_runs<K: Bits>(p: Params<UniqueParams>) {
     unsafe {
         let tile = p.look_back.first_tile(RunsShared::LAYOUT.words);
         let warp = u64::from(tile) * u64::from(block_dim_x() / WARP) + u64::from(warp_id());
-        let place = |i: usize| {
-            (warp * RUN_ROUNDS as u64 + i as u64) * u64::from(WARP) + u64::from(lane_id())
-        };
+        let start = warp * u64::from(WARP) * RUN_ROUNDS as u64;
+        let place = |i: usize| start + u64::from(i as u32 * WARP + lane_id());
         let key = |place: u64| load::<K>(p.sorted + place.min(p.len - 1) * size_of::<K>() as u64);
         let keys: [K; RUN_ROUNDS] = from_fn(|i| key(place(i)));
         let previous: [K; RUN_ROUNDS] = from_fn(|i| key(place(i).saturating_sub(1)));
@@ -127,7 +128,9 @@ unsafe fn number_runs<K: Bits>(p: Params<UniqueParams>) {
             in_warp += firsts[i].count_ones();
         }
 
-        let mut before = runs_before(&p, tile, in_warp);
+        let (mut before, lane) = (runs_before(&p, tile, in_warp), opaque(lane_id()));
+        // Anew, so that the places are not kept in registers meanwhile.
+        let place = |i: usize| start + u64::from(i as u32 * WARP + lane);
         for i in 0..RUN_ROUNDS {
             let is_first = firsts[i] >> lane_id() & 1 != 0;
             let run = u64::from(before + warp::rank(firsts[i]) + u32::from(is_first) - 1);
@@ -142,9 +145,9 @@ unsafe fn number_runs<K: Bits>(p: Params<UniqueParams>) {
                 store(p.runs + 4 * place(i), run as u32);
             }
         }
-        if (p.len - 1).wrapping_sub(place(0)) < u64::from(WARP) * RUN_ROUNDS as u64
-            && lane_id() == 0
-        {
+        let has_last_key =
+            (start..start + u64::from(WARP) * RUN_ROUNDS as u64).contains(&(p.len - 1));
+        if has_last_key & (lane == 0) {
             store(p.found, before);
         }
     }

@@ -29,19 +29,6 @@ pub unsafe fn load<T: Pod>(address: u64) -> T {
     }
 }
 
-/// Like [`load`], for data that is read once, and so should be the first to leave the caches.
-///
-/// # Safety
-/// As for [`load`].
-#[inline(always)]
-pub unsafe fn load_once<T: Pod>(address: u64) -> T {
-    per_target! {
-        // SAFETY: the address is valid, and free of races.
-        gpu: unsafe { ptx_access::load_once(address) },
-        emulator: machine::from_bits(machine::load(address, const { access_width::<T>() })),
-    }
-}
-
 /// Stores to global memory.
 ///
 /// # Safety

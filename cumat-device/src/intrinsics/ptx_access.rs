@@ -11,8 +11,8 @@ use crate::Vector;
 // Rust cannot declare shared memory, so there is one dynamic array for all of it.
 global_asm!(".extern .shared .align 128 .b8 shared_memory[];");
 
-macro_rules! loader {
-    ($load:ident, $space:literal, $address:ty, $class:ident, $resolve:expr) => {
+macro_rules! accessors {
+    ($load:ident, $store:ident, $space:literal, $address:ty, $class:ident, $resolve:expr) => {
         #[inline(always)]
         pub unsafe fn $load<T: Pod>(address: $address) -> T {
             let address = $resolve(address);
@@ -42,11 +42,7 @@ macro_rules! loader {
                 }
             }
         }
-    };
-}
 
-macro_rules! storer {
-    ($store:ident, $space:literal, $address:ty, $class:ident, $resolve:expr) => {
         #[inline(always)]
         pub unsafe fn $store<T: Pod>(address: $address, value: T) {
             let address = $resolve(address);
@@ -77,11 +73,8 @@ macro_rules! storer {
     };
 }
 
-loader!(load, "global", u64, reg64, core::convert::identity);
-loader!(load_once, "global.cs", u64, reg64, core::convert::identity);
-loader!(load_shared, "shared", u32, reg32, shared_address);
-storer!(store, "global", u64, reg64, core::convert::identity);
-storer!(store_shared, "shared", u32, reg32, shared_address);
+accessors!(load, store, "global", u64, reg64, core::convert::identity);
+accessors!(load_shared, store_shared, "shared", u32, reg32, shared_address);
 
 #[inline(always)]
 pub fn shared_address(offset: u32) -> u32 {

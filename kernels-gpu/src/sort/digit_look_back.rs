@@ -11,8 +11,8 @@ use cumat_device::intrinsics::{load_relaxed_u32, spin_loop, store_relaxed_u32};
 
 use super::DIGITS;
 
-/// The most cells that a thread loads at once.
-const MAX_WINDOW: u64 = 32;
+/// Cells that a thread loads at once. More cost instructions and traffic, and save no time.
+const WINDOW: usize = 4;
 
 const TILE_BYTES: u64 = 4 * DIGITS as u64;
 
@@ -34,14 +34,14 @@ pub struct DigitLookBack {
 impl DigitLookBack {
     /// Scratch memory for this many tiles, in all lines. A window may reach before the first.
     pub fn scratch_bytes(tiles: u64) -> u64 {
-        (MAX_WINDOW + tiles) * TILE_BYTES
+        (WINDOW as u64 + tiles) * TILE_BYTES
     }
 
     /// The cell of `digit` in the tile with this `number` among all, and among those of its line,
     /// after `passes` passes.
     #[inline(always)]
     pub(super) fn cell(&self, number: u32, in_line: u32, digit: u32, passes: u32) -> Cell {
-        let tile = self.scratch + (MAX_WINDOW + u64::from(number)) * TILE_BYTES;
+        let tile = self.scratch + (WINDOW as u64 + u64::from(number)) * TILE_BYTES;
         Cell {
             address: tile + 4 * u64::from(digit),
             in_line,
@@ -87,7 +87,7 @@ impl Cell {
 
     /// Waits for the total of the line's earlier tiles, after [`Cell::publish`] of `count`.
     #[inline(always)]
-    pub unsafe fn total_before<const WINDOW: usize>(&self, count: u32) -> u64 {
+    pub unsafe fn total_before(&self, count: u32) -> u64 {
         let (mut total, mut next) = (0u32, self.address - TILE_BYTES);
         let mut is_done = self.in_chain() == 0;
         // SAFETY: a chain's first tile only ever has a running total, so the walk ends there at the
@@ -105,8 +105,8 @@ impl Cell {
                     }
                     is_open &= cells[i] as i32 >= OWN_COUNT as i32;
                 }
-                // The top bits of the sum count the cells, and one more for a running total.
                 next -= u64::from(taken) * TILE_BYTES;
+                // The top bits of the sum count the cells, and one more for a running total.
                 total = total.wrapping_sub(taken.wrapping_mul(OWN_COUNT));
                 is_done = total >= OWN_COUNT;
                 if taken == 0 {

@@ -49,7 +49,7 @@ pub struct HistogramParams {
 }
 
 kernel_tables! { HistogramParams, K in [2 4 8]:
-    sort_histogram = histogram::<K, K>, registers = 40;
+    sort_histogram = histogram::<K, K>, registers = if size_of::<K>() == 8 { 64 } else { 40 };
 }
 
 kernels! { HistogramParams, registers = 40:

@@ -12,6 +12,7 @@ mod digit_look_back;
 pub mod histogram;
 pub mod pass;
 pub mod short;
+mod sorted_tile;
 pub mod tiny;
 
 use bytemuck::{Pod, Zeroable};

@@ -12,13 +12,15 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::block::{BlockRadixRank, Counted};
 use cumat_device::divisor::Divisor;
 use cumat_device::intrinsics::{
-    atomic_add, block_dim_x, load, load_once, opaque, store, sync_threads, thread_idx_x,
+    atomic_add, block_dim_x, load, opaque, prefetch, sync_threads, thread_idx_x,
 };
 use cumat_device::shared::{SharedLayout, SharedSlice};
 use cumat_device::warp::{lane_id, warp_id};
-use cumat_device::{Params, WARP, kernels};
+use cumat_device::{Params, WARP};
 
-use super::{DIGITS, DigitLookBack, ROUND_BATCH, for_each_round};
+use super::sorted_tile::{Destination, SortedTile};
+use super::{DIGITS, DigitLookBack, for_each_round};
+use crate::element::kernel_tables;
 use crate::key::{Bits, KeyOrder};
 
 /// Contiguous lines.
@@ -73,44 +75,34 @@ pub struct PassParams {
     pub forced: u32,
     /// Bytes in a position that the last pass writes: 4 or 8.
     pub position_width: u32,
-    /// Keys that a thread takes: a multiple of [`ROUND_BATCH`].
+    /// Keys that a thread takes: a multiple of [`ROUND_BATCH`](super::ROUND_BATCH), up to
+    /// [`most_rounds`].
     pub rounds: u64,
 }
 
-kernels! { PassParams, registers = 64:
-    pass_2_0_24_4_1_0 = pass::<u16, false, 24, 4, true, false>,
-    pass_2_1_20_4_1_0 = pass::<u16, true, 20, 4, true, false>,
-    pass_4_0_20_4_1_0 = pass::<u32, false, 20, 4, true, false>,
-    pass_4_0_20_4_0_0 = pass::<u32, false, 20, 4, false, false>,
-    pass_4_0_20_4_1_1 = pass::<u32, false, 20, 4, true, true>,
-    pass_4_0_20_2_1_0 = pass::<u32, false, 20, 2, true, false>,
-    pass_4_0_20_6_1_0 = pass::<u32, false, 20, 6, true, false>,
-    pass_4_0_24_4_1_0 = pass::<u32, false, 24, 4, true, false>,
-    pass_4_1_20_4_1_0 = pass::<u32, true, 20, 4, true, false>,
-    pass_4_1_20_4_0_0 = pass::<u32, true, 20, 4, false, false>,
-    pass_4_1_20_4_1_1 = pass::<u32, true, 20, 4, true, true>,
-    pass_4_1_20_8_1_0 = pass::<u32, true, 20, 8, true, false>,
-    pass_4_1_24_4_1_0 = pass::<u32, true, 24, 4, true, false>,
-    pass_8_0_12_4_1_0 = pass::<u64, false, 12, 4, true, false>,
-    pass_8_1_12_4_1_0 = pass::<u64, true, 12, 4, true, false>,
-    pass_8_1_16_4_1_0 = pass::<u64, true, 16, 4, true, false>,
+/// The most keys that a thread has registers for. Larger tiles write longer runs, which is what
+/// decides a pass's speed. For the widest pairs, one large block on an SM beats two small ones.
+pub const fn most_rounds(key_bytes: usize, has_positions: bool) -> usize {
+    match (key_bytes, has_positions) {
+        (8, true) => 24,
+        (8, false) => 12,
+        (2, true) => 16,
+        _ => 20,
+    }
 }
-kernels! { PassParams, registers = 128:
-    pass_4_1_32_4_1_0 = pass::<u32, true, 32, 4, true, false>,
-    pass_4_0_32_4_1_0 = pass::<u32, false, 32, 4, true, false>,
-    pass_8_1_24_4_1_0 = pass::<u64, true, 24, 4, true, false>,
+
+kernel_tables! { PassParams, K in [2 4 8]:
+    sort_pass = pass::<K, false, { most_rounds(size_of::<K>(), false) }>, registers = 64;
+    argsort_pass = pass::<K, true, { most_rounds(size_of::<K>(), true) }>,
+        registers = if size_of::<K>() == 8 { 128 } else { 64 };
 }
 
 /// A block's shared memory.
 pub struct PassShared {
-    rank: BlockRadixRank,
-    /// For each digit, how far its keys move from the sorted tile to the line.
-    moves: SharedSlice<u64>,
-    /// The sorted tile.
-    keys: SharedSlice<u64>,
-    positions: SharedSlice<u32>,
     /// The tile's number.
     number: SharedSlice<u32>,
+    rank: BlockRadixRank,
+    sorted: SortedTile,
     /// The size of all of it.
     pub bytes: u32,
 }
@@ -119,13 +111,11 @@ impl PassShared {
     /// For `threads` that each take `rounds` keys of `key_bytes`.
     #[inline(always)]
     pub const fn new(threads: u32, rounds: u32, key_bytes: u32, has_positions: bool) -> Self {
-        let (mut layout, len) = (SharedLayout::new(), threads * rounds);
+        let mut layout = SharedLayout::new();
         Self {
-            number: layout.slice(4),
-            moves: layout.slice(DIGITS),
+            number: layout.slice(1),
             rank: BlockRadixRank::new(&mut layout, threads),
-            keys: layout.slice(len / 8 * key_bytes),
-            positions: layout.slice(if has_positions { len } else { 0 }),
+            sorted: SortedTile::new(&mut layout, threads * rounds, key_bytes, has_positions),
             bytes: layout.bytes(),
         }
     }
@@ -133,43 +123,62 @@ impl PassShared {
 
 impl DenseLines {
     #[inline(always)]
-    fn line(&self, line: u64) -> u64 {
-        self.address + line * self.stride
+    fn at(&self, line: u64, byte: u64) -> u64 {
+        self.address + line * self.stride + byte
+    }
+}
+
+/// A pass's part among those that run.
+struct Turn {
+    src: Pairs,
+    dst: Pairs,
+    earlier_passes: u32,
+    is_last: bool,
+}
+
+impl PassParams {
+    /// `None` if this pass does not run. If no byte varies, the first runs alone, as a copy.
+    #[inline(always)]
+    fn turn(&self, varying: u32) -> Option<Turn> {
+        let passes = if self.forced == 0 { varying.max(1) } else { self.forced };
+        let from_here = (passes >> self.byte).count_ones();
+        let earlier_passes = passes.count_ones() - from_here;
+        let (src, dst) =
+            if from_here % 2 == 1 { (self.spare, self.dst) } else { (self.dst, self.spare) };
+        let src = if earlier_passes == 0 { self.src } else { src };
+        (passes >> self.byte & 1 != 0).then_some(Turn {
+            src,
+            dst,
+            earlier_passes,
+            is_last: from_here == 1,
+        })
+    }
+}
+
+/// Runs `visit` for each digit that this thread looks after.
+#[inline(always)]
+fn for_own_digits(mut visit: impl FnMut(u32)) {
+    let mut digit = thread_idx_x();
+    while digit < DIGITS {
+        visit(digit);
+        digit += block_dim_x();
     }
 }
 
 #[inline(always)]
-unsafe fn pass<
-    K: Bits,
-    const POSITIONS: bool,
-    const MOST: usize,
-    const WINDOW: usize,
-    const CS: bool,
-    const CONST: bool,
->(
-    p: Params<PassParams>,
-) {
-    let (threads, key_bytes) = (block_dim_x(), size_of::<K>() as u32);
-    let rounds = if CONST { MOST as u32 } else { p.rounds as u32 };
-    let PassShared { rank, moves, keys: sorted_keys, positions: sorted_positions, number, .. } =
-        PassShared::new(threads, rounds, key_bytes, POSITIONS);
-    let (sorted_keys, tile_len) = (sorted_keys.cast::<K>(), threads * rounds);
-    let shift = p.first_bit + 8 * p.byte;
-    let digit_of = |key: K| p.order.digit(key, shift);
-    // SAFETY: loads and stores are checked against the tile's length. The histogram counted these same
-    // keys, so each gets a place of its own in the line. All threads reach the barriers, which
-    // separate each slice's writes from its reads.
+unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<PassParams>) {
+    let (rounds, key_bytes) = (p.rounds as u32, size_of::<K>() as u64);
+    let PassShared { number, rank, sorted, .. } =
+        PassShared::new(block_dim_x(), rounds, key_bytes as u32, POSITIONS);
+    let tile_len = block_dim_x() * rounds;
+    let digit_of = |key: K| p.order.digit(key, p.first_bit + 8 * p.byte);
+    // SAFETY: loads are checked against the tile's length. The histogram counted these same keys, so
+    // each gets a place of its own in the line. All threads reach the barriers, which separate each
+    // slice's writes from its reads.
     unsafe {
-        let varying = load::<u32>(p.varying);
+        let varying = load(p.varying);
         let taken = if thread_idx_x() == 0 { atomic_add(p.counter, 1) } else { 0 };
-        let passes = if p.forced == 0 { varying.max(1) } else { p.forced };
-        if passes >> p.byte & 1 == 0 {
-            return;
-        }
-        let later = (passes >> p.byte).count_ones() - 1;
-        let earlier = passes.count_ones() - later - 1;
-        let (src, dst) = if later % 2 == 0 { (p.spare, p.dst) } else { (p.dst, p.spare) };
-        let src = if earlier == 0 { p.src } else { src };
+        let Some(Turn { src, dst, earlier_passes, is_last }) = p.turn(varying) else { return };
         if thread_idx_x() == 0 {
             number.store(0, taken);
         }
@@ -177,107 +186,67 @@ unsafe fn pass<
         sync_threads();
         let number = number.load(0);
         let (line, tile) = p.line_tiles.div_rem(number.into());
-        let first = tile * u64::from(tile_len);
-        let len = (p.len - first).min(tile_len.into()) as u32;
+        let tile_start = tile * u64::from(tile_len);
+        let len = (p.len - tile_start).min(tile_len.into()) as u32;
 
-        let own = warp_id() * WARP * rounds + lane_id();
-        let left = len as i32 - own as i32;
-        let exists = |left: i32, i: usize| ((i as u32 * WARP) as i32) < left;
-        let place = first + u64::from(own);
-        let mut keys = [K::zeroed(); MOST];
-        let address = src.keys.line(line) + place * u64::from(key_bytes);
-        for_each_round!(i in rounds, MOST => if exists(left, i) {
-            let address = address + u64::from(i as u32 * WARP * key_bytes);
-            keys[i] = if CS { load_once(address) } else { load(address) };
+        // Round `i` is `WARP * i` places on from `first`. Each loop hides the place from the compiler
+        // anew, which would otherwise keep all that follows from it in registers.
+        let warp_start = warp_id() * WARP * rounds;
+        let first = || tile_start + u64::from(opaque(warp_start + lane_id()));
+        let left = || opaque(len.saturating_sub(warp_start + lane_id()));
+        let step = |i: usize| WARP * i as u32;
+
+        let (mut keys, address, exist) =
+            ([K::zeroed(); MOST], src.keys.at(line, first() * key_bytes), left());
+        for_each_round!(i in rounds, MOST => if step(i) < exist {
+            keys[i] = load(address + u64::from(step(i)) * key_bytes);
         });
-        let mut counted = [Counted::default(); MOST];
-        // Keys past the end of the line come last, and no later tile counts them.
-        let left = opaque(left as u32) as i32;
+        // The positions have no registers until the keys have left theirs.
+        let (has_positions, ahead) =
+            (POSITIONS && src.positions.address != 0, warp_start + WARP * lane_id());
+        if has_positions & (lane_id() < rounds) & (ahead < len) {
+            prefetch(src.positions.at(line, 4 * (tile_start + u64::from(ahead))));
+        }
+        let (mut counted, exist) = ([Counted::default(); MOST], left());
         for_each_round!(i in rounds, MOST => {
-            counted[i] = rank.count(select_unpredictable(exists(left, i), digit_of(keys[i]), DIGITS - 1))
+            // Places past the end of the line come last, and no later tile counts them.
+            counted[i] = rank.count(select_unpredictable(step(i) < exist, digit_of(keys[i]), DIGITS - 1))
         });
         rank.scan();
 
-        let cell = |digit| p.look_back.cell(number, tile as u32, digit, earlier);
-        let count = |digit| {
-            (if digit + 1 < DIGITS { rank.start(digit + 1) } else { tile_len }) - rank.start(digit)
-        };
-        let mut digit = thread_idx_x();
-        while digit < DIGITS {
-            cell(digit).publish(count(digit));
-            digit += threads;
-        }
+        let cell = |digit| p.look_back.cell(number, tile as u32, digit, earlier_passes);
+        let end = |digit| if digit + 1 < DIGITS { rank.start(digit + 1) } else { tile_len };
+        for_own_digits(|digit| cell(digit).publish(end(digit) - rank.start(digit)));
 
         let mut places = [0; MOST];
         for_each_round!(i in rounds, MOST => places[i] = rank.place(counted[i]));
-        for_each_round!(i in rounds, MOST => sorted_keys.store(places[i], keys[i]));
-        let mut positions = [0; MOST];
+        for_each_round!(i in rounds, MOST => sorted.set_key(places[i], keys[i]));
         if POSITIONS {
-            let address = src.positions.line(line) + 4 * place;
-            let left = if src.positions.address != 0 { opaque(left as u32) as i32 } else { 0 };
+            let (mut positions, first) = ([0; MOST], first());
+            let address = src.positions.at(line, 4 * first);
+            let exist = if has_positions { left() } else { 0 };
             for_each_round!(i in rounds, MOST => {
-                positions[i] = (place as u32).wrapping_add(i as u32 * WARP);
-                if exists(left, i) {
-                    let address = address + u64::from(4 * i as u32 * WARP);
-                    positions[i] = if CS { load_once(address) } else { load(address) };
+                positions[i] = match step(i) < exist {
+                    true => load(address + 4 * u64::from(step(i))),
+                    false => (first as u32).wrapping_add(step(i)),
                 }
             });
-            for_each_round!(i in rounds, MOST => sorted_positions.store(places[i], positions[i]));
+            for_each_round!(i in rounds, MOST => sorted.set_position(places[i], positions[i]));
         }
 
-        let (dst_keys, dst_positions) = (dst.keys.line(line), dst.positions.line(line));
-        let starts =
-            p.starts + 8 * (line * u64::from(key_bytes) + u64::from(p.byte)) * u64::from(DIGITS);
-        let mut digit = thread_idx_x();
-        while digit < DIGITS {
-            let start = load::<u64>(starts + 8 * u64::from(digit));
-            let before = cell(digit).total_before::<WINDOW>(count(digit));
-            let distance = (start + before).wrapping_sub(rank.start(digit).into());
-            match POSITIONS {
-                true => moves.cast().store(digit, distance as u32),
-                false => moves
-                    .store(digit, dst_keys.wrapping_add(distance.wrapping_mul(key_bytes.into()))),
-            }
-            digit += threads;
-        }
+        let dst = Destination::<K, POSITIONS>::new(
+            dst.keys.at(line, 0),
+            dst.positions.at(line, 0),
+            is_last & (p.position_width == 8),
+        );
+        let starts = p.starts + 8 * (line * key_bytes + u64::from(p.byte)) * u64::from(DIGITS);
+        for_own_digits(|digit| {
+            let (in_line, in_tile) =
+                (load::<u64>(starts + 8 * u64::from(digit)), rank.start(digit));
+            let place = in_line + cell(digit).total_before(end(digit) - in_tile);
+            sorted.aim(&dst, digit, in_tile, place);
+        });
         sync_threads();
-
-        let is_wide = (later == 0) & (p.position_width == 8);
-        let (mut own, end) = (own, own + rounds * WARP);
-        while own < end {
-            let in_tile = |i: usize| own + i as u32 * WARP;
-            let (mut keys, mut positions) = ([K::zeroed(); ROUND_BATCH], [0; ROUND_BATCH]);
-            for i in 0..ROUND_BATCH {
-                keys[i] = sorted_keys.skip(own).load(i as u32 * WARP);
-                positions[i] =
-                    if POSITIONS { sorted_positions.skip(own).load(i as u32 * WARP) } else { 0 };
-            }
-            let digits = keys.map(|key| opaque(digit_of(key)));
-            let left = len as i32 - own as i32;
-            if POSITIONS {
-                let distances = digits.map(|digit| moves.cast::<u32>().load(digit));
-                for i in 0..ROUND_BATCH {
-                    let place = u64::from(in_tile(i).wrapping_add(distances[i]));
-                    if exists(left, i) {
-                        store(dst_keys + place * u64::from(key_bytes), keys[i]);
-                    }
-                    if exists(left, i) & is_wide {
-                        store(dst_positions + 8 * place, u64::from(positions[i]));
-                    }
-                    if exists(left, i) & !is_wide {
-                        store(dst_positions + 4 * place, positions[i]);
-                    }
-                }
-            } else {
-                let origins = digits.map(|digit| moves.load(digit));
-                for i in 0..ROUND_BATCH {
-                    if exists(left, i) {
-                        let origin = origins[i].wrapping_add(u64::from(own) * u64::from(key_bytes));
-                        store(origin.wrapping_add((i as u32 * WARP * key_bytes).into()), keys[i]);
-                    }
-                }
-            }
-            own += ROUND_BATCH as u32 * WARP;
-        }
+        sorted.write(&dst, warp_start, len.min(warp_start + WARP * rounds), digit_of);
     }
 }

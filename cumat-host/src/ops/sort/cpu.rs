@@ -123,9 +123,10 @@ unsafe fn by_comparison<K: Bits>(sort: &RowSort, row: u64) {
 unsafe fn by_radix<K: Bits>(sort: &RowSort, row: u64, spare: Pairs, parts: u64) {
     let (len, order) = (sort.src.cols, sort.order);
     let mut src = Pairs { keys: Line::of(sort.src, row), positions: None };
-    // SAFETY: the CPU contract; the row has these places.
-    let ordinal =
-        |place| -> u64 { order.ordinal(unsafe { src.keys.at::<K>(place).read() }).into() };
+    let ordinal = |place| -> u64 {
+        // SAFETY: the CPU contract; the row has these places.
+        order.ordinal(unsafe { src.keys.at::<K>(place).read() }).into()
+    };
     let (first, mut previous, mut differences, mut is_sorted) = (ordinal(0), 0, 0, true);
     for ordinal in (0..len).map(ordinal) {
         (differences, is_sorted) =

@@ -5,19 +5,21 @@ use cumat_kernels::divisor::Divisor;
 use cumat_kernels::lines::Lines;
 use cumat_kernels::sort::histogram::*;
 use cumat_kernels::sort::pass::*;
-use cumat_kernels::sort::{DIGITS, DigitLookBack};
-use cumat_kernels::{Kernel, MAX_THREADS, WARP};
+use cumat_kernels::sort::{DIGITS, DigitLookBack, ROUND_BATCH};
+use cumat_kernels::{MAX_THREADS, WARP};
 
 use super::RowSort;
-use super::plan::knob;
 use crate::base::Region;
 use crate::driver::{Card, Grid};
 use crate::ops::copy::plan::copy;
 use crate::runtime::Steps;
 
-/// Scratch that a sort may take beyond a copy of its results, if that is more than a twentieth.
-/// Sorting fewer rows at a time to save less would only add launches.
+/// Scratch that a sort may take beyond a copy of its results and a twentieth. Sorting fewer rows at a
+/// time to save less would only add launches.
 const SPARE_BYTES: u64 = 1 << 20;
+
+/// Smaller tiles spend longer looking back than they gain by spreading over more SMs.
+const SHORTEST_TILE: u64 = 2048;
 
 /// The tile counters of the passes, and the mask of varying bytes, each have a cache line.
 const CONTROL_STRIDE: u64 = 128;
@@ -26,7 +28,7 @@ const CONTROL_STRIDE: u64 = 128;
 pub(super) fn rows(steps: &mut Steps, sort: &RowSort) {
     let (all, cols) = (sort.src.rows, sort.src.cols);
     let results = sort.src.row_bytes() + sort.positions.map_or(0, |it| it.row_bytes());
-    let allowed = all * results + (all * results / 20).max(SPARE_BYTES);
+    let allowed = all * results + all * results / 20 + SPARE_BYTES;
     let spare = cols * (sort.src.item_bytes + if sort.positions.is_some() { 4 } else { 0 });
     let staged =
         [Some(sort.values), sort.positions].into_iter().flatten().filter(|it| !is_direct(it));
@@ -96,51 +98,28 @@ impl LongSort {
         self.sort.values.item_bytes
     }
 
-    /// The kernel of the passes, and its block with the keys that a thread takes.
-    fn pass(&self, card: &Card) -> (&'static Kernel<PassParams>, u32, u32) {
-        let (key_bytes, has_positions) = (self.key_bytes(), self.sort.positions.is_some());
-        let most = knob(
-            "N",
-            match (key_bytes, has_positions) {
-                (8, _) => 12,
-                (2, false) => 24,
-                _ => 20,
-            },
-        );
-        let kernel =
-            match (key_bytes, has_positions, most, knob("W", 4), knob("CS", 1), knob("C", 0)) {
-                (2, false, 24, 4, 1, 0) => &pass_2_0_24_4_1_0,
-                (2, true, 20, 4, 1, 0) => &pass_2_1_20_4_1_0,
-                (4, false, 20, 4, 1, 0) => &pass_4_0_20_4_1_0,
-                (4, false, 20, 4, 0, 0) => &pass_4_0_20_4_0_0,
-                (4, false, 20, 4, 1, 1) => &pass_4_0_20_4_1_1,
-                (4, false, 20, 2, 1, 0) => &pass_4_0_20_2_1_0,
-                (4, false, 20, 6, 1, 0) => &pass_4_0_20_6_1_0,
-                (4, false, 24, 4, 1, 0) => &pass_4_0_24_4_1_0,
-                (4, true, 20, 4, 1, 0) => &pass_4_1_20_4_1_0,
-                (4, true, 20, 4, 0, 0) => &pass_4_1_20_4_0_0,
-                (4, true, 20, 4, 1, 1) => &pass_4_1_20_4_1_1,
-                (4, true, 20, 8, 1, 0) => &pass_4_1_20_8_1_0,
-                (4, true, 24, 4, 1, 0) => &pass_4_1_24_4_1_0,
-                (8, false, 12, 4, 1, 0) => &pass_8_0_12_4_1_0,
-                (8, true, 12, 4, 1, 0) => &pass_8_1_12_4_1_0,
-                (8, true, 16, 4, 1, 0) => &pass_8_1_16_4_1_0,
-                (4, true, 32, 4, 1, 0) => &pass_4_1_32_4_1_0,
-                (4, false, 32, 4, 1, 0) => &pass_4_0_32_4_1_0,
-                (8, true, 24, 4, 1, 0) => &pass_8_1_24_4_1_0,
-                _ => unreachable!(),
-            };
-        let src = self.sort.src;
-        let fair = (src.rows * src.cols).div_ceil(card.sms * knob("F", 1));
-        let longest = card.tuned(fair.max(knob("MIN", 2048)).min(knob("T", 512) * most), 128);
-        let tile = src.cols.div_ceil(src.cols.div_ceil(longest)) as u32;
-        let rounds = tile.div_ceil(card.tuned(knob("T", 512) as u32, WARP)).next_multiple_of(4);
-        let threads = tile.div_ceil(rounds).next_multiple_of(WARP);
-        (kernel, threads, rounds)
+    fn shared_bytes(&self, threads: u32, rounds: u32) -> u32 {
+        PassShared::new(threads, rounds, self.key_bytes() as u32, self.sort.positions.is_some())
+            .bytes
+    }
+
+    /// The threads in a block of a pass, and the keys that each takes. Tiles are as long as they can
+    /// be while every SM gets one, and cut a row evenly.
+    fn tile(&self, card: &Card) -> (u32, u32) {
+        let (src, threads, batch) =
+            (self.sort.src, card.tuned(MAX_THREADS, WARP), ROUND_BATCH as u32);
+        let mut most = most_rounds(self.key_bytes() as usize, self.sort.positions.is_some()) as u32;
+        while self.shared_bytes(threads, most) > card.shared_bytes_per_block {
+            most -= batch;
+        }
+        let fair = (src.rows * src.cols).div_ceil(card.sms).max(card.tuned(SHORTEST_TILE, 128));
+        let len = src.cols.div_ceil(src.cols.div_ceil(fair.min((threads * most).into()))) as u32;
+        let rounds = len.div_ceil(threads).next_multiple_of(batch);
+        (len.div_ceil(rounds).next_multiple_of(WARP), rounds)
     }
 
     fn line_tiles(&self, card: &Card) -> u64 {
-        let (_, threads, rounds) = self.pass(card);
+        let (threads, rounds) = self.tile(card);
         self.sort.src.cols.div_ceil((threads * rounds).into())
     }
 
@@ -171,10 +150,11 @@ impl LongSort {
         let copy = is_copied.then_some(if bytes.is_multiple_of(2) { values } else { spare_keys });
         self.histogram(steps, copy, starts, varying);
 
-        let (kernel, threads, rounds) = self.pass(card);
-        let shared = PassShared::new(threads, rounds, key_bytes as u32, positions.is_some());
-        let line_tiles = self.line_tiles(card);
-        let grid = Grid { blocks: src.rows * line_tiles, threads, shared_bytes: shared.bytes };
+        let ((threads, rounds), line_tiles) = (self.tile(card), self.line_tiles(card));
+        let shared_bytes = self.shared_bytes(threads, rounds);
+        let grid = Grid { blocks: src.rows * line_tiles, threads, shared_bytes };
+        let kernel =
+            if positions.is_some() { &argsort_pass[key_bytes] } else { &sort_pass[key_bytes] };
         let pairs = |keys, positions| Pairs {
             keys: dense_lines(Some(keys)),
             positions: dense_lines(positions),
@@ -192,6 +172,7 @@ impl LongSort {
                 counter: varying + u64::from(byte + 1) * CONTROL_STRIDE,
                 look_back: DigitLookBack {
                     scratch: starts + self.starts_bytes(src.rows),
+                    // No tile has 2^14 keys.
                     chain_log2: card.tuned(15, 1),
                 },
                 byte,
@@ -213,7 +194,7 @@ impl LongSort {
         let threads = card.tuned(MAX_THREADS, WARP);
         let tiles = src.cols.div_ceil(u64::from(threads) * HISTOGRAM_BATCH as u64);
         // One wave of blocks, since each ends with an atomic addition for every digit.
-        let wave = card.tuned(3 * card.sms, 3);
+        let wave = card.tuned(card.sms * if self.key_bytes() == 8 { 2 } else { 3 }, 3);
         let line_blocks = (wave / src.rows).max(src.cols.div_ceil(1 << 31)).min(tiles);
         let shared_bytes = HistogramShared::new(self.key_bytes() as u32).bytes;
         let params = HistogramParams {

@@ -12,10 +12,6 @@ use super::{RowSort, long};
 use crate::driver::{Card, Grid};
 use crate::runtime::Steps;
 
-pub(crate) fn knob(name: &str, default: u64) -> u64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}
-
 /// Up to this length, comparing each key with all others takes fewer instructions than a radix sort.
 fn longest_tiny_row(card: &Card) -> u64 {
     card.tuned(76, 8)
@@ -27,7 +23,7 @@ pub(super) fn longest_short_row(card: &Card, key_bytes: u64) -> u64 {
         ShortSortShared::new(threads, MAX_ROUNDS as u32, key_bytes as u32).bytes
             <= card.shared_bytes_per_block
     };
-    let most = card.tuned(knob("SHORT", MAX_THREADS.into()) as u32, WARP);
+    let most = card.tuned(MAX_THREADS, WARP);
     u64::from(Some(most).filter(fits).unwrap_or(most / 2)) * MAX_ROUNDS as u64
 }
 

@@ -78,8 +78,7 @@ fn number_runs(steps: &mut Steps, job: &Distinct, params: &mut UniqueParams) {
 
     if let Some((positions, runs)) = positions.zip(runs) {
         // Scattered writes are slow once they no longer meet in the cache.
-        let fits = len * params.width
-            <= steps.card.tuned(crate::ops::sort::plan::knob("L2", steps.card.l2_bytes / 2), 4000);
+        let fits = len * params.width <= steps.card.tuned(steps.card.l2_bytes / 2, 4000);
         let (positions, runs) =
             if fits { (positions, runs) } else { bring_near(steps, positions, runs) };
         (params.positions, params.runs) = (positions.address, runs.address);

@@ -36,7 +36,7 @@ impl Program<'_> {
     /// As many buffers of each type as any operation takes, and so few that views often overlap.
     pub fn new_pool(home: &Stream, rng: &mut Rng) -> Result<Vec<Mutex<Operand>>> {
         let elements =
-            [[Type::F32; 4].as_slice(), &[Type::F64], &[Type::Bf16; 2], &[Type::I64; 4]].concat();
+            [[Type::F32; 4].as_slice(), &[Type::F64], &[Type::Bf16; 2], &[Type::I64; 5]].concat();
         elements.into_iter().map(|it| new_operand(home, rng, it).map(Mutex::new)).collect()
     }
 

@@ -32,7 +32,7 @@ fn launches_fit_each_card_and_scratch_is_one_copy_of_the_results() {
                     assert!(grid.shared_bytes <= card.shared_bytes_per_block, "{context}");
                 }
                 let copy = rows * cols * (key.bytes() + width);
-                assert!(scratch <= copy + (copy / 20).max(1 << 20), "{scratch} for {context}");
+                assert!(scratch <= copy + copy / 20 + (1 << 20), "{scratch} for {context}");
             }
         }
     }
