@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use crate::intrinsics::{atomic_add_shared, check, load_shared, store_shared};
+use crate::intrinsics::{atomic_add_shared, atomic_cas_shared, check, load_shared, store_shared};
 use crate::operator::Operator;
 
 /// Hands out a block's shared memory from its start. A kernel has one layout.
@@ -144,7 +144,17 @@ impl SharedSlice<u32> {
     /// loads and stores of it.
     #[inline(always)]
     pub unsafe fn atomic_add(self, index: u32, amount: u32) -> u32 {
-        // SAFETY: the item is in bounds, and only atomic additions race for it.
+        // SAFETY: the item is in bounds, and only atomic updates race for it.
         unsafe { atomic_add_shared(self.offset_of(index), amount) }
+    }
+
+    /// Atomically replaces an item with `new` if it is `expected`, and returns its old value.
+    ///
+    /// # Safety
+    /// As for [`SharedSlice::atomic_add`].
+    #[inline(always)]
+    pub unsafe fn atomic_cas(self, index: u32, expected: u32, new: u32) -> u32 {
+        // SAFETY: the item is in bounds, and only atomic updates race for it.
+        unsafe { atomic_cas_shared(self.offset_of(index), expected, new) }
     }
 }

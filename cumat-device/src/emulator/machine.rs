@@ -243,14 +243,14 @@ pub(crate) fn store_shared(offset: u32, len: usize, bits: u128) {
     }));
 }
 
-pub(crate) fn add_shared(offset: u32, amount: u32) -> u32 {
+pub(crate) fn update_shared(offset: u32, change: impl FnOnce(u32) -> u32) -> u32 {
     check_alignment(offset.into(), size_of::<u32>());
     or_fail(with(|machine| {
         let Position { thread, slot, .. } = machine.position.get();
         let mut shared = machine.shared(slot);
         let word = shared.update(thread, offset as usize)?;
         let old = u32::from_ne_bytes(*word);
-        *word = old.wrapping_add(amount).to_ne_bytes();
+        *word = change(old).to_ne_bytes();
         Ok(old)
     }))
 }

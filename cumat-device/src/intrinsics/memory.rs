@@ -67,7 +67,7 @@ pub(crate) unsafe fn store_shared<T: Pod>(offset: u32, value: T) {
 #[inline(always)]
 pub(crate) unsafe fn atomic_add_shared(offset: u32, amount: u32) -> u32 {
     per_target! {
-        // SAFETY: the offset is valid, and only atomic additions race for it.
+        // SAFETY: the offset is valid, and only atomic updates race for it.
         gpu: unsafe {
             let address = ptx_access::shared_address(offset);
             let old;
@@ -75,7 +75,24 @@ pub(crate) unsafe fn atomic_add_shared(offset: u32, amount: u32) -> u32 {
                 out(reg32) old, in(reg32) address, in(reg32) amount, options(nostack));
             old
         },
-        emulator: machine::add_shared(offset, amount),
+        emulator: machine::update_shared(offset, |old| old.wrapping_add(amount)),
+    }
+}
+
+/// Atomically replaces a word of the block's shared memory with `new` if it is `expected`. Returns
+/// its old value.
+#[inline(always)]
+pub(crate) unsafe fn atomic_cas_shared(offset: u32, expected: u32, new: u32) -> u32 {
+    per_target! {
+        // SAFETY: the offset is valid, and only atomic updates race for it.
+        gpu: unsafe {
+            let address = ptx_access::shared_address(offset);
+            let old;
+            asm!("atom.shared.cas.b32 {}, [{}], {}, {};", out(reg32) old,
+                in(reg32) address, in(reg32) expected, in(reg32) new, options(nostack));
+            old
+        },
+        emulator: machine::update_shared(offset, |old| if old == expected { new } else { old }),
     }
 }
 

@@ -117,3 +117,18 @@ fn radix_ranks_are_those_of_a_stable_sort() {
         }
     }
 }
+
+#[test]
+fn one_thread_wins_a_compare_and_swap_and_all_others_see_it() {
+    let word = SharedLayout::new().slice::<u32>(1);
+    // SAFETY: a barrier separates the store from the atomic updates.
+    let seen = in_block(96, 4, || unsafe {
+        if thread() == 0 {
+            word.store(0, u32::MAX);
+        }
+        sync_threads();
+        word.atomic_cas(0, u32::MAX, thread() as u32)
+    });
+    let winner = seen.iter().position(|&old| old == u32::MAX).unwrap();
+    assert_eq!(seen.iter().filter(|&&old| old as usize == winner).count(), 95);
+}
