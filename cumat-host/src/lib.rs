@@ -70,6 +70,7 @@ pub use matrix::{
 };
 pub use ops::cast::Castable;
 pub use ops::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
+pub use ops::nonzero::MaskElement;
 pub use ops::pack::{Align, PackPlan};
 pub use ops::pool::Pool;
 pub use ops::sample::Weight;

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::ElementType;
 
-/// The bits of a key: `u16`, `u32` or `u64`.
+/// The bits of a key: `u8`, `u16`, `u32` or `u64`.
 pub trait Bits:
     Pod + Ord + Into<u64> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
 {
@@ -54,7 +54,7 @@ macro_rules! bits {
     )+};
 }
 
-bits!(u16, u32, u64);
+bits!(u8, u16, u32, u64);
 
 /// Maps the bits of a key to its *ordinal*: an unsigned integer of the same width, which is smaller
 /// for a key that comes earlier.

@@ -22,17 +22,21 @@
 // Index loops over register arrays unroll reliably; iterator chains may spill to local memory.
 #![allow(clippy::needless_range_loop)]
 
+pub mod arange;
+pub mod bincount;
 pub mod copy;
 mod element;
 pub mod group;
 pub mod index;
 pub mod key;
 pub mod lines;
+pub mod nonzero;
 mod number;
 pub mod scan;
 pub mod search;
 pub mod sort;
 pub mod table;
+pub mod take_along;
 pub mod tiling;
 pub mod unique;
 pub mod widen;

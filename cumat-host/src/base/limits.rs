@@ -12,6 +12,9 @@ pub(crate) const MAX_BATCH_ROWS: usize = 1 << 28;
 /// Hot rows of a cache, whose map has 32 bits for a row's place.
 pub(crate) const MAX_HOT_ROWS: usize = u32::MAX as usize;
 
+/// Bins of a `bincount`, whose kernels number them in 32 bits.
+pub(crate) const MAX_BINS: usize = u32::MAX as usize;
+
 /// Open streams of a GPU. Each has a ring of events, and a word for every other stream.
 pub(crate) const MAX_STREAMS: usize = 4096;
 

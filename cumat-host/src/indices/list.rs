@@ -4,16 +4,16 @@ use std::fmt;
 
 use cumat_kernels::index::Index;
 
-use super::{HostIndices, Indices, IntegerIndex};
+use super::{HostIndices, Indices, IntegerIndex, Snapshot, entry_limit};
 use crate::base::Result;
-use crate::matrix::View;
-use crate::runtime::{Call, Input};
+use crate::matrix::{Matrix, View};
+use crate::runtime::{Call, Input, Output};
 
 /// Row numbers: [`Indices`], [`Lenient`], or a slice, array or vector of integers, which is uploaded
 /// for the one call. It cannot be implemented outside cumat.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a list of indices",
-    note = "for a matrix of indices, pass `&Lenient::new(&matrix)?`, or `&Indices::from_matrix(&matrix)?` to have them checked",
+    note = "for a matrix of indices, pass `&Lenient::flattened(&matrix)`, or `&Indices::from_matrix(&matrix)?` to have them checked",
     note = "a slice, an array or a vector must hold `i32`, `u32`, `i64`, `u64` or `usize`"
 )]
 pub trait AsIndices: sealed::Sealed {}
@@ -27,7 +27,7 @@ mod sealed {
 /// Any list of indices, without its type, so that operations are compiled once.
 #[derive(Clone, Copy)]
 pub enum IndexSource<'a> {
-    Lenient(IndexList<'a>),
+    Lenient(Lenient<'a>),
     Prepared(&'a Indices),
     Host(HostIndices<'a>),
 }
@@ -39,7 +39,7 @@ impl<'a> IndexSource<'a> {
 
     pub(crate) fn len(self) -> usize {
         match self {
-            Self::Lenient(list) => list.len(),
+            Self::Lenient(lenient) => lenient.len(),
             Self::Prepared(indices) => indices.len(),
             Self::Host(values) => values.len(),
         }
@@ -47,39 +47,46 @@ impl<'a> IndexSource<'a> {
 
     /// The entries, on the device of `call`. Unless they are lenient, they are in `0..limit`.
     pub(crate) fn check(self, call: &Call, limit: usize) -> Result<Checked<'a>> {
-        let (operation, stream, mut uploaded) = (call.operation, call.stream, None);
+        let (operation, stream, mut copy) = (call.operation, call.stream, None);
         match self {
-            Self::Lenient(list) => stream.check_same_device(operation, list.entries.stream)?,
+            Self::Lenient(lenient) => {
+                stream.check_same_device(operation, lenient.entries.stream)?;
+                if lenient.as_list().is_none() {
+                    copy = Some(lenient.to_list(call)?);
+                }
+            }
             Self::Prepared(indices) => {
                 stream.check_same_device(operation, indices.list().entries.stream)?;
                 indices.check(operation, limit)?;
             }
             Self::Host(values) => {
-                let indices = uploaded.insert(Indices::upload(operation, stream, values)?);
+                let indices = copy.insert(Indices::upload(operation, stream, values)?);
                 if !indices.is_all_below(limit) {
                     values.check(operation, limit)?;
                 }
             }
         }
-        Ok(Checked { source: self, uploaded, limit })
+        Ok(Checked { source: self, copy, limit })
     }
 }
 
 /// Indices into a table of known size, which an operation may use.
 pub(crate) struct Checked<'a> {
     source: IndexSource<'a>,
-    uploaded: Option<Indices>,
+    /// For the one call, if the source is not a list on the device.
+    copy: Option<Indices>,
     limit: usize,
 }
 
 impl Checked<'_> {
     /// Makes them an input of `call`, and gives them as kernels see them.
     pub fn read_in<'a>(&'a self, call: &mut Call<'a>) -> Result<Index> {
-        let list = match (self.source, &self.uploaded) {
-            (IndexSource::Lenient(list), _) => list,
-            (IndexSource::Prepared(indices), _) | (_, Some(indices)) => indices.list(),
-            (IndexSource::Host(_), None) => unreachable!("the check has uploaded them"),
+        let list = match (self.source, &self.copy) {
+            (IndexSource::Prepared(indices), _) | (_, Some(indices)) => Some(indices.list()),
+            (IndexSource::Lenient(lenient), None) => lenient.as_list(),
+            (IndexSource::Host(_), None) => None,
         };
+        let list = list.expect("the check has copied what is not a list on the device");
         call.read(list.entries).map(|_| list.below(self.limit))
     }
 }
@@ -107,12 +114,10 @@ impl<'a> IndexList<'a> {
     /// The list as kernels see it, for a table of `rows` rows.
     pub(crate) fn below(&self, rows: usize) -> Index {
         let region = self.entries.region;
-        // Kernels read entries as unsigned, and a table can have more rows than an i32 counts.
-        let first_negative = if self.signed { 1 << (8 * region.item_bytes - 1) } else { u64::MAX };
         Index {
             address: region.address,
             stride: region.col_stride,
-            limit: first_negative.min(rows as u64),
+            limit: entry_limit(region.item_bytes, self.signed, rows),
             width: region.item_bytes,
         }
     }
@@ -120,7 +125,8 @@ impl<'a> IndexList<'a> {
 
 /// Indices that are used where they lie on the device, with no copy, no check and no wait.
 ///
-/// An entry that is negative or too large gathers a row of zeros.
+/// An entry that is negative or too large gathers a row of zeros, or of the value that is given to
+/// [`gather_rows_or`](crate::MatrixBase::gather_rows_or).
 ///
 /// ```
 /// use cumat::{Device, Lenient, Matrix};
@@ -132,21 +138,62 @@ impl<'a> IndexList<'a> {
 /// # Ok::<(), cumat::Error>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Lenient<'a>(IndexList<'a>);
+pub struct Lenient<'a> {
+    /// Integers of 4 or 8 bytes, in any shape.
+    pub(crate) entries: Input<'a>,
+    pub(crate) signed: bool,
+    /// Needed unless the entries are evenly spaced.
+    pub(crate) copy: Option<CopyMatrix>,
+}
+
+/// Copies between two layouts, which takes an operation from the layer above this one.
+type CopyMatrix = fn(&'static str, Input, Output) -> Result<()>;
 
 impl<'a> Lenient<'a> {
-    /// Borrows a row or a column of integers.
+    /// Borrows a row or a column of integers. [`flattened`](Self::flattened) takes any shape.
     ///
     /// # Errors
     /// If `values` is not one row or one column.
     pub fn new<I: IntegerIndex>(values: impl Into<View<'a, I>>) -> Result<Self> {
-        IndexList::new("Lenient::new", values.into()).map(Self)
+        let IndexList { entries, signed } = IndexList::new("Lenient::new", values.into())?;
+        Ok(Self { entries, signed, copy: None })
+    }
+
+    fn len(&self) -> usize {
+        self.entries.nrows() * self.entries.ncols()
+    }
+
+    /// The entries where they lie, if they are evenly spaced when read row after row.
+    fn as_list(&self) -> Option<IndexList<'a>> {
+        let region = match self.entries.region {
+            region if region.rows == 1 => region,
+            region if region.cols == 1 => region.t(),
+            region if region.is_dense() || region.is_empty() => region.flatten(),
+            _ => return None,
+        };
+        Some(IndexList { entries: Input { region, ..self.entries }, signed: self.signed })
+    }
+
+    /// A copy of the entries, row after row, on the stream of `call`.
+    fn to_list(self, call: &Call) -> Result<Indices> {
+        let Self { entries, signed, copy } = self;
+        let copy = copy.expect("only a flattened matrix can be unevenly spaced");
+        let width = entries.region.item_bytes as usize;
+        let write = &mut |bytes: Output| {
+            let region = entries.region.dense_at(bytes.region.address);
+            // SAFETY: these are the same bytes, as integers. Any allocation is aligned for those.
+            copy(call.operation, entries, unsafe { Output::new(Input { region, ..*bytes }) })
+        };
+        // SAFETY: the copy writes every byte.
+        let bytes =
+            unsafe { Matrix::build(call.operation, call.stream, (1, self.len() * width), write) }?;
+        Ok(Indices::new(Snapshot { bytes, width, signed, max: u64::MAX }))
     }
 }
 
 impl fmt::Debug for Lenient<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Lenient").field("len", &self.0.len()).finish_non_exhaustive()
+        f.debug_struct("Lenient").field("len", &self.len()).finish_non_exhaustive()
     }
 }
 
@@ -159,7 +206,7 @@ impl<A: AsIndices + ?Sized> AsIndices for &A {}
 
 impl sealed::Sealed for Lenient<'_> {
     fn source(&self) -> IndexSource<'_> {
-        IndexSource::Lenient(self.0)
+        IndexSource::Lenient(*self)
     }
 }
 

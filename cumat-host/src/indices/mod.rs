@@ -11,8 +11,8 @@ use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 pub use bags::Bags;
-pub(crate) use element::check_fits;
 pub use element::{FloatIndex, IntegerIndex};
+pub(crate) use element::{check_fits, entry_limit};
 pub(crate) use host::HostIndices;
 pub use list::{AsIndices, Lenient};
 pub(crate) use list::{IndexList, IndexSource};

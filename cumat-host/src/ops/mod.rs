@@ -4,14 +4,19 @@
 //! `parts`, `row_copy` and `segment` have no API of their own. Other operations are built on
 //! them.
 
+pub(crate) mod arange;
+pub(crate) mod bincount;
 pub(crate) mod cast;
 mod columns;
 pub(crate) mod concat;
 pub(crate) mod copy;
 mod exchange;
 pub(crate) mod fill;
+mod flatten;
 mod format;
 pub(crate) mod gather;
+pub(crate) mod gather_or;
+pub(crate) mod nonzero;
 pub(crate) mod pack;
 mod pageable;
 pub(crate) mod parts;
@@ -25,6 +30,7 @@ pub(crate) mod search;
 pub(crate) mod segment;
 mod snapshot;
 pub(crate) mod sort;
+pub(crate) mod take_along;
 mod to_device;
 pub(crate) mod transfer;
 pub(crate) mod unique;

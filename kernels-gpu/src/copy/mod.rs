@@ -22,15 +22,16 @@
 //!
 //! A **transform** keeps each item as it is, or scales it and rounds it to another type.
 //!
-//! Three kernels give a thread different work, and so are not the copier. A transposing tile is read
+//! Four kernels give a thread different work, and so are not the copier. A transposing tile is read
 //! and written by different threads, a [`concat`](mod@concat) thread keeps one slot over many lines,
-//! and a [`fill`] has no source.
+//! and neither a [`fill`] nor a fill of [`missing`] lines has a source.
 
 mod aligned;
 pub mod concat;
 pub mod fetch;
 pub mod fill;
 pub mod gather;
+pub mod missing;
 pub mod pack;
 mod packets;
 mod realign;

@@ -3,7 +3,7 @@
 use crate::base::{Region, longest_rows, pointer};
 use crate::runtime::host::{TASK_BYTES, for_each_block};
 
-pub(super) unsafe fn fill(dst: Region, value: &[u8]) {
+pub(crate) unsafe fn fill(dst: Region, value: &[u8]) {
     let (_, dst) = longest_rows(dst, dst);
     for_each_block(dst.chunks(TASK_BYTES), |rows, cols| {
         let block = dst.block(rows, cols);

@@ -1,6 +1,6 @@
 //! Setting every element to one value.
 
-mod cpu;
+pub(crate) mod cpu;
 pub(crate) mod plan;
 
 use bytemuck::Pod;

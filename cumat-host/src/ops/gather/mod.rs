@@ -5,6 +5,7 @@ use cumat_kernels::index::Index;
 
 use super::cast::Cast;
 use super::copy;
+use super::gather_or::{self, FillValue};
 use super::row_copy::{self, IndexedRows, RowCopy, copy_engine};
 use crate::base::Result;
 use crate::indices::{AsIndices, IndexSource};
@@ -80,7 +81,19 @@ impl<'a> Table<'a> {
         indices: IndexSource,
         output: Output,
     ) -> Result<()> {
+        self.gather_or(operation, indices, None, output)
+    }
+
+    /// `fill` is an item of `output`, for the rows whose index is out of range. The default is zero.
+    pub fn gather_or(
+        self,
+        operation: &'static str,
+        indices: IndexSource,
+        fill: Option<&[u8]>,
+        output: Output,
+    ) -> Result<()> {
         let Self { rows, cast, hot } = self;
+        let mut upload = None;
         let (mut call, dst) = Call::writing(operation, output);
         let src = call.read(rows)?;
         call.check_shape("the destination", (indices.len(), rows.ncols()), dst)?;
@@ -94,8 +107,13 @@ impl<'a> Table<'a> {
             };
         }
 
+        // Only lenient indices can be out of range, and the gather itself writes zeros for them.
+        let can_miss = matches!(indices, IndexSource::Lenient(_)) && !dst.is_empty();
+        let fill = fill.filter(|item| can_miss && item.iter().any(|&byte| byte != 0));
         let indices = indices.check(&call, rows.nrows())?;
         let index = indices.read_in(&mut call)?;
+        let fill_value =
+            fill.map(|item| FillValue::new(&mut call, item, dst, &mut upload)).transpose()?;
         let mut fetch = RowCopy {
             cast,
             ..RowCopy::new(IndexedRows::new(src, index), IndexedRows::all(dst), dst.rows)
@@ -115,8 +133,18 @@ impl<'a> Table<'a> {
             } else {
                 copy::plan::gather(steps, cast, src, index, dst);
             }
+            if let Some(value) = fill_value {
+                gather_or::plan::fill_missing(steps, index, value, dst);
+            }
         };
         // SAFETY: `dst` has a row for each index and the source's columns, and entries are checked.
-        unsafe { call.run(plan, || copy::cpu::gather_or_cast(cast, src, &index, dst)) }
+        unsafe {
+            call.run(plan, || {
+                copy::cpu::gather_or_cast(cast, src, &index, dst);
+                if let Some(item) = fill {
+                    gather_or::cpu::fill_missing(&index, item, dst);
+                }
+            })
+        }
     }
 }

@@ -20,6 +20,10 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
     let scaled_plan = PackPlan::<f32>::from_ranges(device, plan.ranges())?;
     let mut dst = Matrix::zeros(&device.new_stream()?, (rows, cols))?;
     let mut positions = Matrix::zeros(device, (rows, 2))?;
+    // On the stream of `dst`: the record of a matrix's uses may grow once if two streams read it.
+    let integers = |shape| Matrix::<i64>::zeros(dst.stream(), shape);
+    let (mut picks, mut places) = (integers((rows, 2))?, integers((1, rows))?);
+    let mut count = integers((1, 1))?;
 
     let mut calls = || {
         let before = heap::allocations();
@@ -41,6 +45,11 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         dst.scatter_add_rows(&Lenient::new(&tokens)?, &table, 1.0)?;
         dst.copy_from(&table)?;
         dst.fill(1.0)?;
+        table.gather_rows_or_into(&Lenient::flattened(&tokens), -1.0, &mut dst)?;
+        table.take_along_rows_into(&Lenient::flattened(&picks), &mut dst.cols_mut(..2)?)?;
+        picks.fill_arange(0)?;
+        picks.bincount_into(&mut places)?;
+        tokens.nonzero_into(&mut places, &mut count)?;
         table.search_sorted_into(&table.cols(..2)?, Side::Left, &mut positions)?;
         table.sample_into(&table.cols(..2)?, &mut positions)?;
         Result::<_>::Ok(heap::allocations() - before)

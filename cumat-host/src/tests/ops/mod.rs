@@ -17,13 +17,18 @@ macro_rules! suites {
 }
 
 suites! {
+    arange,
+    bincount,
     cache,
     cast,
     columns,
     concat,
+    flatten,
     gather,
+    gather_or,
     loader,
     matrix,
+    nonzero,
     pack,
     pageable,
     sample,
@@ -32,5 +37,6 @@ suites! {
     search,
     sort,
     sums,
+    take_along,
     unique,
 }

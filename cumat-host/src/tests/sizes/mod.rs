@@ -1,6 +1,7 @@
 //! Very large, very small and oddly aligned operands.
 
 mod alignment;
+mod counting;
 mod huge;
 mod layout;
 mod limits;

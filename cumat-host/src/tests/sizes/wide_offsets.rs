@@ -24,11 +24,11 @@ use crate::ops::{concat, copy, fill, pack};
 use crate::tests::support::launches::*;
 use crate::{Side, f16};
 
-const ROWS: u64 = 1 << 20;
-const COLS: u64 = 8_960;
-const BASE: u64 = 256;
+pub const ROWS: u64 = 1 << 20;
+pub const COLS: u64 = 8_960;
+pub const BASE: u64 = 256;
 
-fn table(item_bytes: u64) -> Region {
+pub fn table(item_bytes: u64) -> Region {
     Region::dense(BASE, (ROWS, COLS), item_bytes)
 }
 
@@ -37,14 +37,14 @@ fn index_below(limit: u64) -> Index {
 }
 
 #[track_caller]
-fn assert_fits(grid: Grid, blocks: u64) {
+pub fn assert_fits(grid: Grid, blocks: u64) {
     assert_eq!(grid.blocks, blocks);
     assert!(blocks <= i32::MAX as u64, "{grid:?}");
 }
 
 /// The last tile ends at the last of these lines and slots.
 #[track_caller]
-fn assert_covers(tiling: Tiling, shape: (u64, u64)) {
+pub fn assert_covers(tiling: Tiling, shape: (u64, u64)) {
     let last = tiling.tile(tiling.tiles() - 1);
     assert_eq!((last.line + u64::from(last.lines), last.slot + u64::from(last.slots)), shape);
 }

@@ -1,0 +1,77 @@
+//! Counting the keys of each value.
+
+mod cpu;
+pub(crate) mod plan;
+
+use crate::base::limits::MAX_BINS;
+use crate::base::{Result, check_limit, longest_rows};
+use crate::indices::{IntegerIndex, check_fits, entry_limit};
+use crate::matrix::storage::Storage;
+use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
+use crate::runtime::{Call, Input, Output};
+
+impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
+    /// One row of `bins` counts: how many of this matrix's elements are 0, how many are 1, and so on.
+    ///
+    /// An element outside `0..bins` is padding, and is not counted. So unlike NumPy's and PyTorch's,
+    /// this never needs the largest element, and does not wait.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// let experts = Matrix::from_slice(&Device::cuda_or_cpu()?, (3, 2), &[0, 3, 3, 1, 3, -1])?;
+    /// assert_eq!(experts.bincount::<i64>(4)?.to_vec()?, [1, 1, 0, 3]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there are 2^32 bins or more, the number of elements is too large for `I`, or the result
+    /// does not fit in memory.
+    #[doc(alias("histogram", "histc"))]
+    pub fn bincount<I: IntegerIndex>(&self, bins: usize) -> Result<Matrix<I>> {
+        const OPERATION: &str = "bincount";
+        check_fits::<I>(OPERATION, self.len())?;
+        check_limit(OPERATION, "bins", MAX_BINS, bins)?;
+        let write = &mut |counts: Output| bincount(OPERATION, self.input(), K::SIGNED, counts);
+        // SAFETY: every bin gets its count.
+        unsafe { Matrix::build(OPERATION, self.stream(), (1, bins), write) }
+    }
+
+    /// Like [`bincount`](Self::bincount), over `counts`: a row or a column, with an element for each
+    /// bin.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// let device = Device::cuda_or_cpu()?;
+    /// let mut counts = Matrix::<u32>::zeros(&device, (3, 1))?;
+    /// Matrix::from_slice(&device, (1, 4), &[2, 0, 2, 9])?.bincount_into(&mut counts)?;
+    /// assert_eq!(counts.to_vec()?, [1, 0, 2]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `counts` is not one row or one column, there are 2^32 bins or more, the number of elements
+    /// is too large for `I`, or devices differ.
+    pub fn bincount_into<I: IntegerIndex>(&self, counts: &mut impl AsViewMut<I>) -> Result<()> {
+        const OPERATION: &str = "bincount_into";
+        check_fits::<I>(OPERATION, self.len())?;
+        bincount(OPERATION, self.input(), K::SIGNED, output(counts))
+    }
+}
+
+/// Both hold integers, and a count can hold the number of keys.
+fn bincount(operation: &'static str, keys: Input, signed: bool, counts: Output) -> Result<()> {
+    let counts = counts.into_row(operation, "the counts")?;
+    check_limit(operation, "bins", MAX_BINS, counts.ncols())?;
+    let limit = entry_limit(keys.region.item_bytes, signed, counts.ncols()) as u32;
+    let (mut call, counts) = Call::writing(operation, counts);
+    let keys = call.read(keys)?;
+    // Their order does not matter.
+    let (keys, _) = longest_rows(keys, keys);
+    // SAFETY: the counts are one row, with a place for each key below the limit.
+    unsafe {
+        call.run(
+            |steps| plan::bincount(steps, keys, limit, counts),
+            || cpu::bincount(keys, limit, counts),
+        )
+    }
+}

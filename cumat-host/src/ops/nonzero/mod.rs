@@ -1,0 +1,155 @@
+//! The positions of the elements that are not zero.
+
+mod cpu;
+pub(crate) mod plan;
+
+use bytemuck::Pod;
+
+use super::transfer::to_vec;
+use crate::base::number::for_each_element;
+use crate::base::{Region, Result};
+use crate::indices::{IntegerIndex, check_fits};
+use crate::matrix::storage::Storage;
+use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
+use crate::runtime::{Call, Input, Output};
+
+/// An element that [`nonzero`](MatrixBase::nonzero) can test: `u8` and `i8`, as which booleans are
+/// stored, and [`f16`](half::f16), [`bf16`](half::bf16), `f32`, `f64`, `i32`, `u32`, `i64` and
+/// `u64`.
+pub trait MaskElement: Pod + sealed::Magnitude {}
+
+mod sealed {
+    pub trait Magnitude {
+        /// A value is zero if it has none of these bits. Those beyond its width do not matter.
+        const MAGNITUDE: u64 = u64::MAX;
+    }
+
+    impl Magnitude for u8 {}
+    impl Magnitude for i8 {}
+}
+
+impl MaskElement for u8 {}
+impl MaskElement for i8 {}
+
+for_each_element!(T in all {
+    impl MaskElement for T {}
+
+    impl sealed::Magnitude for T {
+        const MAGNITUDE: u64 = !((ELEMENT.is_float() as u64) << (8 * ELEMENT.bytes() - 1));
+    }
+});
+
+impl<T: MaskElement, S: Storage> MatrixBase<T, S> {
+    /// One row with the positions in this row or column that are not zero, in order. `-0.0` is zero,
+    /// and NaN is not.
+    ///
+    /// It counts them first, and waits for that count to size the result.
+    /// [`nonzero_into`](Self::nonzero_into) reads the elements only once, and never waits.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// let mask = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 5), &[0u8, 1, 1, 0, 1])?;
+    /// assert_eq!(mask.nonzero::<i64>()?.to_vec()?, [1, 2, 4]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If this is not one row or one column, its length is too large for `I`, or the result does not
+    /// fit in memory.
+    #[doc(alias("flatnonzero", "argwhere"))]
+    pub fn nonzero<I: IntegerIndex>(&self) -> Result<Matrix<I>> {
+        Mask::new::<I>("nonzero", self.input(), T::MAGNITUDE)?.list_new()
+    }
+
+    /// Like [`nonzero`](Self::nonzero), with no wait. `positions` is a row or a column of any length,
+    /// and gets as many as it has room for. `count` is 1 x 1, and gets the number that there are,
+    /// even if that is more.
+    ///
+    /// Places that are left over become -1, which [`Lenient`](crate::Lenient) takes as padding. In an
+    /// unsigned type, that is the largest value.
+    ///
+    /// ```
+    /// # use cumat::{Device, Lenient, Matrix};
+    /// let device = Device::cuda_or_cpu()?;
+    /// let values = Matrix::from_slice(&device, (4, 1), &[0.5, 0.0, -0.0, 2.0])?;
+    /// let mut positions = Matrix::<i32>::zeros(&device, (1, 3))?;
+    /// let mut count = Matrix::zeros(&device, (1, 1))?;
+    /// values.nonzero_into(&mut positions, &mut count)?;
+    /// let kept = values.gather_rows(&Lenient::new(&positions)?)?;
+    /// assert_eq!((positions.to_vec()?, count.to_vec()?), (vec![0, 3, -1], vec![2]));
+    /// assert_eq!(kept.to_vec()?, [0.5, 2.0, 0.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If this or `positions` is not one row or one column, `count` is not 1 x 1, this one's length
+    /// is too large for `I`, or devices differ.
+    #[doc(alias("nonzero_static", "count_nonzero"))]
+    pub fn nonzero_into<I: IntegerIndex>(
+        &self,
+        positions: &mut impl AsViewMut<I>,
+        count: &mut impl AsViewMut<I>,
+    ) -> Result<()> {
+        let mask = Mask::new::<I>("nonzero_into", self.input(), T::MAGNITUDE)?;
+        mask.list(Some(output(positions)), output(count))
+    }
+}
+
+/// One row of items, whose positions fit the type that they are wanted in.
+#[derive(Clone, Copy)]
+struct Mask<'a> {
+    operation: &'static str,
+    items: Input<'a>,
+    magnitude: u64,
+}
+
+/// The operands of a plan.
+#[derive(Clone, Copy)]
+pub(crate) struct Nonzero {
+    /// One row, which may be empty.
+    pub items: Region,
+    /// An item is zero if it has none of these bits.
+    pub magnitude: u64,
+    /// One row of integers, which may be empty.
+    pub positions: Region,
+    /// The address of one more such integer.
+    pub count: u64,
+}
+
+impl<'a> Mask<'a> {
+    fn new<I: IntegerIndex>(
+        operation: &'static str,
+        items: Input<'a>,
+        magnitude: u64,
+    ) -> Result<Self> {
+        let items = items.into_row(operation, "the elements")?;
+        check_fits::<I>(operation, items.ncols())?;
+        Ok(Self { operation, items, magnitude })
+    }
+
+    fn list_new<I: IntegerIndex>(self) -> Result<Matrix<I>> {
+        let (operation, home) = (self.operation, self.items.stream);
+        // SAFETY: a listing writes the count.
+        let mut count =
+            unsafe { Matrix::<I>::build(operation, home, (1, 1), &mut |it| self.list(None, it)) }?;
+        let len = to_vec::<I>(operation, count.input())?[0].index_bits() as usize;
+        let write = &mut |positions: Output| self.list(Some(positions), count.output());
+        // SAFETY: a listing writes every place.
+        unsafe { Matrix::build(operation, home, (1, len), write) }
+    }
+
+    /// With no `positions`, it only counts. Both outputs have one type.
+    fn list(self, positions: Option<Output>, count: Output) -> Result<()> {
+        let Self { operation, items, magnitude } = self;
+        let mut call = Call::on(operation, positions.unwrap_or(count).stream);
+        let (items, count) = (call.read(items)?, call.write(count)?);
+        call.check_shape("the count", (1, 1), count)?;
+        let positions = match positions {
+            Some(it) => call.write(it.into_row(operation, "the positions")?)?,
+            None => Region { cols: 0, ..count },
+        };
+        let job = Nonzero { items, magnitude, positions, count: count.address };
+        // SAFETY: the items and the positions are each one row, and the count is one integer.
+        unsafe { call.run(|steps| plan::nonzero(steps, &job), || cpu::nonzero(&job)) }
+    }
+}

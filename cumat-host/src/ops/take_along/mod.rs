@@ -1,0 +1,136 @@
+//! Gather of elements, with a list of columns for each row.
+
+mod cpu;
+pub(crate) mod plan;
+
+use bytemuck::Pod;
+
+use crate::base::{Error, Region, Result, Shape, check_shape};
+use crate::indices::{AsIndices, IndexSource, Lenient, entry_limit};
+use crate::matrix::storage::Storage;
+use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
+use crate::runtime::{Call, Input, Output};
+
+impl<T: Pod, S: Storage> MatrixBase<T, S> {
+    /// A row-major matrix whose element `[i][j]` is element `[i][columns[i][j]]` of this one.
+    ///
+    /// `indices` lists `columns` row after row, with equally many for each row of this matrix. It may
+    /// also be a [`Lenient::flattened`] matrix that has as many rows as this one, such as the
+    /// positions from a sort. A lenient index that is out of range gives zero.
+    ///
+    /// ```
+    /// # use cumat::{Device, Lenient, Matrix};
+    /// let device = Device::cuda_or_cpu()?;
+    /// let scores = Matrix::from_slice(&device, (2, 3), &[1, 2, 3, 4, 5, 6])?;
+    /// assert_eq!(scores.take_along_rows(&[2, 0])?.to_vec()?, [3, 4]);
+    /// let columns = Matrix::from_slice(&device, (2, 2), &[1, 0, 2, -1])?;
+    /// assert_eq!(scores.take_along_rows(&Lenient::flattened(&columns))?.to_vec()?, [2, 1, 6, 0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the indices do not divide among the rows, one is out of range, they are on another device,
+    /// or the result does not fit in memory.
+    #[doc(alias("take_along_axis", "take_along_dim", "gather"))]
+    pub fn take_along_rows(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
+        const OPERATION: &str = "take_along_rows";
+        let indices = IndexSource::of(indices);
+        let shape = result_shape(OPERATION, self.nrows(), indices, 0)?;
+        let write = &mut |dst: Output| take(OPERATION, self.input(), indices, dst);
+        // SAFETY: every element is taken, or becomes zero.
+        unsafe { Matrix::build(OPERATION, self.stream(), shape, write) }
+    }
+
+    /// Like [`take_along_rows`](Self::take_along_rows), into `dst`, which has this matrix's rows and
+    /// an element for each index.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// let device = Device::cuda_or_cpu()?;
+    /// let logits = Matrix::from_slice(&device, (2, 2), &[0.1, 0.9, 0.7, 0.3])?;
+    /// let mut of_labels = Matrix::zeros(&device, (2, 1))?;
+    /// logits.take_along_rows_into(&[1, 0], &mut of_labels)?;
+    /// assert_eq!(of_labels.to_vec()?, [0.9, 0.7]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the indices do not divide among the rows, one is out of range, `dst` has the wrong shape,
+    /// or devices differ.
+    pub fn take_along_rows_into(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        dst: &mut impl AsViewMut<T>,
+    ) -> Result<()> {
+        take("take_along_rows_into", self.input(), IndexSource::of(indices), output(dst))
+    }
+}
+
+/// The operands of a plan. `entries` and `dst` have one shape, and the rows of `src`.
+#[derive(Clone, Copy)]
+pub(crate) struct Take {
+    /// It may have no columns.
+    pub src: Region,
+    /// Integers, read as unsigned.
+    pub entries: Region,
+    /// Entries from here up are out of range.
+    pub limit: u64,
+    pub dst: Region,
+}
+
+/// The indices, if they are a matrix that has these rows already.
+fn as_matrix(indices: IndexSource, rows: usize) -> Option<Lenient> {
+    match indices {
+        IndexSource::Lenient(lenient) if lenient.entries.nrows() == rows => Some(lenient),
+        _ => None,
+    }
+}
+
+/// An empty list suits no rows of any length, and then the result has `default_cols`.
+fn result_shape(
+    operation: &'static str,
+    rows: usize,
+    indices: IndexSource,
+    default_cols: usize,
+) -> Result<Shape> {
+    if let IndexSource::Lenient(Lenient { entries, .. }) = indices {
+        let is_list = entries.nrows() == 1 || entries.ncols() == 1;
+        if !is_list || entries.nrows() == rows {
+            let shape = (rows, entries.ncols());
+            check_shape(operation, "the matrix of indices", shape, entries.shape())?;
+            return Ok(shape);
+        }
+    }
+    let len = indices.len();
+    if !len.is_multiple_of(rows) {
+        let reason = format_args!(
+            "{len} indices do not divide among {rows} rows; give equally many for each row"
+        );
+        return Err(Error::layout(operation, reason));
+    }
+    Ok((rows, len.checked_div(rows).unwrap_or(default_cols)))
+}
+
+fn take(operation: &'static str, src: Input, indices: IndexSource, dst: Output) -> Result<()> {
+    let (rows, cols) = src.shape();
+    let shape = result_shape(operation, rows, indices, dst.ncols())?;
+    let checked;
+    let (mut call, dst) = Call::writing(operation, dst);
+    let src = call.read(src)?;
+    call.check_shape("the destination", shape, dst)?;
+    let (entries, limit) = match as_matrix(indices, rows) {
+        Some(Lenient { entries, signed, .. }) => {
+            (call.read(entries)?, entry_limit(entries.region.item_bytes, signed, cols))
+        }
+        None => {
+            checked = indices.check(&call, cols).map_err(|error| error.selecting("columns"))?;
+            let list = checked.read_in(&mut call)?;
+            let dense = Region::dense(list.address, (dst.rows, dst.cols), list.width);
+            let (row_stride, col_stride) = (dst.cols.wrapping_mul(list.stride), list.stride);
+            (Region { row_stride, col_stride, ..dense }, list.limit)
+        }
+    };
+    let take = Take { src, entries, limit, dst };
+    // SAFETY: each element of `dst` has an entry and a row of the source, and entries are checked.
+    unsafe { call.run(|steps| plan::take(steps, &take), || cpu::take(&take)) }
+}

@@ -1,0 +1,81 @@
+//! Fills the lines that a gather found no source for.
+//!
+//! Each warp takes one tile, of at most 32 lines. It reads their entries in one load, which is all
+//! that it does if none is out of range. `fill_missing_W` stores `W` bytes at a time, and needs
+//! everything aligned to that.
+
+use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
+use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, opaque, store};
+use cumat_device::warp::{ballot, lane_id, warp_id};
+
+use crate::element::kernel_tables;
+use crate::index::Index;
+use crate::lines::Lines;
+use crate::tiling::Tiling;
+use crate::{Vector, WARP};
+
+/// Parameters of every such kernel.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct MissingParams {
+    /// An entry for each line.
+    pub index: Index,
+    /// The gather's destination, whose items are the slots.
+    pub dst: Lines,
+    /// Its lines and slots.
+    pub tiling: Tiling,
+    /// The size of a slot.
+    pub slot_bytes: u64,
+    /// The address of a slot's bytes, or zero if `pattern` has them.
+    pub value: u64,
+    /// It starts with the bytes of every store.
+    pub pattern: Vector,
+    /// The base-2 logarithm of how many lanes share a line, up to all 32.
+    pub lanes_log2: u64,
+}
+
+kernel_tables! { MissingParams, W in [1 2 4 8 16]:
+    fill_missing = fill_tile::<W>, registers = if size_of::<W>() == 16 { 40 } else { 32 };
+}
+
+#[inline(always)]
+unsafe fn fill_tile<W: Pod>(p: Params<MissingParams>) {
+    let number = u64::from(block_idx_x()) * u64::from(block_dim_x() / WARP) + u64::from(warp_id());
+    if p.tiling.origin(number).0 >= p.tiling.lines() {
+        return;
+    }
+    let tile = p.tiling.tile(number);
+    // SAFETY: each line of the tile has an entry, and the whole warp has the same tile.
+    let missing = unsafe {
+        let [entry] = p.index.entries(tile.line, tile.lines, [lane_id()]);
+        ballot((entry >= p.index.limit) & (lane_id() < tile.lines))
+    };
+    let (dst, lanes) = (p.dst.within(&tile), 1 << p.lanes_log2);
+    let mut line = lane_id() >> p.lanes_log2;
+    while missing.unbounded_shr(line) != 0 {
+        let mut slot = lane_id() & (lanes - 1);
+        while (missing >> line & 1 != 0) & (slot < tile.slots) {
+            // SAFETY: the slot is in the tile, and only this lane gets to it.
+            unsafe { fill_slot::<W>(&p, dst.at_place((line, slot))) };
+            slot += lanes;
+        }
+        line += WARP >> p.lanes_log2;
+    }
+}
+
+#[inline(always)]
+unsafe fn fill_slot<W: Pod>(p: &MissingParams, slot: u64) {
+    let bytes = bytemuck::cast::<Vector, [u8; 16]>(p.pattern);
+    let pattern: W = bytemuck::pod_read_unaligned(&bytes[..size_of::<W>()]);
+    if (p.value == 0) & (p.slot_bytes == size_of::<W>() as u64) {
+        // SAFETY: the slot is one aligned store.
+        return unsafe { store(slot, pattern) };
+    }
+    let mut piece = 0;
+    while piece < p.slot_bytes {
+        // SAFETY: both the slot and the value are whole, aligned pieces.
+        unsafe { store(slot + piece, if p.value == 0 { pattern } else { load(p.value + piece) }) };
+        piece += u64::from(opaque(size_of::<W>() as u32));
+    }
+}
