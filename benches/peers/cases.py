@@ -4,6 +4,7 @@ A new operation needs an arm here and a function in `workloads.py`.
 """
 
 import order
+import count
 import search
 import train
 import workloads
@@ -40,6 +41,10 @@ def workload(name: str) -> workloads.Workload:
             return order.sort(key, _shape(size), kind == "argsort")
         case ["unique", length, limit]:
             return order.unique(int(length), int(limit))
+        case ["nonzero", length]:
+            return count.nonzero(int(length))
+        case ["bincount", length, bins]:
+            return count.bincount(int(length), int(bins))
         case ["pack", "gpt2"]:
             return workloads.concat([(length,) for length in _gpt2()], dim=0)
         case ["pack", "8x16M"]:

@@ -1,10 +1,10 @@
-//! The named cases of the comparison. All are f32, and `docs/performance.md` describes them.
+//! The named cases of the comparison. `docs/performance.md` describes them.
 
 use anyhow::{Context, Result, bail};
 use cumat::{Device, Matrix, Scan, Shape};
 
 use super::link::{self, Source};
-use super::{Arena, Clock, Placement, Timing, order, search, train};
+use super::{Arena, Clock, Placement, Timing, count, order, search, train};
 
 pub const STANDARD: &[&str] = &[
     "gather-4B",
@@ -32,6 +32,9 @@ pub const STANDARD: &[&str] = &[
     "search-1x1048576x4194304",
     "sample-1x128256",
     "sample-256x128256",
+    "nonzero-67108864",
+    "bincount-67108864-256",
+    "bincount-67108864-1048576",
     "pack-gpt2",
     "pack-8x16M",
     "pack-10k-odd",
@@ -155,6 +158,18 @@ fn run(arena: &mut Arena<f32>, clock: &mut Clock, name: &str, scale: f64) -> Res
         }
         ["unique", len, limit] => {
             order::unique(&arena.device, clock, scaled(len.parse()?), scaled(limit.parse()?))
+        }
+        ["nonzero", len, ref period @ ..] => {
+            let period = period.first().map_or(Ok(2), |period| period.parse())?;
+            count::nonzero(&arena.device, clock, scaled(len.parse()?), period)
+        }
+        ["bincount", len, bins, ref kind @ ..] => {
+            let size = (scaled(len.parse()?), bins.parse()?);
+            count::bincount(arena, clock, size, kind.first().unwrap_or(&"uniform"))
+        }
+        ["take", size] => {
+            let (size, taken) = size.rsplit_once('x').context("a size is ROWSxCOLSxTAKEN")?;
+            count::take_along(arena, clock, shape(size)?, taken.parse()?)
         }
         ["pack", "gpt2"] => {
             let shapes: Vec<_> = gpt2().map(|(rows, cols)| (rows, scaled(cols))).collect();

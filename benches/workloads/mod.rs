@@ -6,6 +6,7 @@
 mod arena;
 pub mod cases;
 mod clock;
+mod count;
 pub mod link;
 mod order;
 mod search;
