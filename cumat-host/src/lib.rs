@@ -20,6 +20,7 @@
 //! | iterate over shuffled minibatches | [`Loader`] |
 //! | write rows by index, or cache them | [`MatrixBase::scatter_rows`], [`CachedTable`] |
 //! | add rows by index, or pool them | [`MatrixBase::scatter_add_rows`], [`MatrixBase::gather_rows_pooled`] |
+//! | group by key, and gather or pad ragged rows | [`MatrixBase::group_by`], [`Bags`], [`MatrixBase::gather_bags`], [`MatrixBase::pad_bags`] |
 //! | scale and cast floats on their way | [`MatrixBase::gather_rows_scaled`], [`PackPlan::pack_scaled`] |
 //! | take prefix sums | [`MatrixBase::prefix_sum`], [`Scan`] |
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
@@ -70,6 +71,7 @@ pub use matrix::{
 };
 pub use ops::cast::Castable;
 pub use ops::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
+pub use ops::group_by::Grouped;
 pub use ops::nonzero::MaskElement;
 pub use ops::pack::{Align, PackPlan};
 pub use ops::pool::Pool;

@@ -32,6 +32,7 @@ pub mod key;
 pub mod lines;
 pub mod nonzero;
 mod number;
+pub mod ragged;
 pub mod scan;
 pub mod search;
 pub mod sort;

@@ -232,12 +232,14 @@ impl Error {
 /// Things whose wrong count has a remedy of its own.
 pub(crate) mod counted {
     pub const BAG_INDICES: &str = "indices for the bags' last offset";
+    pub const BAG_ROWS: &str = "rows for the bags' last offset";
     pub const SAMPLED_COLUMNS: &str = "columns of weights";
 }
 
 fn length_remedy(what: &str) -> &'static str {
     match what {
         counted::BAG_INDICES => "; end the offsets with the number of indices",
+        counted::BAG_ROWS => "; each row is one value, so pass a row of values as `values.t()`",
         _ => "",
     }
 }

@@ -3,6 +3,9 @@
 /// Indices in a scatter-add, whose sort numbers them in 32 bits.
 pub(crate) const MAX_ADDED_ROWS: usize = 1 << 31;
 
+/// Keys in a group-by, whose sort numbers them in 32 bits.
+pub(crate) const MAX_GROUPED_KEYS: usize = 1 << 31;
+
 /// Parts in a pack, concat or split. The host keeps up to a kilobyte for each.
 pub(crate) const MAX_PARTS: usize = 1 << 22;
 

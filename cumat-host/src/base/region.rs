@@ -96,6 +96,15 @@ impl Region {
         Self { on_host: self.on_host, ..row }
     }
 
+    /// The items row after row as a single row, if they are evenly spaced in that order.
+    pub fn as_one_row(self) -> Option<Self> {
+        match self.shape() {
+            (1, _) => Some(self),
+            (_, 1) => Some(self.t()),
+            _ => (self.is_dense() || self.is_empty()).then(|| self.flatten()),
+        }
+    }
+
     /// A number that a power of two divides if it divides the address of every row.
     pub fn row_address_bits(&self) -> u64 {
         self.address | if self.rows > 1 { self.row_stride } else { 0 }

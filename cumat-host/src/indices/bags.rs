@@ -1,18 +1,22 @@
 //! Offsets that cut a list of indices into bags.
 
 use std::fmt;
+use std::sync::Arc;
 
-use cumat_kernels::index::Index;
+use cumat_kernels::ragged::{MAX_OFFSET, Offsets};
 
-use super::{HostIndices, Indices, IntegerIndex};
-use crate::base::{Error, Result, check_len, counted};
-use crate::runtime::{Call, Stream};
+use super::IntegerIndex;
+use crate::base::{Error, Region, Result, check_len};
+use crate::matrix::{Matrix, View};
+use crate::runtime::transfer::upload_dense;
+use crate::runtime::{Call, Output, Stream};
 
-/// Consecutive ranges of a list of indices, for [`gather_rows_pooled`](crate::MatrixBase::gather_rows_pooled).
-/// Clones share them.
+/// Consecutive ranges of a list: the bags of [`gather_rows_pooled`](crate::MatrixBase::gather_rows_pooled),
+/// the groups of [`group_by`](crate::MatrixBase::group_by), or the rows of a CSR matrix. Clones share
+/// them.
 ///
-/// Bag `i` is `offsets[i]..offsets[i + 1]`. The first offset is zero, and the last is the number of
-/// indices: PyTorch's `include_last_offset`, or the row pointers of a CSR matrix.
+/// Bag `i` is `offsets[i]..offsets[i + 1]`. The first offset is zero, and the last is the length of
+/// the list: PyTorch's `include_last_offset`, or the row pointers of a CSR matrix.
 ///
 /// ```
 /// # use cumat::{Bags, Device};
@@ -20,11 +24,43 @@ use crate::runtime::{Call, Stream};
 /// assert_eq!(bags.len(), 3);
 /// # Ok::<(), cumat::Error>(())
 /// ```
+///
+/// # Checked and lenient bags
+///
+/// The host has seen the offsets of [`from_slice`](Self::from_slice),
+/// [`from_matrix`](Self::from_matrix) and [`uniform`](Self::uniform). Those bags are *checked*: a list
+/// that does not end at their last offset is an error.
+///
+/// All others are made on the device with no wait, and are *lenient*:
+///
+/// - A negative offset or length counts as zero, as does an unsigned one of 2^63 or more.
+/// - An offset that is below an earlier one is raised to it. Sums of lengths stop at `i64::MAX`.
+/// - Each operation cuts the bags at the end of its list. Positions before the first offset, or from
+///   the last on, are in no bag.
+///
+/// So bags never overlap, and bad offsets only make them short or empty.
+///
+/// # Refilling
+///
+/// [`set_offsets`](Self::set_offsets), [`set_lengths`](Self::set_lengths) and the `_into` operations
+/// overwrite the offsets in place, which a CUDA graph can record. If a clone shares them, or their
+/// number changes, new ones are allocated instead, so a call never changes a clone.
+///
+/// A replay is not a call: it writes the memory that was recorded. Do not clone bags while a graph that
+/// refills them is in use. A graph that only reads checked bags is tuned for their lengths, so refill
+/// them once before the capture if you will refill them after it.
 #[derive(Clone)]
 pub struct Bags {
-    offsets: Indices,
-    end: usize,
-    longest: u64,
+    /// One row, which ascends from zero or more. Kernels stay in bounds even if it does not.
+    offsets: Arc<Matrix<i64>>,
+    known: Option<Known>,
+}
+
+/// What the host knows of checked bags.
+#[derive(Clone, Copy)]
+pub(crate) struct Known {
+    pub end: usize,
+    pub longest: u64,
 }
 
 impl Bags {
@@ -46,6 +82,23 @@ impl Bags {
         self.len() == 0
     }
 
+    /// The offsets on the device, as one row of [`len`](Self::len)` + 1`. They never decrease.
+    ///
+    /// The last is where the bags end, even if that is past the end of a list: it is the true count
+    /// after an operation that had too little room.
+    ///
+    /// ```
+    /// # use cumat::{Bags, Device};
+    /// let bags = Bags::uniform(&Device::cuda_or_cpu()?, 3, 4)?;
+    /// assert_eq!(bags.offsets().to_vec()?, [0, 4, 8, 12]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    #[doc(alias("indptr", "crow_indices", "cu_seqlens"))]
+    #[must_use]
+    pub fn offsets(&self) -> View<'_, i64> {
+        self.offsets.view()
+    }
+
     pub(crate) fn checked<I: IntegerIndex>(
         operation: &'static str,
         home: &Stream,
@@ -58,32 +111,104 @@ impl Bags {
             );
             return Err(Error::layout(operation, reason));
         }
-        let (mut end, mut longest) = (0, 0);
-        for (position, offset) in offsets.iter().map(|offset| offset.index_value()).enumerate() {
-            if offset < end {
-                let reason = format_args!(
-                    "offset {offset} at position {position} follows {end}; offsets must not decrease"
-                );
-                return Err(Error::layout(operation, reason));
-            }
-            (end, longest) = (offset, longest.max(offset - end));
-        }
-        let offsets = Indices::upload(operation, home, HostIndices::new(offsets))?;
-        Ok(Self { offsets, end: end as usize, longest: longest as u64 })
+        let (end, longest) =
+            (offsets[offsets.len() - 1].index_value(), longest(operation, offsets)?);
+        let upload = &mut |dst: Output| {
+            upload_dense(operation, dst, |start, chunk| {
+                let chunk: &mut [u64] = bytemuck::cast_slice_mut(chunk);
+                let pairs = chunk.iter_mut().zip(&offsets[start / size_of::<u64>()..]);
+                pairs.for_each(|(wide, offset)| *wide = offset.index_bits().min(MAX_OFFSET));
+            })
+        };
+        let known = Known { end: end as usize, longest };
+        // SAFETY: the upload writes every offset.
+        unsafe { Self::build(operation, home, offsets.len() - 1, Some(known), upload) }
     }
 
-    /// Makes the offsets an input of `call`, if they cut up `len` indices. Returns them as kernels
-    /// see them, and a length that no bag exceeds.
-    pub(crate) fn read_in<'a>(&'a self, call: &mut Call<'a>, len: usize) -> Result<(Index, u64)> {
-        let offsets = self.offsets.list();
-        call.read(offsets.entries)?;
-        check_len(call.operation, counted::BAG_INDICES, self.end, len)?;
-        Ok((offsets.below(usize::MAX), self.longest))
+    /// `count` bags whose offsets `write` makes, as one row.
+    ///
+    /// # Safety
+    /// `write` writes every offset, or fails.
+    pub(crate) unsafe fn build(
+        operation: &'static str,
+        home: &Stream,
+        count: usize,
+        known: Option<Known>,
+        write: &mut dyn FnMut(Output) -> Result<()>,
+    ) -> Result<Self> {
+        // SAFETY: `write` writes every element. No memory holds a number that saturates.
+        let offsets =
+            unsafe { Matrix::build(operation, home, (1, count.saturating_add(1)), write) }?;
+        Ok(Self { offsets: Arc::new(offsets), known })
     }
+
+    /// Like [`Bags::build`] for lenient bags, in the memory of these if that changes no clone.
+    pub(crate) unsafe fn refill(
+        &mut self,
+        operation: &'static str,
+        home: &Stream,
+        count: usize,
+        write: &mut dyn FnMut(Output) -> Result<()>,
+    ) -> Result<()> {
+        home.check_same_device(operation, self.offsets.stream())?;
+        let has_count = self.len() == count;
+        match Arc::get_mut(&mut self.offsets).filter(|_| has_count) {
+            Some(offsets) => {
+                write(offsets.view_mut().on(home)?.output())?;
+                self.known = None;
+                offsets.set_stream(home)
+            }
+            None => {
+                // SAFETY: `write` writes every offset.
+                *self = unsafe { Self::build(operation, home, count, None, write) }?;
+                Ok(())
+            }
+        }
+    }
+
+    /// What the host knows of them, if they are checked.
+    pub(crate) fn known(&self) -> Option<Known> {
+        self.known
+    }
+
+    /// Fails if they are checked, and do not end at `len`. `what` is one of [`counted`](crate::base::counted).
+    pub(crate) fn check_end(&self, operation: &'static str, what: &str, len: usize) -> Result<()> {
+        self.known.map_or(Ok(()), |known| check_len(operation, what, known.end, len))
+    }
+
+    /// Makes the offsets an input of `call`, and gives them as kernels see them, over `len` positions.
+    pub(crate) fn read_in<'a>(&'a self, call: &mut Call<'a>, len: usize) -> Result<Offsets> {
+        call.read(self.offsets.input()).map(|row| offsets_in(row, len))
+    }
+}
+
+/// The length of the longest bag, if the offsets, which begin with zero, never decrease.
+fn longest<I: IntegerIndex>(operation: &'static str, offsets: &[I]) -> Result<u64> {
+    let pairs =
+        || offsets.iter().zip(&offsets[1..]).map(|(a, b)| (a.index_value(), b.index_value()));
+    // A pass with no early exit is the quicker one for good offsets.
+    let (ascend, longest) = pairs().fold((true, 0), |(ascend, longest), (begin, end)| {
+        (ascend & (begin <= end), u64::max(longest, (end as u64).wrapping_sub(begin as u64)))
+    });
+    let decrease = || pairs().zip(1..).find(|((begin, end), _)| end < begin);
+    let Some(((end, offset), position)): Option<(_, usize)> = (!ascend).then(decrease).flatten()
+    else {
+        return Ok(longest);
+    };
+    let reason = format_args!(
+        "offset {offset} at position {position} follows {end}; offsets must not decrease"
+    );
+    Err(Error::layout(operation, reason))
+}
+
+/// The bags whose offsets are `row`, over `len` positions.
+pub(crate) fn offsets_in(row: Region, len: usize) -> Offsets {
+    Offsets { address: row.address, bags: row.cols - 1, len: len as u64 }
 }
 
 impl fmt::Debug for Bags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Bags").field("offsets", &self.offsets).finish_non_exhaustive()
+        let device = self.offsets.device();
+        f.debug_struct("Bags").field("len", &self.len()).field("device", &device).finish()
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use cumat_kernels::index::Index;
 
 use super::{HostIndices, Indices, IntegerIndex, Snapshot, entry_limit};
-use crate::base::Result;
+use crate::base::{Region, Result};
 use crate::matrix::{Matrix, View};
 use crate::runtime::{Call, Input, Output};
 
@@ -104,7 +104,16 @@ impl<'a> IndexList<'a> {
         operation: &'static str,
         values: View<'a, I>,
     ) -> Result<Self> {
-        Ok(Self { entries: values.into_input().into_row(operation, "indices")?, signed: I::SIGNED })
+        Self::named(operation, "indices", values)
+    }
+
+    /// Errors call the entries `what`.
+    pub(crate) fn named<I: IntegerIndex>(
+        operation: &'static str,
+        what: &str,
+        values: View<'a, I>,
+    ) -> Result<Self> {
+        Ok(Self { entries: values.into_input().into_row(operation, what)?, signed: I::SIGNED })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -114,13 +123,13 @@ impl<'a> IndexList<'a> {
     /// The list as kernels see it, for a table of `rows` rows.
     pub(crate) fn below(&self, rows: usize) -> Index {
         let region = self.entries.region;
-        Index {
-            address: region.address,
-            stride: region.col_stride,
-            limit: entry_limit(region.item_bytes, self.signed, rows),
-            width: region.item_bytes,
-        }
+        entries_of(region, entry_limit(region.item_bytes, self.signed, rows))
     }
+}
+
+/// A row of integers as kernels see it.
+pub(crate) fn entries_of(row: Region, limit: u64) -> Index {
+    Index { address: row.address, stride: row.col_stride, limit, width: row.item_bytes }
 }
 
 /// Indices that are used where they lie on the device, with no copy, no check and no wait.
@@ -165,12 +174,7 @@ impl<'a> Lenient<'a> {
 
     /// The entries where they lie, if they are evenly spaced when read row after row.
     fn as_list(&self) -> Option<IndexList<'a>> {
-        let region = match self.entries.region {
-            region if region.rows == 1 => region,
-            region if region.cols == 1 => region.t(),
-            region if region.is_dense() || region.is_empty() => region.flatten(),
-            _ => return None,
-        };
+        let region = self.entries.region.as_one_row()?;
         Some(IndexList { entries: Input { region, ..self.entries }, signed: self.signed })
     }
 

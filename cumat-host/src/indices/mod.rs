@@ -11,11 +11,12 @@ use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 pub use bags::Bags;
+pub(crate) use bags::{Known, offsets_in};
 pub use element::{FloatIndex, IntegerIndex};
 pub(crate) use element::{check_fits, entry_limit};
 pub(crate) use host::HostIndices;
 pub use list::{AsIndices, Lenient};
-pub(crate) use list::{IndexList, IndexSource};
+pub(crate) use list::{Checked, IndexList, IndexSource, entries_of};
 
 use crate::base::{Region, Result, check_range};
 use crate::matrix::Matrix;

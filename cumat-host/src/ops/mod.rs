@@ -5,6 +5,7 @@
 //! them.
 
 pub(crate) mod arange;
+pub(crate) mod bags;
 pub(crate) mod bincount;
 pub(crate) mod cast;
 mod columns;
@@ -16,11 +17,13 @@ mod flatten;
 mod format;
 pub(crate) mod gather;
 pub(crate) mod gather_or;
+pub(crate) mod group_by;
 pub(crate) mod nonzero;
 pub(crate) mod pack;
 mod pageable;
 pub(crate) mod parts;
 pub(crate) mod pool;
+pub(crate) mod ragged;
 pub(crate) mod row_copy;
 pub(crate) mod sample;
 pub(crate) mod scan;

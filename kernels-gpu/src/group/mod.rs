@@ -12,6 +12,7 @@
 //! they are a line's worth of slots apart, so that neighbouring threads still read neighbours.
 
 mod mark;
+mod reach;
 mod single;
 mod slot;
 mod sorted;
@@ -23,6 +24,7 @@ use cumat_device::Params;
 use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load};
 use cumat_device::operator::{Addend, Words};
 pub use mark::{MarkParams, mark_members};
+pub use reach::window_reach;
 pub use single::*;
 use slot::{Slot, load_sums, store_sums};
 pub use sorted::{SortedGroupsParams, sorted_groups};
@@ -68,6 +70,8 @@ pub struct SumParams {
     pub groups: u64,
     /// The sums of all windows, level after level. Each is a line of slots.
     pub windows: u64,
+    /// The results of [`window_reach`], or zero if each window is to search for its group.
+    pub reach: u64,
     /// The base-2 logarithm of `fan`.
     pub fan_log2: u32,
     /// How many levels of windows there are.
@@ -81,7 +85,7 @@ pub struct SumParams {
 }
 
 impl SumParams {
-    /// Groups ascend and cover the positions. Each one's sum overwrites its target.
+    /// Groups ascend, and are cut at the last position. Each one's sum overwrites its target.
     pub const SUM: u32 = 0;
     /// The same, divided by how many of the group's positions count.
     pub const MEAN: u32 = 1;
@@ -136,7 +140,7 @@ unsafe fn sum_slot<T: Number, const V: usize, const VECTORS: bool>(
             let [begin] = p.begins.lookup([line]);
             let at = [if p.method == SumParams::ADD { begin } else { line }];
             let ([end], [target]) = (p.ends.lookup(at), p.targets.lookup(at));
-            ((begin, end), p.dst.at(target, 0), (0, p.levels))
+            ((begin.min(p.len), end.min(p.len)), p.dst.at(target, 0), (0, p.levels))
         } else {
             let shift = p.level * p.fan_log2;
             if !p.is_within_a_group(line << shift, (line + 1) << shift) {
@@ -194,21 +198,16 @@ impl SumParams {
 
     #[inline(always)]
     unsafe fn is_within_a_group(&self, begin: u64, end: u64) -> bool {
-        // SAFETY: the positions exist, and the search stays among the groups.
+        // SAFETY: the positions exist, and the first begins a window of level 1.
         unsafe {
             if self.method == Self::ADD {
                 let [first, last] = self.targets.lookup([begin, end - 1]);
                 return (first == last) & (first < self.targets.limit);
             }
-            let (mut group, mut len) = (0, self.groups);
-            while len > 1 {
-                let half = len / 2;
-                if self.begins.lookup([group + half])[0] <= begin {
-                    group += half;
-                }
-                len -= half;
+            match self.reach {
+                0 => self.end_of_group_at(begin) >= end,
+                reach => load::<u64>(reach + 8 * (begin >> self.fan_log2)) >= end,
             }
-            self.ends.lookup([group])[0] >= end
         }
     }
 

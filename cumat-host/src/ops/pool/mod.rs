@@ -6,7 +6,7 @@ use cumat_kernels::index::Index;
 use super::scan::Summable;
 use super::segment::{self, Finish, GroupSum, Groups};
 use crate::base::number::ElementType;
-use crate::base::{Error, Result, check_len};
+use crate::base::{Error, Result, check_len, counted};
 use crate::indices::{AsIndices, Bags, IndexSource};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, View, output};
@@ -61,6 +61,7 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose row `i` pools the rows that the indices in bag `i` name: an
     /// *embedding bag*. An empty bag gives zeros, and a [`Lenient`](crate::Lenient) index that is out
     /// of range stands for a row of zeros, unless the pool [skips padding](Pool::skip_padding).
+    /// [Lenient bags](Bags#checked-and-lenient-bags) need not cover the indices.
     ///
     /// Rows are summed in a fixed order, so the same input gives the same bits on the same kind of
     /// device. `f16` and `bf16` are summed in `f32` and rounded once.
@@ -79,8 +80,9 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
     /// ```
     ///
     /// # Errors
-    /// If an index is out of range, the last offset or the number of weights is not the number of
-    /// indices, devices differ, a mean is of integers, or the result does not fit in memory.
+    /// If an index is out of range, the last offset of checked bags or the number of weights is not
+    /// the number of indices, devices differ, a mean is of integers, or the result does not fit in
+    /// memory.
     pub fn gather_rows_pooled(
         &self,
         indices: &(impl AsIndices + ?Sized),
@@ -141,7 +143,8 @@ impl Pooling<'_> {
         let (mut call, dst) = Call::writing(operation, dst);
         let src = call.read(table)?;
         call.check_shape("the destination", (bags.len(), table.ncols()), dst)?;
-        let (begins, longest) = bags.read_in(&mut call, len)?;
+        let offsets = bags.read_in(&mut call, len)?.address;
+        bags.check_end(operation, counted::BAG_INDICES, len)?;
         let weights =
             self.weights.map(|it| call.read(it.into_row(operation, "weights")?)).transpose()?;
         weights
@@ -150,6 +153,7 @@ impl Pooling<'_> {
         let skips_padding = self.skips_padding && matches!(indices, IndexSource::Lenient(_));
         let indices = indices.check(&call, table.nrows())?;
 
+        let begins = Index { address: offsets, stride: 8, limit: u64::MAX, width: 8 };
         let groups = Groups {
             members: indices.read_in(&mut call)?,
             len: len as u64,
@@ -158,12 +162,12 @@ impl Pooling<'_> {
             targets: Index::IDENTITY,
             count: dst.rows,
             counter: None,
-            longest,
+            longest: bags.known().map_or(len as u64, |known| known.longest),
         };
         let finish = if self.mean { Finish::Mean { skips_padding } } else { Finish::Sum };
         let sum = GroupSum { items, finish, src, weights, dst };
-        // SAFETY: the bags ascend and cover the indices, each of which has a weight, and each bag has
-        // a row of `dst`.
+        // SAFETY: sums cut the bags at the end of the indices, each of which has a weight, and each bag
+        // has a row of `dst`.
         unsafe {
             call.run(
                 |steps| segment::plan::sum(steps, &sum, &groups),

@@ -78,6 +78,7 @@ unsafe fn sum_each<T: Number>(sum: &GroupSum, groups: &Groups) {
             for group in numbers {
                 let [begin, end, target] =
                     [groups.begins, groups.ends, groups.targets].map(|index| entry(&index, group));
+                let (begin, end) = (begin.min(groups.len), end.min(groups.len));
                 let is_member = |&it: &u64| entry(&groups.members, it) < groups.members.limit;
                 let count = match sum.finish {
                     Finish::Mean { skips_padding: true } => {

@@ -50,6 +50,14 @@ impl GroupSum {
     }
 }
 
+/// Whether the windows' groups are found once, by a launch of its own. That pays if there are several
+/// levels only because nobody knows the longest group: with short groups, they would do little but
+/// search.
+fn finds_groups_first(groups: &Groups, levels: u32, fan_log2: u32) -> bool {
+    let is_unknown = groups.counter.is_none() && groups.longest == groups.len;
+    is_unknown && levels > 1 && groups.len >> fan_log2 < groups.count
+}
+
 /// Sums each level of windows from the lowest, then the groups, and then any single members.
 pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups) {
     let (fan_log2, threads) = (fan_log2(steps.card), steps.card.tuned(128, 32));
@@ -59,6 +67,8 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups) {
     let line_bytes = sum.slots() * sum.vector_items() * sum.dst.item_bytes.max(4);
     let all_windows =
         steps.scratch::<u8>((1..=levels).map(windows).sum::<u64>().saturating_mul(line_bytes));
+    let reach =
+        finds_groups_first(groups, levels, fan_log2).then(|| steps.scratch::<u64>(windows(1)));
 
     let (method, scale, counted) = match sum.finish {
         Finish::Sum => (SumParams::SUM, 0, Index::IDENTITY),
@@ -80,12 +90,16 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups) {
         counted,
         groups: groups.counter.unwrap_or(groups.count),
         windows: all_windows.address,
+        reach: reach.map_or(0, |reach| reach.address),
         fan_log2,
         levels,
         level: 0,
         method,
         scale: [scale as u32, (scale >> 32) as u32],
     };
+    if let Some(reach) = reach {
+        steps.launch(&window_reach, thread_for_each(steps.card, reach.len), &params);
+    }
     let [sum_groups, add_singles] = sum.kernels();
     let grid = |blocks| Grid { blocks, threads, shared_bytes: 0 };
     for level in (1..=levels).chain([0]) {

@@ -23,7 +23,8 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
     // On the stream of `dst`: the record of a matrix's uses may grow once if two streams read it.
     let integers = |shape| Matrix::<i64>::zeros(dst.stream(), shape);
     let (mut picks, mut places) = (integers((rows, 2))?, integers((1, rows))?);
-    let mut count = integers((1, 1))?;
+    let (mut count, mut inverse) = (integers((1, 1))?, integers((1, rows))?);
+    let mut refilled = Bags::uniform(dst.stream(), rows, 0)?;
 
     let mut calls = || {
         let before = heap::allocations();
@@ -43,6 +44,12 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         dst.copy_rows(&indices.slice(rows..)?, &host, &Lenient::new(&tokens)?)?;
         dst.scatter_add_rows(&indices.slice(rows..)?, &table, 1.0)?;
         dst.scatter_add_rows(&Lenient::new(&tokens)?, &table, 1.0)?;
+        refilled.set_lengths(&tokens)?;
+        refilled.bag_ids_into(&mut places)?;
+        tokens.group_by_into(&mut places, &mut inverse, &mut refilled)?;
+        table.gather_bags_into(&bags, &Lenient::new(&tokens)?, 1.0, &mut dst, &mut refilled)?;
+        table.pad_bags_into(&refilled, 1.0, &mut dst)?;
+        table.unpad_bags_into(&refilled, 1.0, &mut dst)?;
         dst.copy_from(&table)?;
         dst.fill(1.0)?;
         table.gather_rows_or_into(&Lenient::flattened(&tokens), -1.0, &mut dst)?;

@@ -8,6 +8,7 @@ use cumat_kernels::copy::pack::Part;
 use cumat_kernels::copy::scatter::TwoScatters;
 use cumat_kernels::group::SumParams;
 use cumat_kernels::index::Index;
+use cumat_kernels::ragged::{Offsets, POSITIONS_PER_THREAD, PositionsParams};
 use cumat_kernels::search::SearchParams;
 use cumat_kernels::tiling::Tiling;
 
@@ -16,6 +17,7 @@ use crate::base::number::ElementType;
 use crate::driver::{Card, Grid};
 use crate::ops::cast::Cast;
 use crate::ops::pack::plan::Job;
+use crate::ops::ragged::{self, Mapping, RaggedCopy};
 use crate::ops::row_copy::{self, IndexedRows, RowCopy};
 use crate::ops::sample::{self, Draws};
 use crate::ops::search;
@@ -105,6 +107,19 @@ fn sums_of_groups() {
         assert_covers(tiling, (ROWS, COLS / 4));
         assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
     }
+}
+
+#[test]
+fn bags_of_one_long_column() {
+    let column = Region::dense(BASE, (ROWS * COLS, 1), 1);
+    let source = Offsets { address: BASE, bags: ROWS, len: column.rows };
+    let job =
+        RaggedCopy { mapping: Mapping::Pad { source, width: COLS }, src: column, dst: column };
+    let positions = &launches(&Card::H100, |steps| ragged::plan::copy(steps, &job, None)).0[0];
+    let per_block = u64::from(positions.grid.threads) * POSITIONS_PER_THREAD as u64;
+    assert_fits(positions.grid, column.rows / per_block);
+    let PositionsParams { dst, result, .. } = positions.params();
+    assert_eq!((dst.width, dst.limit, result.len), (8, column.rows, column.rows));
 }
 
 #[test]

@@ -1,0 +1,70 @@
+//! Ragged data on a GPU.
+
+use bytemuck::Zeroable;
+use cumat_kernels::divisor::Divisor;
+use cumat_kernels::index::Index;
+use cumat_kernels::ragged::*;
+
+use super::{Mapping, RaggedCopy};
+use crate::base::Region;
+use crate::driver::Grid;
+use crate::indices::entries_of;
+use crate::ops::gather_or::{self, FillValue};
+use crate::ops::{bags, copy};
+use crate::runtime::Steps;
+
+/// Rows with no source get `fill`, or else zeros.
+pub(crate) fn copy(steps: &mut Steps, job: &RaggedCopy, fill: Option<FillValue>) {
+    let RaggedCopy { mapping, src, dst } = *job;
+    if let Some((terms, offsets)) = job.new_offsets() {
+        bags::plan::offsets(steps, &terms, offsets);
+    }
+    if dst.is_empty() {
+        return;
+    }
+    // For column ids, this list is half of the traffic even at 32 bits.
+    let list = match u32::try_from(src.rows) {
+        Ok(_) => steps.scratch::<u32>(dst.rows).row(),
+        Err(_) => steps.scratch::<u64>(dst.rows).row(),
+    };
+    let index = positions(steps, mapping, src.rows, list);
+    copy::plan::gather(steps, None, src, index, dst);
+    if let Some(value) = fill {
+        gather_or::plan::fill_missing(steps, index, value, dst);
+    }
+}
+
+/// Writes the row of integers `dst`, with -1 in place of any from `limit` up.
+pub(crate) fn positions(steps: &mut Steps, mapping: Mapping, limit: u64, dst: Region) -> Index {
+    let base = PositionsParams {
+        dst: entries_of(dst, limit),
+        result: Offsets { len: dst.cols, ..Zeroable::zeroed() },
+        ..Zeroable::zeroed()
+    };
+    // With no width, the source has no rows, and so every entry is out of range.
+    let divisor = |width: u64| Divisor::new(width.max(1));
+    let params = match mapping {
+        Mapping::BagIds { result } => {
+            PositionsParams { method: PositionsParams::BAG, result, ..base }
+        }
+        Mapping::Picked { result, source, picks } => {
+            PositionsParams { method: PositionsParams::PICKED, result, source, picks, ..base }
+        }
+        Mapping::Pad { source, width } => {
+            PositionsParams { method: PositionsParams::PAD, source, width: divisor(width), ..base }
+        }
+        Mapping::Unpad { result, width } => PositionsParams {
+            method: PositionsParams::UNPAD,
+            result,
+            width: divisor(width),
+            ..base
+        },
+    };
+    let kernel =
+        if let Mapping::Pad { .. } = mapping { &padded_positions } else { &ragged_positions };
+    // Small blocks spread a short list over many SMs.
+    let threads = steps.card.tuned(128, 32);
+    let blocks = dst.cols.div_ceil(u64::from(threads) * POSITIONS_PER_THREAD as u64);
+    steps.launch(kernel, Grid { blocks, threads, shared_bytes: 0 }, &params);
+    params.dst
+}

@@ -1,0 +1,40 @@
+//! Finding how far the group at the start of a window reaches, among groups that ascend.
+
+use cumat_device::intrinsics::{block_dim_x, block_idx_x, store, thread_idx_x};
+use cumat_device::{Params, kernels};
+
+use super::SumParams;
+
+kernels! { SumParams, registers = 32:
+    window_reach = reach,
+}
+
+/// A thread takes a window of level 1, and stores the end of its group as a `u64`. That spares each
+/// slot of each level the search.
+#[inline(always)]
+unsafe fn reach(p: Params<SumParams>) {
+    let window = u64::from(block_idx_x()) * u64::from(block_dim_x()) + u64::from(thread_idx_x());
+    if window < p.len >> p.fan_log2 {
+        // SAFETY: the launch contract; there is a result for each such window.
+        unsafe { store(p.reach + 8 * window, p.end_of_group_at(window << p.fan_log2)) };
+    }
+}
+
+impl SumParams {
+    /// The end of the last group that begins at or before `position`, or else of the first.
+    #[inline(always)]
+    pub(super) unsafe fn end_of_group_at(&self, position: u64) -> u64 {
+        let (mut group, mut len) = (0, self.groups);
+        // SAFETY: the search stays among the groups, of which there is at least one.
+        unsafe {
+            while len > 1 {
+                let half = len / 2;
+                if self.begins.lookup([group + half])[0] <= position {
+                    group += half;
+                }
+                len -= half;
+            }
+            self.ends.lookup([group])[0]
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Listing, for each position of a result, where its value comes from.
+//!
+//! A warp takes a run of consecutive positions, whatever bags they are in, so no length of bag is slow.
+
+use core::array::from_fn;
+
+use bytemuck::{Pod, Zeroable};
+use cumat_device::divisor::Divisor;
+use cumat_device::warp::lane_id;
+use cumat_device::{Params, WARP, kernels};
+
+use super::rank::ranks;
+use super::{NONE, Offsets, thread_number};
+use crate::index::{Index, store_integer};
+
+/// Positions that a thread takes. Eight do not fit its registers.
+pub const POSITIONS_PER_THREAD: usize = 4;
+
+/// Parameters of both kernels, whose blocks are whole warps.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct PositionsParams {
+    /// One of the constants of this type.
+    pub method: u64,
+    /// Receives an entry for each position. One that would be out of range is -1.
+    pub dst: Index,
+    /// The bags of the result, and its length. For [`PositionsParams::PAD`], only that.
+    pub result: Offsets,
+    /// The bags of the source, if it is ragged.
+    pub source: Offsets,
+    /// For [`PositionsParams::PICKED`]: the source bag of each bag of the result.
+    pub picks: Index,
+    /// The positions that each bag has on the side that is padded.
+    pub width: Divisor,
+}
+
+impl PositionsParams {
+    /// Each position gets the number of its bag.
+    pub const BAG: u64 = 0;
+    /// The result is some of the source's bags.
+    pub const PICKED: u64 = 1;
+    /// The source is padded.
+    pub const UNPAD: u64 = 2;
+    /// The result is padded. This is for [`padded_positions`], and the rest for [`ragged_positions`].
+    pub const PAD: u64 = 3;
+
+    /// The positions of this thread. Those past the end of the result are not stored.
+    #[inline(always)]
+    fn own_positions<const N: usize>(&self) -> [u64; N] {
+        let lane = u64::from(lane_id());
+        let first = (thread_number() - lane) * N as u64 + lane;
+        from_fn(|i| first + u64::from(i as u32 * WARP))
+    }
+
+    #[inline(always)]
+    unsafe fn store<const N: usize>(&self, positions: [u64; N], entries: [u64; N]) {
+        let Index { address, stride, limit, width } = self.dst;
+        for i in 0..N {
+            if positions[i] < self.result.len {
+                let entry = if entries[i] < limit { entries[i] } else { NONE };
+                // SAFETY: the result has this position, and only this thread takes it.
+                unsafe { store_integer(address + positions[i] * stride, width, entry) };
+            }
+        }
+    }
+}
+
+kernels! { PositionsParams, registers = 64:
+    ragged_positions = ragged::<POSITIONS_PER_THREAD>,
+    padded_positions = padded::<POSITIONS_PER_THREAD>,
+}
+
+#[inline(always)]
+unsafe fn ragged<const N: usize>(p: Params<PositionsParams>) {
+    let (positions, result) = (p.own_positions::<N>(), p.result);
+    // SAFETY: the launch contract; all lanes are here. The search stays among the offsets, and there is
+    // a pick for each bag.
+    unsafe {
+        let passed = ranks(positions.map(|it| it + 1), result.bags + 1, |at| result.get(at));
+        // Before the first offset and from the last, this is not the number of a bag.
+        let bags = passed.map(|passed| passed.wrapping_sub(1));
+        let mut entries = bags;
+        if (p.method != PositionsParams::BAG) & (result.bags > 0) {
+            let clamped = bags.map(|bag| bag.min(result.bags - 1));
+            let places: [u64; N] = from_fn(|i| positions[i].wrapping_sub(result.get(clamped[i])));
+            let width = p.width.get();
+            entries = match p.method {
+                PositionsParams::PICKED => {
+                    let picks = p.picks.lookup(clamped);
+                    from_fn(|i| p.source.get(picks[i].min(p.source.bags)).wrapping_add(places[i]))
+                }
+                _ => from_fn(
+                    |i| if places[i] < width { clamped[i] * width + places[i] } else { NONE },
+                ),
+            };
+        }
+        p.store(positions, from_fn(|i| if bags[i] < result.bags { entries[i] } else { NONE }));
+    }
+}
+
+#[inline(always)]
+unsafe fn padded<const N: usize>(p: Params<PositionsParams>) {
+    let positions = p.own_positions::<N>();
+    let mut entries = [NONE; N];
+    // SAFETY: the launch contract; `bag` takes any number.
+    unsafe {
+        for i in 0..N {
+            let (bag, place) = p.width.div_rem(positions[i]);
+            let (begin, len) = p.source.bag(bag);
+            entries[i] = if place < len { begin + place } else { NONE };
+        }
+        p.store(positions, entries);
+    }
+}
