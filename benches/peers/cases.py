@@ -3,8 +3,8 @@
 A new operation needs an arm here and a function in `workloads.py`.
 """
 
-import order
 import count
+import order
 import search
 import train
 import workloads

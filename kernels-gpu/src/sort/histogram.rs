@@ -52,7 +52,7 @@ kernel_tables! { HistogramParams, K in [2 4 8]:
     sort_histogram = histogram::<K, K>, registers = if size_of::<K>() == 8 { 64 } else { 40 };
 }
 
-kernels! { HistogramParams, registers = 40:
+kernels! { HistogramParams, registers = 64:
     sort_histogram_narrow = histogram::<u64, u32>,
 }
 

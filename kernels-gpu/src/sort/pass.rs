@@ -80,21 +80,26 @@ pub struct PassParams {
     pub rounds: u64,
 }
 
-/// The most keys that a thread has registers for. Larger tiles write longer runs, which is what
-/// decides a pass's speed. For the widest pairs, one large block on an SM beats two small ones.
+/// The most keys that a thread takes. Larger tiles write longer runs, which decides a pass's speed.
 pub const fn most_rounds(key_bytes: usize, has_positions: bool) -> usize {
     match (key_bytes, has_positions) {
-        (8, true) => 24,
-        (8, false) => 12,
-        (2, true) => 16,
-        _ => 20,
+        (2, _) => 28,
+        (4, _) => 20,
+        (_, true) => 24,
+        (_, false) => 12,
     }
 }
 
+/// An SM holds two blocks of up to 20 rounds, or one of more.
+const fn registers<K>(has_positions: bool) -> u32 {
+    if most_rounds(size_of::<K>(), has_positions) > 20 { 128 } else { 64 }
+}
+
 kernel_tables! { PassParams, K in [2 4 8]:
-    sort_pass = pass::<K, false, { most_rounds(size_of::<K>(), false) }>, registers = 64;
+    sort_pass = pass::<K, false, { most_rounds(size_of::<K>(), false) }>,
+        registers = registers::<K>(false);
     argsort_pass = pass::<K, true, { most_rounds(size_of::<K>(), true) }>,
-        registers = if size_of::<K>() == 8 { 128 } else { 64 };
+        registers = registers::<K>(true);
 }
 
 /// A block's shared memory.

@@ -194,7 +194,7 @@ impl LongSort {
         let threads = card.tuned(MAX_THREADS, WARP);
         let tiles = src.cols.div_ceil(u64::from(threads) * HISTOGRAM_BATCH as u64);
         // One wave of blocks, since each ends with an atomic addition for every digit.
-        let wave = card.tuned(card.sms * if self.key_bytes() == 8 { 2 } else { 3 }, 3);
+        let wave = card.tuned(card.sms * if src.item_bytes == 8 { 2 } else { 3 }, 3);
         let line_blocks = (wave / src.rows).max(src.cols.div_ceil(1 << 31)).min(tiles);
         let shared_bytes = HistogramShared::new(self.key_bytes() as u32).bytes;
         let params = HistogramParams {

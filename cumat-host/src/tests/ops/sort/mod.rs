@@ -42,12 +42,13 @@ pub const SUITE: Suite = Suite {
         Operation {
             name: "argsort",
             is_capturable: false,
-            run: |src, dst| {
-                let (values, positions) = src.floats(0).argsort::<i64>(Direction::Descending)?;
-                dst[0].view_mut().copy_from(&values)?;
-                dst[1].view_mut().copy_from(&positions)
+            operands: |size| changing(SORT, size, 1, |spec| spec.of(I64)),
+            model: |size, src, dst| {
+                let mut both = [dst[0].clone(), dst[0].clone()];
+                sort_descending(size, src, &mut both);
+                [_, dst[0]] = both;
             },
-            ..ARGSORT
+            run: |src, dst| keep(src.floats(0).argsort::<i64>(Direction::Descending).map(|it| it.1), dst),
         },
     ],
     reach_kernels,
