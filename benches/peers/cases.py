@@ -6,6 +6,7 @@ A new operation needs an arm here and a function in `workloads.py`.
 import count
 import order
 import search
+import top_k
 import train
 import workloads
 from timing import Timing
@@ -45,6 +46,9 @@ def workload(name: str) -> workloads.Workload:
             return count.nonzero(int(length))
         case ["bincount", length, bins]:
             return count.bincount(int(length), int(bins))
+        case ["topk", size]:
+            shape, _, k = size.rpartition("x")
+            return top_k.top_k(_shape(shape), int(k))
         case ["pack", "gpt2"]:
             return workloads.concat([(length,) for length in _gpt2()], dim=0)
         case ["pack", "8x16M"]:

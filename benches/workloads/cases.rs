@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use cumat::{Device, Matrix, Scan, Shape};
 
 use super::link::{self, Source};
-use super::{Arena, Clock, Placement, Timing, count, order, search, train};
+use super::{Arena, Clock, Placement, Timing, count, order, search, select, train};
 
 pub const STANDARD: &[&str] = &[
     "gather-4B",
@@ -35,6 +35,12 @@ pub const STANDARD: &[&str] = &[
     "nonzero-67108864",
     "bincount-67108864-256",
     "bincount-67108864-1048576",
+    "topk-1x128256x50",
+    "topk-64x128256x50",
+    "topk-1024x128256x50",
+    "topk-1024x128256x1",
+    "topk-16384x256x8",
+    "topk-256x1048576x1024",
     "pack-gpt2",
     "pack-8x16M",
     "pack-10k-odd",
@@ -155,6 +161,11 @@ fn run(arena: &mut Arena<f32>, clock: &mut Clock, name: &str, scale: f64) -> Res
         ["sample", size] => search::sample(arena, clock, shape(size)?),
         [kind @ ("sort" | "argsort"), key, size, ref arrangement @ ..] => {
             order::sort(&arena.device, clock, (key, arrangement), shape(size)?, kind == "argsort")
+        }
+        ["topk", size, ref kinds @ ..] => {
+            let (size, k) = size.rsplit_once('x').context("a size is ROWSxCOLSxK")?;
+            let (rows, cols) = shape(size)?;
+            select::top_k(&arena.device, clock, (rows, cols), cols.min(k.parse()?), kinds)
         }
         ["unique", len, limit] => {
             order::unique(&arena.device, clock, scaled(len.parse()?), scaled(limit.parse()?))

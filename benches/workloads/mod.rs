@@ -10,6 +10,7 @@ mod count;
 pub mod link;
 mod order;
 mod search;
+mod select;
 mod train;
 
 use anyhow::{Result, ensure};

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::Clock;
 
 /// A random key: any integer, or a normal float.
-trait Key: Sortable + PartialOrd + Send + Sync {
+pub trait Key: Sortable + PartialOrd + Send + Sync {
     fn random(rng: &mut Rng) -> Self;
 
     fn compare(&self, other: &Self) -> Ordering {
@@ -131,7 +131,7 @@ pub fn unique(device: &Device, clock: &mut Clock, len: usize, limit: usize) -> R
     Ok(())
 }
 
-fn random<T: Sortable + Send>(len: usize, draw: impl Fn(&mut Rng) -> T + Sync) -> Vec<T> {
+pub fn random<T: Sortable + Send>(len: usize, draw: impl Fn(&mut Rng) -> T + Sync) -> Vec<T> {
     let mut values = vec![T::zeroed(); len];
     values.par_chunks_mut(1 << 16).enumerate().for_each(|(seed, chunk)| {
         let mut rng = Rng::with_seed(seed as u64).fork();

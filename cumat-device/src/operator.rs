@@ -1,5 +1,7 @@
 //! What reductions and scans combine, and how.
 
+use core::ops::Not;
+
 use bytemuck::Pod;
 
 /// An associative way to combine two values. It need not be commutative: every primitive keeps the
@@ -82,20 +84,45 @@ impl<T: Addend> Operator<T> for Add {
 #[derive(Clone, Copy, Debug)]
 pub struct Max;
 
-macro_rules! max {
-    ($($unsigned:ty),+) => {$(
-        impl Operator<$unsigned> for Max {
-            const IDENTITY: $unsigned = 0;
+/// The smaller of two unsigned integers.
+#[derive(Clone, Copy, Debug)]
+pub struct Min;
 
-            #[inline(always)]
-            fn combine(self, left: $unsigned, right: $unsigned) -> $unsigned {
-                left.max(right)
-            }
-        }
-    )+};
+/// `u32` or `u64`.
+pub trait Unsigned: Words + Ord + Not<Output = Self> {
+    /// Zero.
+    const MIN: Self;
+    /// All ones.
+    const MAX: Self;
 }
 
-max!(u32, u64);
+impl Unsigned for u32 {
+    const MIN: Self = 0;
+    const MAX: Self = !0;
+}
+
+impl Unsigned for u64 {
+    const MIN: Self = 0;
+    const MAX: Self = !0;
+}
+
+impl<T: Unsigned> Operator<T> for Max {
+    const IDENTITY: T = T::MIN;
+
+    #[inline(always)]
+    fn combine(self, left: T, right: T) -> T {
+        left.max(right)
+    }
+}
+
+impl<T: Unsigned> Operator<T> for Min {
+    const IDENTITY: T = T::MAX;
+
+    #[inline(always)]
+    fn combine(self, left: T, right: T) -> T {
+        left.min(right)
+    }
+}
 
 /// The bits that are set in either value.
 #[derive(Clone, Copy, Debug)]

@@ -35,6 +35,7 @@ mod number;
 pub mod ragged;
 pub mod scan;
 pub mod search;
+pub mod select;
 pub mod sort;
 pub mod table;
 pub mod take_along;

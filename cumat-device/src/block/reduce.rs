@@ -1,9 +1,9 @@
 //! Reductions and votes of one value from each thread.
 
-use crate::intrinsics::{block_dim_x, sync_threads};
-use crate::operator::{Add, Operator, Words};
+use crate::intrinsics::{block_dim_x, opaque, sync_threads};
+use crate::operator::{Add, Operator, Unsigned, Words};
 use crate::shared::{SharedLayout, SharedSlice};
-use crate::warp::{self, lane_id, warp_id};
+use crate::warp::{self, Team, lane_id, warp_id};
 use crate::{MAX_WARPS, WARP};
 
 /// Shared memory for a reduction. A block barrier must separate two uses of it.
@@ -43,7 +43,52 @@ impl<T: Words> BlockReduce<T> {
     }
 }
 
+impl<T: Unsigned> BlockReduce<T> {
+    /// The least of all threads' values. Unlike [`BlockReduce::reduce`], it holds no registers between
+    /// the turns of a loop that calls it.
+    ///
+    /// # Safety
+    /// The whole block must make this call, and its size must be a power of two.
+    #[inline(always)]
+    pub unsafe fn min(self, value: T) -> T {
+        // SAFETY: all threads are here.
+        unsafe {
+            let (warps, warp_total) = self.exchange(Team::new(WARP).min(value));
+            warps.min(warp_total)
+        }
+    }
+
+    /// Gives each warp's total to one member of a team, in every warp.
+    #[inline(always)]
+    unsafe fn exchange(self, warp_total: T) -> (Team, T) {
+        // SAFETY: each warp writes a total of its own, and all threads pass the barrier before any
+        // reads.
+        unsafe {
+            if lane_id() == 0 {
+                self.warp_totals.store(warp_id(), warp_total);
+            }
+            sync_threads();
+            let warps = Team::new(opaque(block_dim_x()) / WARP);
+            (warps, self.warp_totals.load(warps.member))
+        }
+    }
+}
+
 impl BlockReduce<u32> {
+    /// The sum of the values of the threads before this one.
+    ///
+    /// # Safety
+    /// The whole block must make this call, and its size must be a power of two.
+    #[inline(always)]
+    pub unsafe fn sum_before(self, value: u32) -> u32 {
+        // SAFETY: all threads are here, and the first team has a member for each warp.
+        unsafe {
+            let (within_warp, warp_total) = Team::new(WARP).sums(value);
+            let (warps, warp_total) = self.exchange(warp_total);
+            within_warp + warp::shuffle(warps.sums(warp_total).0, warp_id())
+        }
+    }
+
     /// How many threads' `vote` is true.
     ///
     /// # Safety

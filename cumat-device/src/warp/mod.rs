@@ -4,10 +4,12 @@
 
 mod load_store;
 mod scan;
+mod team;
 mod vote;
 
 pub use load_store::{GlobalTile, WarpBuffer};
 pub use scan::{WarpPrefix, inclusive_scan, reduce, segmented_scan};
+pub use team::Team;
 pub use vote::{all, any, atomic_increment, ballot, match_byte, radix_rank, rank};
 
 use crate::WARP;

@@ -6,6 +6,7 @@ mod emulator;
 mod look_back;
 #[cfg(target_os = "linux")]
 mod out_of_memory;
+mod select;
 mod support;
 mod tiles;
 mod warp;

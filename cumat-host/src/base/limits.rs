@@ -6,6 +6,12 @@ pub(crate) const MAX_ADDED_ROWS: usize = 1 << 31;
 /// Keys in a group-by, whose sort numbers them in 32 bits.
 pub(crate) const MAX_GROUPED_KEYS: usize = 1 << 31;
 
+/// The largest `k` that a top-k is sure to select within one block, from a row of any length.
+pub(crate) const MAX_SMALL_K: usize = 1024;
+
+/// Columns in a row of a top-k with a larger `k`, which counts them in 32 bits.
+pub(crate) const MAX_SELECTED_COLUMNS: usize = u32::MAX as usize;
+
 /// Parts in a pack, concat or split. The host keeps up to a kilobyte for each.
 pub(crate) const MAX_PARTS: usize = 1 << 22;
 

@@ -35,5 +35,6 @@ mod snapshot;
 pub(crate) mod sort;
 pub(crate) mod take_along;
 mod to_device;
+pub(crate) mod top_k;
 pub(crate) mod transfer;
 pub(crate) mod unique;

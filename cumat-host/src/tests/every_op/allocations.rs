@@ -58,6 +58,8 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         picks.bincount_into(&mut places)?;
         tokens.nonzero_into(&mut places, &mut count)?;
         table.search_sorted_into(&table.cols(..2)?, Side::Left, &mut positions)?;
+        table.top_k_into(crate::Direction::Descending, &mut dst.cols_mut(..2)?, &mut positions)?;
+        table.argmax_into(&mut positions.col_mut(0)?)?;
         table.sample_into(&table.cols(..2)?, &mut positions)?;
         Result::<_>::Ok(heap::allocations() - before)
     };

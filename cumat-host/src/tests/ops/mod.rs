@@ -41,5 +41,6 @@ suites! {
     sort,
     sums,
     take_along,
+    top_k,
     unique,
 }

@@ -10,6 +10,7 @@ use cumat_kernels::group::SumParams;
 use cumat_kernels::index::Index;
 use cumat_kernels::ragged::{Offsets, POSITIONS_PER_THREAD, PositionsParams};
 use cumat_kernels::search::SearchParams;
+use cumat_kernels::select::long::LongParams;
 use cumat_kernels::tiling::Tiling;
 
 use crate::base::Region;
@@ -22,6 +23,7 @@ use crate::ops::row_copy::{self, IndexedRows, RowCopy};
 use crate::ops::sample::{self, Draws};
 use crate::ops::search;
 use crate::ops::segment::{self, Finish, GroupSum, Groups};
+use crate::ops::top_k::{self, TopK};
 use crate::ops::{concat, copy, fill, pack};
 use crate::tests::support::launches::*;
 use crate::{Side, f16};
@@ -173,4 +175,21 @@ fn search_and_sample() {
     let SearchParams { sorted, .. } =
         last_launch(|steps| sample::plan::sample(steps, &draws)).params();
     assert_eq!(sorted.at(ROWS - 1, COLS), SCRATCH + ROWS * COLS * 4);
+}
+
+#[test]
+fn top_k_of_many_rows_and_of_one() {
+    let last_select = |src: Region| {
+        let order = crate::Direction::Descending.of(ElementType::F32);
+        let positions = Region::dense(BASE, (src.rows, 50), 8);
+        let top_k = TopK { order, src, values: None, positions };
+        last_launch(|steps| top_k::plan::top_k(steps, &top_k))
+    };
+    let many = last_select(table(4));
+    assert_fits(many.grid, ROWS);
+    let LongParams { src, .. } = many.params();
+    assert_eq!(src.keys.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
+
+    let LongParams { src, method, .. } = last_select(table(4).flatten()).params();
+    assert!(src.cols == ROWS * COLS && u64::from(method.groups) << method.group_bits >= src.cols);
 }

@@ -1,0 +1,58 @@
+//! Top-k on a GPU: which kernels take a shape, and the plan for short rows.
+
+use bytemuck::Zeroable;
+use cumat_kernels::WARP;
+use cumat_kernels::lines::Lines;
+use cumat_kernels::select::short::{ShortParams, shared_bytes, top_k_short};
+use cumat_kernels::select::{Results, Source};
+
+use super::blocks::Blocks;
+use super::{TopK, large_k};
+use crate::driver::Grid;
+use crate::runtime::Steps;
+
+pub(crate) fn top_k(steps: &mut Steps, top_k: &TopK) {
+    let (card, src, k) = (steps.card, top_k.src, top_k.positions.cols);
+    // The fewest lanes whose square holds a row.
+    let team_bits = src.cols.next_power_of_two().ilog2().div_ceil(2);
+    // A team takes a step for each of the `k`. A block takes about as long as 12 steps, and as many
+    // instructions as 32 steps of a whole warp.
+    let most_steps = if src.rows <= 4 * card.sms { 12 } else { 1024 >> team_bits };
+    if 1 << team_bits <= card.tuned(u64::from(WARP), 8) && k <= most_steps {
+        by_teams(steps, top_k, team_bits);
+    } else if let Some(blocks) = Blocks::new(card, src, k) {
+        blocks.launch(steps, top_k);
+    } else {
+        let values = top_k.values.expect("a call with no values has a `k` that a block holds");
+        steps.scope(|steps| large_k::top_k(steps, top_k, values));
+    }
+}
+
+impl TopK {
+    pub(super) fn source(&self) -> Source {
+        let Self { order, src, .. } = *self;
+        Source { keys: src.as_lines(), order, rows: src.rows, cols: src.cols }
+    }
+
+    pub(super) fn results(&self) -> Results {
+        Results {
+            values: self.values.map_or(Lines::zeroed(), |values| values.as_lines()),
+            positions: self.positions.as_lines(),
+            position_bytes: self.positions.item_bytes,
+            k: self.positions.cols,
+        }
+    }
+}
+
+fn by_teams(steps: &mut Steps, top_k: &TopK, team_bits: u32) {
+    let (src, dst, key_bytes) = (top_k.source(), top_k.results(), top_k.src.item_bytes);
+    let groups = src.cols.div_ceil(1 << team_bits) as u32;
+    // The most whose shared memory fits a block of any GPU, with the widest keys.
+    let threads = steps.card.tuned(128, 64);
+    let grid = Grid {
+        blocks: src.rows.div_ceil((threads >> team_bits).into()),
+        threads,
+        shared_bytes: shared_bytes(key_bytes, threads, groups),
+    };
+    steps.launch(&top_k_short[key_bytes], grid, &ShortParams { src, dst, team_bits, groups });
+}
