@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.queues import SimpleQueue
 from pathlib import Path
 from unittest import SkipTest
@@ -14,12 +15,17 @@ from unittest import SkipTest
 import exchange
 import graphs
 import operations
+import order
 import torch
 from bridge import Cumat
 
 Check = tuple[str, Callable[[Cumat], None]]
 
 TIMEOUT_SECONDS = 40
+
+
+def named(case: partial[None]) -> Check:
+    return " ".join([case.func.__name__, *map(str, case.args)]).replace("torch.", ""), case
 
 
 def run_until_failure(cumat: Cumat, checks: list[Check], passed: "SimpleQueue[str]") -> None:
@@ -70,7 +76,8 @@ def main() -> int:
         "filter", nargs="?", default="", help="run the checks with this in their name"
     )
     arguments = parser.parse_args()
-    checks = [*graphs.checks(), *exchange.checks(), *operations.checks()]
+    cases = [*operations.cases(), *order.cases()]
+    checks = [*graphs.checks(), *exchange.checks(), *map(named, cases)]
     checks = [it for it in checks if arguments.filter in it[0]]
     if not checks:
         parser.error(f"no check has {arguments.filter!r} in its name")

@@ -1,6 +1,6 @@
 """cumat's operations against PyTorch's, at the sizes of real models."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import permutations
 
@@ -170,7 +170,7 @@ def sample(dtype: torch.dtype, cumat: Cumat) -> None:
         expect_all(uniforms <= high + tolerance, high, uniforms)
 
 
-def checks() -> Iterator[tuple[str, Callable[[Cumat], None]]]:
+def cases() -> list[partial[None]]:
     cases: list[partial[None]] = []
     for dtype in (F32, BF16):
         cases += [partial(scatter_rows, dtype, width) for width in (128, 429)]
@@ -184,5 +184,4 @@ def checks() -> Iterator[tuple[str, Callable[[Cumat], None]]]:
         cases.append(partial(gather_rows_scaled, src, dst))
         # Few parts travel in the kernel's parameters, and many in a table.
         cases += [partial(pack_and_unpack_scaled, src, dst, layers) for layers in (2, 60)]
-    for case in cases:
-        yield " ".join([case.func.__name__, *map(str, case.args)]).replace("torch.", ""), case
+    return cases

@@ -46,6 +46,10 @@ impl Handle {
         self.0.downcast_ref().with_context(not_a::<V>)
     }
 
+    pub fn get_mut<V: Any>(&mut self) -> Result<&mut V> {
+        self.0.downcast_mut().with_context(not_a::<V>)
+    }
+
     pub fn view<T: Pod>(&self) -> Result<View<'_, T>> {
         Ok(match self.get::<Held<T>>()? {
             Held::Imported(view) => view.view(),
@@ -55,7 +59,7 @@ impl Handle {
     }
 
     pub fn view_mut<T: Pod>(&mut self) -> Result<ViewMut<'_, T>> {
-        Ok(match self.0.downcast_mut().with_context(not_a::<Held<T>>)? {
+        Ok(match self.get_mut::<Held<T>>()? {
             Held::Imported(view) => view.view_mut(),
             Held::Owned(matrix) => matrix.view_mut(),
             Held::Host(matrix) => matrix.view_mut(),

@@ -4,6 +4,7 @@ mod bridge;
 mod capsule;
 mod handle;
 mod operations;
+mod order;
 
 use anyhow::{Result, ensure};
 use cumat::{Device, Matrix, Stream};

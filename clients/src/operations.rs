@@ -7,12 +7,14 @@ use cumat::{
 };
 
 use crate::handle::{Handle, Held, first_fit, is_named};
+use crate::order;
 
 /// Also in `python/operations.py`.
 const PACK_ALIGN: Align = Align::bytes(256);
 
 /// The arguments that are not handles. Most operations ignore them.
 pub struct Options<'a> {
+    /// A factor, or the width that bags are padded to.
     pub scale: f32,
     /// The name of the element type that a cast gives.
     pub element: &'a str,
@@ -25,6 +27,9 @@ pub fn call(
     operands: &mut [&mut Handle],
     options: &Options,
 ) -> Result<Handle> {
+    if let Some(result) = order::on_integers(name, operands)? {
+        return Ok(result);
+    }
     Ok(match (name, operands) {
         ("keep_busy", []) => crate::keep_busy(device.stream()).map(Handle::new)?,
         ("synchronize", []) => device.synchronize().map(Handle::new)?,
@@ -33,7 +38,10 @@ pub fn call(
         ("indices", [values]) => Handle::new(Indices::from_matrix(&values.view::<i64>()?)?),
         ("bags", [offsets]) => Handle::new(Bags::from_matrix(&offsets.view::<i64>()?)?),
         (_, [first, rest @ ..]) => first_fit!(T in [f32, f16, bf16], first.holds::<T>() => {
-            on_floats::<T>(name, first, rest, options)?
+            match order::on_floats::<T>(name, first, rest, options.scale as usize)? {
+                Some(result) => result,
+                None => on_floats::<T>(name, first, rest, options)?,
+            }
         }),
         _ => bail!("{name} needs operands"),
     })

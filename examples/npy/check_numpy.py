@@ -26,6 +26,8 @@ class Case:
     inputs: list[Array]
     expected: Array
     error_bound: Array | None = None
+    # The name of the result's type, if that is not the first input's.
+    dtype: str | None = None
 
 
 def scans(values: Array) -> Iterator[Case]:
@@ -74,6 +76,52 @@ def copies(table: Array, index: Array) -> Iterator[Case]:
     yield Case(["pack", "--align", "64"], [rows, table], packed)
 
 
+def orders(values: Array) -> Iterator[Case]:
+    ascending = np.argsort(values, kind="stable")
+    # Reversing before and after a stable sort keeps ties in their order.
+    descending = values.shape[-1] - 1 - np.argsort(values[..., ::-1], kind="stable")[..., ::-1]
+    k = min(values.shape[-1], 20)
+    for arguments, order in [
+        (["sort"], ascending),
+        (["sort", "--descending", "--positions"], descending),
+        (["topk", "-k", str(k)], descending[..., :k]),
+        (["topk", "-k", str(k), "--smallest", "--positions"], ascending[..., :k]),
+    ]:
+        if "--positions" in arguments:
+            yield Case(arguments, [values], order, dtype="int64")
+        else:
+            yield Case(arguments, [values], np.take_along_axis(values, order, -1))
+    if values.ndim == 1:
+        _, first, inverse, counts = np.unique(
+            values, return_index=True, return_inverse=True, return_counts=True
+        )
+        yield Case(["unique"], [values], values[first])
+        yield Case(["unique", "--inverse"], [values], inverse, dtype="int64")
+        yield Case(["unique", "--counts"], [values], counts, dtype="int64")
+
+
+def selections(values: Array, index: Array) -> Iterator[Case]:
+    """`index` holds 50 integers under 100."""
+    if values.ndim == 2:
+        picks = np.resize(index % values.shape[1], (len(values), 3)).copy(order="F")
+        yield Case(["take"], [values, picks], np.take_along_axis(values, picks.astype(int), -1))
+        return
+    if values.itemsize <= np.dtype(float).itemsize:
+        yield Case(["nonzero"], [values], np.flatnonzero(values), dtype="int64")
+    counts = np.bincount(index.ravel().astype(int), minlength=103)
+    yield Case(["bincount", "--bins", "103"], [index.ravel()], counts, dtype="int64")
+
+
+def with_special_values(values: Array, rng: np.random.Generator) -> Array:
+    if values.dtype.kind == "f":
+        special = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0]
+    else:
+        special = [np.iinfo(values.dtype).min, np.iinfo(values.dtype).max, 0]
+    result, where = values.copy(order="K"), rng.random(values.shape) < 0.2
+    result[where] = rng.choice(np.array(special, values.dtype), where.sum())
+    return result
+
+
 def generated() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     index_types = itertools.cycle(INTEGERS)
@@ -89,6 +137,9 @@ def generated() -> Iterator[Case]:
         if name in SUMMABLE:
             yield from scans(table)
             yield scatter_add(table, index)
+            table = with_special_values(table, rng)
+            yield from orders(table)
+        yield from selections(table, index)
 
 
 def check(program: list[str], case: Case, folder: Path) -> None:
@@ -100,9 +151,13 @@ def check(program: list[str], case: Case, folder: Path) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
     found, first = np.load(output), case.inputs[0]
-    same_form = found.shape == case.expected.shape and found.dtype.name == first.dtype.name
+    same_form = found.shape == case.expected.shape and found.dtype.name == (
+        case.dtype or first.dtype.name
+    )
     if case.error_bound is None:
-        same = same_form and np.array_equal(found, case.expected)
+        same = same_form and np.array_equal(found, case.expected, equal_nan=True)
+        # Zeros and NaNs keep their signs.
+        same = same and np.array_equal(np.signbit(found), np.signbit(case.expected))
     else:
         same = same_form and bool(np.all(np.abs(found - case.expected) <= case.error_bound))
     if not same:
@@ -126,6 +181,7 @@ def main() -> None:
     if options.data:
         table, index = map(np.load, options.data)
         cases = [*copies(table, index), *scans(table[index.ravel()]), scatter_add(table, index)]
+        cases += orders(table)
     else:
         cases = list(generated())
     program = [options.npy, "--device", options.device]

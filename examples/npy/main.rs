@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod order;
 #[cfg(test)]
 mod tests;
 
@@ -83,6 +84,8 @@ enum Command {
         #[command(flatten)]
         output: Output,
     },
+    #[command(flatten)]
+    Order(order::Command),
 }
 
 #[derive(Args)]
@@ -122,7 +125,7 @@ macro_rules! by_size {
     };
 }
 
-/// Calls a generic function with the type of an array that is to be summed.
+/// Calls a generic function with the type of an array that is to be summed or compared.
 macro_rules! by_type {
     ($array:expr, $function:ident $arguments:tt) => {
         match ($array.element.kind, $array.element.bytes) {
@@ -134,13 +137,34 @@ macro_rules! by_type {
             (Uint, 4) => $function::<u32> $arguments,
             (Uint, 8) => $function::<u64> $arguments,
             _ => bail!(
-                "{} holds {}; sums take float16, float32, float64, and 32- or 64-bit integers",
+                "{} holds {}; this takes float16, float32, float64, and 32- or 64-bit integers",
                 $array.path.display(),
                 $array.element
             ),
         }
     };
 }
+
+/// Calls a generic function with an array's integer type, and an index type that holds it.
+macro_rules! by_integer {
+    ($array:expr, $function:ident $arguments:tt) => {{
+        let (path, element) = ($array.path.display(), $array.element);
+        match (element.kind, element.bytes) {
+            (Int, 1) => $function::<i8, i32> $arguments,
+            (Int, 2) => $function::<i16, i32> $arguments,
+            (Int, 4) => $function::<i32, i32> $arguments,
+            (Int, 8) => $function::<i64, i64> $arguments,
+            (Uint, 1) => $function::<u8, u32> $arguments,
+            (Uint, 2) => $function::<u16, u32> $arguments,
+            (Uint, 4) => $function::<u32, u32> $arguments,
+            (Uint, 8) => $function::<u64, u64> $arguments,
+            (Bool, _) => bail!("{path} is a mask, but must hold integers; use numpy.flatnonzero"),
+            _ => bail!("{path} holds {element}, but must hold integers"),
+        }
+    }};
+}
+
+use {by_integer, by_size, by_type};
 
 fn main() -> ExitCode {
     let succeeded = match Cli::try_parse() {
@@ -188,6 +212,7 @@ fn run(cli: Cli) -> Result<()> {
                 false => by_size!(dst.element, scatter(device, dst, indices, src, output)),
             }
         }
+        Command::Order(command) => order::run(device, command),
     }
 }
 
@@ -277,26 +302,24 @@ fn load_parts(paths: &[PathBuf]) -> Result<Vec<Array>> {
 }
 
 fn load_indices(device: &Device, path: &Path) -> Result<Indices> {
-    fn widen<N: Pod, I: IntegerIndex + From<N>>(device: &Device, array: &Array) -> Result<Indices> {
-        let values: Vec<I> = array.values::<N>().into_iter().map(I::from).collect();
-        Ok(Indices::from_slice(device, &values)?)
-    }
-    let (array, path) = (&Array::load(path)?, path.display());
+    let array = &Array::load(path)?;
     let (rows, cols) = array.shape;
     ensure!(
         rows.min(cols) <= 1,
-        "{path} is {rows} x {cols}, but indices must be 1-D, one row or one column"
+        "{} is {rows} x {cols}, but indices must be 1-D, one row or one column",
+        path.display()
     );
-    match (array.element.kind, array.element.bytes) {
-        (Int, 1) => widen::<i8, i32>(device, array),
-        (Int, 2) => widen::<i16, i32>(device, array),
-        (Int, 4) => widen::<i32, i32>(device, array),
-        (Int, 8) => widen::<i64, i64>(device, array),
-        (Uint, 1) => widen::<u8, u32>(device, array),
-        (Uint, 2) => widen::<u16, u32>(device, array),
-        (Uint, 4) => widen::<u32, u32>(device, array),
-        (Uint, 8) => widen::<u64, u64>(device, array),
-        (Bool, _) => bail!("{path} is a mask, but indices must be integers; use numpy.flatnonzero"),
-        _ => bail!("{path} holds {}, but indices must be integers", array.element),
-    }
+    by_integer!(array, to_indices(device, array))
+}
+
+fn to_indices<N: Pod, I: IntegerIndex + From<N>>(
+    device: &Device,
+    array: &Array,
+) -> Result<Indices> {
+    Ok(Indices::from_slice(device, &widen::<N, I>(array)?)?)
+}
+
+/// The elements row after row, in a wider type.
+fn widen<N: Pod, I: From<N>>(array: &Array) -> Result<Vec<I>> {
+    Ok(array.to_matrix::<N>(&Device::cpu())?.to_vec()?.into_iter().map(I::from).collect())
 }

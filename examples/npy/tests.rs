@@ -61,6 +61,13 @@ fn each_command_gives_what_numpy_would() {
         ("scatter table.npy turn.npy table.npy", Some((2, 3)), &[4, 5, 6, 1, 2, 3]),
         ("scatter --add table.npy twice.npy table.npy", Some((2, 3)), &[1, 2, 3, 9, 12, 15]),
         ("gather --axis 1 table.npy twice.npy", Some((2, 2)), &[2, 2, 5, 5]),
+        ("sort --descending table.npy", Some((2, 3)), &[3, 2, 1, 6, 5, 4]),
+        ("topk -k 1 line.npy", None, &[8]),
+        ("topk -k 2 --smallest table.npy", Some((2, 2)), &[1, 2, 4, 5]),
+        ("take table.npy turn.npy", Some((2, 1)), &[2, 4]),
+        ("take table.npy index.npy", Some((2, 3)), &[2, 1, 2, 5, 4, 5]),
+        ("take line.npy twice.npy", None, &[8, 8]),
+        ("unique line.npy", None, &[7, 8]),
         ("pack line.npy table.npy", None, &[7, 8, 1, 2, 3, 4, 5, 6]),
         ("pack --align 16 line.npy table.npy", None, &[7, 8, 0, 0, 1, 2, 3, 4, 5, 6]),
     ] {
@@ -70,6 +77,26 @@ fn each_command_gives_what_numpy_would() {
             assert_eq!(Some(output.shape).filter(|_| !output.is_1d), shape, "{command}");
             assert_eq!(output.element.to_string(), "int32");
         }
+    }
+}
+
+#[test]
+fn positions_and_counts_are_int64() {
+    let folder = Folder::new();
+    folder.write("ids.npy", "<i4", "False", "(4,)", &[3, 0, 3, 1].map(i32::to_le_bytes).concat());
+    folder.write("mask.npy", "|b1", "False", "(3,)", &[0, 1, 1]);
+    for (command, expected) in [
+        ("sort --positions ids.npy", &[1, 3, 0, 2][..]),
+        ("topk -k 3 --positions ids.npy", &[0, 2, 3]),
+        ("unique --inverse ids.npy", &[2, 0, 2, 1]),
+        ("unique --counts ids.npy", &[1, 1, 2]),
+        ("nonzero ids.npy", &[0, 2, 3]),
+        ("nonzero mask.npy", &[1, 2]),
+        ("bincount --bins 5 ids.npy", &[1, 1, 0, 2, 0]),
+    ] {
+        let output = folder.run(command).unwrap();
+        assert_eq!(output.values::<i64>(), expected, "{command}");
+        assert!(output.is_1d && output.element.to_string() == "int64", "{command}");
     }
 }
 
@@ -183,6 +210,11 @@ fn bad_input_names_its_cause_and_keeps_the_output() {
         ("scan text.npy", "text.npy: not a valid .npy file"),
         ("scan arrays.npz", "an .npz from numpy.savez; unzip it"),
         ("scan mask.npy", "holds bool"),
+        ("bincount --bins 8 line.npy", "8 at position 1"),
+        ("unique table.npy", "must be 1-D"),
+        ("topk -k 3 line.npy", "top_k"),
+        ("take table.npy line.npy", "both 1-D or both 2-D"),
+        ("take line.npy line.npy", "7"),
         ("gather table.npy mask.npy", "use numpy.flatnonzero"),
         ("scan missing.npy", "missing.npy"),
         ("scan index.npy", "holds uint8"),
