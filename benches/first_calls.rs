@@ -5,8 +5,10 @@ use std::any::type_name;
 use std::time::Instant;
 
 use bytemuck::Zeroable;
+use cumat::Direction::Descending;
 use cumat::{
-    Align, Bags, Device, HostMatrix, Matrix, PackPlan, Pod, Pool, Result, Scan, Summable, bf16, f16,
+    Align, Bags, Device, HostMatrix, MaskElement, Matrix, PackPlan, Pod, Pool, Result, Scan,
+    Sortable, Summable, bf16, f16,
 };
 
 const SHAPE: (usize, usize) = (1000, 429);
@@ -46,10 +48,28 @@ fn sums<T: Summable>(device: &Device) -> Result<()> {
     time("scan down columns", || matrix.prefix_sum(Scan::down_cols()))
 }
 
+fn orders<T: Sortable + MaskElement>(device: &Device) -> Result<()> {
+    let matrix = Matrix::<T>::zeros(device, SHAPE)?;
+    let row = matrix.reshape((1, matrix.len()))?;
+    time("sort of short rows", || matrix.sort(Descending))?;
+    time("unique", || Ok(row.unique::<i64>()?.values))?;
+    time("sort of a long row", || row.sort(Descending))?;
+    time("top 8 of short rows", || Ok(matrix.top_k::<i64>(8, Descending)?.0))?;
+    time("top 50 of a long row", || Ok(row.top_k::<i64>(50, Descending)?.0))?;
+    time("argmax", || matrix.argmax::<i64>())?;
+    time("nonzero", || row.nonzero::<i64>())
+}
+
 fn main() -> Result<()> {
     let device = &Device::cuda_or_cpu()?;
     println!("device: {device}");
     time("zeros", || Matrix::<u8>::zeros(device, SHAPE))?;
+    orders::<bf16>(device)?;
+    orders::<f32>(device)?;
+    orders::<u64>(device)?;
+    let keys = Matrix::<i64>::zeros(device, SHAPE)?;
+    time("bincount", || keys.bincount::<i64>(10))?;
+    time("group-by", || Ok(keys.group_by::<i64>(10)?.order))?;
     copies::<u8>(device)?;
     copies::<f32>(device)?;
     sums::<f16>(device)?;

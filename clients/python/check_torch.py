@@ -15,7 +15,7 @@ from unittest import SkipTest
 import exchange
 import graphs
 import operations
-import order
+import ordering
 import torch
 from bridge import Cumat
 
@@ -76,7 +76,7 @@ def main() -> int:
         "filter", nargs="?", default="", help="run the checks with this in their name"
     )
     arguments = parser.parse_args()
-    cases = [*operations.cases(), *order.cases()]
+    cases = [*operations.cases(), *ordering.cases()]
     checks = [*graphs.checks(), *exchange.checks(), *map(named, cases)]
     checks = [it for it in checks if arguments.filter in it[0]]
     if not checks:

@@ -2,10 +2,13 @@
 
 import argparse
 import itertools
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -177,6 +180,7 @@ def main() -> None:
     parser.add_argument("npy", help="the built example")
     parser.add_argument("device", choices=["cpu", "cuda", "emulated"])
     parser.add_argument("--data", nargs=2, metavar=("TABLE.npy", "INDEX.npy"))
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="run one case in N")
     options = parser.parse_args()
     if options.data:
         table, index = map(np.load, options.data)
@@ -184,10 +188,12 @@ def main() -> None:
         cases += orders(table)
     else:
         cases = list(generated())
+    cases = cases[:: options.every]
     program = [options.npy, "--device", options.device]
-    with tempfile.TemporaryDirectory() as folder:
-        for case in cases:
-            check(program, case, Path(folder))
+    # Most of a case's time is the start of a process.
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as threads:
+        folders = [Path(tempfile.mkdtemp(dir=folder)) for _ in cases]
+        list(threads.map(partial(check, program), cases, folders))
         check_archive_is_refused(program, Path(folder))
     print(f"{options.device}: {len(cases)} passed, 0 failed")
 

@@ -11,7 +11,7 @@ pub(crate) use list::positions;
 
 use crate::base::limits::MAX_ARGSORTED_COLUMNS;
 use crate::base::number::{ElementType, for_each_element, sealed};
-use crate::base::{Fault, Order, Region, Result};
+use crate::base::{Order, Region, Result, check_limit};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
@@ -120,12 +120,9 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
 }
 
 /// Checks that the columns of `keys` can be sorted with their positions, as `I`s.
-pub(crate) fn check_positions<I: IntegerIndex>(operation: &'static str, keys: Input) -> Result<()> {
+fn check_positions<I: IntegerIndex>(operation: &'static str, keys: Input) -> Result<()> {
     let found = if keys.region.is_empty() { 0 } else { keys.ncols() };
-    if found > MAX_ARGSORTED_COLUMNS {
-        let (what, limit) = ("columns to sort with their positions", MAX_ARGSORTED_COLUMNS);
-        return Err(Fault::TooMany { what, limit, found }.during(operation));
-    }
+    check_limit(operation, "columns to sort with their positions", MAX_ARGSORTED_COLUMNS, found)?;
     check_fits::<I>(operation, found.saturating_sub(1))
 }
 

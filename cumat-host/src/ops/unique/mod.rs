@@ -10,7 +10,7 @@ use super::copy::copy;
 use super::sort::{Direction, Sortable};
 use super::transfer::to_vec;
 use crate::base::limits::MAX_UNIQUE_LEN;
-use crate::base::{Fault, Order, Region, Result, check_len};
+use crate::base::{Order, Region, Result, check_len, check_limit};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, ViewMut, output};
@@ -101,11 +101,8 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     }
 
     fn distinct<I: IntegerIndex>(&self, operation: &'static str) -> Result<Keys<'_>> {
-        let (what, limit, found) = ("elements", MAX_UNIQUE_LEN, self.len());
-        if found > limit {
-            return Err(Fault::TooMany { what, limit, found }.during(operation));
-        }
-        check_fits::<I>(operation, found)?;
+        check_limit(operation, "elements", MAX_UNIQUE_LEN, self.len())?;
+        check_fits::<I>(operation, self.len())?;
         Ok(Keys { operation, order: Direction::Ascending.of(T::TYPE), keys: self.input() })
     }
 }

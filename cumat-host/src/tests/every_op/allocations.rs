@@ -3,6 +3,7 @@
 //! Device memory is only ever allocated along with its record on the host, so this covers both. The
 //! emulator is left out because it boxes the work that it queues.
 
+use crate::Direction::Descending;
 use crate::tests::support::{Target, heap, isolated};
 use crate::{
     Align, Bags, HostMatrix, Indices, Lenient, Matrix, PackPlan, Pool, Result, Scan, Side,
@@ -24,6 +25,7 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
     let integers = |shape| Matrix::<i64>::zeros(dst.stream(), shape);
     let (mut picks, mut places) = (integers((rows, 2))?, integers((1, rows))?);
     let (mut count, mut inverse) = (integers((1, 1))?, integers((1, rows))?);
+    let mut order = integers((1, rows * cols))?;
     let mut refilled = Bags::uniform(dst.stream(), rows, 0)?;
 
     let mut calls = || {
@@ -58,7 +60,11 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         picks.bincount_into(&mut places)?;
         tokens.nonzero_into(&mut places, &mut count)?;
         table.search_sorted_into(&table.cols(..2)?, Side::Left, &mut positions)?;
-        table.top_k_into(crate::Direction::Descending, &mut dst.cols_mut(..2)?, &mut positions)?;
+        table.sort_into(Descending, &mut dst)?;
+        let line = order.shape();
+        table.reshape(line)?.argsort_into(Descending, &mut dst.reshape_mut(line)?, &mut order)?;
+        tokens.unique_into(&mut places, &mut count, Some(inverse.view_mut()), None)?;
+        table.top_k_into(Descending, &mut dst.cols_mut(..2)?, &mut positions)?;
         table.argmax_into(&mut positions.col_mut(0)?)?;
         table.sample_into(&table.cols(..2)?, &mut positions)?;
         Result::<_>::Ok(heap::allocations() - before)

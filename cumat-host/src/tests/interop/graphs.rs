@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use crate::Direction::Descending;
 use crate::tests::runtime::streams::busy;
 use crate::tests::support::*;
 use crate::{
@@ -32,11 +33,13 @@ fn replays_on_new_data_survive_larger_calls_outside(device: &Target) -> Result<(
         (Matrix::<u32>::zeros(device, (1, len))?, Matrix::zeros(device, (bins, 1))?);
     let (mut weights, mut pick) =
         (Matrix::<f32>::zeros(device, (1, len))?, Matrix::zeros(device, (1, 1))?);
+    let (mut sorted, mut order) = (keys.to_matrix()?, keys.to_matrix()?);
     let half = Matrix::from_slice(device, (1, 1), &[0.5])?;
     let (graph, ()) = Graph::capture(device, device.stream(), || {
         terms.prefix_sum_into(Scan::along_rows(), &mut sums)?;
         totals.fill(0u32)?;
         totals.scatter_add_rows(&Lenient::new(&keys)?, &sums.t(), 1)?;
+        keys.argsort_into(Descending, &mut sorted, &mut order)?;
         weights.sample_into(&half, &mut pick)
     })?;
     for replay in 1..=replays {
@@ -48,6 +51,7 @@ fn replays_on_new_data_survive_larger_calls_outside(device: &Target) -> Result<(
         weights.col_mut(only)?.fill(1.0)?;
         let outside = Matrix::<f32>::zeros(device, (1, len * (1 + replay % 8)))?;
         outside.sample(&half)?;
+        outside.sort(Descending)?;
         graph.replay();
 
         let (mut sum, mut expected) = (0u32, vec![0u32; bins]);
@@ -56,6 +60,11 @@ fn replays_on_new_data_survive_larger_calls_outside(device: &Target) -> Result<(
             expected[key as usize] = expected[key as usize].wrapping_add(sum);
         }
         assert_eq!((totals.to_vec()?, pick.to_vec()?), (expected, vec![only as i64]));
+        let mut by_key = vec![Vec::new(); bins];
+        (0..)
+            .zip(&new_keys)
+            .for_each(|(position, &key)| by_key[bins - 1 - key as usize].push(position));
+        assert_same(&order.to_vec()?, &by_key.concat(), replay);
         if replay % 3 == 0 {
             device.release_unused_memory()?;
         }

@@ -12,7 +12,7 @@ use crate::{
 
 conformance!(moves_whole_tables, picks_far_rows, searches_and_samples, reaches_into_a_host_table);
 
-fn one_at_a_time() -> MutexGuard<'static, ()> {
+pub fn one_at_a_time() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }

@@ -5,4 +5,5 @@ mod counting;
 mod huge;
 mod layout;
 mod limits;
+mod sorting;
 mod wide_offsets;
