@@ -51,6 +51,8 @@ pub const SUITE: Suite = Suite {
             run: |src, dst| {
                 let k = src.size.len.min(src.size.cols);
                 let (values, positions) = src.floats(0).top_k::<i64>(k, Direction::Descending)?;
+                // If the second output is on another device, this fails before the first changes.
+                dst[1].view_mut().rows_mut(..0)?.copy_from(&positions.rows(..0)?)?;
                 keep(Ok(values), dst)?;
                 keep(Ok(positions), &mut dst[1..])
             },
