@@ -96,7 +96,7 @@ def ragged(cumat: Cumat) -> None:
     lengths = skewed(cumat, 100, count)
     bags, offsets = cumat.call("bags_from_lengths", lengths), pad(lengths.cumsum(0), (1, 0))
     values = normal(cumat, int(offsets[-1]), 3, F32)
-    expect_bits(cumat.call("bag_ids", bags).tensor()[0], lengths.repeat_interleave())
+    expect_bits(cumat.call("bag_ids", bags).tensor()[0], torch.repeat_interleave(lengths))
 
     places = torch.arange(width, device=cumat.device)
     sources, is_inside = offsets[:-1, None] + places, places < lengths[:, None]
