@@ -22,6 +22,9 @@ struct Cli {
     /// Run on the CPU, even if there is a GPU.
     #[arg(long)]
     cpu: bool,
+    /// Do not check the results, which takes most of the time at a large scale.
+    #[arg(long)]
+    unchecked: bool,
     /// Write the results to this JSON file too.
     #[arg(long)]
     output: Option<PathBuf>,
@@ -40,7 +43,7 @@ fn main() -> Result<()> {
     let arena = &mut cases::arena(&device, &cli.cases, cli.scale)?;
     let mut results = Vec::new();
     for case in &cli.cases {
-        let clock = cases::measure(arena, case, cli.scale, true)?;
+        let clock = cases::measure(arena, case, cli.scale, !cli.unchecked)?;
         let (seconds, limit) = (clock.seconds, clock.limit_seconds);
         let rate = clock.bytes as f64 / seconds / 1e9;
         let share = limit.map_or("-".into(), |limit| format!("{:.3}", limit / seconds));

@@ -186,6 +186,24 @@ impl<'a, T: Words> Leaf<'a, T> {
         // SAFETY: the threads that poll together are all here, and the siblings have cells.
         unsafe { poll.fold(self.siblings(level), operator) }
     }
+
+    /// Publishes the tile's total, and waits for that of all earlier tiles. It joins the levels' parts,
+    /// which suits an operator that does not round.
+    ///
+    /// # Safety
+    /// As for [`Leaf::publish`].
+    #[inline(always)]
+    pub unsafe fn exchange<O: Operator<T>>(&self, total: T, operator: O, poll: impl Poll) -> T {
+        // SAFETY: the leaf exists, and the threads that poll together are all here.
+        unsafe {
+            self.publish(total, operator, poll);
+            let mut before = O::IDENTITY;
+            for level in 0..self.tree.levels() {
+                before = operator.combine(self.prefix(level, operator, poll), before);
+            }
+            before
+        }
+    }
 }
 
 /// Who waits for a tile's siblings: [`ByThread`] or [`ByWarp`].

@@ -1,4 +1,4 @@
-//! Gather, fetch, scan and concatenate matrices on NVIDIA GPUs, from safe Rust.
+//! Gather, scan, sort and concatenate matrices on NVIDIA GPUs, from safe Rust.
 //!
 //! ```
 //! use cumat::{Device, Matrix, Scan};
@@ -20,6 +20,8 @@
 //! | iterate over shuffled minibatches | [`Loader`] |
 //! | write rows by index, or cache them | [`MatrixBase::scatter_rows`], [`CachedTable`] |
 //! | add rows by index, or pool them | [`MatrixBase::scatter_add_rows`], [`MatrixBase::gather_rows_pooled`] |
+//! | sort rows, or take their largest | [`MatrixBase::sort`], [`MatrixBase::argsort`], [`MatrixBase::top_k`], [`MatrixBase::argmax`], [`MatrixBase::take_along_rows`] |
+//! | find distinct or nonzero values, and count them | [`MatrixBase::unique`], [`MatrixBase::nonzero`], [`MatrixBase::bincount`], [`Matrix::arange`] |
 //! | group by key, and gather or pad ragged rows | [`MatrixBase::group_by`], [`Bags`], [`MatrixBase::gather_bags`], [`MatrixBase::pad_bags`] |
 //! | scale and cast floats on their way | [`MatrixBase::gather_rows_scaled`], [`PackPlan::pack_scaled`] |
 //! | take prefix sums | [`MatrixBase::prefix_sum`], [`Scan`] |

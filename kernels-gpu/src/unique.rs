@@ -95,11 +95,7 @@ unsafe fn runs_before(p: &UniqueParams, tile: u32, in_warp: u32) -> u32 {
     unsafe {
         let through = scan.inclusive(if lane_id() == 0 { in_warp } else { 0 }, Add);
         if warp_id() == block_dim_x() / WARP - 1 {
-            let (leaf, mut before) = (p.look_back.leaf(0, tile.into()), 0);
-            leaf.publish(through, Add, ByWarp);
-            for level in 0..p.look_back.levels() {
-                before += leaf.prefix(level, Add, ByWarp);
-            }
+            let before = p.look_back.leaf(0, tile.into()).exchange(through, Add, ByWarp);
             if lane_id() == 0 {
                 words.store(1, before);
             }

@@ -43,6 +43,12 @@ special_registers! {
     grid_dim_x = _grid_dim_x, blocks;
 }
 
+/// This thread's number in the grid.
+#[inline(always)]
+pub fn index_1d() -> u64 {
+    u64::from(block_idx_x()) * u64::from(block_dim_x()) + u64::from(thread_idx_x())
+}
+
 /// Waits for the whole block, and orders its accesses to shared memory.
 ///
 /// # Safety

@@ -122,6 +122,11 @@ impl Region {
         Lines { address: self.address, line_stride: self.row_stride, item_stride: self.col_stride }
     }
 
+    /// The same for an operand that may be missing, which then has the address zero.
+    pub fn lines_if_any(region: Option<Self>) -> Lines {
+        region.map_or(Lines { address: 0, line_stride: 0, item_stride: 0 }, |it| it.as_lines())
+    }
+
     /// Cuts a region that is not empty into blocks of about `bytes`, and of at least one item.
     /// Blocks are whole rows or part of one, so each is contiguous in row-major order.
     pub fn chunks(&self, bytes: u64) -> Blocks {

@@ -28,8 +28,8 @@ use crate::runtime::{Call, Output, Stream};
 /// # Checked and lenient bags
 ///
 /// The host has seen the offsets of [`from_slice`](Self::from_slice),
-/// [`from_matrix`](Self::from_matrix) and [`uniform`](Self::uniform). Those bags are *checked*: a list
-/// that does not end at their last offset is an error.
+/// [`from_matrix`](Self::from_matrix) and [`uniform`](Self::uniform). Those bags are *checked*: a source
+/// list that does not end at their last offset is an error. A destination may have any length.
 ///
 /// All others are made on the device with no wait, and are *lenient*:
 ///
@@ -43,12 +43,12 @@ use crate::runtime::{Call, Output, Stream};
 /// # Refilling
 ///
 /// [`set_offsets`](Self::set_offsets), [`set_lengths`](Self::set_lengths) and the `_into` operations
-/// overwrite the offsets in place, which a CUDA graph can record. If a clone shares them, or their
-/// number changes, new ones are allocated instead, so a call never changes a clone.
+/// overwrite the offsets in place, which a CUDA graph can record. The bags keep their number and their
+/// home stream, and become lenient. It is an error if a clone shares them.
 ///
-/// A replay is not a call: it writes the memory that was recorded. Do not clone bags while a graph that
-/// refills them is in use. A graph that only reads checked bags is tuned for their lengths, so refill
-/// them once before the capture if you will refill them after it.
+/// A graph's replay writes the memory that was recorded, so a clone made after the capture sees it too.
+/// A graph that only reads checked bags is tuned for their lengths, so refill them once before the
+/// capture if you will refill them after it.
 #[derive(Clone)]
 pub struct Bags {
     /// One row, which ascends from zero or more. Kernels stay in bounds even if it does not.
@@ -142,28 +142,24 @@ impl Bags {
         Ok(Self { offsets: Arc::new(offsets), known })
     }
 
-    /// Like [`Bags::build`] for lenient bags, in the memory of these if that changes no clone.
+    /// Like [`Bags::build`] for lenient bags, in the memory of these. It runs on `stream`.
     pub(crate) unsafe fn refill(
         &mut self,
         operation: &'static str,
-        home: &Stream,
+        stream: &Stream,
         count: usize,
         write: &mut dyn FnMut(Output) -> Result<()>,
     ) -> Result<()> {
-        home.check_same_device(operation, self.offsets.stream())?;
-        let has_count = self.len() == count;
-        match Arc::get_mut(&mut self.offsets).filter(|_| has_count) {
-            Some(offsets) => {
-                write(offsets.view_mut().on(home)?.output())?;
-                self.known = None;
-                offsets.set_stream(home)
-            }
-            None => {
-                // SAFETY: `write` writes every offset.
-                *self = unsafe { Self::build(operation, home, count, None, write) }?;
-                Ok(())
-            }
-        }
+        stream.check_same_device(operation, self.offsets.stream())?;
+        check_len(operation, "bags to refill", count, self.len())?;
+        let Some(offsets) = Arc::get_mut(&mut self.offsets) else {
+            let reason =
+                "a clone shares the bags to refill; drop it first, or make new bags".into();
+            return Err(Error::InvalidOption { operation, reason });
+        };
+        write(offsets.view_mut().on(stream)?.output())?;
+        self.known = None;
+        Ok(())
     }
 
     /// What the host knows of them, if they are checked.

@@ -132,7 +132,8 @@ pub(crate) fn entries_of(row: Region, limit: u64) -> Index {
     Index { address: row.address, stride: row.col_stride, limit, width: row.item_bytes }
 }
 
-/// Indices that are used where they lie on the device, with no copy, no check and no wait.
+/// Indices that are used where they lie on the device, with no check and no wait. They are not
+/// copied, unless they are a [flattened](Self::flattened) matrix that has gaps or is column-major.
 ///
 /// An entry that is negative or too large gathers a row of zeros, or of the value that is given to
 /// [`gather_rows_or`](crate::MatrixBase::gather_rows_or).
@@ -166,6 +167,10 @@ impl<'a> Lenient<'a> {
     pub fn new<I: IntegerIndex>(values: impl Into<View<'a, I>>) -> Result<Self> {
         let IndexList { entries, signed } = IndexList::new("Lenient::new", values.into())?;
         Ok(Self { entries, signed, copy: None })
+    }
+
+    pub(crate) fn is_flattened(&self) -> bool {
+        self.copy.is_some()
     }
 
     fn len(&self) -> usize {

@@ -32,8 +32,9 @@ impl Stream {
     /// # CUDA graphs
     /// While the stream's owner captures it, each `_into` or in-place operation on it, with
     /// [`Indices`](crate::Indices) or [`Lenient`](crate::Lenient) ones, is recorded into the graph, and
-    /// so is a loan. The host first waits for queued work that conflicts with it. A call that allocates
-    /// or involves the host gives [`Error::InvalidStream`], and leaves the capture valid. So does a
+    /// so is a loan. The host first waits for queued work that conflicts with it. A call that allocates,
+    /// as it does to copy a [flattened](crate::Lenient::flattened) matrix with gaps, or that
+    /// involves the host gives [`Error::InvalidStream`], and leaves the capture valid. So does a
     /// call on another stream that would have to follow a recorded one, as long as cumat can see the
     /// capture: while the stream has a handle and, if it is a per-thread one, on its own thread.
     ///

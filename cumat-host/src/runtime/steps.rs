@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 
 use bytemuck::{Pod, bytes_of};
 use cumat_kernels::Kernel;
+use cumat_kernels::scan::LookBack;
 
 use crate::base::{ALLOCATION_ALIGN, Fault, Region};
 use crate::driver::{Card, Grid, Step};
@@ -80,6 +81,25 @@ impl Steps<'_> {
             self.push(Step::Zero { dst: scratch.address, bytes: self.next - scratch.address });
         }
         scratch
+    }
+
+    /// Like [`Steps::scratch`], as a row-major matrix.
+    pub fn matrix(&mut self, shape @ (rows, cols): (u64, u64), item_bytes: u64) -> Region {
+        let bytes = rows.saturating_mul(cols).saturating_mul(item_bytes);
+        Region::dense(self.scratch::<u8>(bytes).address, shape, item_bytes)
+    }
+
+    /// Such a matrix in the shape of `region`.
+    pub fn matrix_like(&mut self, region: Region, item_bytes: u64) -> Region {
+        self.matrix((region.rows, region.cols), item_bytes)
+    }
+
+    /// The look-back of one scan over `tiles`, with its scratch memory cleared.
+    pub fn look_back(&mut self, tiles: u64, fan_log2: u32, value_bytes: u64) -> LookBack {
+        // The executor refuses a grid of more tiles than these bits count.
+        let mut look_back = LookBack::new(tiles.min(u32::MAX.into()) as u32, fan_log2);
+        look_back.scratch = self.zeroed::<u8>(look_back.scratch_bytes(1, value_bytes)).address;
+        look_back
     }
 
     /// Runs part of a plan, whose scratch later steps may then have.

@@ -1,6 +1,6 @@
 //! Finding how far the group at the start of a window reaches, among groups that ascend.
 
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, store, thread_idx_x};
+use cumat_device::intrinsics::{index_1d, store};
 use cumat_device::{Params, kernels};
 
 use super::SumParams;
@@ -13,7 +13,7 @@ kernels! { SumParams, registers = 32:
 /// slot of each level the search.
 #[inline(always)]
 unsafe fn reach(p: Params<SumParams>) {
-    let window = u64::from(block_idx_x()) * u64::from(block_dim_x()) + u64::from(thread_idx_x());
+    let window = index_1d();
     if window < p.len >> p.fan_log2 {
         // SAFETY: the launch contract; there is a result for each such window.
         unsafe { store(p.reach + 8 * window, p.end_of_group_at(window << p.fan_log2)) };

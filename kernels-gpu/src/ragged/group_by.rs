@@ -5,12 +5,12 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::store;
+use cumat_device::intrinsics::{index_1d, store};
 use cumat_device::warp::lane_id;
 use cumat_device::{Params, kernels};
 
+use super::NONE;
 use super::rank::ranks;
-use super::{NONE, thread_number};
 use crate::index::{Index, store_integer};
 use crate::lines::Lines;
 
@@ -42,7 +42,7 @@ kernels! { GroupByParams, registers = 32:
 
 #[inline(always)]
 unsafe fn finish(p: Params<GroupByParams>) {
-    let (number, limit) = (thread_number(), p.keys.limit);
+    let (number, limit) = (index_1d(), p.keys.limit);
     // SAFETY: the launch contract. The sort has listed each position under `len` once. Whole warps
     // search, and stay among the keys.
     unsafe {

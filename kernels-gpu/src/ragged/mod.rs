@@ -8,7 +8,7 @@ mod positions;
 mod rank;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, thread_idx_x};
+use cumat_device::intrinsics::load;
 pub use group_by::{GroupByParams, group_by_finish};
 pub use offsets::*;
 pub use positions::*;
@@ -45,10 +45,4 @@ impl Offsets {
         };
         (begin, end.min(self.len).saturating_sub(begin))
     }
-}
-
-/// This thread's number in the grid.
-#[inline(always)]
-fn thread_number() -> u64 {
-    u64::from(block_idx_x()) * u64::from(block_dim_x()) + u64::from(thread_idx_x())
 }

@@ -149,12 +149,8 @@ unsafe fn scan<const N: usize>(p: Params<OffsetsParams>) {
         let earlier_warps = warp::shuffle(SHARED.scan.inclusive(own, join), 0);
 
         if thread_idx_x() >= block_dim_x() - WARP {
-            let leaf = p.look_back.leaf(0, tile);
-            leaf.publish(join.combine(earlier_warps, warp_total), join, ByWarp);
-            let mut earlier_tiles = 0;
-            for level in 0..p.look_back.levels() {
-                earlier_tiles = join.combine(leaf.prefix(level, join, ByWarp), earlier_tiles);
-            }
+            let total = join.combine(earlier_warps, warp_total);
+            let earlier_tiles = p.look_back.leaf(0, tile).exchange(total, join, ByWarp);
             if lane_id() == 0 {
                 SHARED.tile_prefix.store(0, earlier_tiles);
             }

@@ -6,11 +6,12 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::divisor::Divisor;
+use cumat_device::intrinsics::index_1d;
 use cumat_device::warp::lane_id;
 use cumat_device::{Params, WARP, kernels};
 
 use super::rank::ranks;
-use super::{NONE, Offsets, thread_number};
+use super::{NONE, Offsets};
 use crate::index::{Index, store_integer};
 
 /// Positions that a thread takes. Eight do not fit its registers.
@@ -48,7 +49,7 @@ impl PositionsParams {
     #[inline(always)]
     fn own_positions<const N: usize>(&self) -> [u64; N] {
         let lane = u64::from(lane_id());
-        let first = (thread_number() - lane) * N as u64 + lane;
+        let first = (index_1d() - lane) * N as u64 + lane;
         from_fn(|i| first + u64::from(i as u32 * WARP))
     }
 

@@ -6,13 +6,13 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{load, store};
+use cumat_device::intrinsics::{index_1d, load, store};
 use cumat_device::operator::Add;
 use cumat_device::warp::{self, lane_id};
 use cumat_device::{Params, WARP, kernels};
 
 use super::threshold::Threshold;
-use super::{Key, Results, Row, Source, grid_thread};
+use super::{Key, Results, Row, Source};
 use crate::element::kernel_tables;
 use crate::index::store_integer;
 use crate::lines::Lines;
@@ -58,7 +58,7 @@ struct Part {
 impl Part {
     #[inline(always)]
     unsafe fn own(p: &CompactParams) -> Option<Self> {
-        let number = grid_thread() / u64::from(WARP);
+        let number = index_1d() / u64::from(WARP);
         let (row, part) = p.row_parts.div_rem(number);
         if row >= p.src.rows {
             return None;
@@ -157,7 +157,7 @@ kernels! { PositionParams, registers = 32:
 
 #[inline(always)]
 unsafe fn positions(p: Params<PositionParams>) {
-    let (row, rank) = p.k.div_rem(grid_thread());
+    let (row, rank) = p.k.div_rem(index_1d());
     if row < p.rows {
         // SAFETY: the order of a row is a permutation of `0..k`, and this result is this thread's.
         unsafe {

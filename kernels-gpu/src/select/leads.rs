@@ -2,12 +2,12 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{load, opaque, store};
+use cumat_device::intrinsics::{index_1d, load, opaque, store};
 use cumat_device::operator::Unsigned;
 use cumat_device::warp::Team;
 use cumat_device::{Params, VECTOR_BYTES, Vector, WARP};
 
-use super::{Key, Row, Source, grid_thread};
+use super::{Key, Row, Source};
 use crate::element::kernel_tables;
 use crate::lines::Lines;
 
@@ -42,7 +42,7 @@ kernel_tables! { LeadParams, K in [2 4 8]:
 
 #[inline(always)]
 unsafe fn find_leads<K: Key>(p: Params<LeadParams>) {
-    let (row, span) = p.row_spans.div_rem(grid_thread() / u64::from(WARP));
+    let (row, span) = p.row_spans.div_rem(index_1d() / u64::from(WARP));
     if row < p.src.rows {
         let groups = Groups::new::<K>(p.src.row(row), p.group_bits);
         // SAFETY: the whole warp has this row, and each of its groups has a place for its lead.

@@ -21,7 +21,7 @@ pub mod threshold;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::block::Ordinal;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
+use cumat_device::intrinsics::{load, store};
 
 use crate::index::store_integer;
 use crate::key::{Bits, KeyOrder};
@@ -136,10 +136,4 @@ impl Results {
             }
         }
     }
-}
-
-/// This thread's number in the grid.
-#[inline(always)]
-fn grid_thread() -> u64 {
-    u64::from(block_idx_x()) * u64::from(block_dim_x()) + u64::from(thread_idx_x())
 }

@@ -4,13 +4,13 @@
 //! lead, takes that key out of its group, and finds the group's next lead.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{block_dim_x, opaque, sync_warp};
+use cumat_device::intrinsics::{block_dim_x, index_1d, opaque, sync_warp};
 use cumat_device::operator::{Min, Unsigned};
 use cumat_device::shared::{SharedLayout, SharedSlice};
 use cumat_device::warp::{Team, lane_id, shuffle, warp_id};
 use cumat_device::{Params, WARP};
 
-use super::{Key, Results, Row, Source, grid_thread};
+use super::{Key, Results, Row, Source};
 use crate::element::kernel_tables;
 
 /// From one group to the next in shared memory. Being odd, it spreads both a group's keys and a key of
@@ -54,7 +54,7 @@ const fn tiles<O: Pod>(layout: &mut SharedLayout, threads: u32, groups: u32) -> 
 #[inline(always)]
 unsafe fn top_k<K: Key>(p: Params<ShortParams>) {
     let (team, k) = (Team::new(1 << p.team_bits), p.dst.k as u32);
-    let number = grid_thread() >> p.team_bits;
+    let number = index_1d() >> p.team_bits;
     // Spare teams repeat the last row, to keep their warp whole.
     let row = p.src.row(number.min(p.src.rows - 1));
     let tile = tiles(&mut SharedLayout::new(), block_dim_x(), p.groups);

@@ -32,6 +32,7 @@ impl Bags {
 
     /// [Lenient](Self#checked-and-lenient-bags) bags from a row or a column of offsets on the device,
     /// with one more than there are bags. It copies them, on their stream, and does not wait.
+    /// [`from_matrix`](Self::from_matrix) waits, and checks them instead.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix};
@@ -48,6 +49,7 @@ impl Bags {
 
     /// [Lenient](Self#checked-and-lenient-bags) bags from a row or a column on the device, with the
     /// length of each. It runs on their stream, and does not wait.
+    /// [`from_matrix`](Self::from_matrix) waits, and checks them instead.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix};
@@ -75,7 +77,8 @@ impl Bags {
     /// ```
     ///
     /// # Errors
-    /// If devices differ, or as for `from_offsets`.
+    /// If that would change the number of bags, a clone shares them, devices differ, or as for
+    /// `from_offsets`.
     pub fn set_offsets<I: IntegerIndex>(&mut self, offsets: &impl AsView<I>) -> Result<()> {
         Source::of("Bags::set_offsets", Terms::OFFSETS, offsets.as_view())?.refill(self)
     }
@@ -93,7 +96,8 @@ impl Bags {
     /// ```
     ///
     /// # Errors
-    /// If devices differ, or as for `from_lengths`.
+    /// If that would change the number of bags, a clone shares them, devices differ, or as for
+    /// `from_lengths`.
     pub fn set_lengths<I: IntegerIndex>(&mut self, lengths: &impl AsView<I>) -> Result<()> {
         Source::of("Bags::set_lengths", Terms::LENGTHS, lengths.as_view())?.refill(self)
     }

@@ -1,7 +1,6 @@
 //! Making offsets on a GPU.
 
 use cumat_kernels::ragged::*;
-use cumat_kernels::scan::LookBack;
 
 use crate::base::Region;
 use crate::driver::Grid;
@@ -11,10 +10,7 @@ use crate::runtime::Steps;
 pub(crate) fn offsets(steps: &mut Steps, terms: &Terms, dst: Region) {
     let threads = steps.card.tuned(256, 32);
     let tiles = dst.cols.div_ceil(u64::from(threads) * OFFSETS_PER_THREAD as u64);
-    // The executor refuses a grid of more tiles than these bits count.
-    let mut look_back =
-        LookBack::new(tiles.min(u32::MAX.into()) as u32, steps.card.tuned(OFFSETS_FAN_LOG2, 1));
-    look_back.scratch = steps.zeroed::<u8>(look_back.scratch_bytes(1, dst.item_bytes)).address;
+    let look_back = steps.look_back(tiles, steps.card.tuned(OFFSETS_FAN_LOG2, 1), dst.item_bytes);
     let params = OffsetsParams { terms: *terms, dst: dst.address, bags: dst.cols - 1, look_back };
     let grid = Grid { blocks: tiles, threads, shared_bytes: OFFSETS_SHARED_BYTES };
     steps.launch(&bag_offsets, grid, &params);

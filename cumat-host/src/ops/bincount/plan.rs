@@ -31,7 +31,7 @@ pub(crate) fn bincount(steps: &mut Steps, keys: Region, limit: u32, counts: Regi
     if counts.on_host {
         // Not every link carries atomic additions.
         return steps.scope(|steps| {
-            let on_device = counts.dense_at(steps.scratch::<u8>(counts.row_bytes()).address);
+            let on_device = steps.matrix_like(counts, counts.item_bytes);
             bincount(steps, keys, limit, on_device);
             copy::plan::copy(steps, on_device, counts);
         });

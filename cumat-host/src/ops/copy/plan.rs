@@ -20,6 +20,15 @@ pub(crate) fn copy(steps: &mut Steps, src: Region, dst: Region) {
     copy_or_cast(steps, None, src, dst);
 }
 
+/// The items row after row, at even steps. They are copied to scratch memory if they do not lie so.
+pub(crate) fn as_one_row(steps: &mut Steps, items: Region) -> Region {
+    items.as_one_row().unwrap_or_else(|| {
+        let dense = steps.matrix_like(items, items.item_bytes);
+        copy(steps, items, dense);
+        dense.flatten()
+    })
+}
+
 /// A contiguous copy with no cast is left to the driver, which can use a copy engine.
 pub(crate) fn copy_or_cast(steps: &mut Steps, cast: Option<Cast>, src: Region, dst: Region) {
     let (src, dst) = longest_rows(src, dst);

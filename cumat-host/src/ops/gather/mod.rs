@@ -1,17 +1,19 @@
 //! Gather of rows.
 
+pub(crate) mod plan;
+
 use bytemuck::Pod;
 use cumat_kernels::index::Index;
 
 use super::cast::Cast;
 use super::copy;
 use super::gather_or::{self, FillValue};
-use super::row_copy::{self, IndexedRows, RowCopy, copy_engine};
+use super::row_copy::{IndexedRows, RowCopy, copy_engine};
 use crate::base::Result;
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
-use crate::runtime::{Call, Input, Output, Steps};
+use crate::runtime::{Call, Input, Output};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose row `i` is row `indices[i]` of this one.
@@ -127,24 +129,17 @@ impl<'a> Table<'a> {
             fetch.cache =
                 Some((copies, Index { address, stride: 4, limit: copies.rows, width: 4 }));
         }
-        let plan = |steps: &mut Steps| {
-            if fetch.is_fetch() || cast.is_none() && src.on_host && fetch.has_dense_rows() {
-                row_copy::plan::copy(steps, &fetch);
-            } else {
-                copy::plan::gather(steps, cast, src, index, dst);
-            }
-            if let Some(value) = fill_value {
-                gather_or::plan::fill_missing(steps, index, value, dst);
-            }
-        };
         // SAFETY: `dst` has a row for each index and the source's columns, and entries are checked.
         unsafe {
-            call.run(plan, || {
-                copy::cpu::gather_or_cast(cast, src, &index, dst);
-                if let Some(item) = fill {
-                    gather_or::cpu::fill_missing(&index, item, dst);
-                }
-            })
+            call.run(
+                |steps| plan::gather(steps, &fetch, fill_value),
+                || {
+                    copy::cpu::gather_or_cast(cast, src, &index, dst);
+                    if let Some(item) = fill {
+                        gather_or::cpu::fill_missing(&index, item, dst);
+                    }
+                },
+            )
         }
     }
 }

@@ -76,7 +76,8 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
     /// ```
     ///
     /// # Errors
-    /// If `order` or `inverse` has the wrong shape, devices differ, or as for `group_by`.
+    /// If `order` or `inverse` has the wrong shape, a clone shares `bags`, devices differ, or as for
+    /// `group_by`.
     pub fn group_by_into<I: IntegerIndex>(
         &self,
         order: &mut impl AsViewMut<I>,

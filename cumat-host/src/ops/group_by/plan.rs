@@ -2,7 +2,6 @@
 
 use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
-use cumat_kernels::index::Index;
 use cumat_kernels::ragged::{GroupByParams, group_by_finish};
 
 use super::GroupBy;
@@ -22,21 +21,11 @@ pub(crate) fn group_by(steps: &mut Steps, job: &GroupBy) {
         ..Zeroable::zeroed()
     };
     if len > 0 {
-        let keys = list_keys(steps, job);
+        let keys = entries_of(copy::plan::as_one_row(steps, job.keys), job.limit);
         let sorted = sort::positions(steps, keys, len as u32, u64::BITS);
         (params.keys, params.positions) = (sorted.keys, sorted.order);
         params.line_items = Divisor::new(job.inverse.cols);
     }
     let blocks = len.max(job.offsets.cols).div_ceil(threads.into());
     steps.launch(&group_by_finish, Grid { blocks, threads, shared_bytes: 0 }, &params);
-}
-
-/// The keys row after row, at even steps. A matrix with gaps or in the other order is copied first.
-fn list_keys(steps: &mut Steps, &GroupBy { keys, limit, .. }: &GroupBy) -> Index {
-    let row = keys.as_one_row().unwrap_or_else(|| {
-        let copy = keys.dense_at(steps.scratch::<u8>(keys.rows * keys.row_bytes()).address);
-        copy::plan::copy(steps, keys, copy);
-        copy.flatten()
-    });
-    entries_of(row, limit)
 }

@@ -63,7 +63,7 @@ impl<T: MaskElement, S: Storage> MatrixBase<T, S> {
 
     /// Like [`nonzero`](Self::nonzero), with no wait. `positions` is a row or a column of any length,
     /// and gets as many as it has room for. `count` is 1 x 1, and gets the number that there are,
-    /// even if that is more.
+    /// even if that is more. It runs on the stream of `positions`.
     ///
     /// Places that are left over become -1, which [`Lenient`](crate::Lenient) takes as padding. In an
     /// unsigned type, that is the largest value.

@@ -2,7 +2,6 @@
 
 use cumat_kernels::WARP;
 use cumat_kernels::nonzero::{self as kernels, FAN_LOG2, ITEMS_PER_THREAD, NonzeroParams};
-use cumat_kernels::scan::LookBack;
 
 use super::Nonzero;
 use crate::driver::Grid;
@@ -29,11 +28,8 @@ pub(crate) fn nonzero(steps: &mut Steps, job: &Nonzero) {
     let rounds =
         (all_rounds / (steps.card.sms * steps.card.tuned(SM_BLOCKS, 1))).clamp(1, MAX_ROUNDS);
     let blocks = all_rounds.div_ceil(rounds);
-    // More tiles than this are more blocks than the executor lets through.
-    let tiles = blocks.min(u32::MAX.into()) as u32;
-    let mut look_back = LookBack::new(tiles, steps.card.tuned(FAN_LOG2, 1));
     steps.scope(|steps| {
-        look_back.scratch = steps.zeroed::<u8>(look_back.scratch_bytes(1, 8)).address;
+        let look_back = steps.look_back(blocks, steps.card.tuned(FAN_LOG2, 1), 8);
         let params = NonzeroParams {
             src: items.as_lines(),
             len: items.cols,

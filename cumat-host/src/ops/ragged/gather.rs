@@ -52,7 +52,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     }
 
     /// Like [`gather_bags`](Self::gather_bags), with no wait, into as many rows as `dst` has.
-    /// `dst_bags` are [refilled](Bags#refilling), with a bag for each index.
+    /// `dst_bags` are [refilled](Bags#refilling), and must have a bag for each index.
     ///
     /// Rows that are left over get `fill`. For column ids that is usually -1, which
     /// [`Lenient`](crate::Lenient) takes as padding. Rows that do not fit are dropped, but `dst_bags`
@@ -73,7 +73,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// ```
     ///
     /// # Errors
-    /// If `dst` has other columns than this matrix, or as for `gather_bags`.
+    /// If `dst` has other columns than this matrix, `dst_bags` cannot be refilled, or as for `gather_bags`.
     pub fn gather_bags_into(
         &self,
         bags: &Bags,

@@ -9,8 +9,9 @@ use super::{Mapping, RaggedCopy};
 use crate::base::Region;
 use crate::driver::Grid;
 use crate::indices::entries_of;
-use crate::ops::gather_or::{self, FillValue};
-use crate::ops::{bags, copy};
+use crate::ops::gather_or::FillValue;
+use crate::ops::row_copy::{IndexedRows, RowCopy};
+use crate::ops::{bags, gather};
 use crate::runtime::Steps;
 
 /// Rows with no source get `fill`, or else zeros.
@@ -28,10 +29,8 @@ pub(crate) fn copy(steps: &mut Steps, job: &RaggedCopy, fill: Option<FillValue>)
         Err(_) => steps.scratch::<u64>(dst.rows).row(),
     };
     let index = positions(steps, mapping, src.rows, list);
-    copy::plan::gather(steps, None, src, index, dst);
-    if let Some(value) = fill {
-        gather_or::plan::fill_missing(steps, index, value, dst);
-    }
+    let rows = RowCopy::new(IndexedRows::new(src, index), IndexedRows::all(dst), dst.rows);
+    gather::plan::gather(steps, &rows, fill);
 }
 
 /// Writes the row of integers `dst`, with -1 in place of any from `limit` up.

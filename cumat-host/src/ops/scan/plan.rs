@@ -9,7 +9,8 @@ use super::Scan;
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::{Card, Grid};
-use crate::ops::copy::{self, method::access_width};
+use crate::ops::copy::method::access_width;
+use crate::ops::copy::{self};
 use crate::runtime::Steps;
 
 /// The numbers that trade one cost for another, measured on an H100.

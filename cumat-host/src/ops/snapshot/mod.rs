@@ -70,6 +70,7 @@ impl Indices {
 
 impl Bags {
     /// Copies offsets from a row or a column on the device. It waits once, to check them.
+    /// [`from_offsets`](Self::from_offsets) does neither.
     ///
     /// # Errors
     /// If `offsets` is not one row or one column, or as for [`from_slice`](Self::from_slice).

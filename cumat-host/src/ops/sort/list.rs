@@ -3,7 +3,7 @@
 use cumat_kernels::index::Index;
 use cumat_kernels::key::KeyOrder;
 
-use super::long::{LongSort, like};
+use super::long::LongSort;
 use super::{RowSort, plan};
 use crate::base::Region;
 use crate::runtime::Steps;
@@ -26,7 +26,7 @@ pub(crate) fn positions(steps: &mut Steps, entries: Index, len: u32, bits: u32) 
     let key_bits = (limit | 1).ilog2() + 1;
     let key_bytes = if is_long && key_bits <= u32::BITS { 4 } else { entries.width };
 
-    let (values, order) = (like(steps, src, key_bytes), like(steps, src, 4));
+    let (values, order) = (steps.matrix_like(src, key_bytes), steps.matrix_like(src, 4));
     let sort = RowSort { order: KeyOrder::clamped(limit), src, values, positions: Some(order) };
     steps.scope(|steps| match is_long {
         true => {

@@ -2,7 +2,6 @@
 
 use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
-use cumat_kernels::lines::Lines;
 use cumat_kernels::sort::histogram::*;
 use cumat_kernels::sort::pass::*;
 use cumat_kernels::sort::{DIGITS, DigitLookBack, ROUND_BATCH};
@@ -40,8 +39,9 @@ pub(super) fn rows(steps: &mut Steps, sort: &RowSort) {
         let part = |region: Region| region.block(first..all.min(first + batch), 0..cols);
         let (values, positions) = (part(sort.values), sort.positions.map(part));
         steps.scope(|steps| {
-            let mut stage =
-                |dst: Region| if is_direct(&dst) { dst } else { like(steps, dst, dst.item_bytes) };
+            let mut stage = |dst: Region| {
+                if is_direct(&dst) { dst } else { steps.matrix_like(dst, dst.item_bytes) }
+            };
             let (staged_values, staged_positions) = (stage(values), positions.map(stage));
             let src = part(sort.src);
             LongSort::new(RowSort {
@@ -62,12 +62,6 @@ pub(super) fn rows(steps: &mut Steps, sort: &RowSort) {
 /// Whether the passes can work in a region.
 fn is_direct(region: &Region) -> bool {
     region.has_dense_rows() && !region.on_host
-}
-
-/// Scratch in the shape of `region`.
-pub(crate) fn like(steps: &mut Steps, region: Region, item_bytes: u64) -> Region {
-    let address = steps.scratch::<u8>(region.rows * region.cols * item_bytes).address;
-    Region::dense(address, (region.rows, region.cols), item_bytes)
 }
 
 fn dense_lines(region: Option<Region>) -> DenseLines {
@@ -137,8 +131,8 @@ impl LongSort {
     pub fn run(&self, steps: &mut Steps) {
         let (RowSort { order, src, values, positions }, card) = (self.sort, steps.card);
         let key_bytes = self.key_bytes();
-        let spare_keys = like(steps, src, key_bytes);
-        let spare_positions = positions.map(|_| like(steps, src, 4));
+        let spare_keys = steps.matrix_like(src, key_bytes);
+        let spare_positions = positions.map(|_| steps.matrix_like(src, 4));
         let varying = steps.zeroed::<u8>(self.table_bytes(card, src.rows)).address;
         let starts = varying + (key_bytes + 1) * CONTROL_STRIDE;
 
@@ -200,7 +194,7 @@ impl LongSort {
         let params = HistogramParams {
             order: self.sort.order,
             src: src.as_lines(),
-            copy: copy.map_or(Lines::zeroed(), |it| it.as_lines()),
+            copy: Region::lines_if_any(copy),
             lines: Divisor::new(src.rows),
             len: src.cols,
             line_blocks,

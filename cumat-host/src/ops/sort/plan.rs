@@ -1,14 +1,13 @@
 //! Chooses a sort by the length of the rows, and plans those that take one launch.
 
-use bytemuck::Zeroable;
 use cumat_kernels::divisor::TileDivisor;
-use cumat_kernels::lines::Lines;
 use cumat_kernels::sort::short::{MAX_ROUNDS, ShortSortParams, ShortSortShared, sort_short};
 use cumat_kernels::sort::tiny::{TinySortParams, sort_tiny};
 use cumat_kernels::sort::{ROUND_BATCH, SortOperands};
 use cumat_kernels::{MAX_THREADS, WARP};
 
 use super::{RowSort, long};
+use crate::base::Region;
 use crate::driver::{Card, Grid};
 use crate::runtime::Steps;
 
@@ -44,7 +43,7 @@ impl RowSort {
             order: self.order,
             src: self.src.as_lines(),
             values: self.values.as_lines(),
-            positions: self.positions.map_or(Lines::zeroed(), |it| it.as_lines()),
+            positions: Region::lines_if_any(self.positions),
             position_width: self.positions.map_or(0, |it| it.item_bytes),
         }
     }

@@ -78,10 +78,10 @@ pub(crate) struct Take {
     pub dst: Region,
 }
 
-/// The indices, if they are a matrix that has these rows already.
-fn as_matrix(indices: IndexSource, rows: usize) -> Option<Lenient> {
+/// The indices, if they are a matrix rather than a list.
+fn as_matrix(indices: IndexSource) -> Option<Lenient> {
     match indices {
-        IndexSource::Lenient(lenient) if lenient.entries.nrows() == rows => Some(lenient),
+        IndexSource::Lenient(lenient) if lenient.is_flattened() => Some(lenient),
         _ => None,
     }
 }
@@ -93,13 +93,10 @@ fn result_shape(
     indices: IndexSource,
     default_cols: usize,
 ) -> Result<Shape> {
-    if let IndexSource::Lenient(Lenient { entries, .. }) = indices {
-        let is_list = entries.nrows() == 1 || entries.ncols() == 1;
-        if !is_list || entries.nrows() == rows {
-            let shape = (rows, entries.ncols());
-            check_shape(operation, "the matrix of indices", shape, entries.shape())?;
-            return Ok(shape);
-        }
+    if let Some(Lenient { entries, .. }) = as_matrix(indices) {
+        let shape = (rows, entries.ncols());
+        return check_shape(operation, "the matrix of indices", shape, entries.shape())
+            .map(|()| shape);
     }
     let len = indices.len();
     if !len.is_multiple_of(rows) {
@@ -118,16 +115,16 @@ fn take(operation: &'static str, src: Input, indices: IndexSource, dst: Output) 
     let (mut call, dst) = Call::writing(operation, dst);
     let src = call.read(src)?;
     call.check_shape("the destination", shape, dst)?;
-    let (entries, limit) = match as_matrix(indices, rows) {
+    let (entries, limit) = match as_matrix(indices) {
         Some(Lenient { entries, signed, .. }) => {
             (call.read(entries)?, entry_limit(entries.region.item_bytes, signed, cols))
         }
         None => {
             checked = indices.check(&call, cols).map_err(|error| error.selecting("columns"))?;
             let list = checked.read_in(&mut call)?;
-            let dense = Region::dense(list.address, (dst.rows, dst.cols), list.width);
+            let dense = Region::dense(list.address, (0, 0), list.width);
             let (row_stride, col_stride) = (dst.cols.wrapping_mul(list.stride), list.stride);
-            (Region { row_stride, col_stride, ..dense }, list.limit)
+            (Region { rows: dst.rows, cols: dst.cols, row_stride, col_stride, ..dense }, list.limit)
         }
     };
     let take = Take { src, entries, limit, dst };

@@ -142,7 +142,7 @@ fn threads(card: &Card, src: Region, blocks: u64, bytes: u64, capacity: u32) -> 
 
 fn find_leads(steps: &mut Steps, top_k: &TopK, method: &Method) -> Region {
     let (&Method { groups, group_bits, .. }, src) = (method, top_k.src);
-    let leads = super::scratch(steps, (src.rows, groups.into()), lead_bytes(src));
+    let leads = steps.matrix((src.rows, groups.into()), lead_bytes(src));
     let spans = leads.cols.div_ceil((WARP_BYTES / (src.item_bytes << group_bits)).max(1));
     // Small blocks spread one row over many SMs.
     let threads = steps.card.tuned(128, 64);
@@ -156,8 +156,7 @@ fn find_leads(steps: &mut Steps, top_k: &TopK, method: &Method) -> Region {
 /// Finds the `k` groups with the first leads, and returns the address of their numbers.
 fn rank(steps: &mut Steps, leads: Region, k: u64) -> u64 {
     let ordinal = if leads.item_bytes == 8 { ElementType::U64 } else { ElementType::U32 };
-    let (order, positions) =
-        (KeyOrder::new(ordinal, false), super::scratch(steps, (leads.rows, k), 4));
+    let (order, positions) = (KeyOrder::new(ordinal, false), steps.matrix((leads.rows, k), 4));
     plan::top_k(steps, &TopK { order, src: leads, values: None, positions });
     positions.address
 }

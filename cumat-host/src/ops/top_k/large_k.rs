@@ -5,7 +5,7 @@ use cumat_kernels::divisor::Divisor;
 use cumat_kernels::select::compact::*;
 use cumat_kernels::select::threshold::*;
 
-use super::{TopK, scratch};
+use super::TopK;
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::Grid;
@@ -31,7 +31,7 @@ fn by_sort(steps: &mut Steps, top_k: &TopK, values: Region) {
         );
     }
     let [keys, places] =
-        [values, positions].map(|dst| scratch(steps, (src.rows, src.cols), dst.item_bytes));
+        [values, positions].map(|dst| steps.matrix((src.rows, src.cols), dst.item_bytes));
     sort::plan::rows(steps, &RowSort { order, src, values: keys, positions: Some(places) });
     for (sorted, dst) in [(keys, values), (places, positions)] {
         copy::plan::copy(steps, sorted.block(0..dst.rows, 0..dst.cols), dst);
@@ -40,7 +40,7 @@ fn by_sort(steps: &mut Steps, top_k: &TopK, values: Region) {
 
 pub(crate) fn by_selection(steps: &mut Steps, top_k: &TopK, values: Region) {
     let (src, placed) = compact(steps, top_k);
-    let slots = scratch(steps, (src.rows, src.cols), 4);
+    let slots = steps.matrix((src.rows, src.cols), 4);
     sort::plan::rows(steps, &RowSort { order: top_k.order, src, values, positions: Some(slots) });
     reorder(steps, placed, slots, top_k.positions);
 }
@@ -82,11 +82,11 @@ fn find_thresholds(steps: &mut Steps, top_k: &TopK) -> u64 {
 /// The first `k` keys of each row and their positions, with equal keys in the order of those.
 fn compact(steps: &mut Steps, top_k: &TopK) -> (Region, Region) {
     let (src, shape) = (top_k.src, (top_k.src.rows, top_k.positions.cols));
-    let [keys, positions] = [src.item_bytes, 4].map(|bytes| scratch(steps, shape, bytes));
+    let [keys, positions] = [src.item_bytes, 4].map(|bytes| steps.matrix(shape, bytes));
     steps.scope(|steps| {
         // Short enough to fill the GPU with the smallest input that gets here.
         let (part_len, threads) = (steps.card.tuned(1024, 300), steps.card.tuned(128, 64));
-        let tallies = scratch(steps, (src.rows, src.cols.div_ceil(part_len)), 8);
+        let tallies = steps.matrix((src.rows, src.cols.div_ceil(part_len)), 8);
         let params = CompactParams {
             src: top_k.source(),
             dst: TopK { values: Some(keys), positions, ..*top_k }.results(),

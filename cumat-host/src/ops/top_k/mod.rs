@@ -11,11 +11,11 @@ use cumat_kernels::key::KeyOrder;
 
 use super::sort::{Direction, Sortable};
 use crate::base::limits::{MAX_SELECTED_COLUMNS, MAX_SMALL_K};
-use crate::base::{Error, Order, Region, Result};
+use crate::base::{Error, Order, Region, Result, check_limit};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
-use crate::runtime::{Call, Input, Output, Steps};
+use crate::runtime::{Call, Input, Output};
 
 /// One selection. Its `k` is the number of columns of `positions`, and no more than a row has.
 #[derive(Clone, Copy)]
@@ -34,11 +34,6 @@ impl TopK {
         let (src, positions) = (part(self.src), part(self.positions));
         Self { order: self.order, src, values: self.values.map(part), positions }
     }
-}
-
-/// A row-major matrix in scratch memory.
-fn scratch(steps: &mut Steps, shape: (u64, u64), item_bytes: u64) -> Region {
-    Region::dense(steps.scratch::<u8>(shape.0 * shape.1 * item_bytes).address, shape, item_bytes)
 }
 
 impl<T: Sortable, S: Storage> MatrixBase<T, S> {
@@ -135,7 +130,7 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
         unsafe { Matrix::build(OPERATION, self.stream(), (self.nrows(), 1), write) }
     }
 
-    /// Like [`argmax`](Self::argmax), into the column `positions`.
+    /// Like [`argmax`](Self::argmax), into `positions`, which is a column or a row.
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
@@ -153,7 +148,9 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     pub fn argmax_into<I: IntegerIndex>(&self, positions: &mut impl AsViewMut<I>) -> Result<()> {
         const OPERATION: &str = "argmax_into";
         check_has_largest(OPERATION, self.input())?;
-        self.select::<I>(OPERATION, Direction::Descending, None, output(positions))
+        let positions = output(positions);
+        let column = positions.t_if(positions.shape() == (1, self.nrows()));
+        self.select::<I>(OPERATION, Direction::Descending, None, column)
     }
 
     fn select<I: IntegerIndex>(
@@ -169,17 +166,12 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
 }
 
 fn check_k(operation: &'static str, k: usize, cols: usize) -> Result<()> {
-    let reason = if k > cols {
-        format!("k is {k}, but a row has {cols} columns; ask for at most {cols}")
-    } else if k > MAX_SMALL_K && cols > MAX_SELECTED_COLUMNS {
-        format!(
-            "k is {k}, but is at most {MAX_SMALL_K} for a row of {cols} columns; select from at most \
-             {MAX_SELECTED_COLUMNS} at a time, and then from the results"
-        )
-    } else {
-        return Ok(());
-    };
-    Err(Error::InvalidOption { operation, reason })
+    if k > cols {
+        let reason = format!("k is {k}, but a row has {cols} columns; ask for at most {cols}");
+        return Err(Error::InvalidOption { operation, reason });
+    }
+    let limit = if k > MAX_SMALL_K { MAX_SELECTED_COLUMNS } else { usize::MAX };
+    check_limit(operation, "columns to select more than 1,024 from", limit, cols)
 }
 
 fn check_has_largest(operation: &'static str, src: Input) -> Result<()> {

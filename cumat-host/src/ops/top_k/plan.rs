@@ -1,13 +1,12 @@
 //! Top-k on a GPU: which kernels take a shape, and the plan for short rows.
 
-use bytemuck::Zeroable;
 use cumat_kernels::WARP;
-use cumat_kernels::lines::Lines;
 use cumat_kernels::select::short::{ShortParams, shared_bytes, top_k_short};
 use cumat_kernels::select::{Results, Source};
 
 use super::blocks::Blocks;
 use super::{TopK, large_k};
+use crate::base::Region;
 use crate::driver::Grid;
 use crate::runtime::Steps;
 
@@ -36,7 +35,7 @@ impl TopK {
 
     pub(super) fn results(&self) -> Results {
         Results {
-            values: self.values.map_or(Lines::zeroed(), |values| values.as_lines()),
+            values: Region::lines_if_any(self.values),
             positions: self.positions.as_lines(),
             position_bytes: self.positions.item_bytes,
             k: self.positions.cols,

@@ -75,6 +75,9 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     /// | `inverse` | This matrix's | Each element's position among all of them | |
     /// | `counts` | A row or a column as long as `values` | How often each occurs | 0 |
     ///
+    /// So `values` ascend only up to `count`. Padding among the elements is a value like any other: a
+    /// -1 from an earlier operation comes first in a signed type, and last in an unsigned one.
+    ///
     /// ```
     /// # use cumat::{Device, Matrix};
     /// let device = Device::cuda_or_cpu()?;

@@ -4,29 +4,26 @@ use bytemuck::Zeroable;
 use cumat_kernels::WARP;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::key::KeyOrder;
-use cumat_kernels::lines::Lines;
-use cumat_kernels::scan::LookBack;
 use cumat_kernels::unique::*;
 
 use super::Distinct;
 use crate::base::Region;
 use crate::driver::Grid;
-use crate::ops::copy::plan::{copy, threads};
-use crate::ops::sort::long::{LongSort, like};
+use crate::ops::copy::plan::{as_one_row, threads};
+use crate::ops::sort::long::LongSort;
 use crate::ops::sort::{self, RowSort};
 use crate::runtime::Steps;
 
 pub(crate) fn unique(steps: &mut Steps, job: &Distinct) {
     let Distinct { order, keys, values, count, inverse, counts } = *job;
     let len = keys.rows * keys.cols;
-    let lines = |region: Option<Region>| region.map_or(Lines::zeroed(), |it| it.as_lines());
     let mut params = UniqueParams {
         order,
         len,
         values: values.as_lines(),
         capacity: values.cols,
-        counts: lines(counts),
-        inverse: lines(inverse),
+        counts: Region::lines_if_any(counts),
+        inverse: Region::lines_if_any(inverse),
         line_items: Divisor::new(keys.cols.max(1)),
         count: count.address,
         width: count.item_bytes,
@@ -48,19 +45,10 @@ pub(crate) fn unique(steps: &mut Steps, job: &Distinct) {
 /// Sorts the keys and numbers their runs, in scratch memory that it enters in `params`.
 fn number_runs(steps: &mut Steps, job: &Distinct, params: &mut UniqueParams) {
     let (Distinct { order, keys, .. }, len) = (*job, params.len);
-    let sorted = like(steps, keys, keys.item_bytes).flatten();
+    let sorted = steps.matrix_like(keys, keys.item_bytes).flatten();
     let positions = job.inverse.map(|_| steps.scratch::<u32>(len).row());
     steps.scope(|steps| {
-        let src = match keys {
-            Region { rows: 1, .. } => keys,
-            Region { cols: 1, .. } => keys.t(),
-            _ if keys.is_dense() => keys.flatten(),
-            _ => {
-                let dense = like(steps, keys, keys.item_bytes);
-                copy(steps, keys, dense);
-                dense.flatten()
-            }
-        };
+        let src = as_one_row(steps, keys);
         sort::plan::rows(steps, &RowSort { order, src, values: sorted, positions });
     });
 
@@ -71,8 +59,7 @@ fn number_runs(steps: &mut Steps, job: &Distinct, params: &mut UniqueParams) {
     params.found = steps.scratch::<u32>(1).address;
     let threads = steps.card.tuned(512, WARP);
     let tiles = len.div_ceil(u64::from(threads) * RUN_ROUNDS as u64);
-    params.look_back = LookBack::new(tiles as u32, steps.card.tuned(WARP.ilog2(), 1));
-    params.look_back.scratch = steps.zeroed::<u8>(params.look_back.scratch_bytes(1, 4)).address;
+    params.look_back = steps.look_back(tiles, steps.card.tuned(WARP.ilog2(), 1), 4);
     let grid = Grid { blocks: tiles, threads, shared_bytes: RunsShared::LAYOUT.bytes };
     steps.launch(&unique_runs[keys.item_bytes], grid, params);
 
@@ -87,7 +74,7 @@ fn number_runs(steps: &mut Steps, job: &Distinct, params: &mut UniqueParams) {
 
 /// Sorts positions, with their runs, by their top eight bits.
 fn bring_near(steps: &mut Steps, positions: Region, runs: Region) -> (Region, Region) {
-    let (values, payloads) = (like(steps, positions, 4), like(steps, positions, 4));
+    let (values, payloads) = (steps.matrix_like(positions, 4), steps.matrix_like(positions, 4));
     let order = KeyOrder::clamped(u32::MAX.into());
     let sort = RowSort { order, src: positions, values, positions: Some(payloads) };
     let first_bit = positions.cols.next_power_of_two().ilog2().saturating_sub(u8::BITS);

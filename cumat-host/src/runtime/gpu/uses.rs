@@ -50,8 +50,8 @@ struct Earlier {
 
 impl Uses {
     pub fn new() -> Self {
-        // With this much room, a loop on one stream never allocates.
-        let lists = [(); 2].map(|()| Vec::with_capacity(TIDY_PERIOD + KEPT_PER_STREAM));
+        // With this much room, a loop on one or two streams never allocates.
+        let lists = [(); 2].map(|()| Vec::with_capacity(TIDY_PERIOD + 2 * KEPT_PER_STREAM + 1));
         Self { latest: None, earlier: Box::new(Earlier { lists, until_tidy: TIDY_PERIOD }) }
     }
 

@@ -21,10 +21,9 @@ use crate::ops::pack::plan::Job;
 use crate::ops::ragged::{self, Mapping, RaggedCopy};
 use crate::ops::row_copy::{self, IndexedRows, RowCopy};
 use crate::ops::sample::{self, Draws};
-use crate::ops::search;
 use crate::ops::segment::{self, Finish, GroupSum, Groups};
 use crate::ops::top_k::{self, TopK};
-use crate::ops::{concat, copy, fill, pack};
+use crate::ops::{concat, copy, fill, pack, search};
 use crate::tests::support::launches::*;
 use crate::{Side, f16};
 

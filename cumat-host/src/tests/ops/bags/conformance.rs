@@ -10,7 +10,7 @@ conformance!(
     any_offsets_and_lengths_follow_the_rule,
     each_type_has_its_own_negatives,
     uniform_bags_are_checked,
-    a_refill_is_in_place_unless_that_would_change_a_clone,
+    a_refill_is_in_place_and_never_changes_a_clone,
     pooling_cuts_bags_at_the_end_of_the_indices,
     bad_arguments_leave_the_bags_alone,
 );
@@ -61,23 +61,26 @@ fn uniform_bags_are_checked(device: &Target) -> Result<()> {
     Ok(())
 }
 
-fn a_refill_is_in_place_unless_that_would_change_a_clone(device: &Target) -> Result<()> {
+fn a_refill_is_in_place_and_never_changes_a_clone(device: &Target) -> Result<()> {
     let address = |bags: &Bags| bags.offsets().input().region.address;
     let values = Matrix::from_slice(&device.new_stream()?, (1, 3), &[1, 2, 4])?;
     let mut bags = Bags::from_slice(device, &[0, 7, 8, 9])?;
     let first = address(&bags);
     bags.set_lengths(&values)?;
     assert_eq!((address(&bags), offsets(&bags)), (first, vec![0, 1, 3, 7]));
-    assert_eq!(bags.offsets().stream(), values.stream());
+    assert_eq!(bags.offsets().stream(), device.stream());
     // They are no longer checked against their old end.
     let table = Matrix::from_slice(device, (1, 1), &[1])?;
     assert_eq!(table.gather_rows_pooled(&[0; 4], &bags, Pool::sum())?.to_vec()?, [1, 2, 1]);
 
     let clone = bags.clone();
-    bags.set_lengths(&Matrix::<i32>::zeros(device, (1, 3))?)?;
-    assert_eq!((offsets(&bags), offsets(&clone)), (vec![0; 4], vec![0, 1, 3, 7]));
-    bags.set_offsets(&values)?;
-    assert_eq!((bags.len(), offsets(&bags)), (2, vec![1, 2, 4]));
+    let zeros = Matrix::<i32>::zeros(device, (1, 3))?;
+    assert_error(bags.set_lengths(&zeros), &["Bags::set_lengths", "a clone shares"]);
+    assert_eq!(offsets(&clone), [0, 1, 3, 7]);
+    drop(clone);
+    assert_error(bags.set_offsets(&values), &["bags to refill", "got 3", "needs 2"]);
+    bags.set_lengths(&zeros)?;
+    assert_eq!((address(&bags), offsets(&bags)), (first, vec![0; 4]));
     Ok(())
 }
 

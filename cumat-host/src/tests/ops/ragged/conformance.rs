@@ -42,7 +42,7 @@ fn any_bags_in_every_layout(device: &Target) -> Result<()> {
 
         let picks =
             Vec::from_iter((0..random_len(rng, most)).map(|_| rng.i64(-1..=bags.len() as i64)));
-        let (list, mut new) = (Matrix::from_slice(device, (picks.len(), 1), &picks)?, bags.clone());
+        let (list, mut new) = (Matrix::from_slice(device, (picks.len(), 1), &picks)?, Bags::uniform(device, picks.len(), 0)?);
         src.view().gather_bags_into(
             &bags,
             &Lenient::new(&list)?,
@@ -104,7 +104,7 @@ fn no_bags_no_rows_and_no_width(device: &Target) -> Result<()> {
     let (gathered, new) = empty.gather_bags(&none, &[0; 0])?;
     assert!(gathered.is_empty() && new.is_empty());
 
-    let (mut dst, mut new) = (Matrix::zeros(device, (2, 1))?, none.clone());
+    let (mut dst, mut new) = (Matrix::zeros(device, (2, 1))?, Bags::uniform(device, 2, 0)?);
     let list = Matrix::from_slice(device, (1, 2), &[0, -1])?;
     empty.gather_bags_into(&none, &Lenient::new(&list)?, 7, &mut dst, &mut new)?;
     assert_eq!((dst.to_vec()?, new.offsets().to_vec()?), (vec![7, 7], vec![0; 3]));

@@ -21,7 +21,7 @@ fn elements_match_a_loop_in_every_layout(device: &Target) -> Result<()> {
             let (order, listed) = (random_order(rng), if is_list { (picks.len(), 1) } else { shape });
             let indices = Placed::with_values(device, rng, order, listed, Some(&picks))?;
             let mut dst = Placed::random(device, rng, shape)?;
-            let lenient = Lenient::flattened(indices.view());
+            let lenient = if is_list { Lenient::new(indices.view())? } else { Lenient::flattened(indices.view()) };
             src.view().take_along_rows_into(&lenient, &mut dst.view_mut())?;
 
             let values = src.initial();
@@ -39,15 +39,14 @@ fn elements_match_a_loop_in_every_layout(device: &Target) -> Result<()> {
 fn the_shape_follows_the_indices(device: &Target) -> Result<()> {
     let src = Matrix::from_slice(device, (2, 3), &[1, 2, 3, 4, 5, 6])?;
     let picks = Matrix::from_slice(device, (1, 4), &[2i64, 1 << 32, 1, 0])?;
-    for lenient in [Lenient::new(&picks)?, Lenient::flattened(&picks)] {
-        let taken = src.take_along_rows(&lenient)?;
-        assert_eq!((taken.shape(), taken.to_vec()?), ((2, 2), vec![3, 0, 5, 4]));
-    }
+    let taken = src.take_along_rows(&Lenient::new(&picks)?)?;
+    assert_eq!((taken.shape(), taken.to_vec()?), ((2, 2), vec![3, 0, 5, 4]));
+    assert_error(src.take_along_rows(&Lenient::flattened(&picks)), &["1 x 4", "2 x 4"]);
 
     let (no_rows, none) = (src.rows(..0)?, [0i32; 0]);
     assert_eq!(src.take_along_rows(&none)?.shape(), (2, 0));
     assert_eq!(no_rows.take_along_rows(&Lenient::flattened(picks.rows(..0)?))?.shape(), (0, 4));
-    no_rows.take_along_rows_into(&none, &mut Matrix::zeros(device, (0, 4))?)
+    no_rows.take_along_rows_into(&none, &mut Matrix::zeros(device, (0, usize::MAX))?)
 }
 
 fn bad_arguments_leave_the_destination_alone(device: &Target) -> Result<()> {

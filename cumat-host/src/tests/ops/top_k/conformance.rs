@@ -212,7 +212,7 @@ fn bad_arguments_leave_the_destinations_alone(device: &Target) -> Result<()> {
     assert_error(src.top_k::<i64>(usize::MAX, Ascending), &["top_k", "at most 3"]);
     let wide = Matrix::<f32>::zeros(device, (0, 1 << 32))?;
     assert_error(wide.argmax::<i32>(), &["argmax", "4294967295", "use `i64`"]);
-    assert_error(wide.top_k::<i64>(1025, Ascending), &["top_k", "at most 1024", "at a time"]);
+    assert_error(wide.top_k::<i64>(1025, Ascending), &["top_k", "more than 1,024", "at most 4294967295"]);
     wide.top_k::<i64>(1024, Ascending)?;
     Ok(())
 }
