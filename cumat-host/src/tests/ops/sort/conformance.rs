@@ -10,6 +10,7 @@ use crate::{Direction, Matrix, Result, Shape, Sortable, bf16, f16};
 conformance!(
     rows_match_a_stable_sort_in_every_layout,
     lengths_at_the_edges_of_each_kernel,
+    rows_that_are_in_order_already,
     special_keys_come_in_numpys_order_with_their_bits,
     bad_arguments_leave_the_destinations_alone,
 );
@@ -85,12 +86,23 @@ fn rows_match_a_stable_sort_in_every_layout(device: &Target) -> Result<()> {
 
 fn lengths_at_the_edges_of_each_kernel(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(2);
-    let mut lengths = vec![1, 2, 8, 9, 64, 65, 96, 97, 512, 513, 1025, 8192, 8193];
+    let mut lengths = vec![1, 2, 8, 9, 76, 77, 128, 129, 512, 513, 1025, 8192, 8193];
     // Several threads of the CPU share such a row.
     lengths.extend(device.emulator.is_none().then_some(200_001));
     for (len, sorter) in lengths.into_iter().zip(sorters().into_iter().cycle()) {
         let keys = sorter.0.random(rng, len);
         check(device, rng, sorter, (1, len), &keys)?;
+    }
+    Ok(())
+}
+
+fn rows_that_are_in_order_already(device: &Target) -> Result<()> {
+    let rng = &mut Rng::with_seed(6);
+    for sorter in sorters() {
+        let keys = sorter.0.random(rng, 520);
+        let rows = [Ascending, Descending].map(|direction| sorter.0.order(&keys, direction));
+        let keys = Vec::from_iter(rows.concat().into_iter().map(|position| keys[position]));
+        check(device, rng, sorter, (2, 520), &keys)?;
     }
     Ok(())
 }
