@@ -24,6 +24,7 @@
 
 pub mod arange;
 pub mod bincount;
+pub mod columns;
 pub mod copy;
 mod element;
 pub mod group;

@@ -9,7 +9,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
+use cumat_device::intrinsics::{index_1d, load, store, thread_idx_x};
 use cumat_device::{Params, kernels, warp};
 
 use crate::element::kernel_tables;
@@ -165,8 +165,7 @@ unsafe fn sample<S: Item + WeightSum, U: Pod + Into<f64>, const LANES: u32>(
 /// The line of this thread's query, and its place there.
 #[inline(always)]
 fn own_query<const LANES: u32>(p: &SearchParams) -> Option<(u64, u64)> {
-    let thread = u64::from(block_idx_x()) * u64::from(block_dim_x()) + u64::from(thread_idx_x());
-    let (line, query) = p.line_queries.div_rem(thread / u64::from(LANES));
+    let (line, query) = p.line_queries.div_rem(index_1d() / u64::from(LANES));
     (line < p.lines).then_some((line, query))
 }
 
@@ -182,6 +181,11 @@ unsafe fn locate<T: Item, const LANES: u32>(
     value: T,
     past_equal: bool,
 ) -> u64 {
+    if LANES == 1 && (len | sorted.item_stride) <= u32::MAX.into() {
+        let line = (sorted.at(line, 0), sorted.item_stride as u32);
+        // SAFETY: these are the same items.
+        return unsafe { bisect(line, len as u32, value, past_equal) }.into();
+    }
     let lane = u64::from(thread_idx_x() % LANES);
     let mut first = 0;
     while len > 0 {
@@ -201,6 +205,25 @@ unsafe fn locate<T: Item, const LANES: u32>(
         };
         let passed = u64::from(passed_probes) * step;
         (first, len) = (first + passed, (len - passed).min(step - 1));
+    }
+    first
+}
+
+/// [`locate`] for one thread, in 32 bits. In a line that the cache holds, instructions are what counts.
+#[inline(always)]
+unsafe fn bisect<T: Item>(
+    (line, stride): (u64, u32),
+    mut end: u32,
+    value: T,
+    past_equal: bool,
+) -> u32 {
+    let mut first = 0;
+    while first < end {
+        let middle = first + (end - first) / 2;
+        // SAFETY: the item is before `end`, which never grows.
+        let item = unsafe { load::<T>(line + u64::from(middle) * u64::from(stride)) };
+        let is_after = belongs_after(value.key(), item.key(), past_equal);
+        (first, end) = if is_after { (middle + 1, end) } else { (first, middle) };
     }
     first
 }

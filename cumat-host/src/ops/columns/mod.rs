@@ -1,5 +1,7 @@
 //! Gather and scatter of columns, which are the rows of the transposes.
 
+pub(crate) mod plan;
+
 use bytemuck::Pod;
 
 use super::gather::Table;

@@ -1,8 +1,8 @@
 //! Chooses how gathered rows travel, and fills those that are missing.
 
-use crate::ops::copy;
 use crate::ops::gather_or::{self, FillValue};
 use crate::ops::row_copy::{self, RowCopy};
+use crate::ops::{columns, copy};
 use crate::runtime::Steps;
 
 /// Only the source has an index. Rows whose entry is out of range get `fill`, or else zeros.
@@ -10,6 +10,8 @@ pub(crate) fn gather(steps: &mut Steps, rows: &RowCopy, fill: Option<FillValue>)
     let RowCopy { src, dst, cast, .. } = *rows;
     if rows.is_fetch() || cast.is_none() && src.region.on_host && rows.has_dense_rows() {
         row_copy::plan::copy(steps, rows);
+    } else if cast.is_none() && columns::plan::suits(src.region.t(), dst.region.t()) {
+        columns::plan::gather(steps, src.region.t(), src.index, dst.region.t());
     } else {
         copy::plan::gather(steps, cast, src.region, src.index, dst.region);
     }

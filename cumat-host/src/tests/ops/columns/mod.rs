@@ -28,6 +28,16 @@ pub const SUITE: Suite = Suite {
         run: |src, dst| dst[0].view_mut().scatter_cols(&*src.indices(1)?, &src.floats(0)),
     },
 ],
- reach_kernels: |_| Ok(()),
+ reach_kernels,
 };
 
+
+fn reach_kernels(device: &Target) -> Result<()> {
+    each!(reach(device): u8, u16, u32, u64);
+    Ok(())
+}
+
+fn reach<T: Number>(device: &Target) -> Result<()> {
+    let picked = matrix::<T>(device, (37, ROWS), &|row, col| pattern(col, row))?.gather_cols(&reversal(device)?)?;
+    check(&picked, &|row, col| reversed(col, row))
+}
