@@ -1,4 +1,5 @@
-//! Trains an embedding table with pooled gathers and scatter-adds, twice, to the same bits.
+//! Trains an embedding table with pooled gathers and their gradients: on the device, and then in host
+//! memory behind a cache, to the same bits.
 
 mod common;
 
@@ -6,13 +7,14 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use cumat::{Bags, Device, Indices, Matrix, Pool};
+use cumat::{Bags, CachedTable, Device, Gradient, HostMatrix, Indices, Matrix, Pool};
 use fastrand::Rng;
 
 use common::{DeviceKind, open_device};
 
 /// Fits a table so that the mean of each bag of tokens matches a target, by sparse gradient descent
-/// on the squared error. It checks that the loss falls, and that a second run gives the same bits.
+/// on the squared error. It checks that the loss falls, and that a second run, with the table in host
+/// memory, gives the same bits.
 #[derive(Parser)]
 struct Cli {
     /// Rows in the table.
@@ -36,8 +38,6 @@ struct TrainingSet {
     tokens: Indices,
     bags: Bags,
     targets: Matrix<f32>,
-    /// For each token in a bag, that bag.
-    owners: Indices,
     /// For each token in a bag, one over how often it occurs. Common tokens then take steps no larger
     /// than rare ones, which keeps the descent stable.
     step_sizes: Matrix<f32>,
@@ -50,13 +50,10 @@ impl TrainingSet {
         let mut truth = Matrix::zeros(device, (rows, width))?;
         let mut targets = Matrix::zeros(device, (cli.bags.get(), width))?;
 
-        let (mut offsets, mut owners) = (vec![0], Vec::new());
-        for bag in 0..cli.bags.get() {
-            owners.extend(std::iter::repeat_n(bag, rng.usize(1..=16)));
-            offsets.push(owners.len());
-        }
+        let mut offsets = vec![0];
+        (0..cli.bags.get()).for_each(|bag| offsets.push(offsets[bag] + rng.usize(1..=16)));
         let zipf = |_| ((rows as f64 + 1.0).powf(rng.f64()) as usize).min(rows) - 1;
-        let tokens = Vec::from_iter(owners.iter().map(zipf));
+        let tokens = Vec::from_iter((0..offsets[offsets.len() - 1]).map(zipf));
         let mut counts = vec![0; rows];
         tokens.iter().for_each(|&token| counts[token] += 1);
         let step_sizes = Vec::from_iter(tokens.iter().map(|&token| 1.0 / counts[token] as f32));
@@ -66,37 +63,24 @@ impl TrainingSet {
         truth.copy_from_slice(&Vec::from_iter((0..rows * width).map(|_| rng.f32() - 0.5)))?;
         truth.gather_rows_pooled_into(&tokens, &bags, Pool::mean(), &mut targets)?;
         let step_sizes = Matrix::from_slice(device, (1, step_sizes.len()), &step_sizes)?;
-        Ok(Self {
-            tokens,
-            bags,
-            targets,
-            owners: Indices::from_slice(device, &owners)?,
-            step_sizes,
-        })
+        Ok(Self { tokens, bags, targets, step_sizes })
     }
 }
 
-/// Returns the table, and the loss before each step.
-fn train(device: &Device, cli: &Cli, set: &TrainingSet) -> Result<(Vec<f32>, Vec<f64>)> {
-    let mut table = Matrix::zeros(device, (cli.tokens.get(), cli.width.get()))?;
-    let every_bag = Indices::from_slice(device, &Vec::from_iter(0..set.bags.len()))?;
-    let singly = Bags::from_slice(device, &Vec::from_iter(0..=set.tokens.len()))?;
-    let mut losses = Vec::new();
-    for _ in 0..cli.steps.get() {
-        let mut errors = table.gather_rows_pooled(&set.tokens, &set.bags, Pool::mean())?;
-        errors.scatter_add_rows(&every_bag, &set.targets, -1.0)?;
-        // Each token gets its bag's error, times its step size.
-        let steps = errors.gather_rows_pooled(
-            &set.owners,
-            &singly,
-            Pool::sum().weighted(&set.step_sizes),
-        )?;
-        table.scatter_add_rows(&set.tokens, &steps, -1.0)?;
-
+/// Takes each step, and returns the loss before it. A step leaves its errors in a matrix.
+fn train(
+    cli: &Cli,
+    set: &TrainingSet,
+    mut step: impl FnMut(&mut Matrix<f32>) -> Result<()>,
+) -> Result<Vec<f64>> {
+    let mut errors = Matrix::zeros(set.targets.stream(), set.targets.shape())?;
+    let loss = |_| {
+        step(&mut errors)?;
+        // Only this report waits. The steps could all be queued ahead.
         let squares = errors.to_vec()?.into_iter().map(|error| f64::from(error).powi(2));
-        losses.push(squares.sum::<f64>() / errors.len() as f64);
-    }
-    Ok((table.to_vec()?, losses))
+        Ok(squares.sum::<f64>() / errors.len() as f64)
+    };
+    (0..cli.steps.get()).map(loss).collect()
 }
 
 fn main() -> Result<()> {
@@ -107,7 +91,29 @@ fn main() -> Result<()> {
 fn run(cli: Cli) -> Result<f64> {
     let device = &open_device(cli.device)?;
     let set = TrainingSet::generate(device, &cli)?;
-    let ((table, losses), (again, _)) = (train(device, &cli, &set)?, train(device, &cli, &set)?);
+    let TrainingSet { tokens, bags, targets, step_sizes } = &set;
+    let shape = (cli.tokens.get(), cli.width.get());
+    let every_bag = &Indices::from_slice(device, &Vec::from_iter(0..bags.len()))?;
+    // Each token gets its bag's error, times its step size.
+    let spread = Pool::sum().weighted(step_sizes);
+
+    let mut table = Matrix::zeros(device, shape)?;
+    let losses = train(&cli, &set, |errors| {
+        table.gather_rows_pooled_into(tokens, bags, Pool::mean(), errors)?;
+        errors.scatter_add_rows(every_bag, targets, -1.0)?;
+        Ok(table.add_gradient(tokens, Gradient::of_pooled(&*errors, bags, spread), -1.0)?)
+    })?;
+
+    let mut cached = CachedTable::new(HostMatrix::zeros(device, shape)?);
+    // The first tokens are the common ones.
+    cached.set_hot_rows(&Vec::from_iter(0..shape.0 / 10))?;
+    train(&cli, &set, |errors| {
+        cached.gather_rows_pooled_into(tokens, bags, Pool::mean(), errors)?;
+        errors.scatter_add_rows(every_bag, targets, -1.0)?;
+        Ok(cached.add_gradient(tokens, Gradient::of_pooled(&*errors, bags, spread), -1.0)?)
+    })?;
+
+    let (table, again): (Vec<f32>, _) = (table.to_vec()?, cached.table().to_vec()?);
     let (first, last) = (losses[0], losses[losses.len() - 1]);
     println!("loss: {first:.6} at the first step, {last:.6} at the last");
     // Once it has converged, rounding is all that moves it.

@@ -1,5 +1,8 @@
 //! Another library in the process, which talks to the driver itself.
 
+// No benchmark uses all of it.
+#![allow(dead_code)]
+
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::time::Duration;
@@ -73,22 +76,53 @@ impl Neighbour {
         Ok(Self { driver, kernel, stream, card_bytes })
     }
 
+    /// Starts `count` kernels that end at once, with nothing between the driver's calls.
+    pub fn launch_empty(&self, count: usize) -> Result<()> {
+        self.launch(Duration::ZERO, count)
+    }
+
     /// Starts a kernel of one thread that runs for `time`.
     pub fn spin(&self, time: Duration) -> Result<()> {
+        self.launch(time, 1)
+    }
+
+    fn launch(&self, time: Duration, count: usize) -> Result<()> {
+        /// After the kernel: the grid, the block, shared memory, the stream and two kinds of parameters.
+        type Launch = unsafe extern "system" fn(
+            Handle,
+            u32,
+            u32,
+            u32,
+            u32,
+            u32,
+            u32,
+            u32,
+            Handle,
+            *const *const u64,
+            *const Handle,
+        ) -> u32;
         let nanoseconds = u64::try_from(time.as_nanos())?;
         let parameters = [&raw const nanoseconds];
-        // SAFETY: the handles are live. The kernel takes one `u64`, which the launch copies, and
-        // touches no memory.
+        // SAFETY: the type is that of cuda.h, and the handles are live. The kernel takes one `u64`,
+        // which the launch copies, and touches no memory.
         unsafe {
-            call!(self.driver, cuLaunchKernel(
-                self.kernel => Handle,
-                1 => u32, 1 => u32, 1 => u32,
-                1 => u32, 1 => u32, 1 => u32,
-                0 => u32,
-                self.stream => Handle,
-                parameters.as_ptr() => *const *const u64,
-                null() => *const Handle
-            ));
+            let launch = self.driver.get::<Launch>("cuLaunchKernel")?;
+            for _ in 0..count {
+                let status = launch(
+                    self.kernel,
+                    1,
+                    1,
+                    1,
+                    1,
+                    1,
+                    1,
+                    0,
+                    self.stream,
+                    parameters.as_ptr(),
+                    null(),
+                );
+                ensure!(status == 0, "cuLaunchKernel failed with status {status}");
+            }
         }
         Ok(())
     }

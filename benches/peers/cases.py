@@ -4,16 +4,23 @@ A new operation needs an arm here and a function in `workloads.py`.
 """
 
 import count
+import draw
+import moe
 import order
+import scatter
 import search
+import tables
 import top_k
+import torch
 import train
+import transfer
 import workloads
-from timing import Timing
+from timing import IN_A_ROW, Timing
 
 TABLE_BYTES = 2 << 30
 OUTPUT_BYTES = 512 << 20
 FETCHED_BYTES = 64 << 20
+ELEMENTS = {"u8": torch.uint8, "bf16": torch.bfloat16, "f32": torch.float32}
 
 
 def workload(name: str) -> workloads.Workload:
@@ -29,13 +36,27 @@ def workload(name: str) -> workloads.Workload:
             if kind == ["back"]:
                 return workloads.fetch_back(table, rows)
             return workloads.fetch(table, rows, kind != ["pageable"], kind == ["cached"])
+        case ["upload", length]:
+            return transfer.upload(int(length))
+        case ["download", length]:
+            return transfer.download(int(length))
         case ["scan", size]:
-            return workloads.scan(_shape(size), dim=1)
+            return workloads.scan(_shape(size), 1, torch.float32, Timing())
         case ["scan", "down", size]:
-            return workloads.scan(_shape(size), dim=0)
+            return workloads.scan(_shape(size), 0, torch.float32, Timing())
+        case ["scan", *down, element, size]:
+            return workloads.scan(_shape(size), 0 if down else 1, ELEMENTS[element], IN_A_ROW)
+        case ["transpose", element, size]:
+            return workloads.transpose(_shape(size), ELEMENTS[element], IN_A_ROW)
+        case ["scatter", size]:
+            return scatter.write(_shape(size))
+        case ["scatter", "add", size]:
+            return scatter.add(_shape(size))
         case ["search", size]:
             shape, _, queries = size.rpartition("x")
             return search.search(_shape(shape), int(queries))
+        case ["draw", size, *filters]:
+            return draw.draw(_shape(size), filters)
         case ["sample", size]:
             return search.sample(_shape(size))
         case ["sort" | "argsort" as kind, key, size]:
@@ -49,6 +70,10 @@ def workload(name: str) -> workloads.Workload:
         case ["topk", size]:
             shape, _, k = size.rpartition("x")
             return top_k.top_k(_shape(shape), int(k))
+        case ["moe", "dispatch" | "combine" as kind, size, routes]:
+            choices, experts = map(int, routes.split("of"))
+            work = moe.dispatch if kind == "dispatch" else moe.combine
+            return work(_shape(size), choices, experts)
         case ["pack", "gpt2"]:
             return workloads.concat([(length,) for length in _gpt2()], dim=0)
         case ["pack", "8x16M"]:
@@ -60,6 +85,10 @@ def workload(name: str) -> workloads.Workload:
             return workloads.concat([(1 << 20, width) for width in (13, 39, 64, 3)], dim=1)
         case ["train", "scatter", "add", kind]:
             return train.scatter_add((1 << 22, 128), 1 << 20, kind == "zipf")
+        case ["tables", "forward", kind]:
+            return tables.forward(kind == "zipf")
+        case ["tables", "step", kind]:
+            return tables.step(kind == "zipf")
         case ["train", "pooled", "gather"]:
             return train.pooled_gather(_table("512B")[0], 1 << 16, 32)
         case ["train", "pack", "gpt2", "bf16"]:

@@ -5,10 +5,9 @@ from functools import partial
 
 import cub
 import torch
-from timing import Call, Timing
+from timing import IN_A_ROW, Call
 from workloads import Workload
 
-TIMING = Timing(wall=True, calls=50)
 # CUB gives each of its blocks a copy of the bins, so more would take gigabytes.
 MOST_CUB_BINS = 1 << 20
 
@@ -33,7 +32,7 @@ def nonzero(length: int) -> Workload:
         "torch.nonzero_static": lambda: partial(torch.nonzero_static, mask, size=capacity, out=out),
         "CUB": partial(cub.prepare, "cub_count", "nonzero", mask, out, count, length, result=out),
     }
-    return Workload(peers, out, padded(torch.nonzero(mask.cpu())).cuda(), TIMING)
+    return Workload(peers, out, padded(torch.nonzero(mask.cpu())).cuda(), IN_A_ROW)
 
 
 def bincount(length: int, bins: int) -> Workload:
@@ -50,4 +49,4 @@ def bincount(length: int, bins: int) -> Workload:
     }
     if bins <= MOST_CUB_BINS:
         peers["CUB"] = with_cub
-    return Workload(peers, out, torch.bincount(keys.cpu(), minlength=bins).cuda(), TIMING)
+    return Workload(peers, out, torch.bincount(keys.cpu(), minlength=bins).cuda(), IN_A_ROW)

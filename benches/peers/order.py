@@ -5,10 +5,9 @@ from functools import partial
 
 import cub
 import torch
-from timing import Call, Timing
+from timing import IN_A_ROW, Call
 from workloads import Shape, Workload, in_graph
 
-TIMING = Timing(wall=True, calls=50)
 # PyTorch has no unsigned sort, and signed keys of all bits take the same work.
 KEYS = {"u32": torch.int32, "u64": torch.int64, "f32": torch.float32}
 
@@ -42,7 +41,7 @@ def sort(key: str, shape: Shape, has_positions: bool) -> Workload:
         "torch in a graph": lambda: in_graph(with_torch),
         "CUB": with_cub,
     }
-    return Workload(peers, positions if has_positions else values, with_torch(), TIMING)
+    return Workload(peers, positions if has_positions else values, with_torch(), IN_A_ROW)
 
 
 def unique(length: int, limit: int) -> Workload:
@@ -53,4 +52,4 @@ def unique(length: int, limit: int) -> Workload:
         values, inverse, _ = torch.unique(keys, return_inverse=True, return_counts=True)
         return partial(values.__getitem__, inverse)
 
-    return Workload({"torch": lambda: with_torch}, torch.empty_like(keys), keys, TIMING)
+    return Workload({"torch": lambda: with_torch}, torch.empty_like(keys), keys, IN_A_ROW)

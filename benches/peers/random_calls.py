@@ -29,6 +29,8 @@ ELEMENTS = {
 }
 # As in `random_calls/main.rs`.
 SAMPLE_SECONDS = 0.002
+# As in `random_calls/operations.rs`.
+EXPERTS = 64
 # Some of PyTorch's calls take minutes, so large ones are first tried on this share of their rows.
 TRIAL_SHARE = 32
 
@@ -59,6 +61,11 @@ def ragged(operation: str, src: Tensor, few: int) -> Call:
         case "pool":
             picks = torch.randint(length, (length,), device=DEVICE)
             return partial(embedding_bag, picks, src, starts, mode="sum")
+        case "pool_gradient":
+            picks = torch.randint(length, (length,), device=DEVICE)
+            table, of_bags = src.clone(), src[: len(starts)]
+            spread = partial(of_bags.repeat_interleave, lengths, 0, output_size=length)
+            return lambda: table.index_add_(0, picks, spread())
         case "pad_bags":
             offsets, width = [torch.cat([starts, starts[-1:] + lengths[-1]])], [min(few, length)]
             return partial(torch.ops.aten._jagged_to_padded_dense_forward, src, offsets, width)
@@ -82,6 +89,32 @@ def on_keys(operation: str, length: int, limit: int) -> Call:
     return lambda: (keys.argsort(stable=True), keys.bincount(minlength=limit))
 
 
+def routed(operation: str, src: Tensor, few: int) -> Call:
+    """Tokens with up to eight choices each, which together are at most the rows."""
+    choices = min(1 + few % 8, len(src))
+    routes = (len(src) // choices, choices)
+    if operation == "combine":
+        picks = torch.randint(len(src), routes, device=DEVICE)
+        weights = torch.full(routes, 0.5, dtype=src.dtype, device=DEVICE)
+        return partial(embedding_bag, picks, src, mode="sum", per_sample_weights=weights)
+    ids = torch.randint(EXPERTS, routes, device=DEVICE).flatten()
+    places, bounds = torch.arange(len(ids), device=DEVICE), torch.arange(EXPERTS + 1, device=DEVICE)
+
+    def dispatch() -> object:
+        in_order, order = ids.sort(stable=True)
+        inverse = torch.empty_like(order).scatter_(0, order, places)
+        return src.index_select(0, order // choices), inverse, torch.searchsorted(in_order, bounds)
+
+    return dispatch
+
+
+def filtered_draw(logits: Tensor, k: int) -> Tensor:
+    values, tokens = logits.topk(k)
+    weights = values.softmax(1)
+    weights.masked_fill_(weights.cumsum(1) - weights >= 0.9, 0)
+    return tokens.gather(1, weights.multinomial(1))
+
+
 def prepare(call: Result, rows: int, host_length: int) -> Call:
     """The twin of an arm in `random_calls/operations.rs`."""
     operation, cols, few = call["operation"], call["cols"], call["few"]
@@ -89,7 +122,7 @@ def prepare(call: Result, rows: int, host_length: int) -> Call:
     indices = partial(torch.randint, device=DEVICE)
     match operation:
         case "copy":
-            return src.clone
+            return partial(src.clone)
         case "transpose":
             return lambda: src.t().clone(memory_format=torch.contiguous_format)
         case "gather":
@@ -102,13 +135,20 @@ def prepare(call: Result, rows: int, host_length: int) -> Call:
             return partial(src.clone().index_copy_, 0, indices(rows, (rows,)), src)
         case "scatter_add":
             return partial(src.clone().index_add_, 0, indices(rows, (rows,)), src)
+        case "copy_within":
+            to, origins = indices(rows, (2, rows))
+            return lambda: src.index_copy_(0, to, src.index_select(0, origins))
+        case "sum_by_key":
+            picks = indices(rows, (1, rows))
+            sparse = partial(torch.sparse_coo_tensor, picks, src, src.shape, check_invariants=False)
+            return lambda: sparse().coalesce()
         case "concat_rows" | "pack":
             return partial(torch.cat, [src[: rows // 3].clone(), src[rows // 3 :].clone()])
         case "concat_cols":
             parts = [src[:, : cols // 3].contiguous(), src[:, cols // 3 :].contiguous()]
             return partial(torch.cat, parts, 1)
         case "nonzero":
-            return src.flatten().nonzero
+            return partial(src.flatten().nonzero)
         case "scan" | "scan_down":
             return partial(src.cumsum, int(operation == "scan"), dtype=src.dtype)
         case "search":
@@ -120,9 +160,15 @@ def prepare(call: Result, rows: int, host_length: int) -> Call:
         case "argmax":
             return partial(src.argmax, 1)
         case "cast":
-            return src.bfloat16
+            return partial(src.bfloat16)
         case "sample":
             return partial(src.add_(1e-9).multinomial, 1)
+        case "draw":
+            return lambda: src.softmax(1).multinomial(1)
+        case "draw_filtered":
+            return partial(filtered_draw, src, few)
+        case "uniform":
+            return partial(src.uniform_)
         case "upload":
             return partial(host_values(host_length, False)[: src.numel()].to, DEVICE, copy=True)
         case "download":
@@ -135,7 +181,9 @@ def prepare(call: Result, rows: int, host_length: int) -> Call:
             return partial(torch.arange, src.numel(), device=DEVICE)
         case "unique" | "bincount" | "group_by":
             return on_keys(operation, src.numel(), cols)
-        case "pool" | "bag_ids" | "gather_bags" | "pad_bags":
+        case "dispatch" | "combine":
+            return routed(operation, src, few)
+        case "pool" | "pool_gradient" | "bag_ids" | "gather_bags" | "pad_bags":
             return ragged(operation, src, few)
     raise ValueError(f"{operation} has no twin")
 
@@ -166,9 +214,9 @@ def torch_seconds(call: Result, host_length: int) -> float:
 
 
 def print_worst(title: str, calls: list[Result], peer: str) -> None:
-    print(f"\n{title}\n{'':<46}{'cumat us':>10}{'torch us':>10}{'speed':>7}")
+    print(f"\n{title}\n{'':<48}{'cumat us':>10}{'torch us':>10}{'speed':>7}")
     for call in sorted(calls, key=lambda it: it[peer] / it["cumat_s"])[:10]:
-        name = "{operation:<13}{element:<5}{rows:>11} x {cols:<8}{few:>6}".format(**call)
+        name = "{operation:<15}{element:<5}{rows:>11} x {cols:<8}{few:>6}".format(**call)
         ours, theirs = call["cumat_s"] * 1e6, call[peer] * 1e6
         print(f"{name}{ours:>10.1f}{theirs:>10.1f}{theirs / ours:>7.2f}")
 
@@ -187,7 +235,8 @@ def main() -> None:
 
     on_host = [it for it in calls if it["operation"] in ("upload", "fetch")]
     host_length = max((it["rows"] * it["cols"] for it in on_host), default=0)
-    sums = [it for it in calls if it["operation"] == "scatter_add" and "f" in it["element"]]
+    additions = ("scatter_add", "pool_gradient")
+    sums = [it for it in calls if it["operation"] in additions and "f" in it["element"]]
     for call in calls:
         call["torch_s"] = torch_seconds(call, host_length)
     torch.use_deterministic_algorithms(True)

@@ -24,6 +24,10 @@ class Timing:
     calls: int = 10
 
 
+# For cases in which the cost of a call counts.
+IN_A_ROW = Timing(wall=True, calls=50)
+
+
 def seconds_per_call(call: Call, timing: Timing) -> float:
     """`call` must have run once, so that it has nothing left to compile."""
     estimate = median(_wall_seconds(call, 1) for _ in range(3))

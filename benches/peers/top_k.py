@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from timing import Call, Timing
+from timing import IN_A_ROW, Call
 from workloads import Shape, Workload, in_graph
 
 
@@ -34,4 +34,4 @@ def top_k(shape: Shape, k: int) -> Workload:
     for name, work in ways.items():
         peers[name] = partial(peer, work)
         peers[f"{name} in a graph"] = partial(lambda it: peer(in_graph(it)), work)
-    return Workload(peers, values, torch.topk(rows, k).values, Timing(wall=True, calls=50))
+    return Workload(peers, values, torch.topk(rows, k).values, IN_A_ROW)

@@ -115,10 +115,29 @@ def fetch_back(shape: Shape, rows: int) -> Workload:
     return Workload(peers, table, values, Timing(wall=True, calls=5))
 
 
-def scan(shape: Shape, dim: int) -> Workload:
-    # The same number of turns as `Arena::turns` takes.
-    turns = max(UNCACHED_BYTES // (math.ceil(math.prod(shape) / 1024) * 1024 * 4), 1)
-    srcs = [torch.rand(shape, device="cuda") for _ in range(turns)]
+def _turns(shape: Shape, dtype: torch.dtype) -> range:
+    """As many as `Arena::turns` takes."""
+    step_bytes = math.ceil(math.prod(shape) / 1024) * 1024 * dtype.itemsize
+    return range(max(UNCACHED_BYTES // step_bytes, 1))
+
+
+def transpose(shape: Shape, dtype: torch.dtype, timing: Timing) -> Workload:
+    srcs = [torch.randint(256, shape, device="cuda", dtype=dtype) for _ in _turns(shape, dtype)]
+    pairs = [(src, src.new_empty(shape[::-1])) for src in srcs]
+
+    def compiled() -> Call:
+        copy = torch_compiled(lambda src: src.t().contiguous())
+        return _in_turn([partial(copy, src) for src in srcs])
+
+    peers: dict[str, Callable[[], Call]] = {
+        "torch": lambda: _in_turn([partial(out.copy_, src.t()) for src, out in pairs]),
+        "torch.compile": compiled,
+    }
+    return Workload(peers, pairs[0][1], srcs[0].t(), timing)
+
+
+def scan(shape: Shape, dim: int, dtype: torch.dtype, timing: Timing) -> Workload:
+    srcs = [torch.rand(shape, device="cuda", dtype=dtype) for _ in _turns(shape, dtype)]
     pairs = [(src, torch.empty_like(src)) for src in srcs]
 
     def eager() -> Call:
@@ -137,16 +156,17 @@ def scan(shape: Shape, dim: int) -> Workload:
         prepare = partial(cub.prepare, "cub_scan", function)
         return _in_turn([prepare(src, out, *shape, result=out) for src, out in pairs])
 
-    peers: dict[str, Callable[[], Call]] = {
-        "torch": eager,
-        "torch.compile": compiled,
-        "CuPy": with_cupy,
-    }
+    peers: dict[str, Callable[[], Call]] = {"torch": eager, "torch.compile": compiled}
+    expected = srcs[0].double().cumsum(dim).to(dtype)
+    if dtype != torch.float32:
+        # Eager PyTorch rounds as it goes, so its long sums are rough.
+        return Workload(peers, pairs[0][1], expected, timing, tolerance=0.5)
+    peers["CuPy"] = with_cupy
     if dim == 1 and shape[0] <= MOST_FLAT_ROWS:
         peers["CUB"] = partial(with_cub, "scan_flat")
     if dim == 1 and shape[0] > 1:
         peers["CUB by key"] = partial(with_cub, "scan_by_key")
-    return Workload(peers, pairs[0][1], srcs[0].double().cumsum(dim).float(), tolerance=1e-3)
+    return Workload(peers, pairs[0][1], expected, timing, tolerance=1e-3)
 
 
 def concat(shapes: Sequence[tuple[int, ...]], dim: int) -> Workload:

@@ -4,8 +4,8 @@
 use anyhow::{Result, bail};
 use cumat::Direction::Descending;
 use cumat::{
-    Align, Bags, Lenient, MaskElement, Matrix, PackPlan, Pod, Pool, Scan, Searchable, Side,
-    Sortable, Summable, View, bf16,
+    Align, Bags, Castable, Draw, Gradient, Lenient, MaskElement, Matrix, PackPlan, Pod, Pool,
+    Random, Scan, Searchable, Side, Sortable, Summable, View, bf16,
 };
 
 use crate::data::Data;
@@ -36,6 +36,9 @@ const SIZES: &[Element] = &[U8, Bf16, F32, F64];
 const NUMBERS: &[Element] = &[Bf16, F32, F64, I32, I64];
 const FLOATS: &[Element] = &[Bf16, F32, F64];
 
+/// Also in `peers/random_calls.py`.
+const EXPERTS: usize = 64;
+
 /// Each operation, with the elements that it is drawn with.
 pub const OPERATIONS: &[(&str, &[Element])] = &[
     ("copy", SIZES),
@@ -44,20 +47,28 @@ pub const OPERATIONS: &[(&str, &[Element])] = &[
     ("gather_cols", SIZES),
     ("take_along", SIZES),
     ("scatter", SIZES),
+    ("copy_within", SIZES),
     ("concat_rows", SIZES),
     ("concat_cols", SIZES),
     ("pack", SIZES),
     ("nonzero", SIZES),
     ("scatter_add", NUMBERS),
     ("pool", FLOATS),
+    ("pool_gradient", FLOATS),
+    ("sum_by_key", FLOATS),
     ("scan", NUMBERS),
     ("scan_down", NUMBERS),
     ("search", NUMBERS),
     ("argsort", NUMBERS),
     ("top_k", NUMBERS),
     ("argmax", NUMBERS),
+    ("dispatch", SIZES),
+    ("combine", &[Bf16, F32]),
     ("cast", &[F32]),
     ("sample", &[F32]),
+    ("draw", &[F32]),
+    ("draw_filtered", &[F32]),
+    ("uniform", &[F32]),
     ("upload", &[F32]),
     ("download", &[F32]),
     ("fetch", &[F32]),
@@ -92,7 +103,7 @@ impl Call {
     pub fn prepare(self, data: &Data) -> Result<Timed<'_>> {
         match self.element {
             U8 => self.on_any(data, self.view(&data.u8)?),
-            Bf16 => self.on_numbers(data, self.view(&data.bf16)?),
+            Bf16 => self.on_castable(data, self.view(&data.bf16)?),
             F32 => self.on_f32(data),
             F64 => self.on_numbers(data, self.view(&data.f64)?),
             I32 => self.on_numbers(data, self.view(&data.i32)?),
@@ -118,6 +129,16 @@ impl Call {
                 let uniforms = data.f32.cols(..rows)?.t();
                 timed(move || src.sample(&uniforms))
             }
+            "draw" | "draw_filtered" => {
+                let filtered = Draw::new().top_k(self.few).top_p(0.9);
+                let options = if self.operation == "draw" { Draw::new() } else { filtered };
+                let mut state = Matrix::zeros(&data.device, (1, 2))?;
+                timed(move || src.draw::<i64>(options, Random::philox(&mut state)))
+            }
+            "uniform" => {
+                let (mut dst, mut state) = (src.to_matrix()?, Matrix::zeros(&data.device, (1, 2))?);
+                timed(move || dst.fill_uniform(&mut state))
+            }
             "upload" => timed(move || {
                 Matrix::from_slice(&data.device, (rows, cols), &data.pageable[..rows * cols])
             }),
@@ -126,6 +147,28 @@ impl Call {
                 let table = data.page_locked.cols(..rows * cols)?.reshape((rows, cols))?;
                 let picks = data.indices(rows, rows)?.to_vec()?;
                 timed(move || table.gather_rows(&picks))
+            }
+            _ => self.on_castable(data, src)?,
+        })
+    }
+
+    /// Tokens and their choices among [`EXPERTS`], which together are at most the rows.
+    fn routes(self) -> (usize, usize) {
+        let choices = (1 + self.few % 8).min(self.rows);
+        (self.rows / choices, choices)
+    }
+
+    fn on_castable<'a, T>(self, data: &'a Data, src: View<'a, T>) -> Result<Timed<'a>>
+    where
+        T: Castable + Summable<Accumulator: From<u8>> + Sortable + Searchable + MaskElement,
+    {
+        Ok(match self.operation {
+            "combine" => {
+                let routes @ (tokens, choices) = self.routes();
+                let picks = data.indices(tokens * choices, self.rows)?;
+                let mut weights = Matrix::zeros(&data.device, routes)?;
+                weights.fill(0.5)?;
+                timed(move || src.combine_rows(&picks.reshape(routes)?, &weights))
             }
             _ => self.on_numbers(data, src)?,
         })
@@ -158,6 +201,21 @@ impl Call {
             "pool" => {
                 let (picks, bags) = (data.indices(rows, rows)?, self.bags(data, rows)?);
                 timed(move || src.gather_rows_pooled(&Lenient::new(&picks)?, &bags, Pool::sum()))
+            }
+            "pool_gradient" => {
+                let (picks, bags, mut dst) =
+                    (data.indices(rows, rows)?, self.bags(data, rows)?, src.to_matrix()?);
+                let of_bags = src.rows(..bags.len())?.to_matrix()?;
+                timed(move || {
+                    let gradient = Gradient::of_pooled(&of_bags, &bags, Pool::sum());
+                    dst.add_gradient(&Lenient::new(&picks)?, gradient, 1.into())
+                })
+            }
+            "sum_by_key" => {
+                let picks = data.indices(rows, rows)?;
+                timed(move || {
+                    Gradient::of_gather(src).sum_by_key::<i64, T>(&Lenient::new(&picks)?, rows)
+                })
             }
             "scan" => timed(move || src.prefix_sum(Scan::along_rows())),
             "scan_down" => timed(move || src.prefix_sum(Scan::down_cols())),
@@ -200,6 +258,15 @@ impl Call {
                 let (picks, mut dst) = (data.indices(rows, rows)?, src.to_matrix()?);
                 timed(move || dst.scatter_rows(&Lenient::new(&picks)?, &src))
             }
+            "copy_within" => {
+                let (picks, mut dst) = (data.indices(2 * rows, rows)?, src.to_matrix()?);
+                timed(move || {
+                    dst.copy_rows_within(
+                        &Lenient::new(picks.cols(..rows)?)?,
+                        &Lenient::new(picks.cols(rows..)?)?,
+                    )
+                })
+            }
             "concat_rows" => row_parts().map(|parts| timed(move || cumat::concat_rows(&parts)))?,
             "concat_cols" => {
                 let parts =
@@ -215,6 +282,11 @@ impl Call {
             "nonzero" => {
                 let row = src.reshape((1, src.len()))?;
                 timed(move || row.nonzero::<i64>())
+            }
+            "dispatch" => {
+                let routes @ (tokens, choices) = self.routes();
+                let (src, ids) = (src.rows(..tokens)?, data.indices(tokens * choices, EXPERTS)?);
+                timed(move || src.dispatch_rows(&ids.reshape(routes)?, EXPERTS))
             }
             "gather_bags" => {
                 let bags = self.bags(data, rows)?;

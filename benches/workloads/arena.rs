@@ -1,7 +1,7 @@
 //! Random data and an output buffer, allocated once and viewed in any shape.
 
 use anyhow::{Result, ensure};
-use cumat::{Device, Layout, Matrix, Order, Pod, Shape, f16};
+use cumat::{Device, Layout, Matrix, Order, Pod, Shape, bf16, f16};
 use fastrand::Rng;
 
 /// Data of less than this is used in turn with other data, so that no cache holds it.
@@ -21,6 +21,12 @@ impl Element for u8 {
 impl Element for f16 {
     fn random(rng: &mut Rng) -> Self {
         Self::from_bits(rng.u16(..Self::ONE.to_bits()))
+    }
+}
+
+impl Element for bf16 {
+    fn random(rng: &mut Rng) -> Self {
+        Self::from_f32(rng.f32() * 0.99)
     }
 }
 
@@ -70,6 +76,12 @@ impl<T: Element> Arena<T> {
         let src = Matrix::from_slice(device, (1, values.len()), &values)?;
         let dst = Matrix::zeros(device, (1, dst_bytes / size_of::<T>()))?;
         Ok(Self { device: device.clone(), values, src, dst, rng })
+    }
+
+    /// Room for one matrix of this shape, or for as many as it takes to keep them out of the caches.
+    pub fn for_shape(device: &Device, (rows, cols): Shape) -> Result<Self> {
+        let bytes = (rows * cols * size_of::<T>()).max(UNCACHED_BYTES);
+        Self::new(device, bytes, bytes)
     }
 
     pub fn random_indices(&mut self, len: usize, rows: usize) -> Vec<i64> {

@@ -1,10 +1,13 @@
 //! The named cases of the comparison. `docs/performance.md` describes them.
 
 use anyhow::{Context, Result, bail};
-use cumat::{Device, Matrix, Scan, Shape};
+use cumat::{Device, Matrix, Scan, Shape, bf16};
 
+use super::experts::{self, Layer};
 use super::link::{self, Source};
-use super::{Arena, Clock, Placement, Timing, count, order, search, select, train};
+use super::{
+    Arena, Clock, Placement, Timing, count, order, scatter, search, select, tables, train, transfer,
+};
 
 pub const STANDARD: &[&str] = &[
     "gather-4B",
@@ -28,10 +31,32 @@ pub const STANDARD: &[&str] = &[
     "scan-1x134217728",
     "scan-down-1048576x128",
     "scan-down-32768x4096",
+    "scan-down-f32-16384x4097",
+    "scan-bf16-4096x50257",
+    "transpose-u8-16384x16384",
+    "transpose-bf16-8191x8193",
+    "scatter-64x512",
+    "scatter-4096x512",
+    "scatter-1048576x128",
+    "scatter-262144x429",
+    "scatter-add-256x768",
+    "scatter-add-8192x768",
+    "scatter-add-65536x64",
+    "scatter-add-2097152x16",
+    "scatter-add-4194304x1",
     "search-256x128256x1",
     "search-1x1048576x4194304",
     "sample-1x128256",
     "sample-256x128256",
+    "draw-1x128256",
+    "draw-64x128256",
+    "draw-256x128256",
+    "draw-1x128256-k50-p0.9",
+    "draw-64x128256-k50-p0.9",
+    "draw-256x128256-k50-p0.9",
+    "draw-1x128256-p0.9",
+    "draw-64x128256-p0.9",
+    "draw-256x128256-p0.9",
     "nonzero-67108864",
     "bincount-67108864-256",
     "bincount-67108864-1048576",
@@ -41,6 +66,12 @@ pub const STANDARD: &[&str] = &[
     "topk-1024x128256x1",
     "topk-16384x256x8",
     "topk-256x1048576x1024",
+    "moe-dispatch-64x7168-8of256",
+    "moe-dispatch-16384x4096-2of8",
+    "moe-dispatch-16384x7168-8of256",
+    "moe-combine-64x7168-8of256",
+    "moe-combine-16384x4096-2of8",
+    "moe-combine-16384x7168-8of256",
     "pack-gpt2",
     "pack-8x16M",
     "pack-10k-odd",
@@ -54,10 +85,16 @@ pub const STANDARD: &[&str] = &[
     "fetch-pageable-1716B",
     "fetch-cached-512B",
     "fetch-back-65536B",
+    "upload-262144",
+    "download-262144",
+    "download-2097152",
     "train-scatter-add-uniform",
     "train-scatter-add-zipf",
     "train-pooled-gather",
     "train-pack-gpt2-bf16",
+    "tables-forward-uniform",
+    "tables-step-uniform",
+    "tables-step-zipf",
     "sort-u32-1x67108864",
     "argsort-u32-1x67108864",
     "argsort-u64-1x16777216",
@@ -94,8 +131,10 @@ pub fn measure(arena: &mut Arena<f32>, name: &str, scale: f64, checks: bool) -> 
     let timing = match name {
         "gather-small" => Timing { wall: true, calls: 2000, samples: 7 },
         _ if name.starts_with("fetch") => Timing { wall: true, calls: 5, samples: 7 },
-        // The cost of a call counts.
-        _ if is_order(name) => Timing { wall: true, calls: 50, samples: 7 },
+        _ if is_transfer(name) => Timing { wall: true, calls: 20, samples: 7 },
+        _ if counts_calls(name) || name.starts_with("moe") || name.starts_with("draw") => {
+            Timing { wall: true, calls: 50, samples: 7 }
+        }
         _ => Timing { wall: false, calls: 10, samples: 7 },
     };
     let mut clock = Clock::new(&arena.device, timing, checks);
@@ -111,9 +150,25 @@ pub fn measure(arena: &mut Arena<f32>, name: &str, scale: f64, checks: bool) -> 
     Ok(clock)
 }
 
-fn is_order(name: &str) -> bool {
-    let kinds = ["sort", "argsort", "topk", "unique", "nonzero", "bincount"];
-    name.split('-').next().is_some_and(|kind| kinds.contains(&kind))
+fn is_transfer(name: &str) -> bool {
+    ["upload", "download", "indices"].iter().any(|kind| name.starts_with(kind))
+}
+
+/// Whether the cost of a call counts.
+fn counts_calls(name: &str) -> bool {
+    let kinds = [
+        "sort",
+        "argsort",
+        "topk",
+        "unique",
+        "nonzero",
+        "bincount",
+        "scatter",
+        "tables",
+        "transpose",
+    ];
+    let is_typed_scan = name.starts_with("scan") && (name.contains("f32") || name.contains("bf16"));
+    is_typed_scan || name.split('-').next().is_some_and(|kind| kinds.contains(&kind))
 }
 
 /// Gives a case to a clock.
@@ -137,6 +192,12 @@ fn run(arena: &mut Arena<f32>, clock: &mut Clock, name: &str, scale: f64) -> Res
             let (table, bytes) = table(row_bytes)?;
             super::gather(arena, clock, table, scaled((OUTPUT_BYTES / bytes).min(1 << 25)), DENSE)
         }
+        ["scatter", "add", size, ref kind @ ..] => {
+            scatter::add(arena, clock, shape(size)?, kind.first().unwrap_or(&"uniform"))
+        }
+        ["scatter", size, ref kind @ ..] if size.contains('x') => {
+            scatter::write(arena, clock, shape(size)?, kind.first().unwrap_or(&"distinct"))
+        }
         ["scatter", row_bytes] => {
             let (table, bytes) = table(row_bytes)?;
             super::scatter(arena, clock, table, scaled((OUTPUT_BYTES / bytes).min(1 << 25)))
@@ -152,11 +213,40 @@ fn run(arena: &mut Arena<f32>, clock: &mut Clock, name: &str, scale: f64) -> Res
                 _ => bail!("there is no such kind of fetch"),
             }
         }
-        ["scan", size] => super::scan(arena, clock, shape(size)?, Scan::along_rows(), DENSE),
-        ["scan", "down", size] => super::scan(arena, clock, shape(size)?, Scan::down_cols(), DENSE),
+        ["upload", len] => transfer::upload(&arena.device, clock, scaled(len.parse()?)),
+        ["download", len] => transfer::download(&arena.device, clock, scaled(len.parse()?)),
+        ["indices", len] => transfer::indices(&arena.device, clock, scaled(len.parse()?)),
+        ["scan", ref kinds @ .., size] => {
+            let (scan, element) = match kinds {
+                ["down", element @ ..] => (Scan::down_cols(), element),
+                element => (Scan::along_rows(), element),
+            };
+            match (element, shape(size)?) {
+                ([] | ["f32"], shape) => super::scan(arena, clock, shape, scan, DENSE),
+                (["bf16"], shape) => {
+                    let arena = &mut Arena::<bf16>::for_shape(&arena.device, shape)?;
+                    super::scan(arena, clock, shape, scan, DENSE)
+                }
+                _ => bail!("a scan is of f32 or bf16"),
+            }
+        }
+        ["transpose", element, size] => {
+            let (device, shape) = (&arena.device, shape(size)?);
+            match element {
+                "u8" => super::transpose(&mut Arena::<u8>::for_shape(device, shape)?, clock, shape),
+                "bf16" => {
+                    super::transpose(&mut Arena::<bf16>::for_shape(device, shape)?, clock, shape)
+                }
+                "f32" => super::transpose(arena, clock, shape),
+                _ => bail!("a transpose is of u8, bf16 or f32"),
+            }
+        }
         ["search", size] => {
             let (size, queries) = size.rsplit_once('x').context("a size is ROWSxCOLSxQUERIES")?;
             search::search(arena, clock, shape(size)?, scaled(queries.parse()?))
+        }
+        ["draw", size, ref kinds @ ..] => {
+            super::draw::draw(&arena.device, clock, shape(size)?, kinds)
         }
         ["sample", size] => search::sample(arena, clock, shape(size)?),
         [kind @ ("sort" | "argsort"), key, size, ref arrangement @ ..] => {
@@ -166,6 +256,13 @@ fn run(arena: &mut Arena<f32>, clock: &mut Clock, name: &str, scale: f64) -> Res
             let (size, k) = size.rsplit_once('x').context("a size is ROWSxCOLSxK")?;
             let (rows, cols) = shape(size)?;
             select::top_k(&arena.device, clock, (rows, cols), cols.min(k.parse()?), kinds)
+        }
+        ["moe", kind @ ("dispatch" | "combine"), size, routes] => {
+            let (choices, of) = routes.split_once("of").context("the experts are KofE")?;
+            let layer =
+                Layer { tokens: shape(size)?, choices: choices.parse()?, experts: of.parse()? };
+            let work = if kind == "dispatch" { experts::dispatch } else { experts::combine };
+            work(&arena.device, clock, layer)
         }
         ["unique", len, limit] => {
             order::unique(&arena.device, clock, scaled(len.parse()?), scaled(limit.parse()?))
@@ -209,6 +306,7 @@ fn run(arena: &mut Arena<f32>, clock: &mut Clock, name: &str, scale: f64) -> Res
             let (table, bytes) = table(row_bytes.first().unwrap_or(&"512B"))?;
             train::pooled_gather(arena, clock, table, (scaled(OUTPUT_BYTES / 16 / bytes), 32))
         }
+        ["tables", work, kind] => tables::run(arena, clock, work, kind, scaled(8192)),
         ["train", "pack", "gpt2", "bf16"] => {
             let shapes: Vec<_> = gpt2().map(|(rows, cols)| (rows, scaled(cols))).collect();
             train::pack_bf16(arena, clock, &shapes)

@@ -7,14 +7,19 @@ mod arena;
 pub mod cases;
 mod clock;
 mod count;
+mod draw;
+mod experts;
 pub mod link;
 mod order;
+mod scatter;
 mod search;
 mod select;
+mod tables;
 mod train;
+mod transfer;
 
 use anyhow::{Result, ensure};
-use cumat::{Align, Indices, Matrix, PackPlan, Scan, Shape, Summable};
+use cumat::{Align, Indices, Matrix, Order, PackPlan, Scan, Shape, Summable};
 
 pub use arena::{Arena, Element, Placement};
 pub use clock::{Clock, Timing};
@@ -80,6 +85,20 @@ pub fn copy<T: Element>(
     })
 }
 
+/// Copies the transpose of a row-major matrix of this shape into another.
+pub fn transpose<T: Element>(arena: &mut Arena<T>, clock: &mut Clock, shape: Shape) -> Result<()> {
+    let ((rows, cols), dense) = (shape, Placement::DENSE);
+    copy(arena, clock, (cols, rows), [Placement { order: Order::ColMajor, ..dense }, dense])?;
+    if clock.checks() {
+        let found = arena.dst.cols(..rows * cols)?.to_vec()?;
+        for (col, found) in found.chunks(rows).enumerate() {
+            let expected = arena.values[col..].iter().step_by(cols).take(rows);
+            ensure!(expected.eq(found), "column {col} is wrong");
+        }
+    }
+    Ok(())
+}
+
 /// Takes prefix sums. Only a forward, inclusive scan of a dense matrix can be checked.
 pub fn scan<T: Element + Summable + Into<f64>>(
     arena: &mut Arena<T>,
@@ -95,12 +114,13 @@ pub fn scan<T: Element + Summable + Into<f64>>(
     })?;
     if clock.checks() {
         let sums = arena.dst.with_layout(to.layout(shape)?)?.to_vec()?;
+        let tolerance = if size_of::<T>() == 2 { 1e-2 } else { 1e-4 };
         let is_down = scan == Scan::down_cols();
         let mut exact = vec![0.0; if is_down { shape.1 } else { shape.0 }];
         for (i, (&sum, &term)) in sums.iter().zip(&arena.values).enumerate() {
             let exact = &mut exact[if is_down { i % shape.1 } else { i / shape.1 }];
             *exact += term.into();
-            ensure!((sum.into() - *exact).abs() <= 1e-4 * *exact, "sum {i} is wrong");
+            ensure!((sum.into() - *exact).abs() <= tolerance * *exact, "sum {i} is wrong");
         }
     }
     Ok(())

@@ -34,14 +34,20 @@ pub fn scatter_add(
         |table: &mut Matrix<f32>| table.scatter_add_rows(&Indices::from_matrix(&list)?, &src, 1.0);
     if clock.checks() {
         add(&mut table)?;
-        let mut exact = vec![0.0; table.len()];
-        for (row, &pick) in arena.values.chunks(cols).zip(picks) {
-            let sums = exact[pick as usize * cols..].iter_mut();
-            sums.zip(row).for_each(|(sum, &term)| *sum += f64::from(term));
-        }
-        ensure!(table.to_vec()?.into_iter().zip(exact).all(is_close), "a sum is wrong");
+        check_sums(&table, &arena.values, picks)?;
     }
     clock.time(3 * src.len() * size_of::<f32>(), || add(&mut table))
+}
+
+/// `table` must be zeros, to whose rows `picks` the rows of `terms` have been added.
+pub fn check_sums(table: &Matrix<f32>, terms: &[f32], picks: &[i64]) -> Result<()> {
+    let (mut exact, cols) = (vec![0.0; table.len()], table.ncols());
+    for (row, &pick) in terms.chunks(cols).zip(picks) {
+        let sums = exact[pick as usize * cols..].iter_mut();
+        sums.zip(row).for_each(|(sum, &term)| *sum += f64::from(term));
+    }
+    ensure!(table.to_vec()?.into_iter().zip(exact).all(is_close), "a sum is wrong");
+    Ok(())
 }
 
 /// Sums `count` bags of `size` random rows.

@@ -13,6 +13,8 @@ from pathlib import Path
 from unittest import SkipTest
 
 import exchange
+import experts
+import gradients
 import graphs
 import operations
 import ordering
@@ -76,7 +78,7 @@ def main() -> int:
         "filter", nargs="?", default="", help="run the checks with this in their name"
     )
     arguments = parser.parse_args()
-    cases = [*operations.cases(), *ordering.cases()]
+    cases = [*operations.cases(), *ordering.cases(), *experts.cases(), *gradients.cases()]
     checks = [*graphs.checks(), *exchange.checks(), *map(named, cases)]
     checks = [it for it in checks if arguments.filter in it[0]]
     if not checks:

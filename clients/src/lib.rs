@@ -2,9 +2,13 @@
 
 mod bridge;
 mod capsule;
+#[cfg(feature = "cudarc")]
+pub mod communicator;
+mod gradient;
 mod handle;
 mod operations;
 mod order;
+pub mod sharded;
 
 use anyhow::{Result, ensure};
 use cumat::{Device, Matrix, Stream};

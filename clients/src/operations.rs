@@ -7,7 +7,7 @@ use cumat::{
 };
 
 use crate::handle::{Handle, Held, first_fit, is_named};
-use crate::order;
+use crate::{gradient, order};
 
 /// Also in `python/operations.py`.
 const PACK_ALIGN: Align = Align::bytes(256);
@@ -29,6 +29,11 @@ pub fn call(
 ) -> Result<Handle> {
     if let Some(result) = order::on_integers(name, operands)? {
         return Ok(result);
+    }
+    if let Some(first) = operands.first().filter(|_| name.starts_with("training_")) {
+        return Ok(first_fit!(T in [f32, f16, bf16], first.holds::<T>() => {
+            gradient::call::<T>(name, operands, options.scale)?
+        }));
     }
     Ok(match (name, operands) {
         ("keep_busy", []) => crate::keep_busy(device.stream()).map(Handle::new)?,
@@ -113,6 +118,9 @@ where
         ("pool_mean", [at, bags]) => pooled(at, bags, Pool::mean())?,
         ("pool_sum", [at, bags, weights]) => {
             pooled(at, bags, Pool::sum().weighted(weights.view()?))?
+        }
+        ("combine_rows", [positions, weights]) => {
+            Handle::owned(matrix.combine_rows(&positions.view::<i64>()?, &weights.view()?)?)
         }
         ("search_left", [values]) => {
             Handle::owned(matrix.search_sorted(&values.view()?, Side::Left)?)

@@ -54,6 +54,13 @@ pub fn on_floats<T: Sortable + MaskElement>(
         ("take_along_rows", [at]) => {
             Handle::owned(matrix.take_along_rows(&Lenient::flattened(at.view::<i64>()?))?)
         }
+        ("dispatch_rows_into", [experts, rows, order, inverse, bags]) => {
+            let (experts, rows) = (experts.view::<i64>()?, &mut rows.view_mut()?);
+            let (order, inverse) = (&mut order.view_mut()?, &mut inverse.view_mut()?);
+            matrix
+                .dispatch_rows_into(&experts, rows, order, inverse, bags.get_mut()?)
+                .map(Handle::new)?
+        }
         ("pad_bags", [bags]) => Handle::owned(matrix.pad_bags(bags.get()?, width, T::zeroed())?),
         ("unpad_bags", [bags]) => Handle::owned(matrix.unpad_bags(bags.get()?, T::zeroed())?),
         ("gather_bags", [bags, at]) => {

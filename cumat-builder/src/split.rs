@@ -2,8 +2,8 @@
 
 use crate::{CudaBuilderError, Modules};
 
-/// Each module starts with `notice`. It has no other comment, and its labels do not depend on other
-/// kernels.
+/// Each module starts with `notice`. Its only other comments give the loader a line's form for newer
+/// GPUs, and its labels do not depend on other kernels.
 pub(crate) fn split(ptx: &str, notice: &str) -> Result<Modules, CudaBuilderError> {
     let mut header = notice.to_owned();
     let mut modules = Modules::new();
@@ -21,6 +21,9 @@ pub(crate) fn split(ptx: &str, notice: &str) -> Result<Modules, CudaBuilderError
         let text = current.as_deref_mut().unwrap_or(&mut header);
         if !line.is_empty() {
             *text += &local_label(line).replace(" \t", " ");
+            if comment.starts_with(" sm_80: ") {
+                *text += &format!(" //{comment}");
+            }
             text.push('\n');
         }
         // `kernels!` leaves this comment, because rustc cannot emit the directive.
@@ -53,6 +56,12 @@ mod tests {
         let lines = |name: &str| modules[name].lines().collect::<Vec<_>>().join("|");
         assert_eq!(lines("a"), "// n|.version 7.8|.visible .entry a(|)|.maxnreg 40|{|bra $L_2;|}");
         assert_eq!(lines("b"), "// n|.version 7.8|.visible .entry b(|)|{|$L_2:|}");
+    }
+
+    #[test]
+    fn a_line_keeps_its_form_for_newer_gpus() {
+        let modules = split(".visible .entry a(\n\tslow; // sm_80: fast;\n", "").unwrap();
+        assert!(modules["a"].ends_with("\nslow; // sm_80: fast;\n"));
     }
 
     #[test]

@@ -30,6 +30,16 @@ impl Divisor {
         let rest = n - estimate * self.value;
         if rest >= self.value { (estimate + 1, rest - self.value) } else { (estimate, rest) }
     }
+
+    /// The same in a quarter of the instructions, if the divisor is under 2^31.
+    #[inline(always)]
+    pub fn div_rem_u32(self, n: u32) -> (u32, u32) {
+        let value = self.value as u32;
+        // The reciprocal's high half is low by at most 2^-32.
+        let estimate = ((u64::from(n) * (self.reciprocal >> 32)) >> 32) as u32;
+        let rest = n - estimate * value;
+        if rest >= value { (estimate + 1, rest - value) } else { (estimate, rest) }
+    }
 }
 
 /// Divides positions within a tile, in three instructions.

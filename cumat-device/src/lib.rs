@@ -92,6 +92,9 @@ pub type Vector = [u32; 4];
 /// Bytes in a [`Vector`].
 pub const VECTOR_BYTES: u64 = size_of::<Vector>() as u64;
 
+/// Bytes in a sector, the unit in which the L2 cache is read and written.
+pub const SECTOR_BYTES: u64 = 32;
+
 const MAX_WARPS: u32 = MAX_THREADS / WARP;
 
 #[cfg(target_arch = "nvptx64")]

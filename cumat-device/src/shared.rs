@@ -7,7 +7,10 @@ use core::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use crate::intrinsics::{atomic_add_shared, atomic_cas_shared, check, load_shared, store_shared};
+use crate::intrinsics::{
+    atomic_add_shared, atomic_cas_shared, atomic_max_shared, check, load_shared,
+    store_relaxed_shared, store_shared,
+};
 use crate::operator::Operator;
 
 /// Hands out a block's shared memory from its start. A kernel has one layout.
@@ -146,6 +149,26 @@ impl SharedSlice<u32> {
     pub unsafe fn atomic_add(self, index: u32, amount: u32) -> u32 {
         // SAFETY: the item is in bounds, and only atomic updates race for it.
         unsafe { atomic_add_shared(self.offset_of(index), amount) }
+    }
+
+    /// Raises an item atomically to at least `value`, and returns its old value.
+    ///
+    /// # Safety
+    /// As for [`SharedSlice::atomic_add`].
+    #[inline(always)]
+    pub unsafe fn atomic_max(self, index: u32, value: u32) -> u32 {
+        // SAFETY: the item is in bounds, and only atomic updates race for it.
+        unsafe { atomic_max_shared(self.offset_of(index), value) }
+    }
+
+    /// Writes an item that other threads may be writing too.
+    ///
+    /// # Safety
+    /// As for [`SharedSlice::atomic_add`].
+    #[inline(always)]
+    pub unsafe fn store_relaxed(self, index: u32, value: u32) {
+        // SAFETY: the item is in bounds, and only atomic updates race for it.
+        unsafe { store_relaxed_shared(self.offset_of(index), value) }
     }
 
     /// Atomically replaces an item with `new` if it is `expected`, and returns its old value.

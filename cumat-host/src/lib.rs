@@ -17,15 +17,17 @@
 //! | hold data, and view parts of it | [`Matrix`], [`HostMatrix`], [`MatrixBase`], [`Layout`] |
 //! | gather rows, on the device or from the host | [`MatrixBase::gather_rows`], [`Indices`] |
 //! | fetch from a plain slice or a memory map | [`MatrixBase::gather_rows_from_slice`] |
-//! | iterate over shuffled minibatches | [`Loader`] |
+//! | iterate over shuffled minibatches | [`Loader`], [`Spliced`] |
 //! | write rows by index, or cache them | [`MatrixBase::scatter_rows`], [`CachedTable`] |
 //! | add rows by index, or pool them | [`MatrixBase::scatter_add_rows`], [`MatrixBase::gather_rows_pooled`] |
 //! | sort rows, or take their largest | [`MatrixBase::sort`], [`MatrixBase::argsort`], [`MatrixBase::top_k`], [`MatrixBase::argmax`], [`MatrixBase::take_along_rows`] |
 //! | find distinct or nonzero values, and count them | [`MatrixBase::unique`], [`MatrixBase::nonzero`], [`MatrixBase::bincount`], [`Matrix::arange`] |
 //! | group by key, and gather or pad ragged rows | [`MatrixBase::group_by`], [`Bags`], [`MatrixBase::gather_bags`], [`MatrixBase::pad_bags`] |
+//! | send tokens to experts, and bring them back | [`MatrixBase::dispatch_rows`], [`MatrixBase::combine_rows`] |
 //! | scale and cast floats on their way | [`MatrixBase::gather_rows_scaled`], [`PackPlan::pack_scaled`] |
 //! | take prefix sums | [`MatrixBase::prefix_sum`], [`Scan`] |
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
+//! | draw tokens from logits, or make random numbers | [`MatrixBase::draw`], [`Draw`], [`Random`], [`MatrixBase::fill_uniform`] |
 //! | join and split | [`concat_rows`], [`concat_cols`], [`MatrixBase::split_rows`], [`PackPlan`] |
 //! | overlap work, or await it | [`Stream`], [`Completion`] |
 //! | use several devices | [`MatrixBase::to_device`], [`HostMatrix::share`] |
@@ -67,16 +69,19 @@ pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient};
 #[cfg(feature = "dlpack")]
 pub use interop::DlpackElement;
 pub use interop::{ForeignView, ForeignViewMut, Loan};
-pub use loader::{Batch, Loader, LoaderOptions, PageableTable, Tables};
+pub use loader::{Batch, Loader, LoaderOptions, PageableTable, Spliced, Tables};
 pub use matrix::{
     AsView, AsViewMut, HostMatrix, Matrix, MatrixBase, SharedHostMatrix, View, ViewMut,
 };
 pub use ops::cast::Castable;
 pub use ops::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
+pub use ops::draw::{Draw, Logit, PerRow};
+pub use ops::gradient::{Gradient, KeySums};
 pub use ops::group_by::Grouped;
 pub use ops::nonzero::MaskElement;
 pub use ops::pack::{Align, PackPlan};
 pub use ops::pool::Pool;
+pub use ops::random::{Random, Uniform};
 pub use ops::sample::Weight;
 pub use ops::scan::{Scan, Summable};
 pub use ops::search::{Searchable, Side};

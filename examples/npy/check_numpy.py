@@ -115,6 +115,50 @@ def selections(values: Array, index: Array) -> Iterator[Case]:
     yield Case(["bincount", "--bins", "103"], [index.ravel()], counts, dtype="int64")
 
 
+def philox_uniform(seed: int, row: int) -> float:
+    """The number that a row of a draw gets at step 0, as `fill_uniform` documents it."""
+    word = (1 << 32) - 1
+    counter, key = [row, 0, 0, 0], [seed & word, seed >> 32]
+    for _ in range(10):
+        first, second = 0xD2511F53 * counter[0], 0xCD9E8D57 * counter[2]
+        high = [second >> 32 ^ counter[1] ^ key[0], first >> 32 ^ counter[3] ^ key[1]]
+        counter = [high[0], second & word, high[1], first & word]
+        key = [key[0] + 0x9E3779B9 & word, key[1] + 0xBB67AE85 & word]
+    return ((counter[1] << 32 | counter[0]) >> 11) / (1 << 53)
+
+
+def token(row: Array, uniform: float, options: dict[str, float]) -> int:
+    if not np.isfinite(row.max()):
+        return -1
+    order = np.argsort(-row, kind="stable")[: int(options.get("top-k", len(row)))]
+    if (temperature := options.get("temperature", 1)) == 0:
+        return int(order[0])
+    weights = np.exp((row[order] - row.max()) / temperature)
+    ahead = (np.cumsum(weights) - weights) / weights.sum()
+    kept = np.zeros_like(row)
+    kept[order] = weights * (ahead < options.get("top-p", 2)) * (weights >= options.get("min-p", 0))
+    return int(np.searchsorted(np.cumsum(kept), uniform * kept.sum(), side="right"))
+
+
+def draws(values: Array) -> Iterator[Case]:
+    logits, seed = (values / 30).astype(values.dtype, order="K"), 3 << 40 | 5
+    logits[..., 1::7] = -np.inf
+    if logits.ndim == 2:
+        logits[1, 2], logits[2, 0], logits[3] = np.nan, np.inf, -np.inf
+    filters: list[dict[str, float]] = [
+        {},
+        {"temperature": 0},
+        {"top-k": 5},
+        {"top-p": 0.6},
+        {"temperature": 1.7, "top-k": 20, "top-p": 0.9, "min-p": 0.2},
+    ]
+    for options in filters:
+        rows = enumerate(np.atleast_2d(logits).astype(float))
+        tokens = [token(row, philox_uniform(seed, number), options) for number, row in rows]
+        flags = [f"--{name}={value}" for name, value in options.items()]
+        yield Case(["draw", *flags, f"--seed={seed}"], [logits], np.array(tokens), dtype="int64")
+
+
 def with_special_values(values: Array, rng: np.random.Generator) -> Array:
     if values.dtype.kind == "f":
         special = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0]
@@ -137,6 +181,8 @@ def generated() -> Iterator[Case]:
         table = np.asfortranarray(values) if order == "F" else values
         index = rng.integers(0, 100, next(index_shapes)).astype(byte_order + next(index_types))
         yield from copies(table, index)
+        if name in ["f2", "f4"]:
+            yield from draws(table)
         if name in SUMMABLE:
             yield from scans(table)
             yield scatter_add(table, index)

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod draw;
 mod order;
 #[cfg(test)]
 mod tests;
@@ -86,6 +87,8 @@ enum Command {
     },
     #[command(flatten)]
     Order(order::Command),
+    /// Draw a column from each row of logits, by their softmax. A row that has none to draw gives -1.
+    Draw(draw::Arguments),
 }
 
 #[derive(Args)]
@@ -213,6 +216,7 @@ fn run(cli: Cli) -> Result<()> {
             }
         }
         Command::Order(command) => order::run(device, command),
+        Command::Draw(arguments) => draw::run(device, arguments),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::common::array::{Array, Element, save};
 use crate::{Output, by_integer, by_size, by_type, to_indices, widen};
 
 /// The type of positions and counts.
-const INT64: Element = Element { kind: Int, bytes: 8 };
+pub const INT64: Element = Element { kind: Int, bytes: 8 };
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -134,7 +134,7 @@ fn load_1d(path: &Path) -> Result<Array> {
 }
 
 /// A matrix whose rows run along the last axis.
-fn to_rows<T: Pod>(device: &Device, array: &Array) -> Result<Matrix<T>> {
+pub fn to_rows<T: Pod>(device: &Device, array: &Array) -> Result<Matrix<T>> {
     let matrix = array.to_matrix(device)?;
     Ok(if array.is_1d { matrix.into_transposed() } else { matrix })
 }

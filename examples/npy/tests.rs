@@ -101,6 +101,34 @@ fn positions_and_counts_are_int64() {
 }
 
 #[test]
+fn a_draw_gives_a_column_for_each_row() {
+    let folder = Folder::new();
+    let logits = [0.0, 9.0, 8.0, f32::NAN, 0.0, 0.0].map(f32::to_le_bytes).concat();
+    folder.write("logits.npy", "<f4", "False", "(2, 3)", &logits);
+    folder.write("row.npy", "<f4", "False", "(3,)", &logits[..12]);
+    // The first number of seed 0 is 0.88.
+    for (command, expected) in [
+        ("draw --seed 0 logits.npy", &[2, -1][..]),
+        ("draw --seed 0 row.npy", &[2]),
+        ("draw --temperature 0.1 --seed 0 row.npy", &[1]),
+        ("draw --top-k 1 --seed 0 row.npy", &[1]),
+        ("draw --top-p 0.7 --seed 0 row.npy", &[1]),
+        ("draw --min-p 0.4 --seed 0 row.npy", &[1]),
+    ] {
+        let output = folder.run(command).unwrap();
+        assert_eq!(output.values::<i64>(), expected, "{command}");
+        assert!(output.is_1d && output.element.to_string() == "int64", "{command}");
+    }
+    for (command, cause) in [
+        ("draw --seed 0 table.npy", "float16 or float32"),
+        ("draw --temperature -1 --seed 0 row.npy", "temperature is -1"),
+    ] {
+        let message = folder.run(command).err().expect(cause).to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
 fn booleans_are_moved_like_any_element() {
     let folder = Folder::new();
     folder.write("mask.npy", "|b1", "False", "(2, 2)", &[1, 0, 0, 0]);

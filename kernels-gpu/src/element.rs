@@ -15,6 +15,7 @@ use crate::number::{bf16, f16};
 /// | Set | Its types |
 /// |---|---|
 /// | `summed` | have kernels that add. A signed integer needs none: its sums wrap to the same bits. |
+/// | `words` | are both `summed` and `native` |
 /// | `floats` | can be averaged, and sampled by |
 /// | `scaled` | are multiplied in `f32`, and can be cast to one another |
 /// | `halves` | accumulate in `f32` |
@@ -24,13 +25,13 @@ macro_rules! element_table {
     ($($then:ident)::+, $arguments:tt) => {
         $($then)::+! { $arguments
             I32  i32  U32  [native]
-            U32  u32  U32  [native summed]
+            U32  u32  U32  [native summed words]
             I64  i64  U64  [native]
-            U64  u64  U64  [native summed]
+            U64  u64  U64  [native summed words]
             F16  f16  F16  [halves summed floats scaled]
             Bf16 bf16 Bf16 [halves summed floats scaled]
-            F32  f32  F32  [native summed floats scaled]
-            F64  f64  F64  [native summed floats]
+            F32  f32  F32  [native summed words floats scaled]
+            F64  f64  F64  [native summed words floats]
         }
     };
 }
@@ -41,6 +42,7 @@ macro_rules! element_table {
 macro_rules! if_in_set {
     (all $sets:tt $value:block) => { Some($value) };
     (summed [summed $($rest:ident)*] $value:block) => { Some($value) };
+    (words [words $($rest:ident)*] $value:block) => { Some($value) };
     (floats [floats $($rest:ident)*] $value:block) => { Some($value) };
     (scaled [scaled $($rest:ident)*] $value:block) => { Some($value) };
     (halves [halves $($rest:ident)*] $value:block) => { Some($value) };
@@ -115,11 +117,18 @@ element_table!(element_type, ());
 /// A value for each element type of some set. Indexing by a type outside it panics.
 pub struct ByElement<V>(pub [Option<V>; ElementType::COUNT]);
 
+impl<V> ByElement<V> {
+    /// The value for a type, if that is in the set.
+    pub fn get(&self, element: ElementType) -> Option<&V> {
+        self.0[element as usize].as_ref()
+    }
+}
+
 impl<V> Index<ElementType> for ByElement<V> {
     type Output = V;
 
     fn index(&self, element: ElementType) -> &V {
-        self.0[element as usize].as_ref().expect("the operation's trait admits only these types")
+        self.get(element).expect("the operation's trait admits only these types")
     }
 }
 

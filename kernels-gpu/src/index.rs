@@ -3,11 +3,11 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{
-    atomic_max, block_dim_x, block_idx_x, grid_dim_x, load, store, thread_idx_x,
-};
+use cumat_device::block::BlockReduce;
+use cumat_device::intrinsics::{block_dim_x, block_idx_x, grid_dim_x, load, store, thread_idx_x};
 use cumat_device::operator::Max;
-use cumat_device::{Params, kernels, warp};
+use cumat_device::shared::SharedLayout;
+use cumat_device::{Params, kernels};
 
 /// A list of 32-bit or 64-bit indices, read as unsigned.
 #[repr(C)]
@@ -82,12 +82,19 @@ pub struct SnapshotParams {
     pub len: u64,
     /// Receives them, densely and at the same width.
     pub dst: u64,
-    /// A `u64`, zero at launch, that receives the largest entry.
-    pub max: u64,
+    /// A `u64` for each block, which receives the largest entry that it has read.
+    pub maxima: u64,
 }
 
 /// Entries that a thread of the snapshot kernel reads at a time.
 pub const SNAPSHOT_BATCH: usize = 4;
+
+/// The shared memory of a block of the snapshot kernel.
+pub const SNAPSHOT_SHARED_BYTES: u32 = {
+    let mut layout = SharedLayout::new();
+    BlockReduce::<u64>::new(&mut layout);
+    layout.bytes()
+};
 
 kernels! { SnapshotParams, registers = 64:
     index_snapshot = snapshot,
@@ -114,11 +121,11 @@ unsafe fn snapshot(p: Params<SnapshotParams>) {
         }
         first += u64::from(grid_dim_x()) * u64::from(batch);
     }
-    // SAFETY: every thread gets here, and `max` is only accessed atomically.
+    // SAFETY: every thread gets here, and the block has a maximum of its own.
     unsafe {
-        let max = warp::reduce(max, Max);
-        if warp::lane_id() == 0 {
-            atomic_max(p.max, max);
+        let max = BlockReduce::new(&mut SharedLayout::new()).reduce(max, Max);
+        if thread_idx_x() == 0 {
+            store(p.maxima + u64::from(block_idx_x()) * 8, max);
         }
     }
 }

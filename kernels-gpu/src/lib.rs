@@ -26,15 +26,21 @@ pub mod arange;
 pub mod bincount;
 pub mod columns;
 pub mod copy;
+pub mod draw;
+pub mod duplicates;
 mod element;
+pub mod experts;
 pub mod group;
+pub mod hot_rows;
 pub mod index;
 pub mod key;
 pub mod lines;
 pub mod nonzero;
 mod number;
 pub mod ragged;
+pub mod random;
 pub mod scan;
+pub mod scatter_add;
 pub mod search;
 pub mod select;
 pub mod sort;
@@ -43,6 +49,9 @@ pub mod take_along;
 pub mod tiling;
 pub mod unique;
 pub mod widen;
+pub mod zero;
 
-pub use cumat_device::{Entry, Kernel, MAX_THREADS, VECTOR_BYTES, Vector, WARP, divisor};
+pub use cumat_device::{
+    Entry, Kernel, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, Vector, WARP, divisor,
+};
 pub use element::{ByElement, ByWidth, ElementType};

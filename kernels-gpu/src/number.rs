@@ -2,7 +2,7 @@
 //! the table of element types serves both the kernels and the host.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{f16_to_f32, f32_to_f16};
+use cumat_device::intrinsics::{f16_to_f32, f32_to_bf16, f32_to_bf16_pair, f32_to_f16};
 use cumat_device::operator::Addend;
 
 /// What items are summed in.
@@ -20,6 +20,12 @@ pub(crate) trait Number: Pod {
 
     fn widen(self) -> Self::Sum;
     fn round(sum: Self::Sum) -> Self;
+
+    /// Rounds each, which may take fewer instructions than one at a time.
+    #[inline(always)]
+    fn round_all<const N: usize>(sums: [Self::Sum; N]) -> [Self; N] {
+        sums.map(Self::round)
+    }
 }
 
 macro_rules! native {
@@ -93,11 +99,20 @@ impl Number for bf16 {
         f32::from_bits(u32::from(self.0) << 16)
     }
 
-    /// To nearest, ties to even. sm_75 has no instruction for it.
     #[inline(always)]
     fn round(sum: f32) -> Self {
-        let bits = sum.to_bits();
-        let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16;
-        Self(if sum.is_nan() { 0x7fff } else { rounded as u16 })
+        Self(f32_to_bf16(sum))
+    }
+
+    #[inline(always)]
+    fn round_all<const N: usize>(sums: [f32; N]) -> [Self; N] {
+        let mut items = [Self(0); N];
+        for i in 0..N / 2 {
+            [items[2 * i].0, items[2 * i + 1].0] = f32_to_bf16_pair([sums[2 * i], sums[2 * i + 1]]);
+        }
+        if N % 2 == 1 {
+            items[N - 1] = Self::round(sums[N - 1]);
+        }
+        items
     }
 }

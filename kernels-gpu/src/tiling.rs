@@ -44,6 +44,7 @@ impl Tiling {
     }
 
     /// Tiles that cover a line.
+    #[inline(always)]
     pub fn line_tiles(&self) -> u64 {
         self.line_tiles.get()
     }
@@ -77,6 +78,12 @@ impl Tiling {
     pub(crate) fn origin(&self, number: u64) -> (u64, u64) {
         let (band, step) = self.line_tiles.div_rem(number);
         (band * self.tile_lines, step * u64::from(self.tile_slots.get()))
+    }
+
+    /// A tile's row and column in the grid of tiles, in a tiling with under 2^31 to a line.
+    #[inline(always)]
+    pub(crate) fn band_and_step(&self, number: u32) -> (u32, u32) {
+        self.line_tiles.div_rem_u32(number)
     }
 
     /// The tile with this number, which is below [`Tiling::tiles`].

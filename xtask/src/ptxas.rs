@@ -11,8 +11,8 @@ use xshell::{Shell, cmd};
 
 use crate::ptx::PTX_DIR;
 
-#[path = "../../cumat-host/src/driver/cuda/register_cap.rs"]
-mod register_cap;
+#[path = "../../cumat-host/src/driver/cuda/specialise.rs"]
+mod specialise;
 
 /// The oldest supported GPU, and one of each later generation.
 const CAPABILITIES: [(i32, i32); 5] = [(7, 5), (8, 6), (9, 0), (10, 0), (12, 0)];
@@ -75,7 +75,7 @@ impl Assembler {
         let mut row = Row { name: name.to_string(), ..Row::default() };
         for capability in CAPABILITIES {
             let arch = architecture(capability);
-            let report = self.report(&register_cap::fit(&ptx, capability), &arch);
+            let report = self.report(&specialise::specialise(&ptx, capability), &arch);
             let report = report.with_context(|| format!("assembling {name} for {arch}"))?;
             let registers = report.split("Used ").nth(1).and_then(|rest| rest.split(' ').next());
             row.registers += &format!("{:>8}", registers.context("ptxas gave no register count")?);

@@ -1,7 +1,7 @@
 //! Reductions and votes of one value from each thread.
 
 use crate::intrinsics::{block_dim_x, opaque, sync_threads};
-use crate::operator::{Add, Operator, Unsigned, Words};
+use crate::operator::{Add, Addend, Operator, Unsigned, Words};
 use crate::shared::{SharedLayout, SharedSlice};
 use crate::warp::{self, Team, lane_id, warp_id};
 use crate::{MAX_WARPS, WARP};
@@ -74,6 +74,23 @@ impl<T: Unsigned> BlockReduce<T> {
     }
 }
 
+impl<T: Unsigned + Addend> BlockReduce<T> {
+    /// The sum of the values of the threads before this one, and that of all.
+    ///
+    /// # Safety
+    /// The whole block must make this call, and its size must be a power of two.
+    #[inline(always)]
+    pub unsafe fn sums(self, value: T) -> (T, T) {
+        // SAFETY: all threads are here, and the first team has a member for each warp.
+        unsafe {
+            let (within_warp, warp_total) = Team::new(WARP).sums(value);
+            let (warps, warp_total) = self.exchange(warp_total);
+            let (earlier_warps, total) = warps.sums(warp_total);
+            (within_warp.plus(warp::shuffle(earlier_warps, warp_id())), total)
+        }
+    }
+}
+
 impl BlockReduce<u32> {
     /// The sum of the values of the threads before this one.
     ///
@@ -81,12 +98,8 @@ impl BlockReduce<u32> {
     /// The whole block must make this call, and its size must be a power of two.
     #[inline(always)]
     pub unsafe fn sum_before(self, value: u32) -> u32 {
-        // SAFETY: all threads are here, and the first team has a member for each warp.
-        unsafe {
-            let (within_warp, warp_total) = Team::new(WARP).sums(value);
-            let (warps, warp_total) = self.exchange(warp_total);
-            within_warp + warp::shuffle(warps.sums(warp_total).0, warp_id())
-        }
+        // SAFETY: all threads are here, and their number is a power of two.
+        unsafe { self.sums(value).0 }
     }
 
     /// How many threads' `vote` is true.

@@ -289,3 +289,7 @@ pub(crate) fn f16_to_f32(bits: u16) -> f32 {
 pub(crate) fn f32_to_f16(value: f32) -> u16 {
     f16::from_f32(value).to_bits()
 }
+
+pub(crate) fn f32_to_bf16(value: f32) -> u16 {
+    if value.is_nan() { 0x7fff } else { half::bf16::from_f32(value).to_bits() }
+}

@@ -96,6 +96,36 @@ pub(crate) unsafe fn atomic_cas_shared(offset: u32, expected: u32, new: u32) -> 
     }
 }
 
+/// As [`atomic_max_u32`], at a byte offset into the block's shared memory.
+#[inline(always)]
+pub(crate) unsafe fn atomic_max_shared(offset: u32, value: u32) -> u32 {
+    per_target! {
+        // SAFETY: the offset is valid, and only atomic updates race for it.
+        gpu: unsafe {
+            let address = ptx_access::shared_address(offset);
+            let old;
+            asm!("atom.shared.max.u32 {}, [{}], {};",
+                out(reg32) old, in(reg32) address, in(reg32) value, options(nostack));
+            old
+        },
+        emulator: machine::update_shared(offset, |old| old.max(value)),
+    }
+}
+
+/// As [`store_relaxed_u32`], at a byte offset into the block's shared memory.
+#[inline(always)]
+pub(crate) unsafe fn store_relaxed_shared(offset: u32, word: u32) {
+    per_target! {
+        // SAFETY: the offset is valid, and only atomic updates race for it.
+        gpu: unsafe {
+            let address = ptx_access::shared_address(offset);
+            asm!("st.relaxed.cta.shared.b32 [{}], {};",
+                in(reg32) address, in(reg32) word, options(nostack))
+        },
+        emulator: { machine::update_shared(offset, |_| word); },
+    }
+}
+
 /// Reads a word of the parameter struct at a run-time offset. Indexing the struct in Rust would
 /// first copy all of it to local memory.
 ///
@@ -247,6 +277,42 @@ pub unsafe fn atomic_max(address: u64, value: u64) {
                 in(reg64) address, in(reg64) value, options(nostack))
         },
         emulator: { machine::update(address, |old: u64| old.max(value)); },
+    }
+}
+
+/// Like [`atomic_max`], for 32 bits. It returns the old value.
+///
+/// # Safety
+/// As for [`store_relaxed`].
+#[inline(always)]
+pub unsafe fn atomic_max_u32(address: u64, value: u32) -> u32 {
+    per_target! {
+        // SAFETY: the address is valid, and every access to it is atomic.
+        gpu: unsafe {
+            let old;
+            asm!("atom.relaxed.gpu.global.max.u32 {}, [{}], {};",
+                out(reg32) old, in(reg64) address, in(reg32) value, options(nostack));
+            old
+        },
+        emulator: machine::update(address, |old: u32| old.max(value)),
+    }
+}
+
+/// Atomically replaces a word with `new` if it is `expected`, and returns its old value.
+///
+/// # Safety
+/// As for [`store_relaxed`].
+#[inline(always)]
+pub unsafe fn atomic_cas(address: u64, expected: u32, new: u32) -> u32 {
+    per_target! {
+        // SAFETY: the address is valid, and every access to it is atomic.
+        gpu: unsafe {
+            let old;
+            asm!("atom.relaxed.gpu.global.cas.b32 {}, [{}], {}, {};", out(reg32) old,
+                in(reg64) address, in(reg32) expected, in(reg32) new, options(nostack));
+            old
+        },
+        emulator: machine::update(address, |old: u32| if old == expected { new } else { old }),
     }
 }
 

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use crate::divisor::TileDivisor;
 use crate::intrinsics::{load, opaque, store, sync_warp};
 use crate::shared::SharedSlice;
-use crate::{VECTOR_BYTES, Vector, WARP};
+use crate::{SECTOR_BYTES, VECTOR_BYTES, Vector, WARP};
 
 /// Bytes of a run, at most.
 const MAX_RUN_BYTES: usize = 128;
@@ -87,6 +87,21 @@ impl GlobalTile {
         (self.item_stride as i64).unsigned_abs() == size_of::<T>() as u64
     }
 
+    /// Whether these are 2-byte items with no gaps. Single accesses are too small for those, so they
+    /// have paths of their own.
+    #[inline(always)]
+    fn has_packed_halves<T>(&self) -> bool {
+        size_of::<T>() == 2 && self.has_adjacent_items::<T>() && self.is_flat()
+    }
+
+    /// Items from `position` up to the first that starts a sector, in the tile's order.
+    #[inline(always)]
+    fn items_to_sector<T>(&self, position: u32) -> u32 {
+        let (address, width) = (self.item(0, position), size_of::<T>() as u64);
+        let bytes = if self.is_reversed() { address + width } else { address.wrapping_neg() };
+        (bytes % SECTOR_BYTES / width) as u32
+    }
+
     #[inline(always)]
     fn has_whole_vectors<T>(&self) -> bool {
         let lines_align = self.line_items.get().is_multiple_of(per_vector::<T>())
@@ -149,6 +164,9 @@ impl<const N: usize> WarpBuffer<N> {
                 for i in 0..vectors::<T, N>() {
                     self.striped::<Vector>(i as u32).store(0, tile.orient::<T>(loaded[i]));
                 }
+            } else if tile.has_packed_halves::<T>() && self.first() + WARP * N as u32 <= tile.count
+            {
+                self.load_halves::<T>(tile);
             } else {
                 self.for_each_batch::<T>(tile, |first, access| {
                     let loaded: [T; BATCH] = from_fn(|i| load(access(i as u32).0));
@@ -212,6 +230,8 @@ impl<const N: usize> WarpBuffer<N> {
                         store(tile.vector_at::<T>(at), vector);
                     }
                 }
+            } else if tile.has_packed_halves::<T>() {
+                self.store_halves::<T>(tile);
             } else {
                 self.for_each_batch::<T>(tile, |first, access| {
                     for i in 0..BATCH as u32 {
@@ -225,6 +245,55 @@ impl<const N: usize> WarpBuffer<N> {
         }
     }
 
+    /// Fills the buffer with packed halves that all exist. One batch has too few bytes in flight.
+    #[inline(always)]
+    unsafe fn load_halves<T: Pod>(self, tile: &GlobalTile) {
+        let (origin, step) = (tile.item(0, self.position(0, 1)), (WARP * 2) as u64);
+        // SAFETY: the tile has all of this warp's positions, and each place has one writer.
+        unsafe {
+            let loaded: [T; N] = match tile.is_reversed() {
+                false => from_fn(|i| load(origin + i as u64 * step)),
+                true => from_fn(|i| load(origin - i as u64 * step)),
+            };
+            for i in 0..N {
+                self.striped::<T>(i as u32).store(0, loaded[i]);
+            }
+        }
+    }
+
+    /// Stores packed halves as vectors from the first sector on, since a store to part of a sector is
+    /// slow. The few items on either side go singly.
+    #[inline(always)]
+    unsafe fn store_halves<T: Pod>(self, tile: &GlobalTile) {
+        let (first, per_vector) = (self.first(), per_vector::<T>());
+        let count = tile.count.saturating_sub(first).min(WARP * N as u32);
+        let head = tile.items_to_sector::<T>(first).min(count);
+        let tail = count - (count - head) % per_vector;
+        let flat = GlobalTile { is_one_line: true, ..*tile };
+        // SAFETY: positions are checked against the tile, and places are within the buffer.
+        unsafe {
+            for i in 0..vectors::<T, N>() as u32 {
+                let at = head + (i * WARP + self.lane) * per_vector;
+                let pair = [0, 1].map(|next| {
+                    let vector = (at / per_vector + next) % (WARP * vectors::<T, N>() as u32);
+                    self.swizzle(vector * VECTOR_BYTES as u32).cast().load(0)
+                });
+                let vector = tile.orient::<T>(skip_halves(pair, head % per_vector));
+                if at < tail {
+                    store(flat.vector_at::<T>(first + at), vector);
+                }
+            }
+            // A sector has at most half a warp of items.
+            let (at, end) = match self.lane.checked_sub(WARP / 2) {
+                None => (self.lane, head),
+                Some(lane) => (tail + lane, count),
+            };
+            if at < end {
+                store::<T>(flat.at(first + at), self.swizzle(at * 2).cast().load(0));
+            }
+        }
+    }
+
     /// Runs `body` for each batch of narrow accesses. It gets the number of the batch's first access,
     /// and a function from an access within the batch to its address and whether its item exists.
     #[inline(always)]
@@ -233,8 +302,8 @@ impl<const N: usize> WarpBuffer<N> {
         while batch < (N / BATCH) as u32 {
             let first = batch * BATCH as u32;
             let at = self.position(first, 1);
-            let is_whole = at - self.lane + BATCH as u32 * WARP <= tile.count;
-            // Constant offsets cost no instruction, which 2-byte items cannot afford.
+            let is_whole = size_of::<T>() > 2 && at - self.lane + BATCH as u32 * WARP <= tile.count;
+            // Constant offsets cost no instruction. Halves that could use them have their own paths.
             let (origin, step) = (tile.item(0, at), u64::from(WARP) * size_of::<T>() as u64);
             match (is_whole && tile.is_flat() && tile.has_adjacent_items::<T>(), tile.is_reversed())
             {
@@ -250,10 +319,16 @@ impl<const N: usize> WarpBuffer<N> {
         }
     }
 
+    /// The position in the tile of this warp's first item.
+    #[inline(always)]
+    fn first(self) -> u32 {
+        self.part * WARP * N as u32
+    }
+
     /// The position in the tile of this lane's access `i`, where each access takes `items` items.
     #[inline(always)]
     fn position(self, i: u32, items: u32) -> u32 {
-        self.part * WARP * N as u32 + (i * WARP + self.lane) * items
+        self.first() + (i * WARP + self.lane) * items
     }
 
     /// Where access `i` of this lane goes when neighbouring lanes hold neighbouring `T`s.
@@ -275,6 +350,17 @@ impl<const N: usize> WarpBuffer<N> {
         // The cast makes the stride a constant, even in a closure that is optimised alone.
         self.bytes.cast::<u8>().skip(offset ^ (offset >> 3 & 0x70))
     }
+}
+
+/// The vector that starts `halves` 2-byte items into a pair, which is fewer than one has.
+#[inline(always)]
+fn skip_halves(pair: [Vector; 2], halves: u32) -> Vector {
+    // Both are read before the choice, or it would become an index and move the words out of registers.
+    let pick = |is_later: bool, word: u32, later: u32| if is_later { later } else { word };
+    let words: [u32; 8] = bytemuck::cast(pair);
+    let words: [u32; 6] = from_fn(|i| pick(halves & 4 != 0, words[i], words[i + 2]));
+    let words: [u32; 5] = from_fn(|i| pick(halves & 2 != 0, words[i], words[i + 1]));
+    from_fn(|i| ((u64::from(words[i + 1]) << 32 | u64::from(words[i])) >> (halves % 2 * 16)) as u32)
 }
 
 const fn per_vector<T>() -> u32 {

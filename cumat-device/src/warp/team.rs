@@ -3,7 +3,7 @@
 use super::{ballot, lane_id, shuffle};
 use crate::WARP;
 use crate::intrinsics::opaque;
-use crate::operator::Unsigned;
+use crate::operator::{Addend, Unsigned};
 
 /// The adjacent lanes that this one works with. All teams of a warp have one size, and make each call
 /// together.
@@ -48,16 +48,16 @@ impl Team {
     /// # Safety
     /// The whole warp must make this call.
     #[inline(always)]
-    pub unsafe fn sums(self, value: u32) -> (u32, u32) {
-        let (lane, mut before, mut total) = (self.first_lane + self.member, 0, value);
+    pub unsafe fn sums<T: Unsigned + Addend>(self, value: T) -> (T, T) {
+        let (lane, mut before, mut total) = (self.first_lane + self.member, T::MIN, value);
         for level in 0..WARP.ilog2() {
             if 1 << level >= self.lanes {
                 break;
             }
             // SAFETY: all lanes are here, and the flipped bit is one of a lane's five.
             let other = unsafe { shuffle(total, lane ^ (1 << level)) };
-            before += if lane >> level & 1 != 0 { other } else { 0 };
-            total += other;
+            before = before.plus(if lane >> level & 1 != 0 { other } else { T::MIN });
+            total = total.plus(other);
         }
         (before, total)
     }

@@ -6,6 +6,9 @@ pub(crate) const MAX_ADDED_ROWS: usize = 1 << 31;
 /// Keys in a group-by, whose sort numbers them in 32 bits.
 pub(crate) const MAX_GROUPED_KEYS: usize = 1 << 31;
 
+/// Rows that a combine adds for one token, which one thread does in turn.
+pub(crate) const MAX_COMBINED_CHOICES: usize = 1024;
+
 /// The largest `k` that a top-k is sure to select within one block, from a row of any length.
 pub(crate) const MAX_SMALL_K: usize = 1024;
 
@@ -32,6 +35,9 @@ pub(crate) const MAX_BLOCKS: usize = i32::MAX as usize;
 
 /// Columns that a uniform `f32`, with its 24 bits, can tell apart.
 pub(crate) const MAX_SAMPLED_COLUMNS: usize = 1 << f32::MANTISSA_DIGITS;
+
+/// Logits in a row of a draw, whose integer masses must add up within 64 bits.
+pub(crate) const MAX_DRAWN_COLUMNS: usize = cumat_kernels::draw::rules::MAX_COLUMNS;
 
 /// Columns in a row whose positions are sorted, which travel in 32 bits.
 pub(crate) const MAX_ARGSORTED_COLUMNS: usize = 1 << 32;

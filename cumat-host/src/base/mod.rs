@@ -21,3 +21,15 @@ pub(crate) use region::{Blocks, Region, longest_rows};
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Like [`lock`], for a mutex that many threads each hold for under a microsecond. It spins for about
+/// as long as waking would take: once one thread sleeps, `Mutex` sends all that follow to sleep too.
+pub(crate) fn lock_briefly<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    for _ in 0..50 {
+        match mutex.try_lock() {
+            Ok(guard) => return guard,
+            Err(_) => (0..16).for_each(|_| std::hint::spin_loop()),
+        }
+    }
+    lock(mutex)
+}

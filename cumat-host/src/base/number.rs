@@ -44,6 +44,7 @@ pub(crate) trait Accumulator:
 {
     /// Changes nothing when added. For floats that is -0.0, since `-0.0 + 0.0` is `0.0`.
     const IDENTITY: Self;
+    const ONE: Self;
 
     fn from_bits(bits: u64) -> Self;
     /// Divides by `count`, or by one if that is zero.
@@ -59,9 +60,10 @@ pub(crate) trait Number: Pod {
 }
 
 macro_rules! native {
-    ($($number:ty => $sum:ty as $bits:ty: $identity:expr, $count:expr;)+) => {$(
+    ($($number:ty => $sum:ty as $bits:ty: $identity:expr, $one:expr, $count:expr;)+) => {$(
         impl Accumulator for $sum {
             const IDENTITY: Self = $identity;
+            const ONE: Self = $one;
 
             fn from_bits(bits: u64) -> Self {
                 bytemuck::cast(bits as $bits)
@@ -89,10 +91,10 @@ macro_rules! native {
 }
 
 native! {
-    u32 => Wrapping<u32> as u32: Wrapping(0), |count| Wrapping(count as u32);
-    u64 => Wrapping<u64> as u64: Wrapping(0), Wrapping;
-    f32 => f32 as u32: -0.0, |count| count as f32;
-    f64 => f64 as u64: -0.0, |count| count as f64;
+    u32 => Wrapping<u32> as u32: Wrapping(0), Wrapping(1), |count| Wrapping(count as u32);
+    u64 => Wrapping<u64> as u64: Wrapping(0), Wrapping(1), Wrapping;
+    f32 => f32 as u32: -0.0, 1.0, |count| count as f32;
+    f64 => f64 as u64: -0.0, 1.0, |count| count as f64;
 }
 
 for_each_element!(T in halves {

@@ -1,5 +1,7 @@
 //! A host table whose busiest rows are also on the device.
 
+mod training;
+
 use std::fmt;
 
 use bytemuck::Pod;
@@ -9,13 +11,17 @@ use crate::base::{Error, Result, check_limit, try_vec};
 use crate::indices::{AsIndices, IndexSource, Indices};
 use crate::matrix::{AsViewMut, HostMatrix, Matrix, output};
 use crate::ops::gather::Table;
+use crate::ops::hot_rows::HotRows;
 use crate::ops::scan::Scan;
 
 /// A table in host memory, with copies of its *hot* rows on the device.
 ///
 /// One gather serves hot rows at the speed of device memory, and the rest over the host link. The
-/// cache owns its table, which can change only through [`update`](Self::update), so it never serves a
-/// stale row. Besides the hot rows it takes four bytes of device memory for each row of the table.
+/// cache owns its table, which can change only through its methods, so it never serves a stale row.
+/// [`scatter_rows`](Self::scatter_rows) and the additions write through to the table, at a cost in
+/// proportion to their indices. [`update`](Self::update) allows any change, and copies all hot rows again.
+///
+/// Besides the hot rows it takes four bytes of device memory for each row of the table.
 ///
 /// ```
 /// use cumat::{CachedTable, Device, HostMatrix};
@@ -31,11 +37,11 @@ pub struct CachedTable<T> {
     table: HostMatrix<T>,
     hot_rows: Vec<usize>,
     /// `None` whenever it might differ from the table, which then serves every row.
-    copies: Option<HotRows<T>>,
+    copies: Option<Copies<T>>,
 }
 
 /// Copies on the GPU of some rows of the table.
-struct HotRows<T> {
+struct Copies<T> {
     rows: Matrix<T>,
     /// For each row of the table, its place in `rows`, or `u32::MAX`.
     places: Matrix<u32>,
@@ -106,11 +112,14 @@ impl<T: Pod> CachedTable<T> {
     }
 
     fn source(&self) -> Table<'_> {
-        let hot = self.copies.as_ref().map(|hot| [hot.rows.input(), hot.places.input()]);
+        let hot = self
+            .copies
+            .as_ref()
+            .map(|it| HotRows { copies: it.rows.input(), places: it.places.input() });
         Table { hot, ..Table::of(&self.table) }
     }
 
-    fn copy_rows(&self, hot_rows: &[usize]) -> Result<Option<HotRows<T>>> {
+    fn copy_rows(&self, hot_rows: &[usize]) -> Result<Option<Copies<T>>> {
         let (stream, rows) = (self.table.stream(), self.table.nrows());
         check_limit("set_hot_rows", "hot rows", MAX_HOT_ROWS, hot_rows.len())?;
         let indices = Indices::from_slice(stream, hot_rows)?;
@@ -125,7 +134,7 @@ impl<T: Pod> CachedTable<T> {
         numbers.fill(1)?;
         numbers.prefix_sum_in_place(Scan::down_cols().exclusive())?;
         places.scatter_rows(&indices, &numbers)?;
-        Ok(Some(HotRows { rows: self.table.gather_rows(&indices)?, places }))
+        Ok(Some(Copies { rows: self.table.gather_rows(&indices)?, places }))
     }
 }
 

@@ -10,6 +10,8 @@ pub(crate) struct Card {
     pub shared_bytes_per_block: u32,
     pub l2_bytes: u64,
     pub memory_bytes: usize,
+    /// How much dropped memory the runtime may keep, to reuse it without the driver.
+    pub spare_bytes: usize,
     /// Whether the driver fails work that touches memory which its call did not declare.
     pub checks_accesses: bool,
     /// For tests: small inputs take the multi-block paths of large ones.
@@ -19,6 +21,10 @@ pub(crate) struct Card {
 }
 
 impl Card {
+    /// Spare memory is one part in this many. That takes in the sizes at which a call costs the host
+    /// more than the GPU.
+    pub const SPARE_SHARE: usize = 128;
+
     /// The card on which the tuning numbers were measured.
     pub const H100: Self = Self {
         sms: 132,
@@ -26,6 +32,7 @@ impl Card {
         shared_bytes_per_block: 227 << 10,
         l2_bytes: 50 << 20,
         memory_bytes: 80 << 30,
+        spare_bytes: (80 << 30) / Self::SPARE_SHARE,
         checks_accesses: false,
         small_tiles: false,
         small_batches: false,

@@ -81,10 +81,6 @@ pub(crate) enum Step<'a> {
         dst: &'a [u64],
         bytes: u64,
     },
-    Zero {
-        dst: u64,
-        bytes: u64,
-    },
 }
 
 /// Bytes that a call has declared, and whether it may write them.
@@ -136,8 +132,8 @@ pub(crate) trait Driver: Interop + Send + Sync {
     fn load(&self, kernel: &str, threads: u32) -> Result<(), Fault>;
     /// Whether `stream` takes a [`Step::CopyBatch`].
     fn has_batched_copies(&self, stream: RawStream) -> bool;
-    /// Names all that the next steps may touch. It is called only if the card checks accesses.
-    fn declare(&self, _ranges: Vec<Declared>) {}
+    /// Names all that the next steps on `stream` may touch. It is called only if the card checks accesses.
+    fn declare(&self, _stream: RawStream, _ranges: Vec<Declared>) {}
     /// For a launch, the kernel's launch contract must hold too.
     unsafe fn enqueue(&self, stream: RawStream, step: Step) -> Result<(), Fault>;
 }

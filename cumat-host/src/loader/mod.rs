@@ -5,6 +5,7 @@ mod options;
 mod pageable;
 mod schedule;
 mod shuffle;
+mod splice;
 mod tables;
 
 use std::fmt;
@@ -16,6 +17,7 @@ pub use batch::Batch;
 pub use options::LoaderOptions;
 pub use pageable::PageableTable;
 use schedule::Schedule;
+pub use splice::Spliced;
 use tables::Fetch;
 pub use tables::Tables;
 
@@ -132,7 +134,8 @@ fn fetch_all<T: Tables>(
             // A batch comes back when its work is queued, not done. Reusing it at once would make
             // the next fetch wait for that work, so the whole ring is allocated first.
             let spare = if count > depth { returned.try_recv().ok() } else { None };
-            let matrices = tables.fetch(&mut Fetch::new(stream, &rows), spare)?;
+            let fetch = &mut Fetch::new(stream, &rows, schedule.table_rows);
+            let matrices = tables.fetch(fetch, spare)?;
             Ok(Batch { epoch, number, rows, matrices: Some(matrices), spares: spares.clone() })
         });
         let (has_failed, batch) = (batch.is_err(), batch.map_err(|error| error.within(NEXT)));

@@ -12,7 +12,7 @@ const TASK_ROWS: usize = 4096;
 
 pub(super) struct Schedule {
     options: LoaderOptions,
-    table_rows: usize,
+    pub table_rows: usize,
 }
 
 impl Schedule {

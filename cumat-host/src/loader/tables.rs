@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::splice::Splice;
 use super::{NEW, NEXT, PageableTable};
 use crate::base::{Order, Result, check_len};
+use crate::cache::CachedTable;
 use crate::indices::Indices;
 use crate::matrix::{Matrix, MatrixBase, ViewMut};
 use crate::ops::row_copy::copy_engine;
 use crate::runtime::Stream;
 
 /// What a [`Loader`](crate::Loader) reads: a [`Matrix`], a [`HostMatrix`](crate::HostMatrix), a
-/// [`SharedHostMatrix`](crate::SharedHostMatrix), a [`PageableTable`], an [`Arc`] that shares one, or a tuple of up to four of these with the same
-/// number of rows. It cannot be implemented outside cumat.
+/// [`SharedHostMatrix`](crate::SharedHostMatrix), a [`PageableTable`], a [`CachedTable`], an [`Arc`] that
+/// shares one, or a tuple of up to four of these with the same number of rows.
+/// [`Spliced`](crate::Spliced) adds neighbours to the rows of any of them. It cannot be implemented
+/// outside cumat.
 ///
 /// A loader reads ahead, so it never borrows.
 pub trait Tables: sealed::Sealed + Send + Sync + 'static {
@@ -29,7 +33,7 @@ pub trait Tables: sealed::Sealed + Send + Sync + 'static {
     fn fetch(&self, fetch: &mut Fetch, spare: Option<Self::Matrices>) -> Result<Self::Matrices>;
 }
 
-mod sealed {
+pub(super) mod sealed {
     use crate::matrix::storage::{Mapped, Owned, PageLocked, Storage};
 
     pub trait Sealed {}
@@ -44,15 +48,17 @@ mod sealed {
 
 /// What the tables share while they fill one batch.
 pub struct Fetch<'a> {
-    stream: &'a Stream,
-    rows: &'a [usize],
+    pub(super) stream: &'a Stream,
+    pub(super) rows: &'a [usize],
+    pub(super) table_rows: usize,
+    pub(super) splice: Splice,
     /// The rows on the device, once a table has needed them there.
     uploaded: Option<Indices>,
 }
 
 impl<'a> Fetch<'a> {
-    pub(super) fn new(stream: &'a Stream, rows: &'a [usize]) -> Self {
-        Self { stream, rows, uploaded: None }
+    pub(super) fn new(stream: &'a Stream, rows: &'a [usize], table_rows: usize) -> Self {
+        Self { stream, rows, table_rows, splice: Splice::NONE, uploaded: None }
     }
 
     fn indices(&mut self) -> Result<Indices> {
@@ -71,7 +77,8 @@ impl<'a> Fetch<'a> {
         spare: Option<Matrix<T>>,
         gather: impl FnOnce(&mut ViewMut<T>) -> Result<()>,
     ) -> Result<Matrix<T>> {
-        let (device, shape) = (self.stream.device(), (self.rows.len(), cols));
+        let (device, gathered) = (self.stream.device(), (self.rows.len(), cols));
+        let shape = self.splice.shape(gathered);
         // A last batch may be short, and the user may have put any matrix in a spare's place.
         let fits = |spare: &Matrix<T>| {
             let is_alike = spare.shape() == shape && spare.order() == Order::RowMajor;
@@ -86,7 +93,8 @@ impl<'a> Fetch<'a> {
             // SAFETY: the caller's contract; on failure the matrix is dropped.
             None => unsafe { Matrix::unwritten(NEXT, self.stream, Order::RowMajor, shape) }?,
         };
-        gather(&mut matrix.view_mut().on(self.stream)?)?;
+        let dst = &mut matrix.reshape_mut(gathered)?.on(self.stream)?;
+        gather(dst).and_then(|()| self.splice.zero_edges(dst))?;
         matrix.set_stream(device.stream())?;
         Ok(matrix)
     }
@@ -112,6 +120,22 @@ impl<T: Pod, S: sealed::Own> Tables for MatrixBase<T, S> {
         };
         // SAFETY: a gather writes all of its destination.
         unsafe { fetch.fill(self.ncols(), spare, gather) }
+    }
+}
+
+impl<T> sealed::Sealed for CachedTable<T> {}
+
+impl<T: Pod> Tables for CachedTable<T> {
+    type Matrices = Matrix<T>;
+
+    fn checked_rows(&self, stream: &Stream) -> Result<usize> {
+        self.table().checked_rows(stream)
+    }
+
+    fn fetch(&self, fetch: &mut Fetch, spare: Option<Matrix<T>>) -> Result<Matrix<T>> {
+        let (cols, indices) = (self.table().ncols(), fetch.indices()?);
+        // SAFETY: a gather writes all of its destination.
+        unsafe { fetch.fill(cols, spare, |dst| self.gather_rows_into(&indices, dst)) }
     }
 }
 

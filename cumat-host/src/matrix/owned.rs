@@ -34,7 +34,8 @@ impl<T: Pod> Matrix<T> {
         check_values(operation, shape, values.len())?;
         let upload = &mut |dst: Output| {
             transfer::upload_dense(operation, dst, |start, chunk| {
-                copy_bytes(&bytemuck::cast_slice(values)[start..][..chunk.len()], chunk);
+                let bytes = &bytemuck::cast_slice(values)[start..][..chunk.len()];
+                copy_bytes(bytes, chunk, home.gpu().is_some());
             })
         };
         // SAFETY: the upload writes every element.

@@ -163,7 +163,7 @@ impl<'a> Call<'a> {
 
 /// Runs a plan without queuing it, to check its grids and load its kernels before anything is written
 /// or locked. Returns the bytes of scratch memory that it takes.
-fn rehearse(gpu: &Gpu, plan: &dyn Fn(&mut Steps)) -> Result<u64, Fault> {
+pub(super) fn rehearse(gpu: &Gpu, plan: &dyn Fn(&mut Steps)) -> Result<u64, Fault> {
     Steps::run(&gpu.card, ALLOCATION_ALIGN as u64, plan, &mut |step| {
         let Step::Launch { entry, grid, .. } = step else { return Ok(()) };
         let found = grid.blocks as usize;

@@ -17,5 +17,5 @@ pub use completion::Completion;
 pub(crate) use device::Context;
 pub use device::{Device, MemoryUsage};
 pub(crate) use operand::{Input, Output};
-pub(crate) use steps::{Scratch, Steps};
+pub(crate) use steps::Steps;
 pub use stream::Stream;

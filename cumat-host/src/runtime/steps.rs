@@ -7,9 +7,11 @@
 use std::marker::PhantomData;
 
 use bytemuck::{Pod, bytes_of};
-use cumat_kernels::Kernel;
 use cumat_kernels::scan::LookBack;
+use cumat_kernels::zero::{ZeroParams, zero};
+use cumat_kernels::{Kernel, VECTOR_BYTES, Vector};
 
+use crate::base::limits::MAX_BLOCKS;
 use crate::base::{ALLOCATION_ALIGN, Fault, Region};
 use crate::driver::{Card, Grid, Step};
 
@@ -74,13 +76,17 @@ impl Steps<'_> {
         Scratch { address, len, element: PhantomData }
     }
 
-    /// Like [`Steps::scratch`], with a step that makes the values zero.
+    /// Like [`Steps::scratch`], with a launch that makes the values zero.
     pub fn zeroed<T: Pod>(&mut self, len: u64) -> Scratch<T> {
-        let scratch = self.scratch(len);
-        if len > 0 {
-            self.push(Step::Zero { dst: scratch.address, bytes: self.next - scratch.address });
+        let vectors = len.saturating_mul(size_of::<T>() as u64).div_ceil(VECTOR_BYTES);
+        let (dst, threads) = (self.scratch::<Vector>(vectors).address, self.card.tuned(512, 32));
+        if vectors > 0 {
+            // More would be terabytes, which must fail as a lack of memory.
+            let blocks = vectors.div_ceil(threads.into()).min(MAX_BLOCKS as u64);
+            let grid = Grid { blocks, threads, shared_bytes: 0 };
+            self.launch(&zero, grid, &ZeroParams { dst, vectors });
         }
-        scratch
+        Scratch { address: dst, len, element: PhantomData }
     }
 
     /// Like [`Steps::scratch`], as a row-major matrix.

@@ -3,12 +3,15 @@
 //! On a GPU they pass through staging buffers a chunk at a time, so that the host copies one chunk
 //! while the device copies another.
 
+use std::mem::MaybeUninit;
+
 use bytemuck::Pod;
 
+use super::call::rehearse;
 use super::gpu::{Gpu, Stage, staging_bytes};
-use super::host::copy_bytes;
+use super::host::copy_when_ready;
 use super::{Call, Input, Output, Steps};
-use crate::base::{Blocks, Error, Fault, Region, Result, pointer};
+use crate::base::{Blocks, Error, Fault, Region, Result, pointer, try_vec};
 use crate::driver::Step;
 
 /// A plan that copies a region to another of the same shape, and touches nothing else.
@@ -54,19 +57,38 @@ pub(crate) fn upload_dense(
 
 /// The items of a row-major matrix with no gaps, which are `T`s.
 pub(crate) fn download_dense<T: Pod>(operation: &'static str, src: Input) -> Result<Vec<T>> {
-    let mut values = zeroed_vec(operation, src.nrows() * src.ncols())?;
-    if !src.region.is_empty() {
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
-        assert!(src.region.is_dense() && bytes.len() == byte_len(src.region));
-        match src.read_on_host(operation)? {
-            // SAFETY: the bytes are an input's, have no gaps, and are no longer being written.
-            Some(src) => copy_bytes(
-                unsafe { std::slice::from_raw_parts(pointer(src.address), bytes.len()) },
-                bytes,
-            ),
-            None => download_staged(operation, src, copy_dense, bytes)?,
-        }
+    assert!(src.region.is_empty() || src.region.is_dense());
+    let download = |bytes: &mut [MaybeUninit<u8>]| {
+        let Some(src) = src.read_on_host(operation)? else {
+            return download_staged(operation, src, copy_dense, bytes);
+        };
+        // SAFETY: the bytes are an input's, have no gaps, and are no longer being written.
+        let src = unsafe { std::slice::from_raw_parts(pointer(src.address), bytes.len()) };
+        copy_when_ready(|| Ok(src), bytes)
+    };
+    // SAFETY: both ways write every byte.
+    unsafe { new_vec(operation, src.region, download) }
+}
+
+/// A `T` for each item of `region`, with the bytes that `fill` writes. It is not called for none.
+///
+/// # Safety
+/// If `fill` succeeds, it has written every byte.
+pub(crate) unsafe fn new_vec<T: Pod>(
+    operation: &'static str,
+    region: Region,
+    fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
+) -> Result<Vec<T>> {
+    let len = (region.rows * region.cols) as usize;
+    let mut values = try_vec::<T>(operation, len)?;
+    if !region.is_empty() {
+        let (start, bytes) = (values.as_mut_ptr(), len * size_of::<T>());
+        assert_eq!(bytes, byte_len(region));
+        // SAFETY: the vector has room for these bytes.
+        fill(unsafe { std::slice::from_raw_parts_mut(start.cast(), bytes) })?;
     }
+    // SAFETY: every byte has been written, and any bytes are a `T`.
+    unsafe { values.set_len(len) };
     Ok(values)
 }
 
@@ -79,6 +101,20 @@ fn byte_len(region: Region) -> usize {
 fn chunks<'a>(operand: &Input<'a>) -> (&'a Gpu, Blocks) {
     let gpu = operand.stream.gpu().expect("the CPU's memory is all on the host");
     (gpu, operand.region.chunks(staging_bytes(&gpu.card)))
+}
+
+/// Chunks may take different kernels. Loading them all first keeps a failure from leaving the
+/// destination half written.
+fn rehearse_later_chunks(
+    operation: &'static str,
+    operand: &Input,
+    plan: &dyn Fn(&mut Steps, Region),
+) -> Result<()> {
+    let (gpu, chunks) = chunks(operand);
+    (1..chunks.len())
+        .map(|number| operand.block(chunks.get(number)).region)
+        .try_for_each(|chunk| rehearse(gpu, &|steps| plan(steps, chunk)).map(drop))
+        .map_err(|fault| fault.during(operation))
 }
 
 /// Like [`upload_dense`], to GPU memory of any layout that `copy` can write. `dst` is not empty.
@@ -94,6 +130,9 @@ pub(crate) fn upload_staged(
     }
     let chunk = |number| dst.block(chunks.get(number));
     let (mut stage, mut start) = (gpu.stage(operation, byte_len(chunk(0).region))?, 0);
+    rehearse_later_chunks(operation, &dst, &|steps, dst| {
+        copy(steps, dst.dense_at(stage.address()), dst)
+    })?;
     for number in 0..chunks.len() {
         if number > 0 {
             stage.renew()?;
@@ -114,10 +153,11 @@ pub(crate) fn download_staged(
     operation: &'static str,
     src: Input,
     copy: Copier,
-    mut bytes: &mut [u8],
+    mut bytes: &mut [MaybeUninit<u8>],
 ) -> Result<()> {
-    fn finish<'a>((mut stage, values): (Stage<'a>, &mut [u8])) -> Result<Stage<'a>> {
-        copy_bytes(&stage.bytes()?[..values.len()], values);
+    fn finish<'a>((mut stage, values): (Stage<'a>, &mut [MaybeUninit<u8>])) -> Result<Stage<'a>> {
+        let (len, filling) = (values.len(), &mut stage);
+        copy_when_ready(move || Ok(&{ filling }.bytes()?[..len]), values)?;
         Ok(stage)
     }
     let (gpu, chunks) = chunks(&src);
@@ -128,6 +168,11 @@ pub(crate) fn download_staged(
     let (mut pending, mut spare) = (None, None);
     for number in 0..chunks.len() {
         let stage = spare.map_or_else(|| gpu.stage(operation, byte_len(chunk(0).region)), Ok)?;
+        if number == 0 {
+            let plan =
+                |steps: &mut Steps, src: Region| copy(steps, src, src.dense_at(stage.address()));
+            rehearse_later_chunks(operation, &src, &plan)?;
+        }
         let mut call = Call::on(operation, src.stream);
         let src = call.read(chunk(number))?;
         let staged = src.dense_at(call.stage(&stage, true));

@@ -13,6 +13,8 @@ mod every_op;
 #[cfg(all(test, feature = "emulator"))]
 mod interop;
 #[cfg(all(test, feature = "emulator"))]
+mod jobs;
+#[cfg(all(test, feature = "emulator"))]
 mod model;
 #[cfg(all(test, feature = "emulator"))]
 mod ops;

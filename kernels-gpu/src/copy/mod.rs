@@ -8,7 +8,8 @@
 //! |---|---|---|
 //! | [`gather`] | by an index | in order |
 //! | [`pack`] | in order | in order |
-//! | [`scatter`] | by an index, perhaps in a cache | by an index, where the last duplicate wins |
+//! | [`scatter_tile`] | by an index | by an index, unless a later position has the same |
+//! | [`scatter`] | by an index, perhaps in a cache | by an index in a sorted order, where the last duplicate wins |
 //! | [`fetch`] | by an index, read a tile ahead | in a sorted order |
 //!
 //! A **mover** lays slots over a line, and loads and stores them:
@@ -36,9 +37,11 @@ pub mod pack;
 mod packets;
 mod realign;
 pub mod scatter;
+pub mod scatter_tile;
 mod tile;
 mod transform;
 mod transpose;
+pub mod transpose_words;
 
 pub use aligned::{dense_slots_per_thread, strided_slots_per_thread};
 use bytemuck::{Pod, Zeroable};

@@ -1,8 +1,7 @@
-//! Copies of lines with an index on either side: scatter, exchange and cached gather.
+//! Copies of lines with an index on either side, across PCIe: scatter, exchange and cached gather.
 //!
-//! PCIe is so much slower than the GPU that a few blocks fill it. So the blocks of the `packets` and
-//! `strided` kernels stride over the tiles: any grid will do, and a small one leaves the other SMs
-//! free to compute. Each block of a `realign` kernel takes one tile.
+//! PCIe is so much slower than the GPU that a few blocks fill it. So blocks stride over the tiles: any
+//! grid will do, and a small one leaves the other SMs free to compute.
 
 use core::array::from_fn;
 
@@ -12,7 +11,7 @@ use cumat_device::intrinsics::{block_idx_x, grid_dim_x};
 
 use super::tile::{LinePair, Lookup};
 use super::transform::{Keep, vector};
-use super::{PacketLayout, Transfer, aligned, packets, realign, strided_slots_per_thread};
+use super::{PacketLayout, Transfer, aligned, packets, strided_slots_per_thread};
 use crate::element::kernel_tables;
 use crate::index::Index;
 use crate::lines::Lines;
@@ -70,10 +69,6 @@ kernel_tables! { TwoScatters, W in [1 2 4 8 16]:
     scatter_strided = strided::<W>, registers = 128;
 }
 
-kernel_tables! { Scatter, W in [1 4]:
-    scatter_realign = realigned::<W>, registers = 64;
-}
-
 #[inline(always)]
 unsafe fn by_packets<W: Pod, const V: usize>(p: Params<TwoScatters>) {
     p.for_each_tile(
@@ -99,12 +94,6 @@ unsafe fn strided<W: Pod>(p: Params<TwoScatters>) {
             unsafe { aligned::strided(t, own, items, scatter, Keep::<W>::BITS) }
         },
     );
-}
-
-#[inline(always)]
-unsafe fn realigned<W>(p: Params<Scatter>) {
-    // SAFETY: the launch contract.
-    unsafe { realign::copy::<W>(&p.transfer, block_idx_x().into(), &*p) }
 }
 
 impl TwoScatters {

@@ -70,7 +70,7 @@ impl<I: Float, O: Float> Transform for Cast<I, O> {
     fn apply<const V: usize>(&self, items: [I; V], has_source: bool) -> [O; V] {
         // The scale may be negative or not finite.
         let scale = if has_source { self.0 } else { 0.0 };
-        items.map(|item| O::round(if V == 1 { hidden(item) } else { item }.widen() * scale))
+        O::round_all(items.map(|item| if V == 1 { hidden(item) } else { item }.widen() * scale))
     }
 }
 

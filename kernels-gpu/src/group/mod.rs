@@ -1,4 +1,4 @@
-//! Sums of groups of lines, in a fixed order: pooled gather and scatter-add.
+//! Sums of groups of lines, in a fixed order, for a pooled gather.
 //!
 //! A list of *members* names source lines, and a *group* is a range of positions in that list. A
 //! thread sums one slot of one group, so nothing is shared and nothing is atomic.
@@ -8,26 +8,23 @@
 //! of each higher level `fan` windows; only those that lie within a group are summed. A group then
 //! takes the largest windows that it holds, and under `2 * fan` terms of each lower level.
 //!
-//! A slot is 16 bytes of items. In `sum_vectors_T` they are adjacent and aligned. In `sum_items_T`
+//! A slot is 16 bytes of the source's items. In `sum_vectors_T` they are adjacent and aligned. In `sum_items_T`
 //! they are a line's worth of slots apart, so that neighbouring threads still read neighbours.
 
 mod mark;
 mod reach;
-mod single;
 mod slot;
-mod sorted;
 
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load};
-use cumat_device::operator::{Addend, Words};
+use cumat_device::intrinsics::{block_idx_x, load};
+use cumat_device::operator::Addend;
 pub use mark::{MarkParams, mark_members};
 pub use reach::window_reach;
-pub use single::*;
-use slot::{Slot, load_sums, store_sums};
-pub use sorted::{SortedGroupsParams, sorted_groups};
+use slot::Slot;
+pub(crate) use slot::{load_sums, store_sums};
 
 use crate::Vector;
 use crate::element::kernel_tables;
@@ -39,8 +36,7 @@ use crate::tiling::Tiling;
 /// Terms that a thread loads at once.
 const TERMS: usize = 4;
 
-/// Parameters of the sum kernels. A block has a thread for each slot of a tile, and strides over the
-/// tiles.
+/// Parameters of the sum kernels. A block has a thread for each slot of its tile.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SumParams {
@@ -60,13 +56,11 @@ pub struct SumParams {
     pub weights: Lines,
     /// The first position of each group.
     pub begins: Index,
-    /// The position after its last. For [`SumParams::ADD`], this and the next are by position.
+    /// The position after its last.
     pub ends: Index,
-    /// Its destination line.
-    pub targets: Index,
     /// For [`SumParams::MEAN`]: at each position and at the end, how many earlier positions count.
     pub counted: Index,
-    /// How many groups there are. For [`SumParams::ADD`], the address of a `u32` that says so.
+    /// How many groups there are.
     pub groups: u64,
     /// The sums of all windows, level after level. Each is a line of slots.
     pub windows: u64,
@@ -80,18 +74,13 @@ pub struct SumParams {
     pub level: u32,
     /// One of the constants of this type.
     pub method: u32,
-    /// The bits of a sum, for [`SumParams::ADD`].
-    pub scale: [u32; 2],
 }
 
 impl SumParams {
-    /// Groups ascend, and are cut at the last position. Each one's sum overwrites its target.
+    /// Groups ascend, and are cut at the last position. Each one's sum overwrites its line.
     pub const SUM: u32 = 0;
     /// The same, divided by how many of the group's positions count.
     pub const MEAN: u32 = 1;
-    /// Groups are from [`sorted_groups`]. Each one's sum is scaled and added to its target. Those of
-    /// one member are left to the `add` kernels.
-    pub const ADD: u32 = 2;
 }
 
 /// Items in a slot.
@@ -100,47 +89,46 @@ const fn slot_items<T>() -> usize {
 }
 
 kernel_tables! { SumParams, T in summed:
-    sum_vectors = sum::<T, { slot_items::<T>() }, true>,
+    sum_vectors = sum::<T, T, { slot_items::<T>() }, true>,
         registers = if size_of::<T>() == 4 { 64 } else { 128 };
-    sum_items = sum::<T, { slot_items::<T>() }, false>, registers = 128;
+    sum_items = sum::<T, T, { slot_items::<T>() }, false>,
+        registers = if size_of::<T>() == 4 { 96 } else { 128 };
 }
 
-#[inline(always)]
-unsafe fn sum<T: Number, const V: usize, const VECTORS: bool>(p: Params<SumParams>) {
-    let lines = match (p.level, p.method) {
-        // SAFETY: the launch contract.
-        (0, SumParams::ADD) => unsafe { load::<u32>(p.groups) }.into(),
-        _ => p.tiling.lines(),
-    };
-    let mut number = block_idx_x();
-    loop {
-        let (origin, place) = (p.tiling.origin(number.into()), p.tiling.opaque_place(0));
-        let (line, slot) = (origin.0 + u64::from(place.0), origin.1 + u64::from(place.1));
-        if (line >= lines) | (place.0 >= p.tiling.tile_lines()) {
-            return;
-        }
-        if slot < p.tiling.slots() {
-            // SAFETY: the launch contract; the line and the slot exist.
-            unsafe { sum_slot::<T, V, VECTORS>(&p, line, slot) };
-        }
-        number += grid_dim_x();
+/// The kernels whose sums are `f32`s, and wider than their items.
+pub mod widening {
+    use super::*;
+
+    kernel_tables! { SumParams, T in halves as "_f32":
+        sum_vectors = sum::<T, f32, { slot_items::<T>() }, true>, registers = 128;
+        sum_items = sum::<T, f32, { slot_items::<T>() }, false>, registers = 128;
     }
 }
 
 #[inline(always)]
-unsafe fn sum_slot<T: Number, const V: usize, const VECTORS: bool>(
+unsafe fn sum<T: Number, O: Number<Sum = T::Sum>, const V: usize, const VECTORS: bool>(
+    p: Params<SumParams>,
+) {
+    let (tile, place) = (p.tiling.tile(block_idx_x().into()), p.tiling.place(0));
+    if tile.contains(place) {
+        let (line, slot) = (tile.line + u64::from(place.0), tile.slot + u64::from(place.1));
+        // SAFETY: the launch contract; the line and the slot exist.
+        unsafe { sum_slot::<T, O, V, VECTORS>(&p, line, slot) };
+    }
+}
+
+#[inline(always)]
+unsafe fn sum_slot<T: Number, O: Number<Sum = T::Sum>, const V: usize, const VECTORS: bool>(
     p: &SumParams,
     line: u64,
     slot: u64,
 ) {
     let slot = p.slot::<V, VECTORS>(slot);
-    // SAFETY: the launch contract. Each group has a target of its own, in range.
+    // SAFETY: the launch contract. Each group has a line of its own.
     unsafe {
         let (range, target, levels) = if p.level == 0 {
-            let [begin] = p.begins.lookup([line]);
-            let at = [if p.method == SumParams::ADD { begin } else { line }];
-            let ([end], [target]) = (p.ends.lookup(at), p.targets.lookup(at));
-            ((begin.min(p.len), end.min(p.len)), p.dst.at(target, 0), (0, p.levels))
+            let ([begin], [end]) = (p.begins.lookup([line]), p.ends.lookup([line]));
+            ((begin.min(p.len), end.min(p.len)), p.dst.at(line, 0), (0, p.levels))
         } else {
             let shift = p.level * p.fan_log2;
             if !p.is_within_a_group(line << shift, (line + 1) << shift) {
@@ -149,23 +137,20 @@ unsafe fn sum_slot<T: Number, const V: usize, const VECTORS: bool>(
             let (parts, below) = ((line << p.fan_log2, (line + 1) << p.fan_log2), p.level - 1);
             (parts, p.window::<T::Sum, V>(p.level, line, slot.number), (below, below))
         };
-        let adds = (p.level == 0) & (p.method == SumParams::ADD);
-        let old = if adds { slot.load::<T>(target, p.dst.item_stride) } else { [T::zeroed(); V] };
-
         let sums = p.total::<T, V, VECTORS>(slot, range, levels);
 
         if p.level != 0 {
             return store_sums(target, sums);
         }
         let sums = match p.method {
-            SumParams::ADD => sums.map(|sum| sum.times(Words::from_words(p.scale))),
             SumParams::MEAN => {
                 let [before, through] = p.counted.lookup([range.0, range.1]);
                 sums.map(|sum| sum.over(through - before))
             }
             _ => sums,
         };
-        let new = from_fn(|i| T::round(old[i].widen().plus(sums[i])));
+        // Adding to zero makes the sum of no terms positive.
+        let new = O::round_all(sums.map(|sum| T::zeroed().widen().plus(sum)));
         slot.store(target, p.dst.item_stride, new);
     }
 }
@@ -200,10 +185,6 @@ impl SumParams {
     unsafe fn is_within_a_group(&self, begin: u64, end: u64) -> bool {
         // SAFETY: the positions exist, and the first begins a window of level 1.
         unsafe {
-            if self.method == Self::ADD {
-                let [first, last] = self.targets.lookup([begin, end - 1]);
-                return (first == last) & (first < self.targets.limit);
-            }
             match self.reach {
                 0 => self.end_of_group_at(begin) >= end,
                 reach => load::<u64>(reach + 8 * (begin >> self.fan_log2)) >= end,
@@ -254,12 +235,21 @@ impl SumParams {
         slot: Slot<V, VECTORS>,
         terms: Terms,
     ) {
-        let mut first = 0;
+        let (mut first, mut members) = (0, [0; TERMS]);
+        // Members are loaded a turn ahead where there are registers for it, so that a turn waits for
+        // memory only once.
+        let is_ahead = !VECTORS || size_of::<T>() != 4;
+        if is_ahead && terms.count > 0 {
+            // SAFETY: the positions exist.
+            members = unsafe { self.members.lookup(terms.batch(0)) };
+        }
         while first < terms.count {
             let positions = terms.batch(first);
             // SAFETY: the positions exist, and their members are checked.
             unsafe {
-                let members = self.members.lookup(positions);
+                let next = terms.batch(first + if is_ahead { TERMS as u32 } else { 0 });
+                let before = core::mem::replace(&mut members, self.members.lookup(next));
+                let members = if is_ahead { before } else { members };
                 let is_term: [_; TERMS] = from_fn(|i| {
                     (first + (i as u32) < terms.count) & (members[i] < self.members.limit)
                 });

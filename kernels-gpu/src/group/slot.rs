@@ -38,7 +38,7 @@ impl<const V: usize, const VECTORS: bool> Slot<V, VECTORS> {
         // SAFETY: the caller vouches for the line.
         unsafe {
             if VECTORS {
-                return store(line + self.number * VECTOR_BYTES, items);
+                return store_sums(line + self.number * size_of::<[T; V]>() as u64, items);
             }
             for i in 0..V {
                 if self.item(i) < self.items {
@@ -49,11 +49,14 @@ impl<const V: usize, const VECTORS: bool> Slot<V, VECTORS> {
     }
 }
 
-/// Loads aligned sums that fill one vector or two.
+/// Loads aligned sums that fill half a vector, one or two.
 #[inline(always)]
-pub(super) unsafe fn load_sums<S: Pod, const V: usize>(address: u64) -> [S; V] {
+pub(crate) unsafe fn load_sums<S: Pod, const V: usize>(address: u64) -> [S; V] {
     // SAFETY: the caller vouches for the address.
     unsafe {
+        if size_of::<[S; V]>() == size_of::<u64>() {
+            return bytemuck::cast(load::<u64>(address));
+        }
         if size_of::<[S; V]>() == size_of::<Vector>() {
             return bytemuck::cast(load::<Vector>(address));
         }
@@ -61,9 +64,9 @@ pub(super) unsafe fn load_sums<S: Pod, const V: usize>(address: u64) -> [S; V] {
     }
 }
 
-/// The inverse of [`load_sums`].
+/// Stores aligned sums that fill one vector or two.
 #[inline(always)]
-pub(super) unsafe fn store_sums<S: Pod, const V: usize>(address: u64, sums: [S; V]) {
+pub(crate) unsafe fn store_sums<S: Pod, const V: usize>(address: u64, sums: [S; V]) {
     // SAFETY: the caller vouches for the address.
     unsafe {
         if size_of::<[S; V]>() == size_of::<Vector>() {

@@ -8,6 +8,7 @@
 //! zeros as far as the capacity, and the `n`th zero writes -1 to the `n`th place from the end.
 
 mod bits;
+pub mod count;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
@@ -18,7 +19,7 @@ use cumat_device::operator::Add;
 use cumat_device::shared::{SharedLayout, SharedSlice};
 use cumat_device::warp::{lane_id, warp_id};
 
-use self::bits::test_items;
+pub use self::bits::Items;
 use crate::WARP;
 use crate::element::kernel_tables;
 use crate::index::store_integer;
@@ -31,17 +32,13 @@ pub const ITEMS_PER_THREAD: u32 = u32::BITS;
 /// The widest look-back.
 pub const FAN_LOG2: u32 = ByWarp::MAX_FAN_LOG2;
 
-/// Parameters of every nonzero kernel. Its blocks are whole warps, and their tiles cover both `len`
-/// and `capacity`.
+/// Parameters of every nonzero kernel. Its blocks are whole warps, and their tiles cover both the
+/// items and `capacity`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct NonzeroParams {
-    /// One line of items.
-    pub src: Lines,
-    /// How many it has.
-    pub len: u64,
-    /// An item is zero if it has none of these bits.
-    pub magnitude: u64,
+    /// What is tested.
+    pub items: Items,
     /// One line of places.
     pub positions: Lines,
     /// How many it has.
@@ -117,7 +114,7 @@ unsafe fn list_tile<W: Bits>(p: Params<NonzeroParams>) {
         let (mut word, mut found) = (thread_idx_x(), 0);
         while word < words {
             let warp_first = first + u64::from((word - lane_id()) * ITEMS_PER_THREAD);
-            let bits = test_items::<W>(&p, warp_first);
+            let bits = p.items.test::<W, 8>(warp_first);
             shared.words.store(word, bits);
             (word, found) = (opaque(word + threads), found + bits.count_ones());
         }
@@ -125,7 +122,7 @@ unsafe fn list_tile<W: Bits>(p: Params<NonzeroParams>) {
         let before = count_before(&p.look_back, &shared, tile, found);
         let after = before + found;
 
-        let whole = p.len.max(p.capacity);
+        let whole = p.items.len.max(p.capacity);
         let end = whole.min(first + tile_len);
         write_places(&p, whole - (end - after), whole - (first - before), |_| u64::MAX);
         if (end == whole) & (thread_idx_x() == 0) {

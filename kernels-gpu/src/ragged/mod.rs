@@ -3,6 +3,7 @@
 //! These kernels only compute offsets and positions. Gathers by those positions move the values.
 
 mod group_by;
+mod group_by_short;
 mod offsets;
 mod positions;
 mod rank;
@@ -10,6 +11,7 @@ mod rank;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::intrinsics::load;
 pub use group_by::{GroupByParams, group_by_finish};
+pub use group_by_short::{SHORT_GROUP_BY_BATCH, ShortGroupByParams, group_by_short};
 pub use offsets::*;
 pub use positions::*;
 

@@ -3,6 +3,10 @@
 //! A thread takes one position in a run of consecutive lines, and neighbouring threads take
 //! neighbouring positions. A block is as wide as its tile, and a whole number of runs tall.
 //! Each takes one tile.
+//!
+//! A store to part of a sector is slow. So in `scan_overlap_*`, each warp also scans the first few
+//! positions of the next, and stores the whole of each sector that starts among its own. The sums are
+//! the same, but the output must be disjoint from the input.
 
 use core::array::from_fn;
 
@@ -12,9 +16,11 @@ use cumat_device::intrinsics::{load, opaque, store, sync_threads};
 use cumat_device::look_back::ByThread;
 use cumat_device::operator::{Add, Addend};
 use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::warp::{lane_id, warp_id};
 
 use super::{ScanParams, run_items};
 use crate::number::Number;
+use crate::{SECTOR_BYTES, WARP};
 
 /// The widest look-back: a thread polls all of its siblings itself.
 pub const ACROSS_FAN_LOG2: u32 = 3;
@@ -23,6 +29,11 @@ pub const ACROSS_FAN_LOG2: u32 = 3;
 /// The threads of `scan_narrow_*` take turns down the lines, and trade items in shared memory.
 pub const fn is_narrow(tile_items: u32, width: usize) -> bool {
     tile_items * (width as u32) < 64
+}
+
+/// Positions that a warp of `scan_overlap_*` shares with the next, for outputs of `width` bytes.
+pub const fn overlap_items(width: usize) -> u32 {
+    (SECTOR_BYTES as usize / width - 1) as u32
 }
 
 struct Shared<S, O> {
@@ -65,11 +76,23 @@ pub(super) unsafe fn across<
     O: Number<Sum = I::Sum>,
     const N: usize,
     const NARROW: bool,
+    const OVERLAPS: bool,
 >(
     p: Params<ScanParams>,
 ) {
-    let (run, column) = p.tiling.place(0);
-    let (runs, columns) = (p.tiling.tile_lines() / N as u32, p.tiling.tile_slots().get());
+    let overlap = if OVERLAPS { overlap_items(size_of::<O>()) } else { 0 };
+    let (own_lanes, own_columns) = (WARP - overlap, p.tiling.tile_slots());
+    let (run, column) = match OVERLAPS {
+        true => {
+            let (run, first) = own_columns.div_rem(warp_id() * own_lanes);
+            (run, first + lane_id())
+        }
+        false => p.tiling.place(0),
+    };
+    let (runs, columns) = (p.tiling.tile_lines() / N as u32, own_columns.get() + overlap);
+    // Of the threads that scan the same items, one speaks for the grid, and one for each block.
+    let is_owner = !OVERLAPS || lane_id() < own_lanes;
+    let is_writer = is_owner || column >= own_columns.get();
     let shared = Shared::<I::Sum, O>::new(columns, runs, p.look_back.levels());
     let in_row = |row: u32| row * columns + column;
     // Inputs pass through the places of outputs, which are at least as wide.
@@ -82,13 +105,17 @@ pub(super) unsafe fn across<
     unsafe {
         let number = p.look_back.first_tile(shared.tile_number);
         let tile = p.tiling.tile(number.into());
-        let exists = column < tile.slots;
+        let slots = match OVERLAPS {
+            true => (p.tiling.slots() - tile.slot).min(columns.into()) as u32,
+            false => tile.slots,
+        };
+        let exists = column < slots;
 
         // Places outside the tile repeat one inside it, which is cheaper than skipping their loads.
         let src = p.src.within(&tile);
         let mut items: [I; N] = from_fn(|i| {
             let line = (first + i as u32 * step).min(tile.lines - 1);
-            load(src.at_place((line, column.min(tile.slots - 1))))
+            load(src.at_place((line, column.min(slots - 1))))
         });
         if NARROW {
             items = redistribute(items, staged, (run, runs), (run * N as u32, 1));
@@ -100,9 +127,15 @@ pub(super) unsafe fn across<
             total = total.plus(item.widen());
             total
         });
-        shared.sums.store(in_row(run), total);
+        if is_writer {
+            shared.sums.store(in_row(run), total);
+        }
         if p.look_back.levels() > 0 {
-            p.prefetch_after::<N>(number);
+            let (down, right) = (lane_id() % N as u32, lane_id() / N as u32 * N as u32);
+            match OVERLAPS {
+                true => p.prefetch_place(number, || (first + down, column - lane_id() + right)),
+                false => p.prefetch_after::<N>(number),
+            }
         }
         sync_threads();
         let mut before = shared.sums.skip(column).step_by(columns).fold(run, Add);
@@ -116,11 +149,11 @@ pub(super) unsafe fn across<
                 p.tiling.slots(),
                 tile.band,
             );
-            if exists && run == runs - 1 {
+            if exists && is_owner && run == runs - 1 {
                 leaf.publish(sums[N - 1], Add, ByThread);
             }
             let mut level = run;
-            while level < levels {
+            while is_writer && level < levels {
                 let prefix = if exists { leaf.prefix(level, Add, ByThread) } else { before };
                 shared.sums.store(in_row(runs + level), prefix);
                 level += runs;
@@ -146,8 +179,14 @@ pub(super) unsafe fn across<
         }
         let (mut line, mut address) =
             (opaque(first), p.dst.within(&tile).at_place((first, column)));
+        // The first warp of a line also stores the sector that starts before it.
+        let is_first = tile.slot == 0 && column == lane_id();
+        let (width, early) =
+            (size_of::<O>() as u32, if is_first { SECTOR_BYTES as u32 } else { 0 });
         for i in 0..N {
-            if exists && line < tile.lines {
+            let sector = (early + lane_id() * width).wrapping_sub((address % SECTOR_BYTES) as u32);
+            let is_own = !OVERLAPS || sector < early + own_lanes * width;
+            if exists && line < tile.lines && is_own {
                 store(address, results[i]);
             }
             line += step;

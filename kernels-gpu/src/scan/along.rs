@@ -9,9 +9,12 @@ use cumat_device::block::{BlockScan, Run, TileBuffer};
 use cumat_device::intrinsics::{block_dim_x, block_idx_x, sync_threads, sync_warp};
 use cumat_device::operator::{Add, Addend, Words};
 use cumat_device::shared::SharedLayout;
+use cumat_device::warp::GlobalTile;
 
-use super::{ScanParams, items_of, run_bytes};
+use super::{ScanParams, run_bytes};
+use crate::lines::Lines;
 use crate::number::Number;
+use crate::tiling::Tile;
 
 struct Shared<S> {
     tile: TileBuffer,
@@ -36,6 +39,12 @@ pub const fn along_shared_bytes(threads: u32, width: usize) -> u32 {
     Shared::<u64>::new(threads, width).bytes
 }
 
+/// A tile's items in one operand, taken as one line.
+#[inline(always)]
+fn items_of(side: &Lines, tile: &Tile) -> GlobalTile {
+    GlobalTile::line(side.within(tile).address, side.item_stride, tile.lines * tile.slots)
+}
+
 /// Items stay in shared memory until their prefixes are known, which saves registers.
 #[inline(always)]
 pub(super) unsafe fn along<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
@@ -58,7 +67,7 @@ pub(super) unsafe fn along<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
             // Wider results overwrite the items of other lanes.
             sync_warp();
         }
-        buffer.write(sums.map(O::round));
+        buffer.write(O::round_all(sums));
         buffer.store::<O>(&items_of(&p.dst, &tile).in_lines(line_items, p.dst.line_stride));
     }
 }

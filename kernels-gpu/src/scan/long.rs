@@ -10,14 +10,15 @@
 use bytemuck::Zeroable;
 use cumat_device::Params;
 use cumat_device::block::{BlockPrefix, BlockScan, DoubleBuffer, Run};
-use cumat_device::intrinsics::{block_dim_x, sync_threads, sync_warp, thread_idx_x};
+use cumat_device::intrinsics::{block_dim_x, prefetch, sync_threads, sync_warp, thread_idx_x};
 use cumat_device::look_back::ByWarp;
 use cumat_device::operator::{Add, Addend, Words};
 use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{WarpBuffer, lane_id, warp_id};
+use cumat_device::warp::{GlobalTile, WarpBuffer, lane_id, warp_id};
 
-use super::{ScanParams, items_of, run_bytes};
+use super::{ScanParams, run_bytes};
 use crate::WARP;
+use crate::lines::Lines;
 use crate::number::Number;
 
 /// The widest look-back.
@@ -47,6 +48,57 @@ impl<S: Words> Shared<S> {
     }
 }
 
+/// A tile. It is found once, and in 32 bits: with 2-byte items, instructions bound the speed.
+#[derive(Clone, Copy)]
+struct Stretch {
+    line: u32,
+    /// Its number within the line.
+    step: u32,
+}
+
+impl Stretch {
+    const NONE: Self = Self { line: u32::MAX, step: 0 };
+
+    #[inline(always)]
+    fn numbered(p: &ScanParams, number: u32) -> Self {
+        let (line, step) = p.tiling.band_and_step(number);
+        Self { line, step }
+    }
+
+    #[inline(always)]
+    fn exists(self, p: &ScanParams) -> bool {
+        self.line < p.tiling.lines() as u32
+    }
+
+    /// Its first item's place in the line, and how many it has.
+    #[inline(always)]
+    fn extent(self, p: &ScanParams) -> (u64, u32) {
+        let most = p.tiling.tile_slots().get();
+        let first = u64::from(self.step) * u64::from(most);
+        let is_last = self.step + 1 == p.tiling.line_tiles() as u32;
+        (first, if is_last { (p.tiling.slots() - first) as u32 } else { most })
+    }
+
+    #[inline(always)]
+    fn items(self, p: &ScanParams, side: &Lines) -> GlobalTile {
+        let (first, len) = self.extent(p);
+        GlobalTile::line(side.at(self.line.into(), first), side.item_stride, len)
+    }
+
+    /// Starts this thread's run of a later tile on its way to the L2 cache, so that memory works while
+    /// blocks wait.
+    #[inline(always)]
+    unsafe fn prefetch_later<const N: usize>(self, p: &ScanParams) {
+        let (lines, step) = p.tiling.band_and_step(self.step + p.prefetch_tiles);
+        let later = Self { line: self.line + lines, step };
+        let ((first, len), item) = (later.extent(p), thread_idx_x() * N as u32);
+        if later.exists(p) & (item < len) & (p.prefetch_tiles != 0) {
+            // SAFETY: the tile and the item exist.
+            unsafe { prefetch(p.src.at(later.line.into(), first + u64::from(item))) };
+        }
+    }
+}
+
 /// Shared memory for a block whose outputs are `width` bytes.
 pub const fn long_shared_bytes(threads: u32, width: usize, levels: u32) -> u32 {
     Shared::<u64>::new(threads, width, levels).bytes
@@ -59,28 +111,27 @@ pub(super) unsafe fn long<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
     let Shared { mut tiles, scan, next_tile, level_prefixes, .. } =
         Shared::new(block_dim_x(), size_of::<O>(), p.look_back.levels());
     let (run, warps) = (Run::<N>::unsegmented(), block_dim_x() / WARP);
-    let tile = |number: u32| p.tiling.tile(number.into());
-    let leaf = |number: u32| p.look_back.leaf::<I::Sum>(tile(number).band, tile(number).step);
+    let leaf = |it: Stretch| p.look_back.leaf::<I::Sum>(it.line.into(), it.step.into());
 
     // SAFETY: tile numbers are checked. The whole block has the same tiles, and so takes the same
     // branches. A barrier follows each write to shared memory, and each read.
     unsafe {
-        let mut newer = p.look_back.first_tile(next_tile);
-        let (mut older, mut older_prefix) = (u32::MAX, BlockPrefix::none(Add));
+        let mut number = p.look_back.first_tile(next_tile);
+        let (mut older, mut older_prefix) = (Stretch::NONE, BlockPrefix::none(Add));
         loop {
-            let mut newer_prefix = BlockPrefix::none(Add);
-            if newer < p.tiles {
-                p.prefetch_after::<N>(newer);
+            let (newer, mut newer_prefix) = (Stretch::numbered(&p, number), BlockPrefix::none(Add));
+            if newer.exists(&p) {
+                newer.prefetch_later::<N>(&p);
                 let buffer = tiles.front().for_this_warp::<N>();
-                buffer.load::<I>(&items_of(&p.src, &tile(newer)));
+                buffer.load::<I>(&newer.items(&p, &p.src));
                 newer_prefix = scan.scan_warps(&run, buffer.read(), I::widen, Add);
-            } else if older >= p.tiles {
+            } else if !older.exists(&p) {
                 break;
             }
             sync_threads();
 
             // The last warp publishes, and each of the others polls a level.
-            if newer < p.tiles {
+            if newer.exists(&p) {
                 scan.join_warps(&run, &mut newer_prefix, Add);
                 if warp_id() == warps - 1 {
                     let total = scan.total_through(warps - 1, &newer_prefix, Add);
@@ -88,7 +139,7 @@ pub(super) unsafe fn long<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
                 }
             }
             let mut level = warp_id();
-            while older < p.tiles && level < p.look_back.levels() {
+            while older.exists(&p) && level < p.look_back.levels() {
                 let prefix = leaf(older).prefix(level, Add, ByWarp);
                 if lane_id() == 0 {
                     level_prefixes.store(level, prefix);
@@ -99,9 +150,9 @@ pub(super) unsafe fn long<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
 
             // No wait may come between taking a tile and publishing its total: stalls would pass
             // from block to block.
-            let takes_tile = thread_idx_x() == 0 && newer < p.tiles;
-            let next = if takes_tile { p.look_back.next_tile() } else { newer };
-            if older < p.tiles {
+            let takes_tile = thread_idx_x() == 0 && newer.exists(&p);
+            let next = if takes_tile { p.look_back.next_tile() } else { number };
+            if older.exists(&p) {
                 let buffer = tiles.back().for_this_warp();
                 finish::<I, O, N>(&p, older, buffer, &older_prefix, level_prefixes);
             }
@@ -110,7 +161,7 @@ pub(super) unsafe fn long<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
             }
             sync_threads();
             (older, older_prefix) = (newer, newer_prefix);
-            newer = next_tile.load(0);
+            number = next_tile.load(0);
             tiles.swap();
         }
     }
@@ -120,12 +171,11 @@ pub(super) unsafe fn long<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
 #[inline(always)]
 unsafe fn finish<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
     p: &ScanParams,
-    number: u32,
+    tile: Stretch,
     buffer: WarpBuffer<N>,
     prefix: &BlockPrefix<I::Sum>,
     level_prefixes: SharedSlice<I::Sum>,
 ) {
-    let tile = p.tiling.tile(number.into());
     let starts_line = tile.step == 0 && thread_idx_x() == 0;
     let first = if starts_line { I::Sum::zeroed() } else { I::Sum::IDENTITY };
     // SAFETY: the tile exists, and barriers have followed the writes of its items and prefixes.
@@ -141,7 +191,7 @@ unsafe fn finish<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
             // Wider results overwrite the items of other lanes.
             sync_warp();
         }
-        buffer.write(sums.map(O::round));
-        buffer.store::<O>(&items_of(&p.dst, &tile));
+        buffer.write(O::round_all(sums));
+        buffer.store::<O>(&tile.items(p, &p.dst));
     }
 }

@@ -5,6 +5,7 @@
 //! | `scan_along_T` | along lines that fit in a tile |
 //! | `scan_long_T` | along longer lines |
 //! | `scan_across_T` | across lines |
+//! | `scan_overlap_T` | across lines that do not start on memory sectors |
 //! | `scan_narrow_T` | across short lines |
 //! | `scan_serial_T` | across a few long lines |
 //!
@@ -28,13 +29,12 @@ mod long;
 mod serial;
 
 use across::across;
-pub use across::{ACROSS_FAN_LOG2, across_shared_bytes, is_narrow};
+pub use across::{ACROSS_FAN_LOG2, across_shared_bytes, is_narrow, overlap_items};
 use along::along;
 pub use along::along_shared_bytes;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::intrinsics::{prefetch, thread_idx_x};
 pub use cumat_device::look_back::LookBack;
-use cumat_device::warp::GlobalTile;
 use long::long;
 pub use long::{LONG_FAN_LOG2, long_shared_bytes};
 use serial::serial;
@@ -43,7 +43,7 @@ pub use serial::serial_items_per_thread;
 use crate::ElementType::{Bf16, F32, F64, U32, U64};
 use crate::element::kernel_tables;
 use crate::lines::Lines;
-use crate::tiling::{Tile, Tiling};
+use crate::tiling::Tiling;
 
 /// Consecutive items that a thread takes, for outputs of `width` bytes.
 pub const fn run_items(width: usize) -> usize {
@@ -52,12 +52,6 @@ pub const fn run_items(width: usize) -> usize {
 
 const fn run_bytes(width: usize) -> u32 {
     (run_items(width) * width) as u32
-}
-
-/// A tile's items in one operand, taken as one line.
-#[inline(always)]
-fn items_of(side: &Lines, tile: &Tile) -> GlobalTile {
-    GlobalTile::line(side.within(tile).address, side.item_stride, tile.lines * tile.slots)
 }
 
 /// Parameters of every scan kernel.
@@ -86,10 +80,18 @@ impl ScanParams {
     /// Starts a later tile on its way to the L2 cache, so that memory works while blocks wait.
     #[inline(always)]
     unsafe fn prefetch_after<const N: usize>(&self, current: u32) {
+        let place = || self.tiling.tile_slots().div_rem(thread_idx_x() * N as u32);
+        // SAFETY: the parameters are those of this launch.
+        unsafe { self.prefetch_place(current, place) }
+    }
+
+    /// This thread's part in that: the bytes around one place, if the later tile has it.
+    #[inline(always)]
+    unsafe fn prefetch_place(&self, current: u32, place: impl Fn() -> (u32, u32)) {
         let number = current + self.prefetch_tiles;
         if self.prefetch_tiles != 0 && number < self.tiles {
             let tile = self.tiling.tile(number.into());
-            let place = self.tiling.tile_slots().div_rem(thread_idx_x() * N as u32);
+            let place = place();
             if tile.contains(place) {
                 // SAFETY: the tile and the place exist.
                 unsafe { prefetch(self.src.within(&tile).at_place(place)) };
@@ -108,11 +110,17 @@ kernel_tables! { ScanParams, T in summed:
     scan_along = along::<T, T, { run::<T>() }>,
         registers = match ELEMENT { U64 | F64 => 96, U32 => 72, _ => 64 };
     scan_long = long::<T, T, { run::<T>() }>,
-        registers = match ELEMENT { U64 | F64 => 96, U32 | F32 => 78, _ => 80 };
-    scan_across = across::<T, T, { run::<T>() }, false>,
+        registers = match ELEMENT { U64 => 96, F64 => 92, F32 => 76, U32 => 78, _ => 80 };
+    scan_across = across::<T, T, { run::<T>() }, false, false>,
         registers = match ELEMENT { U64 | F64 => 80, U32 | Bf16 => 72, _ => 64 };
-    scan_narrow = across::<T, T, { run::<T>() }, true>, registers = 80;
+    scan_narrow = across::<T, T, { run::<T>() }, true, false>, registers = 80;
     scan_serial = serial::<T, T, { serial_items_per_thread(size_of::<T>()) }>, registers = 64;
+}
+
+// Halves would lose too many lanes to the overlap.
+kernel_tables! { ScanParams, T in words:
+    scan_overlap = across::<T, T, { run::<T>() }, false, true>,
+        registers = if size_of::<T>() == 8 { 80 } else { 72 };
 }
 
 /// The kernels whose sums are `f32`s, and wider than their items.
@@ -122,8 +130,9 @@ pub mod widening {
     kernel_tables! { ScanParams, T in halves as "_f32":
         scan_along = along::<T, f32, { run::<f32>() }>, registers = 64;
         scan_long = long::<T, f32, { run::<f32>() }>, registers = 80;
-        scan_across = across::<T, f32, { run::<f32>() }, false>, registers = 64;
-        scan_narrow = across::<T, f32, { run::<f32>() }, true>, registers = 80;
+        scan_across = across::<T, f32, { run::<f32>() }, false, false>, registers = 64;
+        scan_overlap = across::<T, f32, { run::<f32>() }, false, true>, registers = 72;
+        scan_narrow = across::<T, f32, { run::<f32>() }, true, false>, registers = 80;
         scan_serial = serial::<T, f32, { serial_items_per_thread(4) }>, registers = 64;
     }
 }

@@ -52,6 +52,25 @@ pub(super) struct CopyAttributes {
     pub flags: u32,
 }
 
+/// `CUlaunchAttribute`. Its value is a union of 64 bytes.
+#[repr(C, align(8))]
+pub(super) struct LaunchAttribute {
+    pub id: u32,
+    pub padding: u32,
+    pub value: [i32; 16],
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub(super) struct LaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub stream: RawStream,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: u32,
+}
+
 macro_rules! functions {
     (
         required { $($name:ident($($type:ty),*);)+ }
@@ -147,7 +166,6 @@ functions! {
         cuPointerGetAttribute(*mut u64, u32, u64);
         cuMemcpyAsync(u64, u64, usize, RawStream);
         cuMemcpyPeerAsync(u64, Handle, u64, Handle, usize, RawStream);
-        cuMemsetD8Async(u64, u8, usize, RawStream);
 
         cuLinkCreate_v2(u32, *const u32, *const usize, *mut Handle);
         cuLinkAddData_v2(Handle, u32, *const u8, usize, *const c_char, u32, *const u32, *const usize);
@@ -170,6 +188,8 @@ functions! {
         12_000: cuLibraryGetKernel(*mut Handle, Handle, *const c_char);
         12_000: cuKernelGetFunction(*mut Handle, Handle);
         12_000: cuLibraryUnload(Handle);
+        // It is older, but only from this version on can a graph capture a dependent launch.
+        12_030: cuLaunchKernelEx(*const LaunchConfig, Handle, *const *const u8, usize);
         12_080: cuMemcpyBatchAsync(
             *const u64, *const u64, *const usize, usize,
             *const CopyAttributes, *const usize, usize, *mut usize, RawStream

@@ -2,6 +2,7 @@
 
 use super::Status;
 use super::api::Handle;
+use crate::driver::RawStream;
 
 /// `CU_STREAM_CAPTURE_MODE_RELAXED`.
 const RELAXED: u32 = 2;
@@ -36,15 +37,32 @@ impl Context {
 
     /// Makes the context current on this thread, until the result is dropped.
     pub fn bind(&self) -> Result<Bound, Status> {
-        let mut current = 0;
-        // SAFETY: `self` retains the context, and the pointer is to a live variable.
-        unsafe {
-            call!(cuCtxGetCurrent(&raw mut current))?;
-            if current != self.handle {
-                call!(cuCtxPushCurrent_v2(self.handle))?;
-            }
+        let pushed = current()? != self.handle;
+        if pushed {
+            // SAFETY: `self` retains the context.
+            unsafe { call!(cuCtxPushCurrent_v2(self.handle)) }?;
         }
-        Ok(Bound { pushed: current != self.handle, capture_mode: None })
+        Ok(Bound { pushed, capture_mode: None })
+    }
+
+    /// Makes a call that queues something on `stream`, and that does nothing if it fails.
+    ///
+    /// Threads queue behind each other in the driver to bind a context. So a thread that has none first
+    /// leaves it to the driver to find the stream's, which recent drivers do.
+    pub fn on_stream(
+        &self,
+        stream: RawStream,
+        call: impl Fn() -> Result<(), Status>,
+    ) -> Result<(), Status> {
+        let current = current()?;
+        if current == self.handle {
+            return call();
+        }
+        let has_own_context = !stream.is_legacy_default() && stream != RawStream::PER_THREAD;
+        if current == 0 && has_own_context && call().is_ok() {
+            return Ok(());
+        }
+        self.bind().and_then(|_bound| call())
     }
 
     /// Like [`Context::bind`], for calls that allocate or wait. While any thread captures a graph in
@@ -56,6 +74,13 @@ impl Context {
         bound.capture_mode = Some(mode);
         Ok(bound)
     }
+}
+
+/// This thread's context, or zero.
+fn current() -> Result<Handle, Status> {
+    let mut handle = 0;
+    // SAFETY: the pointer is to a live variable.
+    unsafe { call!(cuCtxGetCurrent(&raw mut handle)) }.map(|()| handle)
 }
 
 impl Drop for Context {

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use super::api::{self, CopyAttributes};
 use super::context::Context;
+use super::launch::Launch;
 use super::modules::Modules;
 use super::pool::Pool;
 use super::{Properties, Status, code};
 use crate::base::{Fault, lock, pointer};
-use crate::driver::{Driver, EventKind, Grid, RawEvent, RawStream, Step};
+use crate::driver::{Driver, EventKind, RawEvent, RawStream, Step};
 
 /// `CU_STREAM_NON_BLOCKING`. Without it a stream takes turns with the legacy default stream.
 const NON_BLOCKING: u32 = 1;
@@ -26,6 +27,7 @@ const BATCH: CopyAttributes =
 pub(crate) struct Cuda {
     pool: Pool,
     modules: Modules,
+    launch: Launch,
     streams: Mutex<Vec<RawStream>>,
     events: Mutex<Vec<RawEvent>>,
     pub(super) context: Context,
@@ -39,7 +41,15 @@ impl Cuda {
         let pool = Pool::new(device, visible, properties.card.memory_bytes);
         // SAFETY: no kernel has been launched, and the modules are dropped.
         let pool = pool.inspect_err(|_| unsafe { modules.unload() })?;
-        Ok(Self { pool, modules, streams: Mutex::default(), events: Mutex::default(), context })
+        let launch = Launch::on(properties.capability);
+        Ok(Self {
+            pool,
+            modules,
+            launch,
+            streams: Mutex::default(),
+            events: Mutex::default(),
+            context,
+        })
     }
 }
 
@@ -72,9 +82,8 @@ impl Driver for Cuda {
     }
 
     fn record(&self, event: RawEvent, stream: RawStream) -> Result<(), Fault> {
-        let _bound = self.context.bind()?;
         // SAFETY: the handles are live.
-        Ok(unsafe { call!(cuEventRecord(event, stream)) }?)
+        Ok(self.context.on_stream(stream, || unsafe { call!(cuEventRecord(event, stream)) })?)
     }
 
     fn wait(&self, stream: RawStream, event: RawEvent) -> Result<(), Fault> {
@@ -155,27 +164,17 @@ impl Driver for Cuda {
     }
 
     unsafe fn enqueue(&self, stream: RawStream, step: Step) -> Result<(), Fault> {
-        let _bound = self.context.bind()?;
+        // A launch binds the context only if it must.
+        let is_launch = matches!(step, Step::Launch { .. });
+        let _bound = (!is_launch).then(|| self.context.bind()).transpose()?;
         // SAFETY: the caller vouches for the memory. Addresses are unified, so the driver finds a
         // copy's direction, and it reads parameters and lists before it returns.
         Ok(unsafe {
             match step {
-                Step::Launch { entry, grid: Grid { blocks, threads, shared_bytes }, params } => {
+                Step::Launch { entry, grid, params } => {
                     let function = self.modules.function(entry.name).expect("it has been loaded");
-                    let (blocks, params) = (blocks as u32, &params.as_ptr());
-                    call!(cuLaunchKernel(
-                        function,
-                        blocks,
-                        1,
-                        1,
-                        threads,
-                        1,
-                        1,
-                        shared_bytes,
-                        stream,
-                        params,
-                        0
-                    ))
+                    self.context
+                        .on_stream(stream, || self.launch.queue(function, grid, stream, params))
                 }
                 // A plain copy of pool memory fails between cards that cannot reach each other.
                 Step::CopyFromPeer { src, dst, bytes } => {
@@ -200,7 +199,6 @@ impl Driver for Cuda {
                         dst, src, sizes.as_ptr(), count, &BATCH, &0, 1, &mut 0, stream
                     ))
                 }
-                Step::Zero { dst, bytes } => call!(cuMemsetD8Async(dst, 0, bytes as usize, stream)),
             }
         }?)
     }

@@ -6,12 +6,13 @@ mod api;
 mod context;
 mod driver;
 mod interop;
+mod launch;
 #[cfg(not(feature = "cuda"))]
 mod library;
 mod modules;
 mod pool;
 mod properties;
-pub(crate) mod register_cap;
+pub(crate) mod specialise;
 
 pub(crate) use driver::Cuda;
 #[cfg(test)]

@@ -7,7 +7,8 @@ use std::ptr::null;
 use std::sync::{Mutex, OnceLock};
 
 use super::api::Handle;
-use super::{Status, code, register_cap};
+use super::specialise::specialise;
+use super::{Status, code};
 use crate::base::{Fault, lock};
 use crate::driver::KERNELS;
 
@@ -91,7 +92,7 @@ impl Modules {
     pub fn load(&self, name: &str) -> Result<(), Fault> {
         let missing = || Fault::Device(format!("no PTX for {name}; run `cargo xtask ptx`"));
         let position = position(name).ok_or_else(missing)?;
-        let ptx = register_cap::fit(KERNELS[position].1, self.capability);
+        let ptx = specialise(KERNELS[position].1, self.capability);
         let [name, ptx] = [name, &ptx].map(|it| CString::new(it).unwrap_or_default());
         let loaded = self.compile(&name, ptx.as_bytes_with_nul()).and_then(|(code, function)| {
             // SAFETY: the function is live, and nobody has seen it, so its code can be unloaded.

@@ -81,6 +81,7 @@ impl Properties {
                 shared_bytes_per_block: read(attribute::MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as u32,
                 l2_bytes: read(attribute::L2_CACHE_SIZE)? as u64,
                 memory_bytes,
+                spare_bytes: memory_bytes / Card::SPARE_SHARE,
                 ..Card::H100
             },
         })

@@ -114,13 +114,15 @@ impl Driver for Emulator {
         !stream.is_legacy_default()
     }
 
-    fn declare(&self, ranges: Vec<Declared>) {
-        lock(&self.0).rights = Arc::new(Rights::new(ranges));
+    fn declare(&self, stream: RawStream, ranges: Vec<Declared>) {
+        if let Ok((mut state, stream)) = self.on(stream) {
+            state.streams[stream].rights = Arc::new(Rights::new(ranges));
+        }
     }
 
     unsafe fn enqueue(&self, handle: RawStream, step: Step) -> Result<(), Fault> {
         let (mut state, stream) = self.on(handle)?;
-        let rights = state.rights.clone();
+        let rights = state.streams[stream].rights.clone();
         let mut push = |work| state.push(stream, Command::Work(work, rights.clone()));
         let copy = |src, dst, bytes, is_from_peer| Work::Copy { src, dst, bytes, is_from_peer };
         match step {
@@ -139,7 +141,6 @@ impl Driver for Emulator {
                 .zip(dst)
                 .rev()
                 .try_for_each(|(&src, &dst)| push(copy(src, dst, bytes, false))),
-            Step::Zero { dst, bytes } => push(Work::Zero { dst, bytes }),
         }
     }
 }

@@ -48,6 +48,8 @@ impl Emulation {
         let card = Card {
             sms: if self.small_tiles { 2 } else { Card::H100.sms },
             memory_bytes: memory::CAPACITY,
+            // Reused memory would not be poisoned.
+            spare_bytes: 0,
             checks_accesses: true,
             small_tiles: self.small_tiles,
             ..Card::H100

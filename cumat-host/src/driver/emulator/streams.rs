@@ -26,8 +26,6 @@ pub(super) struct State {
     pub events: Vec<Event>,
     pub recordings: Vec<Recording>,
     pub memory: Memory,
-    /// What the call that is queuing its steps has declared.
-    pub rights: Arc<Rights>,
     pub scheduler: Scheduler,
     /// As on a GPU, a fault makes every later call fail.
     pub fault: Option<Fault>,
@@ -37,6 +35,8 @@ pub(super) struct State {
 pub(super) struct Stream {
     queued: VecDeque<Command>,
     finished: usize,
+    /// What the call that is queuing its steps has declared.
+    pub rights: Arc<Rights>,
 }
 
 /// A stream, and a number of its commands.
@@ -73,7 +73,6 @@ pub(super) enum Command {
 #[derive(Clone)]
 pub(super) enum Work {
     Copy { src: u64, dst: u64, bytes: u64, is_from_peer: bool },
-    Zero { dst: u64, bytes: u64 },
     Launch { entry: Entry, grid: Grid, params: Vec<u64> },
 }
 
@@ -85,7 +84,6 @@ impl State {
             events: Vec::new(),
             recordings: Vec::new(),
             memory: Memory::default(),
-            rights: Arc::default(),
             scheduler: Scheduler::new(seed),
             fault: None,
         }
@@ -109,7 +107,7 @@ impl State {
 
     /// The point after all that is now on `stream`.
     pub fn end(&self, stream: usize) -> Point {
-        let Stream { queued, finished } = &self.streams[stream];
+        let Stream { queued, finished, .. } = &self.streams[stream];
         Point { stream, commands: finished + queued.len() }
     }
 
@@ -168,10 +166,6 @@ impl State {
                 // SAFETY: both ranges are live, a peer's until it has waited for this copy, and the
                 // runtime keeps the host off them.
                 unsafe { self.memory.writable(dst, bytes)?.copy_from(src, bytes as usize) };
-            }
-            Work::Zero { dst, bytes } => {
-                // SAFETY: the range is live, and the runtime keeps the host off it.
-                unsafe { self.memory.writable(dst, bytes)?.write_bytes(0, bytes as usize) };
             }
             Work::Launch { entry, grid, params } => {
                 self.scheduler.run(&self.memory, entry, grid, params)?;

@@ -5,6 +5,7 @@ pub(crate) mod plan;
 use bytemuck::Pod;
 
 use super::gather::Table;
+use super::hot_rows::TableMut;
 use super::scatter::scatter;
 use crate::base::{Error, Result};
 use crate::indices::{AsIndices, IndexSource};
@@ -66,7 +67,8 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
         src: &impl AsView<T>,
     ) -> Result<()> {
         let (src, dst) = (input(src).t_if(true), self.output().t_if(true));
-        scatter("scatter_cols", IndexSource::of(indices), src, dst).map_err(transposed)
+        scatter("scatter_cols", IndexSource::of(indices), src, TableMut::plain(dst))
+            .map_err(transposed)
     }
 }
 

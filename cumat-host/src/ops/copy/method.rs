@@ -1,9 +1,9 @@
 //! The planner of the tile copier: which mover suits two layouts, and its tiles. Gather, copy, cast,
 //! scatter, fetch and pack all ask it.
 
-use cumat_kernels::VECTOR_BYTES;
 use cumat_kernels::copy::*;
 use cumat_kernels::tiling::Tiling;
+use cumat_kernels::{SECTOR_BYTES, VECTOR_BYTES};
 
 use super::tiling;
 use crate::base::Region;
@@ -23,6 +23,12 @@ const REALIGN_CAST_ITEMS: u64 = 16;
 /// The widest access that suits every address, stride and length that has been or-ed into `bits`.
 pub(crate) fn access_width(bits: u64) -> u64 {
     1 << (bits | VECTOR_BYTES).trailing_zeros()
+}
+
+/// The most items by which one of these dense rows may start after a memory sector does.
+pub(crate) fn sector_lead(region: Region) -> u64 {
+    let align = 1 << (region.row_address_bits() | SECTOR_BYTES).trailing_zeros();
+    (SECTOR_BYTES - align) / region.item_bytes
 }
 
 /// A [mover](cumat_kernels::copy) or a transposing tile, and the width in bytes that everything is
@@ -52,8 +58,8 @@ impl CopyMethod {
 /// A source and a destination, turned so that writes along the rows coalesce.
 #[derive(Clone, Copy)]
 pub(crate) struct Pair {
-    src: Region,
-    dst: Region,
+    pub(super) src: Region,
+    pub(super) dst: Region,
     /// The rows that are copied, before any turn.
     rows: u64,
     /// The [`Region::row_address_bits`] of a cache that some source rows come from.
@@ -85,7 +91,7 @@ impl Pair {
     }
 
     /// The alignment of single items. Strides are multiples of an item.
-    fn item_width(&self) -> u64 {
+    pub fn item_width(&self) -> u64 {
         access_width(self.src.address | self.dst.address | self.dst.item_bytes)
     }
 

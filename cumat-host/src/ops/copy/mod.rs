@@ -4,6 +4,7 @@ pub(crate) mod cpu;
 pub(crate) mod method;
 pub(crate) mod plan;
 pub(crate) mod tiling;
+pub(crate) mod transpose;
 
 use bytemuck::Pod;
 

@@ -4,6 +4,7 @@ use cumat_kernels::copy::gather::*;
 use cumat_kernels::index::Index;
 
 use super::method::{CopyMethod, Pair};
+use super::transpose;
 use crate::base::{Region, longest_rows};
 use crate::driver::{Card, Grid};
 use crate::ops::cast::Cast;
@@ -13,6 +14,12 @@ use crate::runtime::transfer::copy_dense;
 /// Threads in a block of a kernel that copies. From 128 to 512, speed is the same.
 pub(crate) fn threads(card: &Card) -> u32 {
     card.tuned(256, 32)
+}
+
+/// The grid of a kernel that has a thread for each of `len` things.
+pub(crate) fn thread_for_each(card: &Card, len: u64) -> Grid {
+    let threads = threads(card);
+    Grid { blocks: len.div_ceil(threads.into()), threads, shared_bytes: 0 }
 }
 
 /// Copies between regions of one shape.
@@ -49,6 +56,12 @@ pub(crate) fn gather(
 ) {
     let pair = Pair::new(src, dst, cast.is_some());
     let (method, threads) = (pair.method(steps.card), threads(steps.card));
+    if matches!(method, CopyMethod::Transpose(_))
+        && index == Index::IDENTITY
+        && transpose::suits(steps.card, pair.src, pair.dst)
+    {
+        return transpose::copy(steps, pair.src, pair.dst);
+    }
     let (transfer, shared_bytes) = pair.transfer(method, threads);
     let kernel = match (cast, method) {
         (Some(cast), _) => cast.pick(&gather_cast),

@@ -3,11 +3,11 @@
 pub(crate) mod plan;
 
 use bytemuck::Pod;
-use cumat_kernels::index::Index;
 
 use super::cast::Cast;
 use super::copy;
 use super::gather_or::{self, FillValue};
+use super::hot_rows::HotRows;
 use super::row_copy::{IndexedRows, RowCopy, copy_engine};
 use crate::base::Result;
 use crate::indices::{AsIndices, IndexSource};
@@ -51,9 +51,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
 pub(crate) struct Table<'a> {
     pub rows: Input<'a>,
     pub cast: Option<Cast>,
-    /// For a table in host memory with no cast: dense copies on the GPU of some of its rows, and a
-    /// `u32` for each row, which is its place among those or else out of range.
-    pub hot: Option<[Input<'a>; 2]>,
+    /// Only for a table in host memory, with no cast.
+    pub hot: Option<HotRows<'a, Input<'a>>>,
 }
 
 impl<'a> Table<'a> {
@@ -116,19 +115,11 @@ impl<'a> Table<'a> {
         let index = indices.read_in(&mut call)?;
         let fill_value =
             fill.map(|item| FillValue::new(&mut call, item, dst, &mut upload)).transpose()?;
-        let mut fetch = RowCopy {
+        let fetch = RowCopy {
             cast,
+            cache: HotRows::read_in(hot, &mut call)?,
             ..RowCopy::new(IndexedRows::new(src, index), IndexedRows::all(dst), dst.rows)
         };
-        // A graph would go on reading copies that the cache has replaced.
-        let runs_now = |_: &_| {
-            call.stream.gpu().is_some_and(|gpu| gpu.check_running(call.stream.id()).is_ok())
-        };
-        if let Some([copies, places]) = hot.filter(runs_now) {
-            let (copies, address) = (call.read(copies)?, call.read(places)?.address);
-            fetch.cache =
-                Some((copies, Index { address, stride: 4, limit: copies.rows, width: 4 }));
-        }
         // SAFETY: `dst` has a row for each index and the source's columns, and entries are checked.
         unsafe {
             call.run(

@@ -6,7 +6,7 @@ use super::GroupBy;
 use crate::base::{Region, pointer};
 use crate::indices::cpu::{read_integer, write_integer};
 
-pub(super) unsafe fn group_by(&GroupBy { keys, limit, order, inverse, offsets }: &GroupBy) {
+pub(crate) unsafe fn group_by(&GroupBy { keys, limit, order, inverse, offsets }: &GroupBy) {
     // SAFETY: the CPU contract; the offsets are dense.
     let offsets: &mut [u64] =
         unsafe { std::slice::from_raw_parts_mut(pointer(offsets.address), offsets.cols as usize) };

@@ -1,6 +1,6 @@
 //! Grouping positions by their keys.
 
-mod cpu;
+pub(super) mod cpu;
 pub(crate) mod plan;
 
 use bytemuck::Pod;
@@ -45,7 +45,7 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
     ///
     /// # Errors
     /// If there are more than 2^31 keys, or the results do not fit in memory.
-    #[doc(alias("moe_permute", "counting_sort"))]
+    #[doc(alias("counting_sort"))]
     pub fn group_by<I: IntegerIndex>(&self, n: usize) -> Result<Grouped<I>> {
         const OPERATION: &str = "group_by";
         let (keys, home) = (Keys::of::<K, I>(OPERATION, self.input())?, self.stream());
@@ -94,7 +94,7 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
 
 /// Keys without their type, which are few enough for the type of the results.
 #[derive(Clone, Copy)]
-struct Keys<'a> {
+pub(super) struct Keys<'a> {
     operation: &'static str,
     keys: Input<'a>,
     signed: bool,
@@ -115,7 +115,7 @@ pub(crate) struct GroupBy {
 }
 
 impl<'a> Keys<'a> {
-    fn of<K: IntegerIndex, I: IntegerIndex>(
+    pub fn of<K: IntegerIndex, I: IntegerIndex>(
         operation: &'static str,
         keys: Input<'a>,
     ) -> Result<Self> {
@@ -131,18 +131,29 @@ impl<'a> Keys<'a> {
         unsafe { bags.refill(self.operation, order.stream, bags.len(), write) }
     }
 
-    /// `order` and `inverse` have the same items.
     fn group(self, order: Output, inverse: Output, offsets: Output) -> Result<()> {
+        let mut call = Call::on(self.operation, order.stream);
+        let job = self.group_in(&mut call, order, inverse, offsets)?;
+        // SAFETY: the shapes are as `GroupBy` says, and each key under the limit has a bag.
+        unsafe { call.run(|steps| plan::group_by(steps, &job), || cpu::group_by(&job)) }
+    }
+
+    /// Makes the keys and the results operands of `call`. `order` and `inverse` have the same items.
+    pub fn group_in(
+        self,
+        call: &mut Call<'a>,
+        order: Output<'a>,
+        inverse: Output<'a>,
+        offsets: Output<'a>,
+    ) -> Result<GroupBy> {
         let Self { operation, keys, signed } = self;
-        let (mut call, order) = Call::writing(operation, order.into_row(operation, "the order")?);
+        let order = call.write(order.into_row(operation, "the order")?)?;
         let (keys, inverse, offsets) =
             (call.read(keys)?, call.write(inverse)?, call.write(offsets)?);
         let len = (keys.rows * keys.cols) as usize;
         check_len(operation, "places in the order", len, order.shape().1)?;
         call.check_shape("the inverse", keys.shape(), inverse)?;
         let limit = entry_limit(keys.item_bytes, signed, offsets.shape().1 - 1);
-        let job = GroupBy { keys, limit, order, inverse, offsets };
-        // SAFETY: the shapes are as `GroupBy` says, and each key under the limit has a bag.
-        unsafe { call.run(|steps| plan::group_by(steps, &job), || cpu::group_by(&job)) }
+        Ok(GroupBy { keys, limit, order, inverse, offsets })
     }
 }

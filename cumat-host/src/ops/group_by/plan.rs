@@ -1,16 +1,49 @@
-//! Group-by on a GPU: a stable sort, and one launch that makes all three results from it.
+//! Group-by on a GPU: one launch for a short list. A longer one takes a stable sort, and one launch
+//! that makes all three results from it.
 
 use bytemuck::Zeroable;
+use cumat_kernels::WARP;
 use cumat_kernels::divisor::Divisor;
-use cumat_kernels::ragged::{GroupByParams, group_by_finish};
+use cumat_kernels::ragged::{
+    GroupByParams, SHORT_GROUP_BY_BATCH, ShortGroupByParams, group_by_finish, group_by_short,
+};
 
 use super::GroupBy;
-use crate::driver::Grid;
+use crate::driver::{Card, Grid};
 use crate::indices::entries_of;
 use crate::ops::{copy, sort};
 use crate::runtime::Steps;
 
+/// The most keys that each SM compares in a short group-by. At about 16 instructions for a warp's 32,
+/// that is an estimated 5 us: less than the sort and the second launch that it saves.
+const SHORT_COMPARISONS_PER_SM: u64 = 1 << 16;
+
+/// Whether every key and every offset can afford to read all the keys.
+fn is_short(card: &Card, job: &GroupBy) -> bool {
+    let (len, most) = (job.order.cols, card.tuned(card.sms * SHORT_COMPARISONS_PER_SM, 1 << 13));
+    let reads = len.next_multiple_of(SHORT_GROUP_BY_BATCH.into());
+    len > 0 && !job.keys.on_host && (len + job.offsets.cols).saturating_mul(reads) <= most
+}
+
 pub(crate) fn group_by(steps: &mut Steps, job: &GroupBy) {
+    if is_short(steps.card, job) { count(steps, job) } else { sort_and_finish(steps, job) }
+}
+
+fn count(steps: &mut Steps, job: &GroupBy) {
+    let (len, threads) = (job.order.cols, copy::plan::threads(steps.card));
+    let params = ShortGroupByParams {
+        keys: entries_of(copy::plan::as_one_row(steps, job.keys), job.limit),
+        len,
+        order: entries_of(job.order, u64::MAX),
+        inverse: job.inverse.as_lines(),
+        line_items: Divisor::new(job.inverse.cols),
+        offsets: job.offsets.address,
+    };
+    let blocks = (len + job.offsets.cols).div_ceil((threads / WARP).into());
+    steps.launch(&group_by_short, Grid { blocks, threads, shared_bytes: 0 }, &params);
+}
+
+fn sort_and_finish(steps: &mut Steps, job: &GroupBy) {
     let (len, threads) = (job.order.cols, copy::plan::threads(steps.card));
     let mut params = GroupByParams {
         len,

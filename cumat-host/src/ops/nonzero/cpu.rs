@@ -5,12 +5,21 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use super::Nonzero;
-use crate::base::pointer;
+use crate::base::{Region, pointer};
 use crate::indices::cpu::write_integer;
 use crate::runtime::host::{TASK_BYTES, for_each_block, threads};
 
 /// Enough to keep any number of cores busy, with their counts on the stack.
 const MAX_PARTS: usize = 256;
+
+pub(super) unsafe fn count(items: Region, magnitude: u64) -> u64 {
+    let mut found = 0u64;
+    let count = (&raw mut found).expose_provenance() as u64;
+    let positions = Region::dense(count, (1, 0), size_of::<u64>() as u64);
+    // SAFETY: the CPU contract; there are no positions, and the count is as wide as one would be.
+    unsafe { nonzero(&Nonzero { items, magnitude, positions, count }) };
+    found
+}
 
 pub(super) unsafe fn nonzero(job: &Nonzero) {
     // SAFETY: the CPU contract; each type has the size of an item.

@@ -5,7 +5,6 @@ pub(crate) mod plan;
 
 use bytemuck::Pod;
 
-use super::transfer::to_vec;
 use crate::base::number::for_each_element;
 use crate::base::{Region, Result};
 use crate::indices::{IntegerIndex, check_fits};
@@ -91,7 +90,7 @@ impl<T: MaskElement, S: Storage> MatrixBase<T, S> {
         count: &mut impl AsViewMut<I>,
     ) -> Result<()> {
         let mask = Mask::new::<I>("nonzero_into", self.input(), T::MAGNITUDE)?;
-        mask.list(Some(output(positions)), output(count))
+        mask.list(output(positions), output(count))
     }
 }
 
@@ -129,25 +128,44 @@ impl<'a> Mask<'a> {
 
     fn list_new<I: IntegerIndex>(self) -> Result<Matrix<I>> {
         let (operation, home) = (self.operation, self.items.stream);
-        // SAFETY: a listing writes the count.
-        let mut count =
-            unsafe { Matrix::<I>::build(operation, home, (1, 1), &mut |it| self.list(None, it)) }?;
-        let len = to_vec::<I>(operation, count.input())?[0].index_bits() as usize;
-        let write = &mut |positions: Output| self.list(Some(positions), count.output());
+        let len = self.count()? as usize;
+        let write = &mut |positions: Output| {
+            // SAFETY: a listing writes the count.
+            unsafe {
+                Matrix::<I>::build(operation, home, (1, 1), &mut |it| self.list(positions, it))
+            }
+            .map(drop)
+        };
         // SAFETY: a listing writes every place.
         unsafe { Matrix::build(operation, home, (1, len), write) }
     }
 
-    /// With no `positions`, it only counts. Both outputs have one type.
-    fn list(self, positions: Option<Output>, count: Output) -> Result<()> {
+    /// Waits for the number of items that are not zero.
+    fn count(self) -> Result<u64> {
         let Self { operation, items, magnitude } = self;
-        let mut call = Call::on(operation, positions.unwrap_or(count).stream);
+        if items.region.is_empty() {
+            return Ok(0);
+        }
+        let Some(gpu) = items.stream.gpu() else {
+            // SAFETY: the items are in host memory, and borrowed.
+            return Ok(unsafe { cpu::count(items.region, magnitude) });
+        };
+        // The kernel writes its counts straight to the host, so that one launch is all there is to wait for.
+        let blocks = plan::count_grid(&gpu.card, items.region.cols).blocks as usize;
+        let mut stage = gpu.stage(operation, blocks * size_of::<u64>())?;
+        let mut call = Call::on(operation, items.stream);
+        let (items, counts) = (call.read(items)?, call.stage(&stage, true));
+        // SAFETY: the items are one row, and the stage has room for the count of each block.
+        unsafe { call.run_on_gpu(|steps| plan::count(steps, items, magnitude, counts)) }?;
+        Ok(bytemuck::cast_slice::<_, u64>(stage.bytes()?).iter().sum())
+    }
+
+    fn list(self, positions: Output, count: Output) -> Result<()> {
+        let Self { operation, items, magnitude } = self;
+        let mut call = Call::on(operation, positions.stream);
         let (items, count) = (call.read(items)?, call.write(count)?);
         call.check_shape("the count", (1, 1), count)?;
-        let positions = match positions {
-            Some(it) => call.write(it.into_row(operation, "the positions")?)?,
-            None => Region { cols: 0, ..count },
-        };
+        let positions = call.write(positions.into_row(operation, "the positions")?)?;
         let job = Nonzero { items, magnitude, positions, count: count.address };
         // SAFETY: the items and the positions are each one row, and the count is one integer.
         unsafe { call.run(|steps| plan::nonzero(steps, &job), || cpu::nonzero(&job)) }

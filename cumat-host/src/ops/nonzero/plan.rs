@@ -1,10 +1,12 @@
 //! The positions that are not zero, on a GPU.
 
 use cumat_kernels::WARP;
-use cumat_kernels::nonzero::{self as kernels, FAN_LOG2, ITEMS_PER_THREAD, NonzeroParams};
+use cumat_kernels::nonzero::count::{self, CountParams, count_nonzero};
+use cumat_kernels::nonzero::{self as kernels, FAN_LOG2, ITEMS_PER_THREAD, Items, NonzeroParams};
 
 use super::Nonzero;
-use crate::driver::Grid;
+use crate::base::Region;
+use crate::driver::{Card, Grid};
 use crate::runtime::Steps;
 
 /// The most threads in a block. From 256 up, speed is the same.
@@ -31,9 +33,7 @@ pub(crate) fn nonzero(steps: &mut Steps, job: &Nonzero) {
     steps.scope(|steps| {
         let look_back = steps.look_back(blocks, steps.card.tuned(FAN_LOG2, 1), 8);
         let params = NonzeroParams {
-            src: items.as_lines(),
-            len: items.cols,
-            magnitude,
+            items: Items { src: items.as_lines(), len: items.cols, magnitude },
             positions: positions.as_lines(),
             capacity: positions.cols,
             count,
@@ -45,4 +45,20 @@ pub(crate) fn nonzero(steps: &mut Steps, job: &Nonzero) {
         let kernel = &kernels::nonzero[items.item_bytes];
         steps.launch(kernel, Grid { blocks, threads, shared_bytes }, &params);
     });
+}
+
+/// The grid that counts `len` items, which are not none.
+pub(super) fn count_grid(card: &Card, len: u64) -> Grid {
+    let threads = card.tuned(256, 64);
+    // Enough to fill the GPU, with few counts for the host to read.
+    let most_blocks = card.sms * card.tuned(5, 1);
+    let blocks = len.div_ceil((threads * ITEMS_PER_THREAD).into()).min(most_blocks);
+    Grid { blocks, threads, shared_bytes: count::SHARED_BYTES }
+}
+
+/// Each block of the [`count_grid`] leaves a `u64` at `counts`.
+pub(super) fn count(steps: &mut Steps, items: Region, magnitude: u64, counts: u64) {
+    let kernel = &count_nonzero[items.item_bytes];
+    let items = Items { src: items.as_lines(), len: items.cols, magnitude };
+    steps.launch(kernel, count_grid(steps.card, items.len), &CountParams { items, counts });
 }

@@ -2,11 +2,14 @@
 
 use bytemuck::Pod;
 use cumat_kernels::index::Index;
+use cumat_kernels::ragged::Offsets;
 
+use super::gather::Table;
+use super::hot_rows::HotRows;
 use super::scan::Summable;
 use super::segment::{self, Finish, GroupSum, Groups};
 use crate::base::number::ElementType;
-use crate::base::{Error, Result, check_len, counted};
+use crate::base::{Error, Region, Result, check_len, counted};
 use crate::indices::{AsIndices, Bags, IndexSource};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, View, output};
@@ -89,12 +92,12 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
         bags: &Bags,
         pool: Pool<'_, T::Accumulator>,
     ) -> Result<Matrix<T>> {
-        const OPERATION: &str = "gather_rows_pooled";
-        let write = &mut |dst: Output| {
-            self.pooling(bags, pool).run(OPERATION, IndexSource::of(indices), dst)
-        };
-        // SAFETY: pooling writes every element.
-        unsafe { Matrix::build(OPERATION, self.stream(), (bags.len(), self.ncols()), write) }
+        Pooling::new(bags, pool).gather_new(
+            "gather_rows_pooled",
+            T::TYPE,
+            Table::of(self),
+            IndexSource::of(indices),
+        )
     }
 
     /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), into `dst`.
@@ -108,70 +111,165 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
         pool: Pool<'_, T::Accumulator>,
         dst: &mut impl AsViewMut<T>,
     ) -> Result<()> {
-        self.pooling(bags, pool).run(
+        let (table, indices) = (Table::of(self), IndexSource::of(indices));
+        Pooling::new(bags, pool).gather(
             "gather_rows_pooled_into",
-            IndexSource::of(indices),
+            T::TYPE,
+            table,
+            indices,
             output(dst),
         )
     }
 
-    fn pooling<'a>(&'a self, bags: &'a Bags, pool: Pool<'a, T::Accumulator>) -> Pooling<'a> {
-        let Pool { mean, skips_padding, weights } = pool;
-        let weights = weights.map(View::into_input);
-        Pooling { items: T::TYPE, table: self.input(), bags, mean, skips_padding, weights }
+    /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), with another type of result: `f32` for a
+    /// table of `f16` or `bf16`.
+    ///
+    /// ```
+    /// # use cumat::{Bags, Device, Matrix, Pool, bf16};
+    /// # let device = Device::cuda_or_cpu()?;
+    /// let table = Matrix::from_slice(&device, (2, 1), &[256.0, 1.0].map(bf16::from_f32))?;
+    /// let sums = table.gather_rows_pooled_as::<f32>(&[0, 1], &Bags::uniform(&device, 1, 2)?, Pool::sum())?;
+    /// assert_eq!(sums.to_vec()?, [257.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for `gather_rows_pooled`.
+    pub fn gather_rows_pooled_as<U: Pod>(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        bags: &Bags,
+        pool: Pool<'_, <T as Summable>::Accumulator>,
+    ) -> Result<Matrix<U>>
+    where
+        T: Summable<U>,
+    {
+        Pooling::new(bags, pool).gather_new(
+            "gather_rows_pooled_as",
+            T::TYPE,
+            Table::of(self),
+            IndexSource::of(indices),
+        )
+    }
+
+    /// Like [`gather_rows_pooled_as`](Self::gather_rows_pooled_as), into `dst`.
+    ///
+    /// # Errors
+    /// If `dst` has the wrong shape, or as for `gather_rows_pooled`.
+    pub fn gather_rows_pooled_as_into<U: Pod>(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        bags: &Bags,
+        pool: Pool<'_, <T as Summable>::Accumulator>,
+        dst: &mut impl AsViewMut<U>,
+    ) -> Result<()>
+    where
+        T: Summable<U>,
+    {
+        let (table, indices) = (Table::of(self), IndexSource::of(indices));
+        Pooling::new(bags, pool).gather(
+            "gather_rows_pooled_as_into",
+            T::TYPE,
+            table,
+            indices,
+            output(dst),
+        )
     }
 }
 
-/// A pooled gather without its element type, which `items` names.
+/// Bags and a [`Pool`], without its type.
 #[derive(Clone, Copy)]
-struct Pooling<'a> {
-    items: ElementType,
-    table: Input<'a>,
-    bags: &'a Bags,
+pub(crate) struct Pooling<'a> {
+    pub bags: &'a Bags,
     mean: bool,
     skips_padding: bool,
     weights: Option<Input<'a>>,
 }
 
-impl Pooling<'_> {
-    fn run(self, operation: &'static str, indices: IndexSource, dst: Output) -> Result<()> {
-        let (Self { items, table, bags, .. }, len) = (self, indices.len());
+/// A [`Pooling`] as plans see it.
+#[derive(Clone, Copy)]
+pub(crate) struct Pooled {
+    pub offsets: Offsets,
+    pub finish: Finish,
+    /// A row with a sum for each position.
+    pub weights: Option<Region>,
+}
+
+impl<'a> Pooling<'a> {
+    pub fn new<W: Pod>(bags: &'a Bags, Pool { mean, skips_padding, weights }: Pool<'a, W>) -> Self {
+        Self { bags, mean, skips_padding, weights: weights.map(View::into_input) }
+    }
+
+    /// Checks it against rows of `items` and their indices, and makes it an input of `call`.
+    pub fn read_in(
+        self,
+        call: &mut Call<'a>,
+        items: ElementType,
+        indices: IndexSource,
+    ) -> Result<Pooled> {
+        let (operation, len) = (call.operation, indices.len());
         if self.mean && !items.is_float() {
             let reason = "a mean needs floats; use `Pool::sum` for integers".into();
             return Err(Error::InvalidOption { operation, reason });
         }
-        let (mut call, dst) = Call::writing(operation, dst);
-        let src = call.read(table)?;
-        call.check_shape("the destination", (bags.len(), table.ncols()), dst)?;
-        let offsets = bags.read_in(&mut call, len)?.address;
-        bags.check_end(operation, counted::BAG_INDICES, len)?;
+        let offsets = self.bags.read_in(call, len)?;
+        self.bags.check_end(operation, counted::BAG_INDICES, len)?;
         let weights =
             self.weights.map(|it| call.read(it.into_row(operation, "weights")?)).transpose()?;
         weights
             .map_or(Ok(()), |weights| check_len(operation, "weights", len, weights.shape().1))?;
         // Checked indices have no padding to count.
         let skips_padding = self.skips_padding && matches!(indices, IndexSource::Lenient(_));
-        let indices = indices.check(&call, table.nrows())?;
+        let finish = if self.mean { Finish::Mean { skips_padding } } else { Finish::Sum };
+        Ok(Pooled { offsets, finish, weights })
+    }
 
-        let begins = Index { address: offsets, stride: 8, limit: u64::MAX, width: 8 };
+    /// Like [`Pooling::gather`], into a new matrix.
+    pub fn gather_new<U: Pod>(
+        self,
+        operation: &'static str,
+        items: ElementType,
+        table: Table,
+        indices: IndexSource,
+    ) -> Result<Matrix<U>> {
+        let shape = (self.bags.len(), table.rows.ncols());
+        let write = &mut |dst: Output| self.gather(operation, items, table, indices, dst);
+        // SAFETY: pooling writes every element.
+        unsafe { Matrix::build(operation, table.rows.stream, shape, write) }
+    }
+
+    /// The table has `items`, and `dst` has too, or `f32`s if its items are wider.
+    pub fn gather(
+        self,
+        operation: &'static str,
+        items: ElementType,
+        table: Table,
+        indices: IndexSource,
+        dst: Output,
+    ) -> Result<()> {
+        let (mut call, dst) = Call::writing(operation, dst);
+        let src = call.read(table.rows)?;
+        call.check_shape("the destination", (self.bags.len(), table.rows.ncols()), dst)?;
+        let Pooled { offsets, finish, weights } = self.read_in(&mut call, items, indices)?;
+        let indices = indices.check(&call, table.rows.nrows())?;
+        let cache = HotRows::read_in(table.hot, &mut call)?;
+
+        let begins = Index { address: offsets.address, stride: 8, limit: u64::MAX, width: 8 };
         let groups = Groups {
             members: indices.read_in(&mut call)?,
-            len: len as u64,
+            len: offsets.len,
             begins,
             ends: Index { address: begins.address + begins.stride, ..begins },
-            targets: Index::IDENTITY,
             count: dst.rows,
-            counter: None,
-            longest: bags.known().map_or(len as u64, |known| known.longest),
+            longest: self.bags.known().map_or(offsets.len, |known| known.longest),
         };
-        let finish = if self.mean { Finish::Mean { skips_padding } } else { Finish::Sum };
         let sum = GroupSum { items, finish, src, weights, dst };
         // SAFETY: sums cut the bags at the end of the indices, each of which has a weight, and each bag
         // has a row of `dst`.
         unsafe {
             call.run(
-                |steps| segment::plan::sum(steps, &sum, &groups),
-                || segment::cpu::sum(&sum, &groups),
+                |steps| segment::plan::sum(steps, &sum, &groups, cache),
+                || segment::cpu::sum(&sum, &groups, None),
             )
         }
     }

@@ -3,10 +3,12 @@
 pub(crate) mod copy_engine;
 pub(crate) mod cpu;
 pub(crate) mod plan;
+mod tiles;
 
 use cumat_kernels::index::Index;
 
 use super::cast::Cast;
+use super::hot_rows::Cache;
 use crate::base::Region;
 
 /// The rows of one side.
@@ -38,8 +40,8 @@ pub(crate) struct RowCopy {
     pub src: IndexedRows,
     pub dst: IndexedRows,
     pub len: u64,
-    /// Dense copies of some source rows, and for each source row the one that it has there.
-    pub cache: Option<(Region, Index)>,
+    /// Copies of some source rows.
+    pub cache: Option<Cache>,
     /// Only for a [fetch](RowCopy::is_fetch).
     pub cast: Option<Cast>,
 }

@@ -7,7 +7,7 @@ use cumat_kernels::copy::fetch::*;
 use cumat_kernels::copy::scatter::*;
 use cumat_kernels::index::Index;
 
-use super::{IndexedRows, RowCopy};
+use super::{IndexedRows, RowCopy, tiles};
 use crate::driver::{Card, Grid};
 use crate::ops::copy::method::{CopyMethod, Pair};
 use crate::ops::copy::plan::threads;
@@ -15,7 +15,7 @@ use crate::ops::sort;
 use crate::runtime::Steps;
 
 /// The most blocks in a grid.
-const MAX_BLOCKS: u64 = i32::MAX as u64;
+pub(super) const MAX_BLOCKS: u64 = i32::MAX as u64;
 
 /// How much of a host table counts as one place, when a fetch visits its rows in address order. A
 /// finer order is no faster, and takes another pass.
@@ -44,17 +44,23 @@ pub(crate) fn fetch_blocks(card: &Card) -> u64 {
 
 /// Blocks of another kernel that reads or writes host memory. Eight leave a quarter of the link idle,
 /// and 128 are slower again.
-fn link_blocks(card: &Card) -> u64 {
+pub(super) fn link_blocks(card: &Card) -> u64 {
     card.sms.min(32)
 }
 
 /// A long copy goes in stages, which bounds the scratch memory. A later stage overwrites an earlier
 /// one, so the last duplicate still wins.
 pub(crate) fn copy(steps: &mut Steps, copy: &RowCopy) {
-    let most = stage_rows(steps.card);
+    let mut most = stage_rows(steps.card);
+    if !copy.crosses_link() {
+        most = most.min(tiles::most_marked(&copy.dst.index));
+    }
     for start in (0..copy.len).step_by(most as usize) {
         let stage = copy.slice(start..copy.len.min(start + most));
         steps.scope(|steps| {
+            if stage.dst.has_index() && stage.scatter_tiles(steps) {
+                return;
+            }
             let order = stage.sort(steps);
             match stage.is_fetch() {
                 true => stage.fetch(steps, order),
@@ -124,7 +130,7 @@ impl RowCopy {
         })
     }
 
-    fn crosses_link(&self) -> bool {
+    pub(super) fn crosses_link(&self) -> bool {
         self.src.region.on_host || self.dst.region.on_host
     }
 
@@ -132,9 +138,9 @@ impl RowCopy {
         if self.crosses_link() && self.cache.is_none() { link_blocks(card) } else { MAX_BLOCKS }
     }
 
-    fn pair(&self) -> Pair {
+    pub(super) fn pair(&self) -> Pair {
         Pair::new(self.src.region, self.dst.region, self.cast.is_some())
-            .selecting(self.len, self.cache.map(|(cache, _)| cache))
+            .selecting(self.len, self.cache.map(|cache| cache.copies))
     }
 
     /// For blocks of `threads`. With no `order`, no row of the destination comes twice.
@@ -152,22 +158,13 @@ impl RowCopy {
             turned: pair.is_turned.into(),
             item_bytes: dst.region.item_bytes,
             packets: pair.packet_layout(),
-            cached: cache.map_or(Index::zeroed(), |(_, cached)| cached),
-            cache: cache.map_or(src.region, |(cache, _)| cache).as_lines(),
+            cached: cache.map_or(Index::zeroed(), |cache| cache.places),
+            cache: cache.map_or(src.region, |cache| cache.copies).as_lines(),
         }
     }
 
     fn scatter(&self, steps: &mut Steps, order: Option<Index>) {
-        let (pair, threads) = (self.pair(), threads(steps.card));
-        if let method @ CopyMethod::Realign(width) = pair.method(steps.card)
-            && !self.crosses_link()
-            && let scatter = self.operands(method, order, threads)
-            && scatter.tiles <= MAX_BLOCKS
-        {
-            let grid = Grid { blocks: scatter.tiles, threads, shared_bytes: 0 };
-            return steps.launch(&scatter_realign[width], grid, &scatter);
-        }
-        let method = pair.striding_method();
+        let (method, threads) = (self.pair().striding_method(), threads(steps.card));
         let scatter = self.operands(method, order, threads);
         let blocks = scatter.tiles.min(self.most_blocks(steps.card));
         launch_striding(steps, method, [scatter; 2], [blocks, 0]);

@@ -9,8 +9,8 @@ use super::Scan;
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::{Card, Grid};
-use crate::ops::copy::method::access_width;
-use crate::ops::copy::{self};
+use crate::ops::copy;
+use crate::ops::copy::method::{access_width, sector_lead};
 use crate::runtime::Steps;
 
 /// The numbers that trade one cost for another, measured on an H100.
@@ -23,6 +23,8 @@ pub(crate) struct Tuning {
     pub long_residents: u64,
     /// Threads in a block that scans across lines.
     across_threads: u32,
+    /// The fewest columns for which the warps of such a block overlap.
+    overlap_cols: u64,
     /// The most lines that one thread scans across by itself.
     serial_lines: u64,
     /// How many times larger than its scratch memory a scan across lines is, at least.
@@ -47,6 +49,8 @@ impl Tuning {
             long_warps: long_warps as u32,
             long_residents: card.sms * long_warps * card.tuned(blocks_per_sm(long_warps).max(1), 2),
             across_threads: card.tuned(256, 64),
+            // With 101, the lanes that it wastes cost more than it saves.
+            overlap_cols: card.tuned(128, 20),
             // With more lines, a run in registers is at least half full.
             serial_lines: card.tuned(15, 4),
             // With the upper levels of the tree, scratch memory stays under 1% of the data.
@@ -62,6 +66,7 @@ struct Kernels {
     along: &'static Kernel<ScanParams>,
     long: &'static Kernel<ScanParams>,
     across: &'static Kernel<ScanParams>,
+    overlap: Option<&'static Kernel<ScanParams>>,
     narrow: &'static Kernel<ScanParams>,
     serial: &'static Kernel<ScanParams>,
 }
@@ -80,7 +85,9 @@ impl Kernels {
             ],
         };
         let [along, long, across, narrow, serial] = tables.map(|table| &table[items.summed_as()]);
-        Self { along, long, across, narrow, serial }
+        let overlap = if widens { &wide::scan_overlap } else { &scan_overlap };
+        let overlap = overlap.get(items.summed_as());
+        Self { along, long, across, overlap, narrow, serial }
     }
 }
 
@@ -222,6 +229,15 @@ fn serial(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Sched
     }
 }
 
+/// Whether warps should overlap, so as to store whole sectors. That leaves the order of additions as
+/// it is, so it may depend on addresses. In place, a warp would read what the next has written.
+fn should_overlap(tuning: &Tuning, src: Region, dst: Region) -> bool {
+    dst.has_dense_rows()
+        && sector_lead(dst) > 0
+        && src.address != dst.address
+        && src.cols >= tuning.overlap_cols
+}
+
 fn across(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Schedule {
     let run = kernels::run_items(dst.item_bytes as usize) as u64;
     let (threads, warp) = (u64::from(tuning.across_threads), u64::from(WARP));
@@ -231,7 +247,12 @@ fn across(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Sched
     let max_runs = (threads / src.cols.min(warp)).max(min_lines / run);
     let steps = src.rows.div_ceil(max_runs * run);
     let runs = src.rows.div_ceil(steps * run);
-    let tile_items = match (threads / runs / warp).max(1) * warp {
+    let warps = (threads / runs / warp).max(1);
+    let overlapping = kernels.overlap.filter(|_| should_overlap(tuning, src, dst));
+    let overlap = overlapping.map_or(0, |_| kernels::overlap_items(dst.item_bytes as usize));
+    let own_lanes = u64::from(WARP - overlap);
+    let tile_items = match warps * warp {
+        _ if overlap > 0 => warps.min(src.cols.div_ceil(own_lanes)) * own_lanes,
         // A strip of a few leftover columns would be mostly idle threads.
         items if src.cols < 2 * items && src.cols * runs <= MAX_THREADS.into() => src.cols,
         items => items.min(src.cols),
@@ -240,13 +261,18 @@ fn across(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Sched
     let tiling = Tiling::new((src.rows, src.cols), ((runs * run) as u32, tile_items));
     let look_back = LookBack::new(tiling.bands() as u32, tuning.fan_log2.1);
     let shared_bytes = kernels::across_shared_bytes(
-        tile_items,
+        tile_items + overlap,
         dst.item_bytes as usize,
         runs as u32,
         look_back.levels(),
     );
-    let grid = Grid { blocks: tiling.tiles(), threads: runs as u32 * tile_items, shared_bytes };
-    let is_narrow = kernels::is_narrow(tile_items, dst.item_bytes as usize);
-    let kernel = if is_narrow { kernels.narrow } else { kernels.across };
+    let (kernel, run_threads) = match overlapping {
+        Some(kernel) => (kernel, tile_items / own_lanes as u32 * WARP),
+        None if kernels::is_narrow(tile_items, dst.item_bytes as usize) => {
+            (kernels.narrow, tile_items)
+        }
+        None => (kernels.across, tile_items),
+    };
+    let grid = Grid { blocks: tiling.tiles(), threads: runs as u32 * run_threads, shared_bytes };
     Schedule { kernel, tiling, look_back, grid, prefetch_bytes: tuning.prefetch_bytes.1 }
 }

@@ -1,13 +1,16 @@
 //! Writing rows by index: scatter, and copies with an index on both sides.
 
+mod within;
+
 use bytemuck::Pod;
 
+use super::hot_rows::TableMut;
 use super::row_copy::{self, IndexedRows, RowCopy, copy_engine};
 use crate::base::{Error, Result, check_len, check_shape};
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::StorageMut;
 use crate::matrix::{AsView, MatrixBase, input};
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Input, Steps};
 
 impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// Overwrites row `indices[i]` with row `i` of `src`. Among duplicates the last wins, for the
@@ -31,7 +34,12 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
         indices: &(impl AsIndices + ?Sized),
         src: &impl AsView<T>,
     ) -> Result<()> {
-        scatter("scatter_rows", IndexSource::of(indices), input(src), self.output())
+        scatter(
+            "scatter_rows",
+            IndexSource::of(indices),
+            input(src),
+            TableMut::plain(self.output()),
+        )
     }
 
     /// Overwrites row `to[i]` with row `from[i]` of `src`: a gather and a scatter in one pass, with
@@ -60,18 +68,18 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
         check_pools(OPERATION, *dst, src)?;
         check_len(OPERATION, "source indices", to.len(), from.len())?;
         // SAFETY: the columns agree, and so do the numbers of indices.
-        unsafe { copy_rows(OPERATION, (src, Some(from)), (dst, to)) }
+        unsafe { copy_rows(OPERATION, (src, Some(from)), (TableMut::plain(dst), to)) }
     }
 }
 
-pub(super) fn scatter(
+pub(crate) fn scatter(
     operation: &'static str,
     to: IndexSource,
     src: Input,
-    dst: Output,
+    dst: TableMut,
 ) -> Result<()> {
-    dst.stream.check_same_device(operation, src.stream)?;
-    check_shape(operation, "the source", (to.len(), dst.ncols()), src.shape())?;
+    dst.rows.stream.check_same_device(operation, src.stream)?;
+    check_shape(operation, "the source", (to.len(), dst.rows.ncols()), src.shape())?;
     // SAFETY: the source has the destination's columns, and a row for each index.
     unsafe { copy_rows(operation, (src, None), (dst, to)) }
 }
@@ -89,8 +97,9 @@ pub(super) const DESTINATION_ROWS: &str = "rows of the destination";
 unsafe fn copy_rows(
     operation: &'static str,
     (input, from): (Input, Option<IndexSource>),
-    (output, to): (Output, IndexSource),
+    (table, to): (TableMut, IndexSource),
 ) -> Result<()> {
+    let output = table.rows;
     // With two lists, an error must say which it is about.
     let in_from = |error: Error| error.selecting(SOURCE_ROWS);
     let in_to =
@@ -103,7 +112,7 @@ unsafe fn copy_rows(
             Some(_) => None,
         },
     );
-    if let (IndexSource::Host(to), Some(from)) = (to, from_on_host)
+    if let (IndexSource::Host(to), Some(from), None) = (to, from_on_host, table.hot)
         && copy_engine::suits_both(input, output)
     {
         to.check(operation, output.nrows()).map_err(in_to)?;
@@ -113,7 +122,7 @@ unsafe fn copy_rows(
         return unsafe { copy_engine::copy(operation, input, output, len, &pair) };
     }
 
-    let (mut call, dst) = Call::writing(operation, output);
+    let (mut call, dst, cache) = table.call(operation)?;
     let src = call.read(input)?;
     let to = to.check(&call, output.nrows()).map_err(in_to)?;
     let from = from.map(|from| from.check(&call, input.nrows())).transpose().map_err(in_from)?;
@@ -125,6 +134,10 @@ unsafe fn copy_rows(
         None => IndexedRows::all(src),
     };
     let copy = RowCopy::new(src, IndexedRows::new(dst, to.read_in(&mut call)?), len as u64);
+    let plan = |steps: &mut Steps| {
+        row_copy::plan::copy(steps, &copy);
+        cache.inspect(|cache| cache.refresh(steps, copy.src, copy.dst.index, copy.len));
+    };
     // SAFETY: both sides have a row or an index for each position, and entries are checked.
-    unsafe { call.run(|steps| row_copy::plan::copy(steps, &copy), || row_copy::cpu::copy(&copy)) }
+    unsafe { call.run(plan, || row_copy::cpu::copy(&copy)) }
 }

@@ -1,26 +1,26 @@
 //! Adding rows by index, in a fixed order.
 
+pub(crate) mod plan;
+
+use super::gradient::Gradient;
+use super::hot_rows::TableMut;
 use super::scan::Summable;
-use super::segment::{self, Finish, GroupSum};
-use crate::base::limits::MAX_ADDED_ROWS;
-use crate::base::number::ElementType;
-use crate::base::{Result, check_limit};
+use crate::base::Result;
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::StorageMut;
-use crate::matrix::{AsView, MatrixBase, input};
-use crate::runtime::{Call, Input, Output, Steps};
+use crate::matrix::{AsView, MatrixBase};
 
 impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
     /// Adds `scale` times row `i` of `src` to row `indices[i]`. With minus the learning rate as the
     /// scale, this is a step of sparse SGD. A [`Lenient`](crate::Lenient) index that is out of range
-    /// is skipped.
+    /// is skipped. [`add_gradient`](Self::add_gradient) also takes pooled rows, and narrower ones.
     ///
     /// The rows for one destination are summed in a fixed order, and the sum is scaled and added
     /// once. So the same input gives the same bits on the same kind of device, and `f16` and `bf16`
     /// are summed in `f32` and rounded once. It stays fast when one row gets many updates.
     ///
-    /// Scratch memory is 31 bytes for each index, and a sixtieth of `src` (for 2-byte elements, a
-    /// thirtieth). The size of this matrix does not count.
+    /// Scratch memory is at most 31 bytes for each index, and a sixtieth of `src` (for 2-byte
+    /// elements, a thirtieth). The size of this matrix does not count.
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
@@ -41,40 +41,12 @@ impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
         src: &impl AsView<T>,
         scale: T::Accumulator,
     ) -> Result<()> {
-        let mut bits = [0; 8];
-        bits[..size_of_val(&scale)].copy_from_slice(bytemuck::bytes_of(&scale));
-        let (indices, scale) = (IndexSource::of(indices), u64::from_le_bytes(bits));
-        scatter_add(T::TYPE, scale, indices, input(src), self.output())
-    }
-}
-
-/// `items` names the items of both, and `scale` has the bits of their accumulator.
-fn scatter_add(
-    items: ElementType,
-    scale: u64,
-    indices: IndexSource,
-    src: Input,
-    dst: Output,
-) -> Result<()> {
-    let ((rows, cols), len) = (dst.shape(), indices.len());
-    let (mut call, dst) = Call::writing("scatter_add_rows", dst);
-    let src = call.read(src)?;
-    call.check_shape("the source", (len, cols), src)?;
-    check_limit(call.operation, "indices", MAX_ADDED_ROWS, len)?;
-    let indices = indices.check(&call, rows)?;
-    if len == 0 {
-        return Ok(());
-    }
-    let (keys, len) = (indices.read_in(&mut call)?, len as u32);
-    let sum = GroupSum { items, finish: Finish::Add(scale), src, weights: None, dst };
-    let plan = |steps: &mut Steps| {
-        let groups = segment::plan::group_by(steps, keys, len);
-        segment::plan::sum(steps, &sum, &groups);
-    };
-    // SAFETY: the source has a row for each key, and grouping leaves out the keys that are no row.
-    unsafe {
-        call.run(plan, || {
-            segment::cpu::with_groups(&keys, len, |groups| segment::cpu::sum(&sum, groups))
-        })
+        let table = TableMut::plain(self.output());
+        Gradient::of_gather(src.as_view()).terms().add_to(
+            "scatter_add_rows",
+            table,
+            IndexSource::of(indices),
+            scale,
+        )
     }
 }

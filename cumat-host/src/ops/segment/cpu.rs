@@ -17,11 +17,12 @@ const LANES: usize = 128;
 /// The most terms that are added in turn. Longer groups are halved, which bounds the error.
 const FOLD: u64 = 64;
 
-/// Calls `visit` with the positions of `keys` grouped by their entries, in range and in order.
+/// Calls `visit` with the positions of `keys` grouped by their entries, in range and in order, and with
+/// the entry of each group.
 pub(crate) unsafe fn with_groups(
     keys: &Index,
     len: u32,
-    visit: impl FnOnce(&Groups),
+    visit: impl FnOnce(&Groups, Index) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     let most = len as usize;
     let mut scratch = HostScratch::new(size_of::<([u64; 2], u64)>() * most + 4 * (most + 1))?;
@@ -45,26 +46,41 @@ pub(crate) unsafe fn with_groups(
     }
 
     let list = |address, stride, width| Index { address, stride, limit: u64::MAX, width };
-    visit(&Groups {
+    let groups = Groups {
         members: list(address_of(pairs) + 8, 16, 8),
         len: len as u64,
         begins: list(address_of(offsets), 4, 4),
         ends: list(address_of(offsets) + 4, 4, 4),
-        targets: list(address_of(targets), 8, 8),
         count: count as u64,
-        counter: None,
         longest: len as u64,
-    });
-    Ok(())
+    };
+    visit(&groups, list(address_of(targets), 8, 8))
 }
 
-pub(crate) unsafe fn sum(sum: &GroupSum, groups: &Groups) {
-    let sums = by_element!(T in summed => sum_each::<T> as unsafe fn(&GroupSum, &Groups));
+/// The row that each group's sum is added to, and the bits of a sum that multiplies it first.
+#[derive(Clone, Copy)]
+pub(crate) struct Addition {
+    pub targets: Index,
+    pub scale: u64,
+}
+
+/// With no `addition`, each group's sum overwrites the row with its number.
+pub(crate) unsafe fn sum(sum: &GroupSum, groups: &Groups, addition: Option<Addition>) {
+    type Sums = unsafe fn(&GroupSum, &Groups, Option<Addition>);
+    let sums = match sum.src.item_bytes < sum.dst.item_bytes {
+        false => by_element!(T in summed => sum_each::<T, T> as Sums),
+        true => by_element!(T in halves => sum_each::<T, f32> as Sums),
+    };
     // SAFETY: the CPU contract; `items` names the items.
-    unsafe { sums[sum.items.summed_as()](sum, groups) }
+    unsafe { sums[sum.items.summed_as()](sum, groups, addition) }
 }
 
-unsafe fn sum_each<T: Number>(sum: &GroupSum, groups: &Groups) {
+unsafe fn sum_each<T: Number, O: Number<Sum = T::Sum>>(
+    sum: &GroupSum,
+    groups: &Groups,
+    addition: Option<Addition>,
+) {
+    let targets = addition.map_or(Index::IDENTITY, |it| it.targets);
     if groups.count == 0 {
         return;
     }
@@ -77,7 +93,7 @@ unsafe fn sum_each<T: Number>(sum: &GroupSum, groups: &Groups) {
         |numbers, cols| unsafe {
             for group in numbers {
                 let [begin, end, target] =
-                    [groups.begins, groups.ends, groups.targets].map(|index| entry(&index, group));
+                    [groups.begins, groups.ends, targets].map(|index| entry(&index, group));
                 let (begin, end) = (begin.min(groups.len), end.min(groups.len));
                 let is_member = |&it: &u64| entry(&groups.members, it) < groups.members.limit;
                 let count = match sum.finish {
@@ -91,13 +107,13 @@ unsafe fn sum_each<T: Number>(sum: &GroupSum, groups: &Groups) {
                         &mut [T::Sum::IDENTITY; LANES][..LANES.min((cols.end - first) as usize)];
                     add::<T>(sum, &groups.members, begin..end, first, totals);
                     for (col, &total) in (first..).zip(&*totals) {
-                        let item = pointer::<T>(dst.at(target, col));
-                        item.write(T::round(match sum.finish {
-                            Finish::Sum => T::zeroed().widen() + total,
-                            Finish::Mean { .. } => T::zeroed().widen() + total.over(count),
-                            Finish::Add(scale) => {
-                                item.read().widen() + total * T::Sum::from_bits(scale)
+                        let item = pointer::<O>(dst.at(target, col));
+                        item.write(O::round(match (addition, sum.finish) {
+                            (Some(it), _) => {
+                                item.read().widen() + total * T::Sum::from_bits(it.scale)
                             }
+                            (None, Finish::Sum) => T::zeroed().widen() + total,
+                            (None, Finish::Mean { .. }) => T::zeroed().widen() + total.over(count),
                         }));
                     }
                 }

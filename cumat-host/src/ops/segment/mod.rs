@@ -1,4 +1,4 @@
-//! Sums of groups of rows, in a fixed order: what pooled gather and scatter-add share.
+//! Sums of groups of rows, in a fixed order: pooled gather, and every such sum on the CPU.
 
 pub(crate) mod cpu;
 pub(crate) mod plan;
@@ -16,8 +16,6 @@ pub(crate) enum Finish {
     Mean {
         skips_padding: bool,
     },
-    /// It is multiplied by the sum with these bits, and added to its target.
-    Add(u64),
 }
 
 /// Ranges of positions in a list of source rows. See [`SumParams`](cumat_kernels::group::SumParams) for the fields.
@@ -27,10 +25,7 @@ pub(crate) struct Groups {
     pub len: u64,
     pub begins: Index,
     pub ends: Index,
-    pub targets: Index,
     pub count: u64,
-    /// Where the device has counted them, if `count` is only a bound.
-    pub counter: Option<u64>,
     /// No group has more positions.
     pub longest: u64,
 }
@@ -38,6 +33,7 @@ pub(crate) struct Groups {
 /// The operands of a sum. `dst` is not empty.
 #[derive(Clone, Copy)]
 pub(crate) struct GroupSum {
+    /// The type of the source. The destination has it too, or `f32`s if its items are wider.
     pub items: ElementType,
     pub finish: Finish,
     pub src: Region,

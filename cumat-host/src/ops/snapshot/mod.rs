@@ -4,9 +4,10 @@ mod cpu;
 mod plan;
 
 use super::transfer::to_vec;
-use crate::base::{Error, Result, pointer, try_vec};
+use crate::base::{Error, Result, try_vec};
 use crate::indices::{Bags, FloatIndex, HostIndices, IndexList, Indices, IntegerIndex, Snapshot};
 use crate::matrix::{AsView, Matrix, input};
+use crate::runtime::gpu::Gpu;
 use crate::runtime::{Call, Output};
 
 impl Indices {
@@ -82,23 +83,26 @@ impl Bags {
 }
 
 /// Copies a list densely to `dst`, which is as large, and returns its largest entry.
-fn snapshot(operation: &'static str, list: IndexList, dst: Output) -> Result<u64> {
+fn snapshot<'a>(operation: &'static str, list: IndexList, dst: Output<'a>) -> Result<u64> {
     if list.len() == 0 {
         return Ok(0);
     }
-    let copy = &mut |max: Output| {
-        let (mut call, dst) = Call::writing(operation, dst);
-        let (_, max) = (call.read(list.entries)?, call.write(max)?.address);
-        let (index, len) = (list.below(0), list.len() as u64);
-        // SAFETY: `dst` has room for the entries, and `max` is a `u64`.
-        unsafe {
-            call.run(
-                |steps| plan::snapshot(steps, index, len, dst.address, max),
-                || pointer::<u64>(max).write(cpu::snapshot(&index, len, dst.address)),
-            )
-        }
+    let (index, len) = (list.below(0), list.len() as u64);
+    // The kernel writes its maxima straight to the host, so that one launch is all there is to wait for.
+    let new_stage = |gpu: &'a Gpu| {
+        gpu.stage(operation, plan::grid(&gpu.card, len).blocks as usize * size_of::<u64>())
     };
-    // SAFETY: the snapshot writes the maximum.
-    let max = unsafe { Matrix::<u64>::build(operation, dst.stream, (1, 1), copy) }?;
-    Ok(to_vec(operation, max.input())?[0])
+    let (mut stage, mut max) = (dst.stream.gpu().map(new_stage).transpose()?, 0);
+    let (mut call, dst) = Call::writing(operation, dst);
+    call.read(list.entries)?;
+    let maxima = stage.as_ref().map_or(0, |stage| call.stage(stage, true));
+    // SAFETY: `dst` has room for the entries, and the stage for the maximum of each block.
+    unsafe {
+        call.run(
+            |steps| plan::snapshot(steps, index, len, dst.address, maxima),
+            || max = cpu::snapshot(&index, len, dst.address),
+        )
+    }?;
+    let Some(stage) = &mut stage else { return Ok(max) };
+    Ok(bytemuck::cast_slice(stage.bytes()?).iter().copied().fold(0, u64::max))
 }

@@ -19,6 +19,18 @@ pub(crate) struct Sorted {
 /// Sorts the `len` positions of `entries` by at least the highest `bits` that an entry can have.
 /// Those out of range count as the limit, and so come last. `len` is not zero.
 pub(crate) fn positions(steps: &mut Steps, entries: Index, len: u32, bits: u32) -> Sorted {
+    sort(steps, entries, len, bits, None)
+}
+
+/// Like [`positions`] by all bits, with a row of 4-byte items in place of the positions, if the sort can
+/// carry those.
+pub(crate) fn carrying(steps: &mut Steps, entries: Index, payload: Region) -> Option<Sorted> {
+    let is_long = payload.cols > plan::longest_short_row(steps.card, entries.width);
+    (is_long && payload.item_bytes == 4 && payload.is_dense() && !payload.on_host)
+        .then(|| sort(steps, entries, payload.cols as u32, u64::BITS, Some(payload)))
+}
+
+fn sort(steps: &mut Steps, entries: Index, len: u32, bits: u32, payload: Option<Region>) -> Sorted {
     let limit = entries.limit.min(u64::MAX >> (64 - 8 * entries.width));
     let dense = Region::dense(entries.address, (1, len.into()), entries.width);
     let src = Region { col_stride: entries.stride, ..dense };
@@ -32,7 +44,9 @@ pub(crate) fn positions(steps: &mut Steps, entries: Index, len: u32, bits: u32) 
         true => {
             let first_bit = key_bits.saturating_sub(bits);
             let bytes = Some((key_bits - first_bit).div_ceil(u8::BITS));
-            LongSort { first_bit, bytes, ..LongSort::new(sort) }.run(steps);
+            // With 2^8, 2^16 or 2^24 rows, the last byte is only for entries that are out of range.
+            let may_skip = first_bit == 0 && key_bytes == 4 && key_bits % u8::BITS == 1;
+            LongSort { sort, first_bit, bytes, may_skip, payload }.run(steps);
         }
         false => plan::rows(steps, &sort),
     });

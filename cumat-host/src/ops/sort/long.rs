@@ -79,13 +79,15 @@ pub(crate) struct LongSort {
     pub first_bit: u32,
     /// How many bytes above those to sort by. If the host does not say, it is those that vary.
     pub bytes: Option<u32>,
+    /// Whether some of those bytes are likely not to vary, which is worth a third copy of the keys.
+    pub may_skip: bool,
     /// `u32`s that travel with the keys in place of their positions.
     pub payload: Option<Region>,
 }
 
 impl LongSort {
     pub fn new(sort: RowSort) -> Self {
-        Self { sort, first_bit: 0, bytes: None, payload: None }
+        Self { sort, first_bit: 0, bytes: None, may_skip: false, payload: None }
     }
 
     fn key_bytes(&self) -> u64 {
@@ -137,11 +139,16 @@ impl LongSort {
         let starts = varying + (key_bytes + 1) * CONTROL_STRIDE;
 
         // Keys that the passes cannot read in place are copied to where the first does not write. So
-        // the host must know how many passes there are.
+        // the host must know how many passes there are, unless the copy has memory of its own.
         let is_copied = !is_direct(&src) || src.item_bytes != key_bytes;
         let bytes = self.bytes.unwrap_or(key_bytes as u32);
-        let forced = if is_copied || self.bytes.is_some() { (1 << bytes) - 1 } else { 0 };
-        let copy = is_copied.then_some(if bytes.is_multiple_of(2) { values } else { spare_keys });
+        let is_fixed = !self.may_skip && (is_copied || self.bytes.is_some());
+        let forced = if is_fixed { (1 << bytes) - 1 } else { 0 };
+        let copy = is_copied.then(|| match bytes.is_multiple_of(2) {
+            _ if self.may_skip => steps.matrix_like(src, key_bytes),
+            true => values,
+            false => spare_keys,
+        });
         self.histogram(steps, copy, starts, varying);
 
         let ((threads, rounds), line_tiles) = (self.tile(card), self.line_tiles(card));

@@ -7,7 +7,7 @@ pub(crate) mod plan;
 
 use bytemuck::Pod;
 use cumat_kernels::key::KeyOrder;
-pub(crate) use list::positions;
+pub(crate) use list::{Sorted, carrying, positions};
 
 use crate::base::limits::MAX_ARGSORTED_COLUMNS;
 use crate::base::number::{ElementType, for_each_element, sealed};

@@ -8,6 +8,8 @@ use super::blocks::Blocks;
 use super::{TopK, large_k};
 use crate::base::Region;
 use crate::driver::Grid;
+use crate::ops::copy::plan::copy;
+use crate::ops::fill::plan::fill;
 use crate::runtime::Steps;
 
 pub(crate) fn top_k(steps: &mut Steps, top_k: &TopK) {
@@ -17,7 +19,11 @@ pub(crate) fn top_k(steps: &mut Steps, top_k: &TopK) {
     // A team takes a step for each of the `k`. A block takes about as long as 12 steps, and as many
     // instructions as 32 steps of a whole warp.
     let most_steps = if src.rows <= 4 * card.sms { 12 } else { 1024 >> team_bits };
-    if 1 << team_bits <= card.tuned(u64::from(WARP), 8) && k <= most_steps {
+    // A thread for each row of one key would be bound by the rate at which blocks start.
+    if src.cols == 1 && (top_k.values.is_none() || src.rows > card.tuned(1 << 18, 8)) {
+        fill(steps, top_k.positions, [0; 4]);
+        top_k.values.into_iter().for_each(|values| copy(steps, src, values));
+    } else if 1 << team_bits <= card.tuned(u64::from(WARP), 8) && k <= most_steps {
         by_teams(steps, top_k, team_bits);
     } else if let Some(blocks) = Blocks::new(card, src, k) {
         blocks.launch(steps, top_k);

@@ -1,5 +1,7 @@
 //! Copies of any view to and from plain slices.
 
+use std::mem::MaybeUninit;
+
 use bytemuck::Pod;
 
 use super::copy;
@@ -7,7 +9,7 @@ use crate::base::{Result, address_of};
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{MatrixBase, check_values};
 use crate::runtime::host::copy_bytes;
-use crate::runtime::transfer::{download_staged, upload_staged, zeroed_vec};
+use crate::runtime::transfer::{download_staged, new_vec, upload_staged};
 use crate::runtime::{Input, Output};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
@@ -34,7 +36,11 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// If the lengths differ, or the work that made the elements failed.
     pub fn copy_to_slice(&self, values: &mut [T]) -> Result<()> {
         check_values("copy_to_slice", self.shape(), values.len())?;
-        download("copy_to_slice", self.input(), bytemuck::must_cast_slice_mut(values))
+        let (start, len) = (values.as_mut_ptr().cast(), size_of_val(values));
+        // SAFETY: these are the bytes of `values`, and a download writes only initialised ones.
+        download("copy_to_slice", self.input(), unsafe {
+            std::slice::from_raw_parts_mut(start, len)
+        })
     }
 }
 
@@ -61,8 +67,8 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
 
 /// The items of `src`, which are `T`s.
 pub(crate) fn to_vec<T: Pod>(operation: &'static str, src: Input) -> Result<Vec<T>> {
-    let mut values = zeroed_vec(operation, src.nrows() * src.ncols())?;
-    download(operation, src, bytemuck::must_cast_slice_mut(&mut values)).map(|()| values)
+    // SAFETY: a download writes every byte.
+    unsafe { new_vec(operation, src.region, |bytes| download(operation, src, bytes)) }
 }
 
 /// `bytes` are the items of `dst`, row after row.
@@ -73,7 +79,7 @@ fn upload(operation: &'static str, bytes: &[u8], dst: Output) -> Result<()> {
     assert_eq!(bytes.len() as u64, dst.region.rows * dst.region.row_bytes());
     let Some(dst) = dst.write_on_host(operation)? else {
         return upload_staged(operation, dst, copy::plan::copy, &mut |start, chunk| {
-            copy_bytes(&bytes[start..][..chunk.len()], chunk);
+            copy_bytes(&bytes[start..][..chunk.len()], chunk, true);
         });
     };
     // SAFETY: the slice has the shape of `dst`, and no work is left on that.
@@ -82,7 +88,7 @@ fn upload(operation: &'static str, bytes: &[u8], dst: Output) -> Result<()> {
 }
 
 /// The inverse of [`upload`].
-fn download(operation: &'static str, src: Input, bytes: &mut [u8]) -> Result<()> {
+fn download(operation: &'static str, src: Input, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
     if src.region.is_empty() {
         return Ok(());
     }

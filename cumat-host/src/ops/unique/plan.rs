@@ -3,6 +3,7 @@
 use bytemuck::Zeroable;
 use cumat_kernels::WARP;
 use cumat_kernels::divisor::Divisor;
+use cumat_kernels::index::Index;
 use cumat_kernels::key::KeyOrder;
 use cumat_kernels::unique::*;
 
@@ -56,12 +57,7 @@ fn number_runs(steps: &mut Steps, job: &Distinct, params: &mut UniqueParams) {
     params.sorted = sorted.address;
     params.runs = runs.map_or(0, |it| it.address);
     params.starts = job.counts.map_or(0, |it| steps.scratch::<u32>(len.min(it.cols + 1)).address);
-    params.found = steps.scratch::<u32>(1).address;
-    let threads = steps.card.tuned(512, WARP);
-    let tiles = len.div_ceil(u64::from(threads) * RUN_ROUNDS as u64);
-    params.look_back = steps.look_back(tiles, steps.card.tuned(WARP.ilog2(), 1), 4);
-    let grid = Grid { blocks: tiles, threads, shared_bytes: RunsShared::LAYOUT.bytes };
-    steps.launch(&unique_runs[keys.item_bytes], grid, params);
+    launch_runs(steps, keys.item_bytes, params);
 
     if let Some((positions, runs)) = positions.zip(runs) {
         // Scattered writes are slow once they no longer meet in the cache.
@@ -72,12 +68,35 @@ fn number_runs(steps: &mut Steps, job: &Distinct, params: &mut UniqueParams) {
     }
 }
 
+fn launch_runs(steps: &mut Steps, key_bytes: u64, params: &mut UniqueParams) {
+    params.found = steps.scratch::<u32>(1).address;
+    let threads = steps.card.tuned(512, WARP);
+    let tiles = params.len.div_ceil(u64::from(threads) * RUN_ROUNDS as u64);
+    params.look_back = steps.look_back(tiles, steps.card.tuned(WARP.ilog2(), 1), 4);
+    let grid = Grid { blocks: tiles, threads, shared_bytes: RunsShared::LAYOUT.bytes };
+    steps.launch(&unique_runs[key_bytes], grid, params);
+}
+
+/// Numbers the runs among the `len` entries of a [sorted list](sort::Sorted), of which those out of
+/// range are one. Returns the address of a `u32` for each entry, and of one with the number of runs.
+pub(crate) fn number_entries(steps: &mut Steps, sorted: Index, len: u64) -> (u64, u64) {
+    let mut params = UniqueParams {
+        order: KeyOrder::clamped(sorted.limit.min(u64::MAX >> (64 - 8 * sorted.width))),
+        sorted: sorted.address,
+        len,
+        runs: steps.scratch::<u32>(len).address,
+        ..UniqueParams::zeroed()
+    };
+    launch_runs(steps, sorted.width, &mut params);
+    (params.runs, params.found)
+}
+
 /// Sorts positions, with their runs, by their top eight bits.
 fn bring_near(steps: &mut Steps, positions: Region, runs: Region) -> (Region, Region) {
     let (values, payloads) = (steps.matrix_like(positions, 4), steps.matrix_like(positions, 4));
     let order = KeyOrder::clamped(u32::MAX.into());
     let sort = RowSort { order, src: positions, values, positions: Some(payloads) };
     let first_bit = positions.cols.next_power_of_two().ilog2().saturating_sub(u8::BITS);
-    LongSort { sort, first_bit, bytes: Some(1), payload: Some(runs) }.run(steps);
+    LongSort { first_bit, bytes: Some(1), payload: Some(runs), ..LongSort::new(sort) }.run(steps);
     (values, payloads)
 }

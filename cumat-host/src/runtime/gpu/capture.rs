@@ -97,7 +97,7 @@ impl Gpu {
     pub(super) fn record(
         &self,
         capture: u64,
-        stream: StreamId,
+        stream: Foreign,
         accesses: Vec<Access>,
         work: &Work,
     ) -> Result<(), Fault> {
@@ -106,7 +106,6 @@ impl Gpu {
         }
         // A capture cannot wait for outside work, but what is done now precedes every replay.
         accesses.iter().try_for_each(|access| self.wait_for_queued(access))?;
-        let stream = self.state()?.foreign(stream).expect("the caller holds the adopted stream");
         let scratch = self.open_lane(capture, stream, work.scratch_bytes)?;
 
         let graphs = &mut self.state()?.graphs;
@@ -116,7 +115,7 @@ impl Gpu {
                 self.driver.wait(stream.raw, other.event)?;
             }
         }
-        self.declare(&accesses, scratch, work);
+        self.declare(stream.raw, &accesses, scratch, work);
         (work.enqueue)(stream.raw, scratch)?;
         let Some(lane) = graphs.lane(capture, stream) else { return Ok(()) };
         self.driver.record(lane.event, stream.raw)?;

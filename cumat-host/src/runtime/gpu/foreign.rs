@@ -5,8 +5,9 @@
 
 use std::thread::{self, ThreadId};
 
+use super::timeline::Timeline;
 use super::{Allocation, Gpu, State, StreamId, thread_end};
-use crate::base::{Fault, lock};
+use crate::base::{Fault, lock, lock_briefly};
 use crate::driver::{Capture, Driver, RawStream};
 
 const OTHER_THREAD: &str = "the stream is another thread's default stream; move the matrix to a \
@@ -39,58 +40,98 @@ impl Foreign {
 /// A timeline that is kept for foreign streams.
 pub(super) struct Adoption {
     id: StreamId,
-    own: RawStream,
     /// The stream that it runs on while there are handles, and ran on last when there are none.
     foreign: Foreign,
     handles: usize,
+    /// How often it has gone to a foreign stream, or back.
+    moves: u64,
+}
+
+/// The number of the capture that a timeline's foreign stream is recording, if there are both. Fails
+/// if the stream takes no work.
+#[inline]
+pub(super) fn capture_on(
+    driver: &dyn Driver,
+    foreign: Option<Foreign>,
+) -> Result<Option<u64>, Fault> {
+    let Some(foreign) = foreign else { return Ok(None) };
+    if !foreign.is_here() {
+        return Err(Fault::InvalidStream(OTHER_THREAD));
+    }
+    match driver.capture(foreign.raw)? {
+        Capture::None => Ok(None),
+        Capture::Recording(number) => Ok(Some(number)),
+        Capture::Blocked => Err(Fault::InvalidStream(CAPTURE_BLOCKED)),
+    }
+}
+
+pub(super) fn check_running(driver: &dyn Driver, foreign: Option<Foreign>) -> Result<(), Fault> {
+    capture_on(driver, foreign)?.map_or(Ok(()), |_| Err(Fault::InvalidStream(NOT_CAPTURABLE)))
 }
 
 impl Gpu {
+    /// The foreign stream that a timeline is on, if any, and how often it has moved. That stream stays
+    /// live while the caller has a handle or the turn.
+    pub(super) fn whereabouts(&self, stream: StreamId) -> (Option<Foreign>, u64) {
+        let Some(position) = self.timelines.get(stream).adoption else { return (None, 0) };
+        let Adoption { foreign, handles, moves, .. } =
+            lock_briefly(&self.state).adoptions[position];
+        ((handles > 0).then_some(foreign), moves)
+    }
+
     pub fn raw_stream(&self, stream: StreamId) -> RawStream {
-        lock(&self.state).timeline(stream).raw
+        self.whereabouts(stream).0.map_or(self.timelines.get(stream).own, |foreign| foreign.raw)
     }
 
     /// # Safety
     /// The driver has checked `raw`, which stays live until the result is closed.
     pub unsafe fn adopt_stream(&self, raw: RawStream) -> Result<StreamId, Fault> {
-        let (foreign, mut new) = (Foreign::here(raw), None);
+        let (foreign, mut new) = (Foreign::here(raw), None::<Timeline>);
         loop {
             let mut state = self.state()?;
-            if let Some(timeline) = new.take() {
-                let id = state.add_timeline(timeline);
-                state.timeline(id).adoption = Some(state.adoptions.len());
-                let own = state.timeline(id).raw;
-                state.adoptions.push(Adoption { id, own, foreign: Foreign::here(own), handles: 0 });
+            if let Some(mut timeline) = new.take() {
+                let (adoption, foreign) =
+                    (Some(state.adoptions.len()), Foreign::here(timeline.own));
+                timeline.adoption = adoption;
+                let id = self.add_timeline(&mut state, timeline);
+                state.adoptions.push(Adoption { id, foreign, handles: 0, moves: 0 });
             }
-            if let Some(position) = state.find_adoption(&*self.driver, foreign) {
-                let Adoption { id, handles, .. } = state.adoptions[position];
-                if handles == 0 {
-                    state.timeline(id).move_to(raw);
-                }
-                state.adoptions[position].foreign = foreign;
-                state.adoptions[position].handles += 1;
-                return Ok(id);
+            if let Some(position) = self.find_adoption(&state.adoptions, foreign) {
+                let adoption = &mut state.adoptions[position];
+                adoption.moves += u64::from(adoption.handles == 0);
+                (adoption.foreign, adoption.handles) = (foreign, adoption.handles + 1);
+                return Ok(adoption.id);
             }
             drop(state);
             new = Some(self.new_timeline(false)?);
         }
     }
 
-    /// Counts one handle fewer, if the stream is an adopted one. Returns whether it is.
-    pub(super) fn release_adopted(&self, state: &mut State, stream: StreamId) -> bool {
-        let Some(position) = state.timeline(stream).adoption else { return false };
-        if let Adoption { handles: 1, own, .. } = state.adoptions[position] {
+    /// The place of the one for `foreign`, or else of one with no handles, and no work that would
+    /// hold an unrelated stream back.
+    fn find_adoption(&self, adoptions: &[Adoption], foreign: Foreign) -> Option<usize> {
+        let is_idle = |id| self.last_ticket(id).and_then(|ticket| self.poll(ticket)) == Ok(true);
+        let same = adoptions.iter().position(|it| it.foreign == foreign);
+        same.or_else(|| adoptions.iter().position(|it| it.handles == 0 && is_idle(it.id)))
+    }
+
+    /// Counts one handle fewer for the adoption at `position`.
+    pub(super) fn release_adopted(&self, stream: StreamId, position: usize) {
+        // Another thread may be queuing a free on the foreign stream.
+        let _turn = self.turn(stream);
+        let mut state = lock(&self.state);
+        if state.adoptions[position].handles == 1 {
             // This is the last chance to learn that a capture on it has ended.
-            let _ = self.close_ended_captures(state);
-            state.timeline(stream).move_to(own);
+            let _ = self.close_ended_captures(&mut state);
+            state.adoptions[position].moves += 1;
         }
         state.adoptions[position].handles -= 1;
-        true
     }
 
     /// Fails unless work that this thread puts on `stream` will run.
     pub fn check_running(&self, stream: StreamId) -> Result<(), Fault> {
-        self.state()?.check_running(&*self.driver, stream)
+        self.check()?;
+        check_running(&*self.driver, self.whereabouts(stream).0)
     }
 
     /// Tracks foreign memory. Every use of it will follow the work now on `owner`.
@@ -124,49 +165,8 @@ impl Gpu {
 }
 
 impl State {
-    /// The foreign stream that a timeline is on, if any.
-    pub(super) fn foreign(&self, stream: StreamId) -> Option<Foreign> {
-        let adoption = &self.adoptions[self.timelines[stream.index()].adoption?];
-        (adoption.handles > 0).then_some(adoption.foreign)
-    }
-
     /// Whether this thread may ask the driver about a foreign stream.
     pub(super) fn can_query(&self, foreign: Foreign) -> bool {
         foreign.is_here() && self.adoptions.iter().any(|it| it.foreign == foreign && it.handles > 0)
-    }
-
-    /// The number of the capture that `stream` is recording, if any. Fails if it takes no work.
-    #[inline]
-    pub(super) fn capture_on(
-        &self,
-        driver: &dyn Driver,
-        stream: StreamId,
-    ) -> Result<Option<u64>, Fault> {
-        let Some(foreign) = self.foreign(stream) else { return Ok(None) };
-        if !foreign.is_here() {
-            return Err(Fault::InvalidStream(OTHER_THREAD));
-        }
-        match driver.capture(foreign.raw)? {
-            Capture::None => Ok(None),
-            Capture::Recording(number) => Ok(Some(number)),
-            Capture::Blocked => Err(Fault::InvalidStream(CAPTURE_BLOCKED)),
-        }
-    }
-
-    pub(super) fn check_running(&self, driver: &dyn Driver, stream: StreamId) -> Result<(), Fault> {
-        self.capture_on(driver, stream)?
-            .map_or(Ok(()), |_| Err(Fault::InvalidStream(NOT_CAPTURABLE)))
-    }
-
-    /// The place of the one for `foreign`, or else of one with no handles, and no work that would
-    /// hold an unrelated stream back.
-    fn find_adoption(&mut self, driver: &dyn Driver, foreign: Foreign) -> Option<usize> {
-        let Self { adoptions, timelines, .. } = self;
-        adoptions.iter().position(|it| it.foreign == foreign).or_else(|| {
-            adoptions.iter().position(|adoption| {
-                let timeline = &mut timelines[adoption.id.index()];
-                adoption.handles == 0 && timeline.poll(driver, timeline.issued)
-            })
-        })
     }
 }

@@ -4,9 +4,10 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::turn::Turn;
 use super::uses::{Use, Uses};
-use super::{Access, Gpu, State, StreamId, Ticket};
-use crate::base::{Fault, HostMemory, lock};
+use super::{Access, Gpu, State, StreamId};
+use crate::base::{Fault, HostMemory, lock, lock_briefly};
 use crate::runtime::MemoryUsage;
 
 const ALL_BYTES: Range<u64> = 0..u64::MAX;
@@ -68,10 +69,43 @@ impl State {
     }
 }
 
+impl Turn<'_> {
+    /// New memory from the driver. The stream is [running](Gpu::check_running).
+    pub(super) fn allocate(&mut self, bytes: usize) -> Result<Allocation, Fault> {
+        let gpu = self.gpu;
+        let address = self.submit(gpu.state()?, [], |raw| gpu.driver.allocate(raw, bytes))?;
+        let mut state = gpu.state()?;
+        let allocation = state.track(address, bytes);
+        state.held.device_bytes += bytes;
+        // The memory is not there until the stream gets here, so other streams must wait.
+        let (bytes, ticket) = (address..address + bytes as u64, self.last_ticket());
+        state.uses[allocation.slot].add(Use { bytes, write: true, ticket }, |_, _| false);
+        Ok(allocation)
+    }
+
+    /// Gives device memory back to the driver, after its uses. A failure leaks it.
+    ///
+    /// # Safety
+    /// It is never named again. Any use of it that is not noted was on this stream.
+    pub(super) unsafe fn free(&mut self, allocation: Allocation) -> Result<(), Fault> {
+        let (gpu, Allocation { address, bytes, .. }) = (self.gpu, allocation);
+        // SAFETY: the access follows every use, and the caller promises no more.
+        let free = |raw| unsafe { gpu.driver.free(raw, address, bytes) };
+        let result = self.submit(gpu.state()?, [allocation.exclusive()], free);
+        let mut state = lock_briefly(&gpu.state);
+        state.held.device_bytes -= bytes;
+        state.untrack(allocation);
+        result
+    }
+}
+
 impl Gpu {
     /// Device memory with arbitrary contents. `bytes` is not zero.
     pub fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Allocation, Fault> {
-        self.with_room_for(bytes, || self.try_allocate(stream, bytes))
+        self.check_running(stream)?;
+        let spare = self.state()?.take_spare(stream, bytes);
+        let new = || self.with_room_for(bytes, || self.running_turn(stream)?.allocate(bytes));
+        spare.map_or_else(new, Ok)
     }
 
     /// Runs `attempt`, which may need `bytes` of device memory or, for the driver's own use, some
@@ -91,26 +125,13 @@ impl Gpu {
         }
     }
 
-    fn try_allocate(&self, stream: StreamId, bytes: usize) -> Result<Allocation, Fault> {
-        let (driver, mut state) = (&*self.driver, self.state()?);
-        state.check_running(driver, stream)?;
-        let address = state.submit(driver, stream, [], |raw| driver.allocate(raw, bytes))?;
-        let allocation = state.track(address, bytes);
-        state.held.device_bytes += bytes;
-        // The memory is not there until the stream gets here, so other streams must wait.
-        let ticket = Ticket { stream, number: state.timeline(stream).issued };
-        let bytes = address..address + bytes as u64;
-        state.uses[allocation.slot].add(Use { bytes, write: true, ticket }, |_, _| false);
-        Ok(allocation)
-    }
-
     /// Frees memory after every use of it, and once no graph needs it. For device memory the host
     /// does not wait. A failure leaks it, because the GPU might still reach it.
     ///
     /// # Safety
     /// It came from [`Gpu::allocate`], or from mapping `host`, and is never named again.
     pub unsafe fn free(&self, allocation: Allocation, host: Option<HostOwner>) {
-        let (driver, mut state) = (&*self.driver, lock(&self.state));
+        let mut state = lock_briefly(&self.state);
         if state.graphs.need(allocation) {
             return state.graphs.keep(allocation, host);
         }
@@ -119,21 +140,14 @@ impl Gpu {
             // SAFETY: the allocation maps this memory, and nothing will use it again.
             return unsafe { self.unmap(allocation, host) };
         }
-        if state.broken.is_none() {
-            // The stream that used it last has the least to wait for.
-            let latest = state.uses[allocation.slot].latest().map(|ticket| ticket.stream);
-            let stream = latest.filter(|&stream| state.check_running(driver, stream).is_ok());
-            let _ = state.submit(
-                driver,
-                stream.unwrap_or(StreamId::OWN),
-                [allocation.exclusive()],
-                |raw| {
-                    // SAFETY: the access follows every use, and the caller promises no more.
-                    unsafe { driver.free(raw, allocation.address, allocation.bytes) }
-                },
-            );
-            state.held.device_bytes -= allocation.bytes;
-            state.untrack(allocation);
+        // The stream that used it last has the least to wait for.
+        let stream = state.uses[allocation.slot].latest().map_or(StreamId::OWN, |it| it.stream);
+        let unwanted = state.keep_spare(stream, allocation, self.card.spare_bytes);
+        drop(state);
+        if let Some(unwanted) = unwanted {
+            let mut turn = self.running_turn(stream).unwrap_or_else(|_| self.turn(StreamId::OWN));
+            // SAFETY: it is the caller's, who promises no more uses, or a spare that has no owner.
+            let _ = unsafe { turn.free(unwanted) };
         }
     }
 
@@ -159,23 +173,15 @@ impl Gpu {
     }
 
     pub fn memory_usage(&self) -> MemoryUsage {
-        let state = lock(&self.state);
-        let scratch_bytes: u64 = state.timelines.iter().map(|it| it.scratch_bytes()).sum();
-        MemoryUsage { device_bytes: state.held.device_bytes + scratch_bytes as usize, ..state.held }
+        lock(&self.state).held
     }
 
-    /// Frees what is kept only for reuse: idle staging buffers, scratch, what graphs that are gone
-    /// have left, and the driver's pool.
+    /// Frees what is kept only for reuse: idle staging buffers, scratch, spares, what graphs that are
+    /// gone have left, and the driver's pool.
     pub fn release_unused_memory(&self) -> Result<(), Fault> {
         self.free_staging();
         self.free_after_graphs();
-        let streams = self.state()?.timelines.len() as u32;
-        for stream in (0..streams).map(StreamId) {
-            let mut state = self.state()?;
-            // Its owner may begin a capture on an adopted stream at any moment.
-            let freer = if state.foreign(stream).is_some() { StreamId::OWN } else { stream };
-            state.free_scratch(&*self.driver, stream, freer)?;
-        }
+        self.streams()?.try_for_each(|stream| self.free_kept(stream))?;
         self.synchronize()?;
         self.driver.trim()
     }

@@ -1,41 +1,46 @@
 //! A GPU on top of a [`Driver`]: it orders work across streams, so that results are as if every
 //! operation ran at its call.
 //!
-//! One lock covers the whole device, which makes waiting, launching and recording one step. It is
-//! never held while the host waits for an event, or in a driver call that may wait for the GPU.
+//! Each stream has a lock of its own, its [turn](turn), under which work is given to the driver. The
+//! device's lock covers only the records. Neither is held in a driver call that may wait for the GPU.
 
 mod capture;
 mod foreign;
 mod memory;
 mod order;
+mod spare;
 mod staging;
 mod thread_end;
 mod timeline;
 mod timer;
+mod turn;
 pub(crate) mod uses;
 mod wait;
 mod watcher;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 pub(crate) use memory::{Allocation, HostOwner};
 pub(crate) use order::Work;
 pub(crate) use staging::{Stage, staging_bytes};
 pub(crate) use thread_end::drain_when_this_thread_ends;
-use timeline::Timeline;
 pub(crate) use timeline::{StreamId, Ticket};
+use timeline::{Timeline, Timelines};
 use uses::Uses;
 pub(crate) use watcher::Signal;
 
 use super::MemoryUsage;
 use crate::base::limits::MAX_STREAMS;
-use crate::base::{Fault, lock};
+use crate::base::{Fault, lock, lock_briefly};
 use crate::driver::{Card, Driver, EventKind, RawEvent};
 
 pub(crate) struct Gpu {
     pub card: Card,
     state: Mutex<State>,
+    timelines: Timelines,
+    /// Set if work was queued but its event was not, after which nothing can be ordered.
+    broken: OnceLock<Fault>,
     staging: staging::Pools,
     watchers: Mutex<watcher::Watchers>,
     /// By kind. Events are never destroyed.
@@ -52,19 +57,20 @@ pub(crate) struct Access {
 }
 
 #[derive(Default)]
+#[repr(align(128))] // so that taking the lock evicts nothing that is read without it
 struct State {
-    timelines: Vec<Timeline>,
+    /// How many timelines there are.
+    streams: u32,
     /// Streams with no handle. Tickets may still name them, so they are reused, never destroyed.
     closed_streams: Vec<StreamId>,
     adoptions: Vec<foreign::Adoption>,
     /// By the slot of each allocation.
     uses: Vec<Uses>,
     free_slots: Vec<usize>,
-    /// All allocations, but not the scratch of streams.
+    spares: spare::Spares,
+    /// All allocations but the spare ones.
     held: MemoryUsage,
     graphs: capture::Graphs,
-    /// Set if work was queued but its event was not, after which nothing can be ordered.
-    broken: Option<Fault>,
 }
 
 impl Gpu {
@@ -72,6 +78,8 @@ impl Gpu {
         let gpu = Self {
             card,
             state: Mutex::default(),
+            timelines: Timelines::default(),
+            broken: OnceLock::new(),
             staging: staging::Pools::default(),
             watchers: Mutex::default(),
             spare_events: Mutex::default(),
@@ -81,9 +89,17 @@ impl Gpu {
         Ok(gpu)
     }
 
+    /// Fails if the device refuses all work.
+    fn check(&self) -> Result<(), Fault> {
+        self.broken.get().cloned().map_or(Ok(()), Err)
+    }
+
     fn state(&self) -> Result<MutexGuard<'_, State>, Fault> {
-        let state = lock(&self.state);
-        state.broken.clone().map_or(Ok(state), Err)
+        self.check().map(|()| lock_briefly(&self.state))
+    }
+
+    fn streams(&self) -> Result<impl Iterator<Item = StreamId>, Fault> {
+        Ok((0..self.state()?.streams).map(StreamId))
     }
 
     /// Gets a kernel ready for blocks of `threads`.
@@ -95,13 +111,13 @@ impl Gpu {
         let mut new = None;
         loop {
             let mut state = self.state()?;
-            let added = new.take().map(|timeline| state.add_timeline(timeline));
+            let added = new.take().map(|timeline| self.add_timeline(&mut state, timeline));
             state.closed_streams.extend(added);
-            let found = state.timelines.len() - state.closed_streams.len() + 1;
+            let found = state.streams as usize - state.closed_streams.len() + 1;
             if found > MAX_STREAMS {
                 return Err(Fault::TooMany { what: "open streams", limit: MAX_STREAMS, found });
             }
-            let is_alike = |stream: &StreamId| state.timelines[stream.index()].urgent == urgent;
+            let is_alike = |&stream: &StreamId| self.timelines.get(stream).urgent == urgent;
             if let Some(closed) = state.closed_streams.iter().rposition(is_alike) {
                 return Ok(state.closed_streams.remove(closed));
             }
@@ -111,10 +127,17 @@ impl Gpu {
     }
 
     pub fn close_stream(&self, stream: StreamId) {
-        let mut state = lock(&self.state);
-        if !self.release_adopted(&mut state, stream) {
-            state.closed_streams.push(stream);
+        match self.timelines.get(stream).adoption {
+            Some(position) => self.release_adopted(stream, position),
+            None => lock(&self.state).closed_streams.push(stream),
         }
+    }
+
+    fn add_timeline(&self, state: &mut State, timeline: Timeline) -> StreamId {
+        let stream = StreamId(state.streams);
+        self.timelines.add(stream, timeline);
+        state.streams += 1;
+        stream
     }
 
     fn new_timeline(&self, urgent: bool) -> Result<Timeline, Fault> {
@@ -140,21 +163,6 @@ impl Gpu {
 
     fn return_events(&self, kind: EventKind, events: impl IntoIterator<Item = RawEvent>) {
         lock(&self.spare_events)[kind as usize].extend(events);
-    }
-}
-
-impl State {
-    fn add_timeline(&mut self, timeline: Timeline) -> StreamId {
-        self.timelines.push(timeline);
-        StreamId(self.timelines.len() as u32 - 1)
-    }
-
-    fn timeline(&mut self, stream: StreamId) -> &mut Timeline {
-        &mut self.timelines[stream.index()]
-    }
-
-    fn is_pending(&self, ticket: Ticket) -> bool {
-        ticket.number > self.timelines[ticket.stream.index()].done
     }
 }
 

@@ -1,7 +1,7 @@
 //! Page-locked buffers through which plain slices travel.
 //!
 //! The driver could copy from a slice itself, but whether it has finished with it on return depends
-//! on whether someone page-locked it. It would also block while the device's lock is held.
+//! on whether someone page-locked it. It would also block during its stream's turn.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -17,8 +17,9 @@ pub(crate) fn staging_bytes(card: &Card) -> u64 {
 }
 
 /// For each size of buffer: how many times smaller than a chunk it is, and how many may be in
-/// flight before a caller waits. Many small ones let index lists queue up behind a busy stream.
-const SIZES: [(u64, usize); 2] = [(64, 64), (1, 8)];
+/// flight before a caller waits. Buffers are made only as a backlog needs them. There can be as many
+/// small ones as a stream's queue has room for, so that index lists queue up behind a busy stream.
+const SIZES: [(u64, usize); 3] = [(256, 1024), (16, 256), (1, 8)];
 
 /// Buffers that no thread holds, least recently used first.
 #[derive(Default)]
@@ -59,9 +60,17 @@ impl Gpu {
 
     fn reuse(&self, pool: usize) -> Result<Option<(Allocation, HostMemory)>, Fault> {
         let mut buffers = lock(&self.staging.0[pool]);
-        let Some((oldest, _)) = buffers.front() else { return Ok(None) };
-        let should_reuse = buffers.len() >= SIZES[pool].1 || self.is_ready(&oldest.exclusive())?;
-        Ok(buffers.pop_front_if(|_| should_reuse))
+        if buffers.is_empty() {
+            return Ok(None);
+        }
+        // The oldest may be behind a stream that is held up, while other streams go on.
+        for position in [0, buffers.len() / 2] {
+            if self.is_ready(&buffers[position].0.exclusive())? {
+                return Ok(buffers.remove(position));
+            }
+        }
+        let is_full = buffers.len() >= SIZES[pool].1;
+        Ok(buffers.pop_front_if(|_| is_full))
     }
 
     pub(super) fn free_staging(&self) {

@@ -1,8 +1,13 @@
-//! The progress of one stream.
+//! The progress of each stream, which any thread may read without a lock.
 //!
 //! Operations on a stream get consecutive *tickets*, and each records one event from a fixed ring.
 //! A use of memory is then just a ticket: noting one takes no allocation and no reference count.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, OnceLock};
+
+use super::turn::Queue;
 use crate::base::Fault;
 use crate::driver::{Driver, RawEvent, RawStream};
 
@@ -29,85 +34,81 @@ pub(crate) struct Ticket {
     pub number: u64,
 }
 
+#[repr(align(128))] // so that the threads of two streams share no cache line
 pub(super) struct Timeline {
-    pub raw: RawStream,
+    /// The stream that cumat made for it.
+    pub own: RawStream,
     pub urgent: bool,
-    /// The last ticket whose event was recorded.
-    pub issued: u64,
-    /// The last ticket that the host has seen done.
-    pub done: u64,
-    /// For each stream, the last ticket that this one has been made to wait for.
-    awaited: Vec<u64>,
-    /// The address and size of memory that only this stream's kernels use.
-    pub scratch: Option<(u64, u64)>,
     /// Its place among the adoptions, if it is kept for other libraries' streams.
     pub adoption: Option<usize>,
-    /// Whether `raw` has changed, and has yet to wait for the tickets that were issued before.
-    has_moved: bool,
+    pub queue: Mutex<Queue>,
+    /// The last ticket whose event was recorded.
+    issued: AtomicU64,
+    /// The last ticket that the host has seen done.
+    done: AtomicU64,
     events: Vec<RawEvent>,
 }
 
 impl Timeline {
-    pub fn new(raw: RawStream, urgent: bool, events: Vec<RawEvent>) -> Self {
-        let (awaited, scratch, adoption) = (Vec::new(), None, None);
-        Self {
-            raw,
-            urgent,
-            issued: 0,
-            done: 0,
-            awaited,
-            scratch,
-            adoption,
-            has_moved: false,
-            events,
+    pub fn new(own: RawStream, urgent: bool, events: Vec<RawEvent>) -> Self {
+        let (queue, issued, done) = (Mutex::new(Queue::new()), 0.into(), 0.into());
+        Self { own, urgent, adoption: None, queue, issued, done, events }
+    }
+
+    pub fn issued(&self) -> u64 {
+        self.issued.load(Acquire)
+    }
+
+    /// Whether the host has seen a ticket done.
+    pub fn is_done(&self, number: u64) -> bool {
+        number <= self.done.load(Acquire)
+    }
+
+    pub fn note_done(&self, number: u64) {
+        self.done.fetch_max(number, Release);
+    }
+
+    /// Whether a ticket is done. It asks the driver, if the ticket has an event yet.
+    pub fn poll(&self, driver: &dyn Driver, number: u64) -> Result<bool, Fault> {
+        if !self.is_done(number) && number <= self.issued() && driver.is_done(self.event(number))? {
+            self.note_done(number);
         }
+        Ok(self.is_done(number))
     }
 
-    pub fn scratch_bytes(&self) -> u64 {
-        self.scratch.map_or(0, |(_, bytes)| bytes)
-    }
-
-    pub fn awaited(&mut self, stream: usize) -> &mut u64 {
-        if self.awaited.len() <= stream {
-            self.awaited.resize(stream + 1, 0);
-        }
-        &mut self.awaited[stream]
-    }
-
-    /// Continues on another stream. It is not touched until there is work for it.
-    pub fn move_to(&mut self, raw: RawStream) {
-        (self.raw, self.has_moved) = (raw, true);
-    }
-
-    /// Precedes each operation, and keeps tickets finishing in order after a move.
-    pub fn catch_up(&mut self, driver: &dyn Driver) -> Result<(), Fault> {
-        if self.has_moved && self.issued > self.done {
-            driver.wait(self.raw, self.event(self.issued))?;
-        }
-        self.has_moved = false;
+    /// Ends the next ticket, whose steps are on `raw`. The caller has the stream's turn.
+    pub fn issue(&self, driver: &dyn Driver, raw: RawStream) -> Result<(), Fault> {
+        let number = self.issued() + 1;
+        driver.record(self.events[number as usize % EVENTS], raw)?;
+        self.issued.store(number, Release);
         Ok(())
     }
 
-    /// Whether a ticket is known to be done. A failure is left for the next wait to report.
-    pub fn poll(&mut self, driver: &dyn Driver, number: u64) -> bool {
-        if (self.done + 1..=self.issued).contains(&number)
-            && driver.is_done(self.event(number)) == Ok(true)
-        {
-            self.done = number;
-        }
-        number <= self.done
-    }
-
-    /// Ends the operation whose ticket is `issued + 1`.
-    pub fn issue(&mut self, driver: &dyn Driver) -> Result<(), Fault> {
-        driver.record(self.events[(self.issued + 1) as usize % EVENTS], self.raw)?;
-        self.issued += 1;
-        Ok(())
-    }
-
-    /// An event that is done only once this ticket is. That stays true when the ring reuses it.
+    /// For a ticket that has been issued, an event that is done only once the ticket is. That stays
+    /// true when the ring reuses it.
     pub fn event(&self, number: u64) -> RawEvent {
-        let oldest = (self.issued + 1).saturating_sub(EVENTS as u64);
+        let oldest = (self.issued() + 1).saturating_sub(EVENTS as u64);
         self.events[number.max(oldest) as usize % EVENTS]
+    }
+}
+
+/// A list that only grows, and whose entries never move. Each segment is twice the one before.
+#[derive(Default)]
+pub(super) struct Timelines([OnceLock<Box<[OnceLock<Timeline>]>>; u32::BITS as usize]);
+
+impl Timelines {
+    fn entry(&self, stream: StreamId) -> &OnceLock<Timeline> {
+        let segment = (stream.0 + 1).ilog2() as usize;
+        let entries =
+            self.0[segment].get_or_init(|| (0..1 << segment).map(|_| OnceLock::new()).collect());
+        &entries[stream.index() + 1 - entries.len()]
+    }
+
+    pub fn get(&self, stream: StreamId) -> &Timeline {
+        self.entry(stream).get().expect("a stream gets its number when it is added")
+    }
+
+    pub fn add(&self, stream: StreamId, timeline: Timeline) {
+        assert!(self.entry(stream).set(timeline).is_ok(), "each stream has a new number");
     }
 }

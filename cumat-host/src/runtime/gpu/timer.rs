@@ -23,9 +23,8 @@ impl Gpu {
 
 impl Timer<'_> {
     fn stamp(&self, event: RawEvent) -> Result<(), Fault> {
-        let (driver, mut state) = (&*self.gpu.driver, self.gpu.state()?);
-        state.check_running(driver, self.stream)?;
-        driver.record(event, state.timeline(self.stream).raw)
+        let turn = self.gpu.running_turn(self.stream)?;
+        self.gpu.driver.record(event, turn.raw())
     }
 
     pub fn stop(self) -> Result<Duration, Fault> {

@@ -15,6 +15,10 @@ const KEPT_PER_STREAM: usize = 8;
 /// With more uses than this left after merging, a clean-up asks the driver which are done.
 const POLL_FROM: usize = 32;
 
+/// A use replaces its like among this many before it, so that threads which take turns to read one
+/// table leave a use each.
+const RECENT: usize = 32;
+
 /// A read or a write of a range of addresses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Use {
@@ -102,7 +106,13 @@ impl Uses {
             match uses.last_mut() {
                 // Many parts of one operation.
                 Some(last) if last.ticket == old.ticket => last.widen(&old.bytes),
-                _ => uses.push(old),
+                _ => {
+                    let is_same = |it: &Use| it.is_like(&old) && it.bytes == old.bytes;
+                    if let Some(back) = uses.iter().rev().take(RECENT).position(is_same) {
+                        uses.remove(uses.len() - 1 - back);
+                    }
+                    uses.push(old);
+                }
             }
         }
         self.earlier.until_tidy -= 1;

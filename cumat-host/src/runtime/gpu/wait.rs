@@ -1,6 +1,9 @@
 //! The host's waits for queued work.
 
-use super::foreign::NOT_CAPTURABLE;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::foreign::{NOT_CAPTURABLE, capture_on};
 use super::{Access, Gpu, StreamId, Ticket};
 use crate::base::Fault;
 use crate::driver::RawEvent;
@@ -23,17 +26,16 @@ impl Gpu {
     }
 
     pub fn synchronize(&self) -> Result<(), Fault> {
-        let streams = self.state()?.timelines.len() as u32;
-        (0..streams).try_for_each(|stream| self.block_on(self.last_ticket(StreamId(stream))?))
+        self.streams()?.try_for_each(|stream| self.block_on(self.last_ticket(stream)?))
     }
 
     pub fn last_ticket(&self, stream: StreamId) -> Result<Ticket, Fault> {
-        Ok(Ticket { stream, number: self.state()?.timeline(stream).issued })
+        self.check().map(|()| Ticket { stream, number: self.timelines.get(stream).issued() })
     }
 
     /// What the host waits for, to see the end of a stream. Captured work has no end that it could see.
     pub fn end_of(&self, stream: StreamId) -> Result<Ticket, Fault> {
-        if let Ok(Some(_)) = self.state()?.capture_on(&*self.driver, stream) {
+        if let Ok(Some(_)) = capture_on(&*self.driver, self.whereabouts(stream).0) {
             return Err(Fault::InvalidStream(NOT_CAPTURABLE));
         }
         self.last_ticket(stream)
@@ -49,36 +51,49 @@ impl Gpu {
     fn queued_conflicts(&self, access: &Access) -> Result<Vec<Ticket>, Fault> {
         let state = self.state()?;
         let conflicts = state.uses[access.slot].conflicts(&access.bytes, access.write);
-        Ok(conflicts.filter(|&ticket| state.is_pending(ticket)).collect())
+        Ok(conflicts.filter(|&ticket| self.is_pending(ticket)).collect())
     }
 
-    pub fn block_on(&self, ticket: Ticket) -> Result<(), Fault> {
-        self.settle(ticket, |event| self.driver.synchronize(event).map(|()| true)).map(drop)
+    /// Whether the host has yet to see the ticket done.
+    pub(super) fn is_pending(&self, ticket: Ticket) -> bool {
+        !self.timelines.get(ticket.stream).is_done(ticket.number)
     }
 
     /// Whether the ticket is done.
     pub fn poll(&self, ticket: Ticket) -> Result<bool, Fault> {
-        self.settle(ticket, |event| self.driver.is_done(event))
+        self.check()?;
+        self.timelines.get(ticket.stream).poll(&*self.driver, ticket.number)
     }
 
-    /// Asks `is_done` about the ticket's event, without the lock, and remembers a yes.
+    pub fn block_on(&self, ticket: Ticket) -> Result<(), Fault> {
+        self.settle(ticket, |event| self.driver.synchronize(event))
+    }
+
+    /// Has `wait` wait for the ticket's event, and remembers that it is done.
     pub(super) fn settle(
         &self,
         ticket: Ticket,
-        is_done: impl FnOnce(RawEvent) -> Result<bool, Fault>,
-    ) -> Result<bool, Fault> {
-        let mut state = self.state()?;
-        if !state.is_pending(ticket) {
-            return Ok(true);
+        wait: impl FnOnce(RawEvent) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        if self.is_pending(ticket) {
+            wait(self.event(ticket)?)?;
+            self.timelines.get(ticket.stream).note_done(ticket.number);
         }
-        let event = state.timeline(ticket.stream).event(ticket.number);
-        drop(state);
-        if !is_done(event)? {
-            return Ok(false);
+        self.check()
+    }
+
+    /// The ticket's event. If another thread is still queuing the ticket, this waits for that thread.
+    pub(super) fn event(&self, ticket: Ticket) -> Result<RawEvent, Fault> {
+        // Queuing takes microseconds, unless the stream's queue is full.
+        const PATIENCE: Duration = Duration::from_micros(100);
+        let (timeline, mut start) = (self.timelines.get(ticket.stream), None);
+        while timeline.issued() < ticket.number {
+            self.check()?;
+            match start.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
+                true => thread::yield_now(),
+                false => thread::sleep(PATIENCE),
+            }
         }
-        let mut state = self.state()?;
-        let timeline = state.timeline(ticket.stream);
-        timeline.done = timeline.done.max(ticket.number);
-        Ok(true)
+        self.check().map(|()| timeline.event(ticket.number))
     }
 }

@@ -116,9 +116,9 @@ impl Gpu {
             let sleep = |event: RawEvent| {
                 self.driver.wait(side, event)?;
                 self.driver.record(alarm[0], side)?;
-                self.driver.synchronize(alarm[0]).map(|()| true)
+                self.driver.synchronize(alarm[0])
             };
-            let outcome = self.settle(ticket, sleep).map(drop);
+            let outcome = self.settle(ticket, sleep);
             self.return_events(EventKind::Sleeping, alarm);
             outcome
         });

@@ -6,11 +6,13 @@
 //! and what it writes is exclusive.
 
 pub(crate) mod cache;
+mod copy;
 mod scratch;
 pub(crate) mod threads;
 
 use std::ops::Range;
 
+pub(crate) use copy::{copy_bytes, copy_when_ready};
 pub(crate) use scratch::{HostScratch, release_scratch};
 
 use crate::base::Blocks;
@@ -23,11 +25,5 @@ pub(crate) fn for_each_block(blocks: Blocks, visit: impl Fn(Range<u64>, Range<u6
     threads::for_each(blocks.len(), &|number| {
         let (rows, cols) = blocks.get(number);
         visit(rows, cols);
-    });
-}
-
-pub(crate) fn copy_bytes(src: &[u8], dst: &mut [u8]) {
-    threads::for_each_chunk(dst, TASK_BYTES as usize, &|start, chunk| {
-        chunk.copy_from_slice(&src[start..][..chunk.len()]);
     });
 }

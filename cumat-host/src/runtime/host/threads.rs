@@ -51,6 +51,13 @@ pub(crate) fn for_each_chunk<T: Send>(
     }
 }
 
+/// Has a thread run `task` some time, if there are threads. Nobody waits for it.
+pub(super) fn offer(task: impl FnOnce() + Send + 'static) {
+    if let Some(pool) = pool() {
+        pool.spawn(task);
+    }
+}
+
 /// Sorts in place, in parallel if there is more than one task's worth.
 pub(crate) fn sort<T: Ord + Send>(values: &mut [T]) {
     match (size_of_val(values) as u64 > super::TASK_BYTES).then(pool).flatten() {

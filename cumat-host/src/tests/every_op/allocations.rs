@@ -6,7 +6,8 @@
 use crate::Direction::Descending;
 use crate::tests::support::{Target, heap, isolated};
 use crate::{
-    Align, Bags, HostMatrix, Indices, Lenient, Matrix, PackPlan, Pool, Result, Scan, Side,
+    Align, Bags, Draw, Gradient, HostMatrix, Indices, Lenient, Matrix, PackPlan, Pool, Random,
+    Result, Scan, Side,
 };
 
 fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
@@ -26,6 +27,7 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
     let (mut picks, mut places) = (integers((rows, 2))?, integers((1, rows))?);
     let (mut count, mut inverse) = (integers((1, 1))?, integers((1, rows))?);
     let mut order = integers((1, rows * cols))?;
+    let mut state = Matrix::<u64>::zeros(dst.stream(), (1, 2))?;
     let mut refilled = Bags::uniform(dst.stream(), rows, 0)?;
 
     let mut calls = || {
@@ -46,9 +48,27 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         dst.copy_rows(&indices.slice(rows..)?, &host, &Lenient::new(&tokens)?)?;
         dst.scatter_add_rows(&indices.slice(rows..)?, &table, 1.0)?;
         dst.scatter_add_rows(&Lenient::new(&tokens)?, &table, 1.0)?;
+        let gradient = Gradient::of_pooled(&table, &bags, Pool::mean());
+        dst.add_gradient(&Lenient::new(&tokens)?, gradient, 1.0)?;
+        gradient.sum_by_key_into(
+            &Lenient::new(&tokens)?,
+            rows,
+            &mut places,
+            &mut dst,
+            &mut count,
+        )?;
+        dst.copy_rows_within(&indices.slice(rows..)?, &Lenient::new(&tokens)?)?;
         refilled.set_lengths(&tokens)?;
         refilled.bag_ids_into(&mut places)?;
         tokens.group_by_into(&mut places, &mut inverse, &mut refilled)?;
+        table.dispatch_rows_into(
+            &tokens.t(),
+            &mut dst,
+            &mut places,
+            &mut inverse.t_mut(),
+            &mut refilled,
+        )?;
+        table.combine_rows_into(&tokens.t(), &table.col(0)?, &mut dst)?;
         table.gather_bags_into(&bags, &Lenient::new(&tokens)?, 1.0, &mut dst, &mut refilled)?;
         table.pad_bags_into(&refilled, 1.0, &mut dst)?;
         table.unpad_bags_into(&refilled, 1.0, &mut dst)?;
@@ -67,6 +87,9 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         table.top_k_into(Descending, &mut dst.cols_mut(..2)?, &mut positions)?;
         table.argmax_into(&mut positions.col_mut(0)?)?;
         table.sample_into(&table.cols(..2)?, &mut positions)?;
+        let options = Draw::new().temperature(table.col(0)?).top_k(5).top_p(0.9);
+        table.draw_into(options, Random::philox(&mut state), &mut positions.col_mut(0)?)?;
+        dst.fill_uniform(&mut state)?;
         Result::<_>::Ok(heap::allocations() - before)
     };
     // The first round loads kernels, and makes the plan's table and the stream's scratch memory.

@@ -40,6 +40,7 @@ impl Operand {
             Type::F64 => Buffer::<f64>::boxed(home, memory, &model),
             Type::Bf16 => Buffer::<bf16>::boxed(home, memory, &model),
             Type::I64 => Buffer::<i64>::boxed(home, memory, &model),
+            Type::U64 => Buffer::<u64>::boxed(home, memory, &model),
         }?;
         let layout = Layout::new(Order::RowMajor, 0, (1, len), len)?;
         Ok(Self { element, on: None, layout, buffer, model })
@@ -82,7 +83,7 @@ impl Operand {
             self.model[position] = match self.element {
                 Type::F32 => f32::of(value).value(),
                 Type::Bf16 => bf16::of(value).value(),
-                Type::F64 | Type::I64 => value,
+                Type::F64 | Type::I64 | Type::U64 => value,
             };
         }
     }
@@ -191,6 +192,17 @@ impl Element for i64 {
 
     fn value(self) -> f64 {
         self as f64
+    }
+}
+
+/// The model has its bits as a signed number, which an `f64` holds.
+impl Element for u64 {
+    fn of(value: f64) -> Self {
+        i64::of(value) as u64
+    }
+
+    fn value(self) -> f64 {
+        (self as i64).value()
     }
 }
 

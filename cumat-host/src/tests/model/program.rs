@@ -37,7 +37,11 @@ impl Program<'_> {
     pub fn new_pool(home: &Stream, rng: &mut Rng) -> Result<Vec<Mutex<Operand>>> {
         let elements =
             [[Type::F32; 4].as_slice(), &[Type::F64], &[Type::Bf16; 2], &[Type::I64; 5]].concat();
-        elements.into_iter().map(|it| new_operand(home, rng, it).map(Mutex::new)).collect()
+        elements
+            .into_iter()
+            .chain([Type::U64])
+            .map(|it| new_operand(home, rng, it).map(Mutex::new))
+            .collect()
     }
 
     /// Runs this many operations, and compares the result of each with the model.

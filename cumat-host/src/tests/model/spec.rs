@@ -21,6 +21,7 @@ pub enum Type {
     F64,
     Bf16,
     I64,
+    U64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

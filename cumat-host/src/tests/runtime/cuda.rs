@@ -4,15 +4,16 @@ use std::thread;
 use std::time::Duration;
 
 use crate::base::Fault;
-use crate::driver::Card;
-use crate::driver::cuda::{Properties, Reserve, Status, code, register_cap};
+use crate::driver::cuda::specialise::{WAITS_FOR_ITSELF, specialise};
+use crate::driver::cuda::{Properties, Reserve, Status, code};
+use crate::driver::{Card, KERNELS};
 use crate::tests::support::neighbour::{self, Blocker};
 use crate::tests::support::{assert_error, isolated};
 use crate::{Device, Error, HostMatrix, Matrix, Result, Scan, Stream};
 
 #[test]
 fn register_caps_are_raised_only_where_they_were_not_tuned() {
-    let module = |cap: u32| format!(".visible .entry k(\n)\n.maxnreg {cap}\n{{\n}}\n");
+    let module = |cap: u32| format!(".visible .entry k(\n)\n.maxnreg {cap}\n");
     for (capability, cap, fitted) in [
         ((7, 5), 78, 78),
         ((9, 0), 78, 78),
@@ -20,7 +21,29 @@ fn register_caps_are_raised_only_where_they_were_not_tuned() {
         ((12, 0), 32, 48),
         ((12, 0), 120, 128),
     ] {
-        assert_eq!(register_cap::fit(&module(cap), capability), module(fitted));
+        assert_eq!(specialise(&module(cap), capability), module(fitted));
+    }
+}
+
+#[test]
+fn newer_gpus_get_newer_instructions() {
+    let module = ".target sm_75\n{\nslow; // sm_80: fast;\n{\n}\n}\n";
+    assert_eq!(specialise(module, (7, 5)), module);
+    assert_eq!(specialise(module, (8, 9)), ".target sm_80\n{\nfast;\n{\n}\n}\n");
+    assert_eq!(
+        specialise(module, (12, 0)),
+        ".target sm_90\n{\ngriddepcontrol.wait;\nfast;\n{\n}\n}\n"
+    );
+}
+
+/// One that did not would race with the kernel before it. A load that is not coherent could be moved
+/// ahead of the wait.
+#[test]
+fn every_kernel_that_may_start_early_first_waits() {
+    for (name, ptx) in KERNELS {
+        let ptx = specialise(ptx, WAITS_FOR_ITSELF);
+        let (_, body) = ptx.split_once('{').unwrap();
+        assert!(body.starts_with("\ngriddepcontrol.wait;") && !body.contains(".nc."), "{name}");
     }
 }
 

@@ -36,8 +36,8 @@ fn the_emulator_fails_a_kernel_that_touches_what_its_call_did_not_declare() -> R
     assert_error(copy_between(2, 1), &["read", "did not declare"]);
     assert_error(copy_between(1, 0), &["written", "did not declare"]);
     let past_its_scratch = |steps: &mut Steps, _| {
-        let dst = steps.scratch::<u8>(100).address;
-        steps.push(Step::Zero { dst, bytes: 101 });
+        let src = steps.scratch::<u8>(100).address;
+        steps.push(Step::Copy { src, dst: src + 60, bytes: 41 });
     };
     assert_error(run(&Target::small_tiles(0), past_its_scratch), &["did not declare"]);
     copy_between(0, 1)

@@ -8,5 +8,7 @@ mod emulator;
 mod executor;
 #[cfg(target_os = "linux")]
 mod process;
+mod reuse;
 pub mod streams;
+mod turns;
 mod uses;

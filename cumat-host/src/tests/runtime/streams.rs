@@ -213,5 +213,6 @@ const _: () = {
     send_and_sync::<(Matrix<f32>, HostMatrix<f32>, View<f32>, ViewMut<f32>, Layout, Order)>();
     send_and_sync::<(storage::Owned, storage::PageLocked, storage::Shared, storage::Exclusive)>();
     send_and_sync::<(Indices, Lenient, Bags, Pool<f32>, Scan, Side, Align, PackPlan<f32>)>();
+    send_and_sync::<(Draw, Random)>();
     send_and_sync::<(Batch<Matrix<f32>>, LoaderOptions, PageableTable<f32>, CachedTable<f32>)>();
 };

@@ -22,7 +22,9 @@ fn nonzero_and_bincount() {
     let (items, positions) = (table(1).flatten(), table(8).flatten());
     let job = Nonzero { items, magnitude: u64::MAX, positions, count: BASE };
     let launch = last_launch(|steps| nonzero::plan::nonzero(steps, &job));
-    let NonzeroParams { len, capacity, rounds, .. } = launch.params();
+    let NonzeroParams {
+        items: cumat_kernels::nonzero::Items { len, .. }, capacity, rounds, ..
+    } = launch.params();
     assert_fits(launch.grid, len / rounds / u64::from(launch.grid.threads * ITEMS_PER_THREAD));
     assert_eq!([len, capacity], [ROWS * COLS; 2]);
 

@@ -5,10 +5,12 @@ use cumat_kernels::copy::fetch::FetchParams;
 use cumat_kernels::copy::fill::FillParams;
 use cumat_kernels::copy::gather::GatherParams;
 use cumat_kernels::copy::pack::Part;
-use cumat_kernels::copy::scatter::TwoScatters;
+use cumat_kernels::copy::scatter_tile::ScatterTileParams;
 use cumat_kernels::group::SumParams;
 use cumat_kernels::index::Index;
 use cumat_kernels::ragged::{Offsets, POSITIONS_PER_THREAD, PositionsParams};
+use cumat_kernels::scatter_add::AddParams;
+use cumat_kernels::scatter_add::atomic::AtomicAddParams;
 use cumat_kernels::search::SearchParams;
 use cumat_kernels::select::long::LongParams;
 use cumat_kernels::tiling::Tiling;
@@ -21,6 +23,7 @@ use crate::ops::pack::plan::Job;
 use crate::ops::ragged::{self, Mapping, RaggedCopy};
 use crate::ops::row_copy::{self, IndexedRows, RowCopy};
 use crate::ops::sample::{self, Draws};
+use crate::ops::scatter_add::plan::{ScatterAdd, scatter_add};
 use crate::ops::segment::{self, Finish, GroupSum, Groups};
 use crate::ops::top_k::{self, TopK};
 use crate::ops::{concat, copy, fill, pack, search};
@@ -65,8 +68,8 @@ fn scatter_and_fetch() {
         ROWS,
     );
     let scatter = last_launch(|steps| row_copy::plan::copy(steps, &scatter));
-    let first = scatter.params::<TwoScatters>().scatters[0];
-    assert_fits(scatter.grid, first.tiles);
+    let first = scatter.params::<ScatterTileParams>();
+    assert_fits(scatter.grid, first.transfer.tiling.tiles());
     let fetch: FetchParams = last_launch(|steps| row_copy::plan::copy(steps, &fetch())).params();
     assert_eq!(fetch.packets.readable, [BASE, BASE + ROWS * COLS * 4]);
 
@@ -82,8 +85,9 @@ fn the_last_stage_of_a_long_scatter() {
     let table = Region::dense(BASE, (rows, COLS), 4);
     let scatter =
         RowCopy::new(IndexedRows::all(table), IndexedRows::new(table, index_below(rows)), rows);
-    let stage: TwoScatters = last_launch(|steps| row_copy::plan::copy(steps, &scatter)).params();
-    assert_eq!(stage.scatters[0].transfer.src.at(0, 0), BASE + first * COLS * 4);
+    let stage: ScatterTileParams =
+        last_launch(|steps| row_copy::plan::copy(steps, &scatter)).params();
+    assert_eq!(stage.transfer.src.at(0, 0), BASE + first * COLS * 4);
 }
 
 #[test]
@@ -95,19 +99,38 @@ fn a_fetch_leaves_most_of_any_card_to_other_kernels() {
 
 #[test]
 fn sums_of_groups() {
-    let (src, dst) = (table(4), table(4));
-    for finish in [Finish::Add(0), Finish::Sum] {
-        let launch = last_launch(|steps| {
-            let groups = segment::plan::group_by(steps, index_below(ROWS), ROWS as u32);
-            let bags = Groups { count: ROWS, counter: None, ..groups };
-            let sum = GroupSum { items: ElementType::F32, finish, src, weights: None, dst };
-            segment::plan::sum(steps, &sum, if let Finish::Sum = finish { &bags } else { &groups });
-        });
-        let SumParams { tiling, dst, .. } = launch.params();
-        assert_fits(launch.grid, tiling.tiles());
-        assert_covers(tiling, (ROWS, COLS / 4));
-        assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
-    }
+    let (src, dst, list) = (table(4), table(4), index_below(ROWS));
+    let bags =
+        Groups { members: list, len: ROWS, begins: list, ends: list, count: ROWS, longest: ROWS };
+    let sum = GroupSum { items: ElementType::F32, finish: Finish::Sum, src, weights: None, dst };
+    let launch = last_launch(|steps| segment::plan::sum(steps, &sum, &bags, None));
+    let SumParams { tiling, dst, .. } = launch.params();
+    assert_fits(launch.grid, tiling.tiles());
+    assert_covers(tiling, (ROWS, COLS / 4));
+    assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
+}
+
+#[test]
+fn scatter_adds() {
+    let floats = ScatterAdd {
+        items: ElementType::F32,
+        scale: 0,
+        keys: index_below(ROWS),
+        src: table(4),
+        dst: table(4),
+    };
+    let (all, _) = launches(&Card::H100, |steps| scatter_add(steps, &floats));
+    let launch = all.iter().max_by_key(|launch| launch.grid.blocks).unwrap();
+    let AddParams { tiling, dst, .. } = launch.params();
+    assert_fits(launch.grid, tiling.tiles());
+    assert_covers(tiling, (ROWS, COLS / 4));
+    assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
+
+    let launch =
+        last_launch(|steps| scatter_add(steps, &ScatterAdd { items: ElementType::I32, ..floats }));
+    let AtomicAddParams { tiling, .. } = launch.params();
+    assert_fits(launch.grid, tiling.tiles());
+    assert_covers(tiling, (ROWS, COLS));
 }
 
 #[test]

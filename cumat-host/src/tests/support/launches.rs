@@ -1,6 +1,7 @@
 //! Plans on paper, for sizes and cards that no test machine has.
 
 use bytemuck::Pod;
+use cumat_kernels::zero::zero;
 
 use crate::driver::{Card, Grid, Step};
 use crate::runtime::Steps;
@@ -20,11 +21,13 @@ impl Launch {
     }
 }
 
-/// The launches of a plan, and the bytes of scratch memory that it takes.
+/// The launches of a plan but for those that clear scratch memory, and the bytes of that.
 pub fn launches(card: &Card, plan: impl Fn(&mut Steps)) -> (Vec<Launch>, u64) {
     let mut launches = Vec::new();
     let scratch = Steps::run(card, SCRATCH, &plan, &mut |step| {
-        if let Step::Launch { grid, params, .. } = step {
+        if let Step::Launch { entry, grid, params } = step
+            && entry.name != zero.entry.name
+        {
             launches.push(Launch { grid, params: params.to_vec() });
         }
         Ok(())

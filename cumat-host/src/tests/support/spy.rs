@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Barrier, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::Target;
@@ -30,7 +30,6 @@ pub enum Call {
     Load,
     Copy,
     CopyBatch,
-    Zero,
     Launch,
 }
 
@@ -69,6 +68,8 @@ pub struct Books {
     pub has_failed: bool,
     /// Since [`Spy::arm`].
     pub calls: BTreeMap<Call, usize>,
+    /// The next launch waits here twice: to say that it has begun, and to go on.
+    pub gate: Option<Arc<Barrier>>,
     loaded: BTreeSet<String>,
     pub launched: BTreeSet<&'static str>,
     /// The size of each allocation.
@@ -254,17 +255,21 @@ impl Driver for Spy {
         self.inner.has_batched_copies(stream)
     }
 
-    fn declare(&self, ranges: Vec<Declared>) {
-        self.inner.declare(ranges);
+    fn declare(&self, stream: RawStream, ranges: Vec<Declared>) {
+        self.inner.declare(stream, ranges);
     }
 
     unsafe fn enqueue(&self, stream: RawStream, step: Step) -> Result<(), Fault> {
         self.count(match step {
             Step::Copy { .. } | Step::CopyFromPeer { .. } => Call::Copy,
             Step::CopyBatch { .. } => Call::CopyBatch,
-            Step::Zero { .. } => Call::Zero,
             Step::Launch { entry, .. } => {
                 self.books().launched.insert(entry.name);
+                let gate = self.books().gate.take();
+                if let Some(gate) = gate {
+                    gate.wait();
+                    gate.wait();
+                }
                 Call::Launch
             }
         })?;

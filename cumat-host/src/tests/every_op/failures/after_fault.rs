@@ -17,7 +17,7 @@ fn emulated() -> Result<()> {
     run(Target::small_tiles(0).device, |device| {
         let mut matrix = Matrix::<u8>::zeros(device, (1, 1)).unwrap();
         let (call, _) = Call::writing("a wild write", crate::matrix::output(&mut matrix));
-        let plan = |steps: &mut Steps| steps.push(Step::Zero { dst: 8, bytes: 8 });
+        let plan = |steps: &mut Steps| steps.push(Step::Copy { src: 8, dst: 16, bytes: 8 });
         // SAFETY: the emulator checks every access.
         unsafe { call.run_on_gpu(plan) }.unwrap();
         assert!(device.synchronize().is_err());

@@ -39,6 +39,7 @@ Ok(())
 /// Rows of odd length are aligned to an element only, and the longer ones are realigned.
 fn reach<T: Number>(device: &Target) -> Result<()> {
     let indices = reversal(device)?;
+    check(&matrix::<T>(device, (130, 67), &pattern)?.t().to_matrix()?, &|row, col| pattern(col, row))?;
     for shape @ (_, cols) in [(ROWS, 3), (ROWS, 67)] {
         let src = matrix::<T>(device, shape, &pattern)?;
         let by_cols = src.t().to_matrix()?.into_transposed();
@@ -51,6 +52,13 @@ fn reach<T: Number>(device: &Target) -> Result<()> {
         for mut dst in [dst, Matrix::zeros(device, shape)?] {
             dst.scatter_rows(&indices, &src.gather_rows(&indices)?)?;
             check(&dst, &pattern)?;
+        }
+
+        // Two copies at once take the kernels whose blocks stride over their tiles.
+        for mut ours in [src.to_matrix()?, by_cols.t().to_matrix()?.into_transposed()] {
+            let mut theirs = host_pattern::<T>(device, shape)?;
+            ours.exchange_rows(&mut theirs, &[(0, 1)], &[(2, 3)])?;
+            check(&ours, &|row, col| pattern(if row == 3 { 2 } else { row }, col))?;
         }
 
         check(&crate::concat_cols(&src.split_cols(&[1, cols - 1])?)?, &pattern)?;

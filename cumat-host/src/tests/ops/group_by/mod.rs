@@ -33,7 +33,7 @@ pub const SUITE: Suite = Suite {
 };
 
 /// The order, its inverse and the offsets.
-fn grouped(keys: &[i64], n: usize) -> [Vec<i64>; 3] {
+pub fn grouped(keys: &[i64], n: usize) -> [Vec<i64>; 3] {
     let mut order = Vec::from_iter((0..keys.len()).filter(|&at| (0..n as i64).contains(&keys[at])));
     order.sort_by_key(|&position| keys[position]);
     let mut inverse = vec![-1; keys.len()];
@@ -44,8 +44,13 @@ fn grouped(keys: &[i64], n: usize) -> [Vec<i64>; 3] {
     [order.collect(), inverse, offsets]
 }
 
+/// Keys in host memory are sorted, however few they are.
 fn reach_kernels(device: &Target) -> Result<()> {
-    let Grouped { order, .. } =
-        matrix::<i32>(device, (ROWS, 1), &|row, _| ROWS - 1 - row)?.group_by::<i64>(ROWS)?;
-    check(&order, &|_, col| ROWS - 1 - col)
+    let keys = values::<i32>((ROWS, 1), &|row, _| ROWS - 1 - row);
+    let on_device = Matrix::from_slice(device, (ROWS, 1), &keys)?;
+    let on_host = HostMatrix::from_vec(device, (ROWS, 1), keys)?;
+    for keys in [on_device.view(), on_host.view()] {
+        check(&keys.group_by::<i64>(ROWS)?.order, &|_, col| ROWS - 1 - col)?;
+    }
+    Ok(())
 }

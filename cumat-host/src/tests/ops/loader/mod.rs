@@ -1,6 +1,7 @@
 //! Shuffled minibatches.
 
 mod conformance;
+mod splice;
 
 use super::cache::host_copy;
 use super::matrix::{COPY, UPLOAD};
@@ -25,6 +26,20 @@ pub const SUITE: Suite = Suite {
             load(src, PageableTable::new(shape, src.slice::<f32>(0))?, dst)
         },
         ..UPLOAD
+    },
+    Operation {
+        name: "Loader of a Spliced",
+        is_capturable: false,
+        operands: |Size { rows, cols, .. }| vec![Spec::input(rows, cols), Spec::output(rows, 2 * cols)],
+        model: |Size { cols, .. }, src, dst| {
+            dst[0].set_each(|row, col| match src[0].find_row((row + col / cols) as f64) {
+                Some(row) => src[0][(row, col % cols)],
+                None => 0.0,
+            });
+        },
+        run: |src, dst| {
+            load(src, Spliced::new(src.floats(0).to_matrix()?, 0, 1).zero_edges(true), dst)
+        },
     },
 ],
  reach_kernels: |_| Ok(()),

@@ -74,7 +74,7 @@ Ok(())
 /// One shape for each kernel. Those that look back have several tiles.
 fn reach<I: Number + Summable<O>, O: Number>(device: &Target) -> Result<()> {
     let along_rows = [(3, 100), (1, 11_000)].map(|shape| (shape, false));
-    let down_cols = [(3, 40), (600, 32), (9000, 2)].map(|shape| (shape, true));
+    let down_cols = [(3, 40), (600, 32), (20, 129), (9000, 2)].map(|shape| (shape, true));
     for (shape, is_down) in along_rows.into_iter().chain(down_cols) {
         // Every third element of a line is one.
         let place = |row, col| if is_down { row } else { col };

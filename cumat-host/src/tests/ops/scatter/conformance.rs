@@ -10,6 +10,8 @@ conformance!(
     host_rows_for_the_copy_engine,
     scatters_and_copies_between_any_layouts,
     the_last_duplicate_wins_whole,
+    lists_of_any_length_and_skew_keep_their_last_duplicates,
+    rows_within_a_matrix_are_read_before_any_is_written,
     misaligned_rows_keep_their_last_duplicate,
     many_small_rows_go_to_the_host_and_back,
     long_rows_go_to_the_host_and_back,
@@ -69,6 +71,53 @@ fn the_last_duplicate_wins_whole(device: &Target) -> Result<()> {
     let mut dst = Matrix::zeros(device, (2, 300))?;
     dst.scatter_rows(&[1; 1000], &src)?;
     assert_eq!(dst.to_vec()?, [vec![0; 300], Vec::from_iter(299_700..300_000)].concat());
+    Ok(())
+}
+
+/// Short lists are searched by each block. Long ones go through a table, which is hashed if the matrix
+/// is tall.
+fn lists_of_any_length_and_skew_keep_their_last_duplicates(device: &Target) -> Result<()> {
+    let rng = &mut Rng::with_seed(7);
+    let long = if device.is_cuda() { 1_100_000 } else { 17_000 };
+    for (len, rows, distinct) in [
+        (290, 5000, 200),
+        (3000, 5000, 2000),
+        (long, 100, 100),
+        (long, 9 * long, long),
+        (long, 9 * long, 2),
+    ] {
+        let keys = Vec::from_iter((0..distinct).map(|_| rng.i64(-1..=rows as i64)));
+        let to = Vec::from_iter((0..len).map(|_| keys[rng.usize(..distinct)]));
+        let positions = Vec::from_iter(1..=len as u32);
+        let (list, src) = (Matrix::from_slice(device, (1, len), &to)?, Matrix::from_slice(device, (len, 1), &positions)?);
+        let (mut dst, mut expected) = (Matrix::zeros(device, (rows, 1))?, vec![0; rows]);
+        dst.scatter_rows(&Lenient::new(&list)?, &src)?;
+        reference(&mut expected, &positions, 1, (0..).zip(to));
+        assert!(dst.to_vec()? == expected, "{len} of {distinct} keys into {rows} rows");
+    }
+    Ok(())
+}
+
+fn rows_within_a_matrix_are_read_before_any_is_written(device: &Target) -> Result<()> {
+    let rng = &mut Rng::with_seed(8);
+    for _ in 0..30 {
+        let (len, cols) = random_shape(rng, 5000);
+        let rows = random_len(rng, 5000 / cols);
+        let mut pool = Placed::<u16>::random(device, rng, (rows, cols))?;
+        let [from, to] = [(); 2].map(|()| Vec::from_iter((0..len).map(|_| rng.i64(-1..=rows as i64))));
+        let lists = Matrix::from_slice(device, (2, len), &[&from[..], &to].concat())?;
+        pool.view_mut().copy_rows_within(&Lenient::new(lists.row(1)?)?, &Lenient::new(lists.row(0)?)?)?;
+        let mut expected = pool.initial();
+        reference(&mut expected, &pool.initial(), cols, from.into_iter().zip(to));
+        pool.assert_holds(&expected, pool.layout);
+    }
+
+    let mut pool = HostMatrix::from_vec(device, (3, 1), vec![1, 2, 3])?;
+    assert_error(pool.copy_rows_within(&[0, 1], &[1, 3]), &["copy_rows_within", "index 3", "source"]);
+    assert_error(pool.copy_rows_within(&[0, -1], &[1, 2]), &["index -1", "destination"]);
+    assert_error(pool.copy_rows_within(&[0, 1], &[1]), &["1 source indices", "needs 2"]);
+    pool.copy_rows_within(&[0, 1, 2], &[1, 2, 0])?;
+    assert_eq!(pool.as_slice()?, [2, 3, 1]);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Writing rows by index.
 
 mod conformance;
+mod plan;
 
 use super::*;
 
@@ -26,6 +27,14 @@ pub const SUITE: Suite = Suite {
         run: |src, dst| {
             dst[0].view_mut().copy_rows(&*src.indices(2)?, &src.floats(0), &*src.indices(1)?)
         },
+    },
+    Operation {
+        name: "copy_rows_within", is_capturable: true,
+        operands: |Size { rows, len, cols }| {
+            vec![Spec::indices(len, rows), Spec::indices(len, rows), Spec::output(rows, cols)]
+        },
+        model: |_, lists, dst| move_rows(&dst[0].clone(), &lists[0].values, &mut dst[0], &lists[1].values),
+        run: |src, dst| dst[0].view_mut::<f32>().copy_rows_within(&*src.indices(1)?, &*src.indices(0)?),
     },
     Operation {
         name: "exchange_rows", is_capturable: false,
@@ -59,12 +68,15 @@ fn exchange_rows(_: Size, lists: &[Grid], pools: &mut [Grid]) {
     move_rows(theirs, &lists[2].values, ours, &lists[3].values);
 }
 
-/// The sort has several tiles and passes, and each row comes twice.
+/// Each row comes twice: in a list that is marked, and in one that is sorted for the host.
 fn reach_kernels(device: &Target) -> Result<()> {
-    let rows = 2500;
+    let rows = 16_400;
     let indices = Vec::from_iter((0..2 * rows).map(|position| position % rows));
+    let src = matrix::<u32>(device, (2 * rows, 1), &|position, _| position)?;
     let mut dst = Matrix::zeros(device, (rows, 1))?;
-    dst.scatter_rows(&indices, &matrix::<u32>(device, (2 * rows, 1), &|position, _| position)?)?;
-    check(&dst, &|row, _| rows + row)
+    dst.scatter_rows(&indices, &src)?;
+    check(&dst, &|row, _| rows + row)?;
+    let mut host = crate::HostMatrix::zeros(device, (rows, 1))?;
+    host.scatter_rows(&indices, &src)?;
+    check(&host.to_matrix()?, &|row, _| rows + row)
 }
-

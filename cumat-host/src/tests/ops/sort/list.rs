@@ -10,8 +10,9 @@ use crate::{Device, Emulation, Matrix, Result};
 #[test]
 fn sorts_stably_by_keys_of_any_width() -> Result<()> {
     let (device, rng) = (Device::emulated(Emulation::new().small_tiles()), &mut fastrand::Rng::with_seed(1));
-    for (len, limit) in [(1, 0), (33, 255), (600, 0), (600, 1 << 20), (1500, u32::MAX.into()), (1097, 1 << 32)] {
-        let entries = Vec::from_iter((0..len).map(|_| rng.u64(..) >> rng.u32(28..64)));
+    for (len, limit) in [(1, 0), (33, 255), (600, 0), (600, 256), (700, 1 << 16), (600, 1 << 20), (1500, u32::MAX.into()), (1097, 1 << 32)] {
+        // The list of 700 has none out of range, and so skips a pass.
+        let entries = Vec::from_iter((0..len).map(|_| rng.u64(..) >> rng.u32(if len == 700 { 48 } else { 28 }..64)));
         let list = Matrix::from_slice(&device, (1, len), &entries)?;
         let mut order = Matrix::<u32>::zeros(&device, (1, len))?;
         let (mut call, dst) = Call::writing("sort", output(&mut order));

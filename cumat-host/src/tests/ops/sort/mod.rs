@@ -72,10 +72,10 @@ pub const LENGTHS: [usize; 3] = [20, 300, 8300];
 fn reach_kernels(device: &Target) -> Result<()> {
     each!(reach(device): bf16, u32, u64);
     // A long list of 64-bit indices is narrowed on its way.
-    let (len, mut table) = (LENGTHS[2], Matrix::zeros(device, (10, 1))?);
+    let (len, mut table) = (LENGTHS[2], crate::HostMatrix::zeros(device, (10, 1))?);
     let indices = matrix::<i64>(device, (1, len), &|_, col| col % 10)?;
     table.scatter_rows(&Lenient::new(&indices)?, &matrix::<u32>(device, (len, 1), &|row, _| row)?)?;
-    check(&table, &|row, _| len - 10 + row)
+    check(&table.to_matrix()?, &|row, _| len - 10 + row)
 }
 
 fn reach<T: Number + Sortable>(device: &Target) -> Result<()> {

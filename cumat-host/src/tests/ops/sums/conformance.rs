@@ -15,7 +15,9 @@ conformance!(
     adds_rows_between_any_layouts,
     pools_rows_between_any_layouts,
     one_row_can_get_most_updates,
+    lists_of_any_length_and_skew_are_added,
     integers_wrap,
+    halves_are_pooled_into_f32,
     halves_are_rounded_once,
     sums_repeat_bit_for_bit_and_stay_accurate,
     pooled_bits_do_not_depend_on_address_or_timing,
@@ -187,6 +189,34 @@ fn one_row_can_get_most_updates(device: &Target) -> Result<()> {
     Ok(())
 }
 
+/// On both sides of the length at which a list is sorted first. A popular key fills its class, and the
+/// tiles of a sorted list.
+fn lists_of_any_length_and_skew_are_added(device: &Target) -> Result<()> {
+    let rng = &mut Rng::with_seed(6);
+    let shapes: &[Shape] = match device.is_cuda() {
+        true => &[(300, 9), (8192, 768), (16_384, 1), (16_385, 67), (70_000, 64), (2_000_000, 1)],
+        false => &[(300, 9), (1500, 1), (16_385, 1)],
+    };
+    for &(len, cols) in shapes {
+        for popular_tenths in [0, 6, 10] {
+            let rows = len / 2;
+            let mut key = || if rng.u8(..10) < popular_tenths { 7 } else { rng.i64(-1..=rows as i64) };
+            let keys = Vec::from_iter((0..len).map(|_| key()));
+            let terms = Vec::from_iter((0..len * cols).map(|_| f32::from(rng.i8(-3..4))));
+            let mut expected = vec![0.0; rows * cols];
+            for (terms, &row) in terms.chunks(cols).zip(&keys) {
+                let sums = expected.chunks_mut(cols).nth(row as usize).unwrap_or_default();
+                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+            }
+            let (list, src) = (Matrix::from_slice(device, (1, len), &keys)?, Matrix::from_slice(device, (len, cols), &terms)?);
+            let mut table = Matrix::zeros(device, (rows, cols))?;
+            table.scatter_add_rows(&Lenient::new(&list)?, &src, 1.0)?;
+            assert!(table.to_vec()? == expected, "{len} x {cols}, {popular_tenths} tenths popular");
+        }
+    }
+    Ok(())
+}
+
 fn integers_wrap(device: &Target) -> Result<()> {
     let mut table = Matrix::from_slice(device, (1, 1), &[i32::MAX])?;
     table.scatter_add_rows(&[0, 0], &Matrix::from_slice(device, (2, 1), &[i32::MAX, 3])?, -3)?;
@@ -204,6 +234,26 @@ fn halves_are_rounded_once(device: &Target) -> Result<()> {
     let sum = ones.gather_rows_pooled(&[0; 5000], &bags, Pool::sum())?;
     assert_eq!(sum.to_vec()?, [f16::from_f32(5000.0)]);
     Ok(())
+}
+
+fn halves_are_pooled_into_f32(device: &Target) -> Result<()> {
+    fn run<T: Whole + Summable<f32>>(device: &Target, rng: &mut Rng) -> Result<()> {
+        for _ in 0..10 {
+            let (rows, cols) = random_shape(rng, 6000);
+            let (table, values) = place(device, rng, (rows, cols), T::of)?;
+            let (all, bags) = (Vec::from_iter(0..rows), Bags::from_slice(device, &[0, rows / 3, rows])?);
+            let mut dst = Placed::<f32>::random(device, rng, (2, cols))?;
+            table.view().gather_rows_pooled_as_into(&all, &bags, Pool::sum(), &mut dst.view_mut())?;
+            let mut expected = vec![0.0; 2 * cols];
+            for (i, &value) in values.iter().enumerate() {
+                expected[usize::from(i / cols >= rows / 3) * cols + i % cols] += value as f32;
+            }
+            dst.assert_holds(&expected, table.layout);
+        }
+        Ok(())
+    }
+    run::<f16>(device, &mut Rng::with_seed(7))?;
+    run::<bf16>(device, &mut Rng::with_seed(8))
 }
 
 fn sums_repeat_bit_for_bit_and_stay_accurate(device: &Target) -> Result<()> {

@@ -5,7 +5,7 @@ mod plan;
 
 use super::*;
 
-const POOL: Operation = Operation {
+pub const POOL: Operation = Operation {
     name: "gather_rows_pooled_into", is_capturable: true,
     operands: |Size { rows, len, cols }| {
         let (table, weights) = (Spec::input(rows, cols), Spec::input(1, len));
@@ -36,6 +36,17 @@ pub const SUITE: Suite = Suite {
     },
     POOL,
     Operation {
+        name: "gather_rows_pooled_as_into",
+        operands: |size| changing(POOL, size, 0, |table| table.of(Bf16)),
+        run: |src, dst| {
+            let (pool, dst) = (Pool::sum().weighted(src.floats(2)), &mut dst[0].view_mut::<f32>());
+            src.with(bags(src)?, |bags| {
+                src.view::<bf16>(0).gather_rows_pooled_as_into(&*src.indices(1)?, bags, pool, dst)
+            })
+        },
+        ..POOL
+    },
+    Operation {
         name: "gather_rows_pooled", is_capturable: false,
         operands: unweighted,
         run: |src, dst| {
@@ -56,16 +67,16 @@ fn unweighted(size: Size) -> Vec<Spec> {
 (POOL.operands)(size).into_iter().filter(|it| it.content != Weights).collect()
 }
 
-fn bags(src: &Inputs) -> Result<Bags> {
+pub fn bags(src: &Inputs) -> Result<Bags> {
     Bags::from_slice(src.home, &bag_offsets(src.size))
 }
 
 /// The offsets of `rows + 1` bags, which grow longer.
-fn bag_offsets(Size { rows, len, .. }: Size) -> Vec<usize> {
+pub fn bag_offsets(Size { rows, len, .. }: Size) -> Vec<usize> {
     (0..=rows + 1).map(|bag| len * bag.pow(2) / (rows + 1).pow(2)).collect()
 }
 
-fn scatter_add(size: Size, src: &[Grid], dst: &mut [Grid]) {
+pub fn scatter_add(size: Size, src: &[Grid], dst: &mut [Grid]) {
     for (position, &index) in src[1].values.iter().enumerate() {
         let Some(row) = dst[0].find_row(index) else { continue };
         for col in 0..size.cols {
@@ -100,11 +111,15 @@ fn reach<T: Number + Summable<Accumulator: Number>>(device: &Target) -> Result<(
     let groups = Vec::from_iter((0..3).flat_map(|it| vec![it; offsets[it + 1] - offsets[it]]));
     let sums =
         |group: usize, col| (offsets[group]..offsets[group + 1]).map(|row| pattern(row, col)).sum();
-    for cols in [3, 8] {
+    for cols in [1, 9, 8] {
         let src = matrix::<T>(device, (groups.len(), cols), &pattern)?;
         let mut dst = Matrix::zeros(device, (3, cols))?;
         dst.scatter_add_rows(&groups, &src, Number::of(1))?;
         check(&dst, &sums)?;
+        // Only on the host are integers not added atomically.
+        let mut host = crate::HostMatrix::zeros(device, (3, cols))?;
+        host.scatter_add_rows(&groups, &src, Number::of(1))?;
+        check(&host.to_matrix()?, &sums)?;
         let (rows, bags) = (Vec::from_iter(0..groups.len()), Bags::from_slice(device, &offsets)?);
         check(&src.gather_rows_pooled(&rows, &bags, Pool::sum())?, &sums)?;
     }

@@ -3,23 +3,46 @@ use cumat_kernels::index::Index;
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::Card;
-use crate::ops::segment::{Finish, GroupSum, plan};
-use crate::tests::support::launches::launches;
+use crate::ops::scatter_add::plan::{ScatterAdd, scatter_add};
+use crate::tests::support::launches::{CARDS, Launch, launches};
+
+fn plan(card: &Card, items: ElementType, (len, cols): (u64, u64), rows: u64) -> (Vec<Launch>, u64) {
+    let keys = Index { address: 256, stride: 8, limit: rows, width: 8 };
+    let [src, dst] = [len, rows].map(|rows| Region::dense(256, (rows, cols), 4));
+    launches(card, |steps| scatter_add(steps, &ScatterAdd { items, scale: 0, keys, src, dst }))
+}
 
 #[test]
 fn scratch_memory_follows_the_indices_and_not_the_table() {
-    let bytes = |len: u32, rows: u64| {
-        let keys = Index { address: 256, stride: 8, limit: rows, width: 8 };
-        let [src, dst] = [len.into(), rows].map(|rows| Region::dense(256, (rows, 128), 4));
-        let sum =
-            GroupSum { items: ElementType::F32, finish: Finish::Add(0), src, weights: None, dst };
-        let (_, scratch) = launches(&Card::H100, |steps| {
-            let groups = plan::group_by(steps, keys, len);
-            plan::sum(steps, &sum, &groups);
-        });
-        scratch
-    };
     for len in [1 << 16, 1 << 20, 1 << 31] {
-        assert!(bytes(len, 1).max(bytes(len, 1 << 40)) < (31 + 512 / 60) * u64::from(len));
+        for (cols, rows) in [(128, 1), (128, 1 << 40), (1, 1 << 40), (429, 1 << 40)] {
+            let (_, bytes) = plan(&Card::H100, ElementType::F32, (len, cols), rows);
+            assert!(bytes < (31 + 4 * cols / 60) * len, "{len} x {cols}: {bytes}");
+        }
+    }
+}
+
+#[test]
+fn short_lists_and_integers_take_one_launch_and_no_scratch() {
+    for card in &CARDS {
+        for (items, shape) in [
+            (ElementType::F32, (1, 1)),
+            (ElementType::F32, (1024, 1 << 20)),
+            (ElementType::F32, (4096, 768)),
+            (ElementType::I32, (1 << 24, 3)),
+        ] {
+            let (all, bytes) = plan(card, items, shape, 50_000);
+            assert_eq!((all.len(), bytes), (1, 0), "{shape:?}");
+        }
+    }
+}
+
+#[test]
+fn blocks_fit_on_every_card() {
+    for card in &CARDS {
+        for len in (8..18).map(|log2| 1 << log2) {
+            let (all, _) = plan(card, ElementType::F32, (len, 5), 50_000);
+            assert!(all.iter().all(|it| it.grid.shared_bytes <= card.shared_bytes_per_block));
+        }
     }
 }

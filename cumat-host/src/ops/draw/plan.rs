@@ -1,0 +1,66 @@
+//! A draw on a GPU: one launch summarises the groups of all rows, and another picks each row's token.
+
+use cumat_kernels::divisor::Divisor;
+use cumat_kernels::draw::summary::{SummaryParams, draw_summary};
+use cumat_kernels::draw::token::{TokenParams, draw_token, shared_bytes};
+use cumat_kernels::draw::{Batch, GROUP, PIECE};
+use cumat_kernels::{MAX_THREADS, WARP};
+
+use super::TokenDraw;
+use crate::base::Region;
+use crate::driver::{Card, Grid};
+use crate::ops::{copy, fill, random};
+use crate::runtime::Steps;
+
+pub(crate) fn draw(steps: &mut Steps, draw: &TokenDraw) {
+    let TokenDraw { element, logits, settings, states, uniforms, tokens } = *draw;
+    if logits.cols == 0 {
+        fill::plan::fill(steps, tokens, [u32::MAX; 4]);
+        if states.len > 0 {
+            random::plan::advance(steps, states);
+        }
+        return;
+    }
+    let logits @ Region { rows, cols, .. } = with_dense_rows(steps, logits);
+    let groups = cols.div_ceil(GROUP as u64).next_multiple_of(PIECE as u64);
+    let [leads, sums, chosen] = [(); 3].map(|()| steps.matrix((rows, groups), 4).address);
+    let (logits, cols) = (logits.as_lines(), cols as u32);
+    let batch = Batch { logits, rows, cols, groups: groups as u32, leads, sums, settings, states };
+
+    // Small blocks spread one row over many SMs.
+    let threads = steps.card.tuned(128, 64);
+    let grid = Grid { blocks: (rows * groups).div_ceil(threads.into()), threads, shared_bytes: 0 };
+    steps.launch(
+        &draw_summary[element],
+        grid,
+        &SummaryParams { batch, groups: Divisor::new(groups) },
+    );
+
+    let threads = row_threads(steps.card, rows, groups);
+    let grid = Grid { blocks: rows, threads, shared_bytes: shared_bytes(threads) };
+    let (tokens, token_bytes) = (tokens.as_lines(), tokens.item_bytes);
+    let params = TokenParams { batch, uniforms, chosen, tokens, token_bytes };
+    steps.launch(&draw_token[element], grid, &params);
+}
+
+/// A block reads parts of its row several times, which would take a sector for each logit otherwise.
+fn with_dense_rows(steps: &mut Steps, logits: Region) -> Region {
+    if logits.has_dense_rows() {
+        return logits;
+    }
+    let dense = steps.matrix_like(logits, logits.item_bytes);
+    copy::plan::copy(steps, logits, dense);
+    dense
+}
+
+/// The block that picks a row's token. No draw depends on its size.
+fn row_threads(card: &Card, rows: u64, groups: u64) -> u32 {
+    /// What the kernel's registers allow.
+    const SM_THREADS: u64 = 1024;
+
+    // While all rows run at once, more threads finish sooner. Beyond that, smaller blocks spend less on
+    // their sums, but under 128 threads a select has so few bins that it takes more rounds.
+    let most = 1 << (card.sms * SM_THREADS / rows).max(128).ilog2();
+    let threads = groups.next_power_of_two().min(most);
+    threads.clamp(WARP.into(), card.tuned(MAX_THREADS, 64).into()) as u32
+}

@@ -1,0 +1,200 @@
+//! Top-k, top-p and min-p, as one cut.
+//!
+//! The leads alone give a *bound* that the cut cannot pass, since each is a logit too. Only the groups
+//! whose leads are within it are *chosen*, and read again.
+
+use cumat_device::block::BlockReduce;
+use cumat_device::intrinsics::{
+    block_dim_x, load, log2, opaque, store, sync_threads, thread_idx_x,
+};
+use cumat_device::shared::SharedLayout;
+
+use super::histogram::{Goal, Histogram, Window};
+use super::load::Logit;
+use super::row::Row;
+use super::rules::{Cut, Filters, LAST_ORDINAL, Softmax, logit, ordinal, part_of};
+use super::{GROUP, PIECE};
+
+const GROUP_PIECES: u32 = (GROUP / PIECE) as u32;
+
+/// The chosen groups of a row, in its order.
+#[derive(Clone, Copy)]
+pub(super) struct Chosen {
+    /// A `u32` for each.
+    list: u64,
+    pub pieces: u32,
+}
+
+impl Chosen {
+    /// Where one of their pieces starts in the row.
+    #[inline(always)]
+    pub unsafe fn position(&self, piece: u32) -> u32 {
+        // SAFETY: the list has this group, which was written before a barrier.
+        let group: u32 = unsafe { load(self.list + 4 * u64::from(piece / GROUP_PIECES)) };
+        group * GROUP as u32 + piece % GROUP_PIECES * PIECE as u32
+    }
+
+    #[inline(always)]
+    pub unsafe fn logits<T: Logit>(&self, row: &Row, piece: u32) -> [f32; PIECE] {
+        // SAFETY: the piece is under `pieces`, and starts at a multiple of its length.
+        unsafe { row.logits::<T, PIECE>(self.position(piece)) }
+    }
+}
+
+/// Shared memory in which a block filters its row. The whole block makes each call.
+#[derive(Clone, Copy)]
+pub(super) struct BlockFilter {
+    least_lead: BlockReduce<u32>,
+    chosen: BlockReduce<u32>,
+    total: BlockReduce<u64>,
+    histogram: Histogram,
+}
+
+impl BlockFilter {
+    #[inline(always)]
+    pub const fn new(layout: &mut SharedLayout, threads: u32) -> Self {
+        Self {
+            least_lead: BlockReduce::new(layout),
+            chosen: BlockReduce::new(layout),
+            total: BlockReduce::new(layout),
+            histogram: Histogram::new(layout, threads),
+        }
+    }
+
+    /// The cut, and groups that hold all that it keeps. `list` has room for every group, and
+    /// `least_lead` is the least finite one that this thread has seen.
+    #[inline(always)]
+    pub unsafe fn apply<T: Logit>(
+        self,
+        row: &Row,
+        softmax: &Softmax,
+        filters: &Filters,
+        least_lead: f32,
+        list: u64,
+    ) -> (Cut, Chosen) {
+        let Filters { top_k, top_p, min_p, .. } = *filters;
+        let mut cut = Cut::through(last_from::<T>(softmax, log2(min_p)));
+        // Top-p takes its share of all that top-k leaves, whatever min-p then drops.
+        let bound = if top_k.is_some() & top_p.is_some() { LAST_ORDINAL } else { cut.ordinal() };
+        // SAFETY: every branch turns on values that all threads share, and the select is given the pieces
+        // that were chosen.
+        unsafe {
+            let (mut bound, mut goal) = self.bound::<T>(row, softmax, filters, least_lead, bound);
+            let chosen = self.choose(row, logit(bound), list);
+            // One copy of the select serves top-k and then top-p, which keeps the kernel small.
+            let mut is_top_k = top_k.is_some();
+            while is_top_k | top_p.is_some() {
+                let weigh = |logit: f32| if is_top_k { 1 } else { softmax.mass(logit) };
+                let (last, lacking) = self.histogram.select::<T>(
+                    Window::new(softmax, bound),
+                    goal,
+                    chosen.pieces,
+                    #[inline(always)]
+                    |piece| chosen.logits::<T>(row, piece),
+                    weigh,
+                );
+                cut = cut.min(Cut::making_up(last, weigh(logit(last)), lacking));
+                let (true, Some(share)) = (is_top_k, top_p) else { break };
+                // Those are the ties that top-k keeps. The next select's first round weighs all the rest.
+                let weight = part_of(lacking * softmax.mass(logit(last)), share);
+                (bound, goal) = (last, Goal { weight, share, slack: 0 });
+                // If the compiler knew that this is false, it would make two copies after all.
+                is_top_k = opaque(0) != 0;
+            }
+            (cut, chosen)
+        }
+    }
+
+    /// Tightens a bound by the leads. It also returns the goal of the first of top-k and top-p.
+    #[inline(always)]
+    unsafe fn bound<T: Logit>(
+        self,
+        row: &Row,
+        softmax: &Softmax,
+        filters: &Filters,
+        least_lead: f32,
+        mut bound: u32,
+    ) -> (u32, Goal) {
+        // SAFETY: every branch turns on values that all threads share. Each reduction has its own memory,
+        // and the select is given the pieces that the leads have.
+        unsafe {
+            // A few more groups than are needed, the slack, cost less than another round.
+            let (weight, slack, end) = match (filters.top_k, filters.top_p) {
+                (None, None) => return (bound, Goal::exactly(0)),
+                (Some(1), _) => return (ordinal(softmax.max), Goal::exactly(1)),
+                (Some(k), _) if k > row.groups => return (bound, Goal::exactly(k.into())),
+                (Some(k), _) => {
+                    // Leaving out the ordinals after the last lead's often saves a round.
+                    let last_lead = !self.least_lead.min(!ordinal(least_lead));
+                    (k.into(), (k / 4 + 16).into(), bound.min(last_lead + (1 << T::SPARE_BITS)))
+                }
+                (None, Some(p)) => {
+                    let total = self.total_mass(row, softmax);
+                    let dropped = total - part_of(total, p);
+                    // Even a whole row of lighter tokens could not hold the mass that is to be dropped.
+                    let light = dropped as f32 / (row.cols as f32 * softmax.unit);
+                    bound = bound.min(last_from::<T>(softmax, log2(light)));
+                    (total - dropped, dropped / 8, bound)
+                }
+            };
+            let (last, _) = self.histogram.select::<T>(
+                Window::new(softmax, end),
+                Goal { weight, share: 0, slack },
+                row.lead_pieces(),
+                #[inline(always)]
+                |piece| row.leads(piece),
+                #[inline(always)]
+                |lead| if filters.top_k.is_some() { 1 } else { softmax.mass(lead) },
+            );
+            // Leads that fall short of the goal bound nothing.
+            (if last < end { last } else { bound }, Goal::exactly(weight))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn total_mass(self, row: &Row, softmax: &Softmax) -> u64 {
+        let (mut piece, mut mass) = (thread_idx_x(), 0);
+        // SAFETY: the row has these pieces, and all threads reach the sum.
+        unsafe {
+            while piece < row.lead_pieces() {
+                mass += row.mass_of_groups(softmax, piece);
+                piece += block_dim_x();
+            }
+            self.total.sums(mass).1
+        }
+    }
+
+    /// Lists the groups with a finite lead of at least `least`. It ends with a barrier.
+    #[inline(always)]
+    unsafe fn choose(self, row: &Row, least: f32, list: u64) -> Chosen {
+        let (least, mut first, mut len) = (least.max(f32::MIN), 0, 0);
+        while first < row.lead_pieces() {
+            let (piece, mut wanted) = (first + thread_idx_x(), 0u32);
+            // SAFETY: the row has the piece, all threads take each turn, and the sums give each chosen
+            // group a place of its own in the list.
+            unsafe {
+                if piece < row.lead_pieces() {
+                    let leads = row.leads(piece);
+                    for i in 0..PIECE {
+                        wanted |= u32::from(leads[i] >= least) << i;
+                    }
+                }
+                let (before, total) = self.chosen.sums(wanted.count_ones());
+                let mut place = list + 4 * u64::from(len + before);
+                while wanted != 0 {
+                    store(place, piece * PIECE as u32 + wanted.trailing_zeros());
+                    (place, wanted) = (place + 4, wanted & (wanted - 1));
+                }
+                sync_threads();
+                (first, len) = (first + block_dim_x(), len + total);
+            }
+        }
+        Chosen { list, pieces: len * GROUP_PIECES }
+    }
+}
+
+/// [`Softmax::last_from`], among the ordinals that a `T` can have.
+#[inline(always)]
+fn last_from<T: Logit>(softmax: &Softmax, exponent: f32) -> u32 {
+    softmax.last_from(exponent) >> T::SPARE_BITS << T::SPARE_BITS
+}

@@ -1,0 +1,194 @@
+//! A weighted radix select: the ordinal at which a running count or mass reaches a goal.
+//!
+//! The answer lies in a *window* of ordinals. Each round cuts the window into a bin for each thread, and
+//! keeps one. The window's last ordinal is never counted: it is the answer if no bin is. So a row of equal
+//! logits takes no round.
+
+use core::hint::select_unpredictable;
+
+use cumat_device::Vector;
+use cumat_device::block::BlockReduce;
+use cumat_device::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
+use cumat_device::shared::{SharedLayout, SharedSlice};
+
+use super::PIECE;
+use super::load::Logit;
+use super::rules::{Softmax, logit, ordinal, part_of};
+
+/// Lanes are spread over this many copies of each bin, so at most four of a warp ever queue for one bank,
+/// whatever the logits.
+const COPIES: u32 = 8;
+
+/// The ordinals from `first` to `last`, and the weight of all before them.
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    first: u32,
+    last: u32,
+    ahead: u64,
+}
+
+impl Window {
+    /// From the row's largest logit to `last`.
+    #[inline(always)]
+    pub fn new(softmax: &Softmax, last: u32) -> Self {
+        Self { first: ordinal(softmax.max), last, ahead: 0 }
+    }
+}
+
+/// The weight to reach.
+#[derive(Clone, Copy)]
+pub(super) struct Goal {
+    pub weight: u64,
+    /// This fraction of all that the first round counts is added to it.
+    pub share: u64,
+    /// A window will do if the weight through it exceeds the goal by less than this.
+    pub slack: u64,
+}
+
+impl Goal {
+    #[inline(always)]
+    pub fn exactly(weight: u64) -> Self {
+        Self { weight, share: 0, slack: 0 }
+    }
+}
+
+/// Shared memory for a select.
+#[derive(Clone, Copy)]
+pub(super) struct Histogram {
+    /// The halves of each copy of each bin. Shared memory has no quick atomic sum of 64 bits.
+    lows: SharedSlice<u32>,
+    highs: SharedSlice<u32>,
+    /// The weight before the bin that reaches the goal, and through it.
+    crossing: SharedSlice<[u64; 2]>,
+    crossing_bin: SharedSlice<u32>,
+    weights: BlockReduce<u64>,
+}
+
+impl Histogram {
+    #[inline(always)]
+    pub const fn new(layout: &mut SharedLayout, threads: u32) -> Self {
+        Self {
+            crossing_bin: layout.slice(1),
+            weights: BlockReduce::new(layout),
+            crossing: layout.slice(1),
+            lows: layout.slice::<Vector>(threads * COPIES / 4).cast(),
+            highs: layout.slice::<Vector>(threads * COPIES / 4).cast(),
+        }
+    }
+
+    /// Narrows a window of `T`'s ordinals, over the logits of `pieces` pieces. Returns its last ordinal,
+    /// and what the logits before the window lack of the goal. The whole block makes this call.
+    #[inline(always)]
+    pub unsafe fn select<T: Logit>(
+        self,
+        mut window: Window,
+        mut goal: Goal,
+        pieces: u32,
+        piece: impl Fn(u32) -> [f32; PIECE],
+        weigh: impl Fn(f32) -> u64,
+    ) -> (u32, u64) {
+        let step = 1 << T::SPARE_BITS;
+        while window.first < window.last {
+            let Window { first, last, ahead } = window;
+            let bits = u32::BITS - (last - first - 1).leading_zeros();
+            let shift = bits.saturating_sub(block_dim_x().trailing_zeros()).max(T::SPARE_BITS);
+            // SAFETY: the window and the goal are the same in all threads, so all meet each barrier. The
+            // shift keeps the window within the bins, and at most one bin crosses the goal.
+            unsafe {
+                let own = self.count(window, shift, pieces, &piece, &weigh);
+                let (before, total) = self.weights.sums(own);
+                goal.weight += part_of(total, core::mem::take(&mut goal.share));
+                let (before, wanted) = (ahead + before, goal.weight.max(1));
+                if (before < wanted) & (wanted <= before + own) {
+                    self.crossing.store(0, [before, before + own]);
+                    self.crossing_bin.store(0, thread_idx_x());
+                }
+                sync_threads();
+                if ahead + total < wanted {
+                    window = Window { first: last, last, ahead: ahead + total };
+                    break;
+                }
+                let [ahead, through] = self.crossing.load(0);
+                let first = first + (self.crossing_bin.load(0) << shift);
+                window =
+                    Window { first, last: first + (last - first).min(1 << shift) - step, ahead };
+                if through - wanted < goal.slack {
+                    break;
+                }
+            }
+        }
+        (window.last, goal.weight - window.ahead)
+    }
+
+    /// The weight in this thread's bin.
+    #[inline(always)]
+    unsafe fn count(
+        self,
+        window: Window,
+        shift: u32,
+        pieces: u32,
+        piece: &impl Fn(u32) -> [f32; PIECE],
+        weigh: &impl Fn(f32) -> u64,
+    ) -> u64 {
+        // Otherwise the addresses of its bins are held in registers through the whole kernel.
+        let thread = opaque(thread_idx_x());
+        let own = |halves: SharedSlice<u32>| halves.skip(thread * COPIES).cast::<Vector>();
+        let (most, below) = (logit(window.first), logit(window.last));
+        // SAFETY: barriers separate the atomic sums from each thread's accesses to its own bin.
+        unsafe {
+            for i in 0..COPIES / 4 {
+                own(self.lows).store(i, [0; 4]);
+                own(self.highs).store(i, [0; 4]);
+            }
+            sync_threads();
+            let mut number = thread;
+            while number < pieces {
+                let (logits, mut inside) = (piece(number), 0u32);
+                for i in 0..PIECE {
+                    inside |= u32::from((logits[i] > below) & (logits[i] <= most)) << i;
+                }
+                // Few of a piece are usually inside, but most places are in some lane. So a warp takes far
+                // fewer turns this way than with a branch for each place.
+                while inside != 0 {
+                    let logit = item(logits, inside.trailing_zeros());
+                    let bin = (ordinal(logit) - window.first) >> shift;
+                    self.add(bin * COPIES + thread % COPIES, weigh(logit));
+                    inside &= inside - 1;
+                }
+                number += block_dim_x();
+            }
+            sync_threads();
+            let mut weight = 0;
+            for i in 0..COPIES / 4 {
+                let (lows, highs) = (own(self.lows).load(i), own(self.highs).load(i));
+                for copy in 0..4 {
+                    weight += u64::from(highs[copy]) << 32 | u64::from(lows[copy]);
+                }
+            }
+            weight
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add(self, slot: u32, weight: u64) {
+        // SAFETY: the slot was cleared before a barrier, and is only added to until the next.
+        unsafe {
+            let low = self.lows.atomic_add(slot, weight as u32);
+            let high = ((weight + u64::from(low)) >> 32) as u32;
+            if high != 0 {
+                self.highs.atomic_add(slot, high);
+            }
+        }
+    }
+}
+
+/// `items[index]`, which would move the items out of their registers.
+#[inline(always)]
+fn item(mut items: [f32; PIECE], index: u32) -> f32 {
+    for bit in 0..PIECE.ilog2() {
+        for i in 0..PIECE >> (bit + 1) {
+            items[i] = select_unpredictable(index >> bit & 1 != 0, items[2 * i + 1], items[2 * i]);
+        }
+    }
+    items[0]
+}

@@ -1,0 +1,117 @@
+//! Loads adjacent logits into one thread's registers, with whole vectors wherever they start.
+
+use core::hint::select_unpredictable;
+
+use bytemuck::Zeroable;
+use cumat_device::intrinsics::load;
+use cumat_device::{VECTOR_BYTES, Vector};
+
+use super::GROUP;
+use crate::number::{Number, bf16, f16};
+
+/// A type of logit.
+pub(super) trait Logit: Number<Sum = f32> {
+    /// The low bits that are zero in each value, once it is widened.
+    const SPARE_BITS: u32;
+    /// The bits of negative infinity.
+    const MASKED: u32;
+
+    /// The item at `index` among those that `word` holds.
+    fn unpack(word: u32, index: usize) -> f32;
+}
+
+impl Logit for f32 {
+    const SPARE_BITS: u32 = 0;
+    const MASKED: u32 = f32::NEG_INFINITY.to_bits();
+
+    #[inline(always)]
+    fn unpack(word: u32, _: usize) -> f32 {
+        f32::from_bits(word)
+    }
+}
+
+impl Logit for f16 {
+    const SPARE_BITS: u32 = 13;
+    const MASKED: u32 = 0xfc00;
+
+    #[inline(always)]
+    fn unpack(word: u32, index: usize) -> f32 {
+        bytemuck::cast::<u16, Self>((word >> (16 * index)) as u16).widen()
+    }
+}
+
+impl Logit for bf16 {
+    const SPARE_BITS: u32 = 16;
+    const MASKED: u32 = 0xff80;
+
+    #[inline(always)]
+    fn unpack(word: u32, index: usize) -> f32 {
+        f32::from_bits(if index == 0 { word << 16 } else { word & 0xffff_0000 })
+    }
+}
+
+/// Logits as they lie in memory, which takes halves half as many registers. There is room for a group of
+/// `f32`s and one more vector.
+type Packed = [u32; GROUP + 4];
+
+/// The `N` logits at `address`, which is `skew` bytes past the start of a vector. All vectors that they
+/// touch are read whole.
+#[inline(always)]
+pub(super) unsafe fn load_vectors<T: Logit, const N: usize>(address: u64, skew: u32) -> Packed {
+    let vectors = N * size_of::<T>() / size_of::<Vector>();
+    let mut words = Packed::zeroed();
+    for i in 0..vectors + 1 {
+        let address = address - u64::from(skew) + i as u64 * VECTOR_BYTES;
+        let mut vector = Vector::zeroed();
+        if (i < vectors) | (skew != 0) {
+            // SAFETY: the vector is aligned, and holds at least one of the logits.
+            vector = unsafe { load(address) };
+        }
+        for word in 0..4 {
+            words[4 * i + word] = vector[word];
+        }
+    }
+    if skew != 0 {
+        // Registers cannot be indexed, so each bit of the skew moves all of them.
+        for i in 0..4 * vectors + 2 {
+            words[i] = select_unpredictable(skew & 8 != 0, words[i + 2], words[i]);
+        }
+        for i in 0..4 * vectors + 1 {
+            words[i] = select_unpredictable(skew & 4 != 0, words[i + 1], words[i]);
+        }
+        if size_of::<T>() == 2 && skew & 2 != 0 {
+            for i in 0..4 * vectors {
+                words[i] = words[i] >> 16 | words[i + 1] << 16;
+            }
+        }
+    }
+    words
+}
+
+/// The first `len` of the `N` logits at `address`. The rest are not read, and are negative infinity.
+#[inline(always)]
+pub(super) unsafe fn load_singly<T: Logit, const N: usize>(address: u64, len: u32) -> Packed {
+    let (mut words, word_items) = (Packed::zeroed(), 4 / size_of::<T>());
+    for i in 0..N {
+        let address = address + (i * size_of::<T>()) as u64;
+        // SAFETY: only the first `len` logits are read, each at its own size.
+        let bits = unsafe {
+            match size_of::<T>() {
+                _ if i as u32 >= len => T::MASKED,
+                2 => load::<u16>(address).into(),
+                _ => load(address),
+            }
+        };
+        words[i / word_items] |= bits << (16 * (i % word_items));
+    }
+    words
+}
+
+#[inline(always)]
+pub(super) fn unpack<T: Logit, const N: usize>(words: Packed) -> [f32; N] {
+    let (mut logits, word_items) = ([0.0; N], 4 / size_of::<T>());
+    for i in 0..N {
+        logits[i] = T::unpack(words[i / word_items], i % word_items);
+    }
+    logits
+}

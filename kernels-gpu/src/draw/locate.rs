@@ -1,0 +1,109 @@
+//! Finds where a running mass passes a random share of its total: a block narrows a list to one piece,
+//! and a warp picks within that.
+
+use cumat_device::WARP;
+use cumat_device::block::BlockReduce;
+use cumat_device::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
+use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::warp::{Team, shuffle};
+
+use super::rules::part_of;
+
+/// The tokens that equal a cut's last logit, of which only the first are kept.
+#[derive(Clone, Copy)]
+pub(super) struct Ties {
+    pub kept: u32,
+    /// The mass of each.
+    pub mass: u64,
+}
+
+/// The piece in which the share is passed.
+#[derive(Clone, Copy)]
+pub(super) struct Spot {
+    pub piece: u32,
+    /// What the earlier pieces have left of the share.
+    pub rest: u64,
+    /// What they have left of the ties that are kept.
+    pub ties: u32,
+}
+
+/// Shared memory for one search.
+#[derive(Clone, Copy)]
+pub(super) struct BlockLocate {
+    ties: BlockReduce<u32>,
+    masses: BlockReduce<u64>,
+    rest: SharedSlice<u64>,
+    /// The first piece of the run that has the spot, its length, and the ties that are left.
+    run: SharedSlice<[u32; 4]>,
+}
+
+impl BlockLocate {
+    #[inline(always)]
+    pub const fn new(layout: &mut SharedLayout) -> Self {
+        Self {
+            ties: BlockReduce::new(layout),
+            masses: BlockReduce::new(layout),
+            rest: layout.slice(1),
+            run: layout.slice(1),
+        }
+    }
+
+    /// `measure` gives a piece's mass without its ties, and their number. Some piece has a mass that is
+    /// kept, and the whole block makes this call.
+    #[inline(always)]
+    pub unsafe fn locate(
+        self,
+        mut pieces: u32,
+        mut share: u64,
+        ties: Ties,
+        measure: impl Fn(u32) -> (u64, u32),
+    ) -> Spot {
+        let mut spot = Spot { piece: 0, rest: 0, ties: ties.kept };
+        loop {
+            // Each thread sums a run of pieces, and the next turn divides one run.
+            let run = (pieces + block_dim_x() - 1) >> block_dim_x().trailing_zeros();
+            let skipped = (thread_idx_x() * run).min(pieces);
+            let (first, len) = (spot.piece + skipped, run.min(pieces - skipped));
+            let (mut mass, mut own_ties, mut ties_left) = (0, 0, 0);
+            for piece in first..first + len {
+                let (piece_mass, piece_ties) = measure(piece);
+                (mass, own_ties) = (mass + piece_mass, own_ties + piece_ties);
+            }
+            // SAFETY: all threads take each turn. The rest is under the total, so exactly one run has it,
+            // and barriers separate that thread's writes from the reads on both sides.
+            unsafe {
+                if ties.mass != 0 {
+                    ties_left = spot.ties.saturating_sub(self.ties.sum_before(own_ties));
+                    mass += u64::from(own_ties.min(ties_left)) * ties.mass;
+                }
+                let (before, total) = self.masses.sums(mass);
+                let rest = spot.rest + part_of(total, core::mem::take(&mut share));
+                if (before..before + mass).contains(&rest) {
+                    self.rest.store(0, rest - before);
+                    self.run.store(0, [first, len, ties_left, 0]);
+                }
+                sync_threads();
+                [spot.piece, pieces, spot.ties, _] = self.run.load(0);
+                spot.rest = self.rest.load(0);
+            }
+            if pieces <= 1 {
+                return spot;
+            }
+        }
+    }
+}
+
+/// The lane at which the running mass passes `rest`, and what earlier lanes leave of that. If rounding
+/// has put it past their total, it is the last lane with a mass. The whole warp makes this call, and some
+/// lane has a mass.
+#[inline(always)]
+pub(super) unsafe fn pick_lane(mass: u64, rest: u64) -> (u32, u64) {
+    let warp = Team::new(WARP);
+    // SAFETY: all lanes are here, and the last one's running mass is the total.
+    unsafe {
+        let (before, total) = warp.sums(mass);
+        let rest = rest.min(total - 1);
+        let lane = warp.first(rest < before + mass);
+        (lane, rest - shuffle(before, lane))
+    }
+}
