@@ -1,9 +1,10 @@
-//! A recommender's embedding tables, as one matrix: the forward pass, and a whole step of SGD.
+//! A recommender's embedding tables, as one matrix: the forward pass, and a whole step of SGD or of Adagrad.
 
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use cumat::{Bags, Gradient, Lenient, Matrix, Pool};
+use cumat::{Bags, Function, Gradient, Grid, Lenient, Matrix, Pool};
+use cumat_example_kernels::adagrad;
 
 use super::{Arena, Clock, train};
 
@@ -15,8 +16,8 @@ const LEARNING_RATE: f32 = 0.01;
 /// Results are checked in every so many rows.
 const CHECKED_STEP: usize = 97;
 
-/// Each table has `batch` bags, whose indices are `uniform` or `zipf`. `work` is `forward`, `step`, or
-/// `sums` for the gradient's totals by row.
+/// Each table has `batch` bags, whose indices are `uniform` or `zipf`. `work` is `forward`, `step`,
+/// `sums` for the gradient's totals by row, or `adagrad` for a step with those and the example's kernel.
 pub fn run(
     arena: &mut Arena<f32>,
     clock: &mut Clock,
@@ -59,6 +60,25 @@ pub fn run(
             total.iter_mut().zip(row(position / BAG)).for_each(|(sum, term)| *sum += term);
         }
     }
+    // The first step takes each row's total, times the learning rate and `scale`, from it.
+    let check_step = |tables: &Matrix<f32>, scale: &dyn Fn(&[f64]) -> f64| {
+        let found = tables.gather_rows(&Vec::from_iter(totals.keys().copied()))?.to_vec()?;
+        for (found, (&pick, total)) in found.chunks(COLS).zip(&totals) {
+            let rate = f64::from(LEARNING_RATE) * scale(total);
+            let stepped =
+                row(pick as usize % TABLE_ROWS).zip(total).map(|(old, total)| old - rate * total);
+            ensure!(are_close(found, stepped), "row {pick} is wrong");
+        }
+        Ok(())
+    };
+    let room_for_sums = || -> Result<(Matrix<i64>, Matrix<f32>, Matrix<i64>)> {
+        let on = &arena.device;
+        Ok((
+            Matrix::zeros(on, (len, 1))?,
+            Matrix::zeros(on, (len, COLS))?,
+            Matrix::zeros(on, (1, 1))?,
+        ))
+    };
     let row_bytes = COLS * size_of::<f32>();
     match work {
         "forward" => {
@@ -73,25 +93,40 @@ pub fn run(
         }
         "step" => {
             pass(&mut tables)?;
-            let found = tables.gather_rows(&Vec::from_iter(totals.keys().copied()))?.to_vec()?;
-            for (found, (&pick, total)) in found.chunks(COLS).zip(&totals) {
-                let stepped = row(pick as usize % TABLE_ROWS)
-                    .zip(total)
-                    .map(|(old, total)| old - f64::from(LEARNING_RATE) * total);
-                ensure!(are_close(found, stepped), "row {pick} is wrong");
-            }
+            check_step(&tables, &|_| 1.0)?;
             clock.time((3 * len + 2 * count) * row_bytes, || pass(&mut tables))?;
         }
+        "adagrad" => {
+            let ptx = include_str!("../../examples/kernels/ptx/adagrad.ptx");
+            let update = Function::load(&arena.device, &adagrad, ptx)?;
+            let (mut keys, mut sums, mut found) = room_for_sums()?;
+            let mut history = Matrix::zeros(&arena.device, (tables.nrows(), 1))?;
+            let mut step = |tables: &mut Matrix<f32>| {
+                pass(tables)?;
+                gradient.sum_by_key_into(
+                    &list,
+                    tables.nrows(),
+                    &mut keys,
+                    &mut sums,
+                    &mut found,
+                )?;
+                let arguments = (&keys, &sums, tables, &mut history, LEARNING_RATE);
+                // SAFETY: the keys are distinct, so each warp has a row to itself.
+                unsafe { update.launch(Grid::new(len.div_ceil(4), 4 * 32), arguments) }
+            };
+            step(&mut tables)?;
+            check_step(&tables, &|total| {
+                let mean_square = total.iter().map(|sum| sum * sum).sum::<f64>() / COLS as f64;
+                1.0 / (mean_square.sqrt() + 1e-8)
+            })?;
+            clock.time((5 * len + 2 * count) * row_bytes, || step(&mut tables))?;
+        }
         "sums" => {
-            let (mut keys, mut found) = (
-                Matrix::<i64>::zeros(&arena.device, (1, len))?,
-                Matrix::zeros(&arena.device, (1, 1))?,
-            );
-            let mut sums = Matrix::<f32>::zeros(&arena.device, (len, COLS))?;
+            let (mut keys, mut sums, mut found) = room_for_sums()?;
             clock.time((len + count) * row_bytes, || {
                 gradient.sum_by_key_into(&list, tables.nrows(), &mut keys, &mut sums, &mut found)
             })?;
-            let keys = keys.cols(..found.to_vec()?[0] as usize)?.to_vec()?;
+            let keys = keys.rows(..found.to_vec()?[0] as usize)?.to_vec()?;
             let places =
                 Vec::from_iter(totals.keys().map(|pick| keys.partition_point(|key| key < pick)));
             for (found, (pick, total)) in
@@ -103,7 +138,7 @@ pub fn run(
                 );
             }
         }
-        _ => bail!("the work is forward, step or sums"),
+        _ => bail!("the work is forward, step, sums or adagrad"),
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use crate::script::BuildScript;
 use crate::{CudaBuilder, CudaBuilderError};
 
 const RUSTFLAGS: &[&str] = &[
@@ -22,10 +23,22 @@ const RUSTFLAGS: &[&str] = &[
 ];
 
 /// Settings of the `ptx` profile, so that the kernel crate need not declare it.
-const PROFILE: &[&str] = &["inherits='release'", "lto='fat'", "codegen-units=1", "panic='abort'"];
+const PROFILE: &[&str] = &[
+    "inherits='release'",
+    "opt-level=3",
+    "lto='fat'",
+    "codegen-units=1",
+    "panic='abort'",
+    // A workspace may turn these on for its releases.
+    "debug=false",
+    "debug-assertions=false",
+    "overflow-checks=false",
+];
 
-/// The unstable features that `kernels!` expands to.
+/// The unstable features that an entry point expands to.
 const FEATURES: &str = "-Zcrate-attr=feature(abi_ptx,asm_experimental_arch)";
+
+const TARGET: &str = "nvptx64-nvidia-cuda";
 
 /// The PTX of the whole crate.
 pub(crate) fn compile(builder: &CudaBuilder) -> Result<String, CudaBuilderError> {
@@ -36,20 +49,29 @@ pub(crate) fn compile(builder: &CudaBuilder) -> Result<String, CudaBuilderError>
     let folder = TempFolder::new()?;
     let output = folder.0.join("kernels.ptx");
     let program = env::var_os("CARGO").unwrap_or("cargo".into());
-    let status = Command::new(&program)
+    let (mut cargo, script) = (Command::new(&program), BuildScript::current());
+    if let Some(BuildScript { target_dir }) = &script {
+        cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
+    }
+    let status = cargo
         .args(["rustc", "--quiet", "--lib", "--profile=ptx", "--crate-type=staticlib"])
-        .args(["--target=nvptx64-nvidia-cuda", "-Zbuild-std=core", "--manifest-path"])
+        .args(["--target", TARGET, "-Zbuild-std=core", "--manifest-path"])
         .arg(&manifest)
         .args(PROFILE.iter().map(|setting| format!("--config=profile.ptx.{setting}")))
         .args(builder.locked.then_some("--locked"))
         .args(["--", FEATURES, &format!("--emit=asm={}", output.display())])
         .args(builder.deny_warnings.then_some("-Dwarnings"))
+        // Under `cargo clippy` it would be clippy.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_ENCODED_RUSTFLAGS", RUSTFLAGS.join("\x1f"))
         .status()
         .map_err(CudaBuilderError::io("run", Path::new(&program)))?;
     if !status.success() {
         return Err(CudaBuilderError::BuildFailed(builder.path_to_crate.clone()));
+    }
+    if let Some(script) = script {
+        script.watch(&manifest, &script.target_dir.join(TARGET).join("ptx"))?;
     }
     fs::read_to_string(&output).map_err(CudaBuilderError::io("read", &output))
 }
@@ -79,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_folder_with_no_crate_is_named() {
-        let error = CudaBuilder::new("no-such-crate").build().unwrap_err();
+        let error = compile(&CudaBuilder::new("no-such-crate")).unwrap_err();
         assert!(error.to_string().starts_with("cannot find no-such-crate"), "{error}");
     }
 }

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use crate::check::{MAX_MODULE_BYTES, MAX_TOTAL_BYTES};
+use crate::toolchain::TESTED;
 
 /// A failure to build, check or store PTX.
 #[non_exhaustive]
 pub enum CudaBuilderError {
     /// A file or a program could not be used.
+    #[non_exhaustive]
     Io {
         /// What was tried, as a verb.
         action: &'static str,
@@ -17,6 +19,10 @@ pub enum CudaBuilderError {
         /// The system's reason.
         source: io::Error,
     },
+    /// The compiler, which gives this as its version, is not the one that the builder was tested with.
+    UntestedCompiler(String),
+    /// The toolchain in this folder lacks the source of `core`, which is compiled for the GPU.
+    NoRustSrc(PathBuf),
     /// The crate in this folder did not compile.
     BuildFailed(PathBuf),
     /// The function that this line of PTX declares belongs to no kernel's module.
@@ -24,6 +30,7 @@ pub enum CudaBuilderError {
     /// The crate does not link `cumat-device`, whose probe kernel tests the compiler.
     NoProbe,
     /// The compiler copies barriers or shuffles, so any kernel could hang.
+    #[non_exhaustive]
     DuplicatedBarrier {
         /// The instruction that the probe kernel has once.
         instruction: &'static str,
@@ -31,6 +38,7 @@ pub enum CudaBuilderError {
         count: usize,
     },
     /// A kernel's module is unfit to ship.
+    #[non_exhaustive]
     Rejected {
         /// The kernel's name.
         kernel: String,
@@ -40,6 +48,7 @@ pub enum CudaBuilderError {
         ptx: String,
     },
     /// The modules are too large together.
+    #[non_exhaustive]
     TooLarge {
         /// Their size.
         bytes: usize,
@@ -59,6 +68,7 @@ pub enum Flaw {
     /// It can trap, which ruins the GPU's context for the whole process.
     CanPanic,
     /// The driver would be slow to compile it.
+    #[non_exhaustive]
     TooLarge {
         /// Its size.
         bytes: usize,
@@ -77,23 +87,33 @@ impl fmt::Display for CudaBuilderError {
             Self::Io { action, path, source } => {
                 write!(f, "cannot {action} {}: {source}", path.display())
             }
-            Self::BuildFailed(path) => write!(
+            Self::UntestedCompiler(version) => write!(
                 f,
-                "{} did not compile for the GPU: see cargo's messages. \
-                 The build needs `rustup component add rust-src`",
-                path.display()
+                "kernels have been built only with Rust {TESTED}, and this is {version}: set \
+                 `channel = \"{TESTED}\"` in rust-toolchain.toml, or try it with `allow_untested_compiler`"
             ),
+            Self::NoRustSrc(sysroot) => write!(
+                f,
+                "{} lacks the source of `core`: run `rustup component add rust-src`",
+                sysroot.display()
+            ),
+            Self::BuildFailed(path) => {
+                write!(
+                    f,
+                    "{} did not compile for the GPU: see the compiler's messages",
+                    path.display()
+                )
+            }
             Self::NotInlined(line) => {
                 write!(f, "a function was not inlined, so mark it `#[inline(always)]`: {line}")
             }
             Self::NoProbe => write!(
                 f,
-                "the probe kernel is missing: declare kernels with `cumat_device::kernels!`"
+                "the probe kernel is missing: declare kernels with `#[cumat_device::kernel]`"
             ),
             Self::DuplicatedBarrier { instruction, count } => write!(
                 f,
-                "the compiler turned one `{instruction}` into {count}, which can hang: use Rust {}",
-                env!("CARGO_PKG_RUST_VERSION")
+                "the compiler turned one `{instruction}` into {count}, which can hang: use Rust {TESTED}"
             ),
             Self::Rejected { kernel, flaw, .. } => write!(f, "{kernel} {flaw}"),
             Self::TooLarge { bytes } => write!(
@@ -110,12 +130,18 @@ impl fmt::Display for Flaw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::LocalMemory => {
-                write!(f, "uses local memory: index arrays only in loops with constant bounds")
+                write!(
+                    f,
+                    "uses local memory: index arrays only in loops with constant bounds, and do not iterate over one by value"
+                )
             }
             Self::AlignedBarrier => {
                 write!(f, "has a barrier that hangs if it is duplicated: use `sync_threads`")
             }
-            Self::CanPanic => write!(f, "can panic: look for indexing, division and assertions"),
+            Self::CanPanic => write!(
+                f,
+                "can panic: look for indexing, `unwrap`, assertions, and division by a variable, for which there is `checked_div`"
+            ),
             Self::TooLarge { bytes } => write!(
                 f,
                 "has {bytes} bytes of PTX, and must stay under {MAX_MODULE_BYTES}: unroll less"

@@ -31,11 +31,7 @@ impl Ptx {
         for path in stored_modules(folder)?.iter().filter(|&path| !files.contains_key(path)) {
             fs::remove_file(path).map_err(CudaBuilderError::io("remove", path))?;
         }
-        // An untouched file does not make cargo rebuild what embeds it.
-        for (path, text) in files.iter().filter(|(path, text)| !holds(path, text)) {
-            fs::write(path, text).map_err(CudaBuilderError::io("write", path))?;
-        }
-        Ok(())
+        files.iter().try_for_each(|(path, text)| store(path, text))
     }
 
     /// Fails if [`Ptx::write_to`] would change the folder by a byte.
@@ -57,6 +53,15 @@ impl Ptx {
         }
         files.insert(folder.join(INDEX), index + "]\n");
         files
+    }
+}
+
+/// Leaves a file that is right untouched, so that cargo does not rebuild what embeds it.
+pub(crate) fn store(path: &Path, text: &str) -> Result<(), CudaBuilderError> {
+    if holds(path, text) {
+        Ok(())
+    } else {
+        fs::write(path, text).map_err(CudaBuilderError::io("write", path))
     }
 }
 

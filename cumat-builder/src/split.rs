@@ -2,9 +2,11 @@
 
 use crate::{CudaBuilderError, Modules};
 
-/// Each module starts with `notice`. Its only other comments give the loader a line's form for newer
-/// GPUs, and its labels do not depend on other kernels.
-pub(crate) fn split(ptx: &str, notice: &str) -> Result<Modules, CudaBuilderError> {
+/// The header that all modules start with, and the modules.
+///
+/// The header starts with `notice`. The only other comments give the loader a line's form for newer GPUs,
+/// and a module's labels do not depend on other kernels.
+pub(crate) fn split(ptx: &str, notice: &str) -> Result<(String, Modules), CudaBuilderError> {
     let mut header = notice.to_owned();
     let mut modules = Modules::new();
     let mut current = None;
@@ -26,12 +28,17 @@ pub(crate) fn split(ptx: &str, notice: &str) -> Result<Modules, CudaBuilderError
             }
             text.push('\n');
         }
-        // `kernels!` leaves this comment, because rustc cannot emit the directive.
+        // An entry point leaves this comment, because rustc cannot emit the directive.
         if let Some(registers) = comment.strip_prefix(" maxnreg ") {
             *text = text.replacen("\n)\n", &format!("\n)\n.maxnreg {registers}\n"), 1);
         }
     }
-    Ok(modules)
+    Ok((header, modules))
+}
+
+/// One module with all the kernels.
+pub(crate) fn join(header: &str, modules: &Modules) -> String {
+    modules.values().fold(header.into(), |all: String, module| all + &module[header.len()..])
 }
 
 /// Drops the function's number from a label such as `$L__BB12_3`.
@@ -52,15 +59,19 @@ mod tests {
     fn each_module_gets_the_header_and_its_own_entry() {
         let ptx = ".version 7.8\n\n.visible .entry a(\n)\n{\n\tbra \t$L__BB0_2; // x\n// maxnreg 40\n}\n\
                    \t// .globl b\n.visible .entry b(\n)\n{\n$L__BB11_2:\n}\n";
-        let modules = split(ptx, "// n\n").unwrap();
+        let (header, modules) = split(ptx, "// n\n").unwrap();
         let lines = |name: &str| modules[name].lines().collect::<Vec<_>>().join("|");
         assert_eq!(lines("a"), "// n|.version 7.8|.visible .entry a(|)|.maxnreg 40|{|bra $L_2;|}");
         assert_eq!(lines("b"), "// n|.version 7.8|.visible .entry b(|)|{|$L_2:|}");
+        assert_eq!(
+            join(&header, &modules),
+            modules["a"].clone() + ".visible .entry b(\n)\n{\n$L_2:\n}\n"
+        );
     }
 
     #[test]
     fn a_line_keeps_its_form_for_newer_gpus() {
-        let modules = split(".visible .entry a(\n\tslow; // sm_80: fast;\n", "").unwrap();
+        let (_, modules) = split(".visible .entry a(\n\tslow; // sm_80: fast;\n", "").unwrap();
         assert!(modules["a"].ends_with("\nslow; // sm_80: fast;\n"));
     }
 

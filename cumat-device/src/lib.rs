@@ -1,58 +1,50 @@
-//! What GPU kernels are made of, in `no_std` Rust.
+//! Write GPU kernels in `no_std` Rust, and test them with no GPU.
 //!
-//! **This is not yet a stable API.** `cumat` pins its exact version.
+//! ```
+//! use cumat_device::prelude::*;
 //!
-//! A kernel crate is compiled twice. For `nvptx64`, by `cumat-builder`, each kernel becomes a PTX
-//! entry point. For the host it becomes a [`Kernel`], which names that entry point and, with the
-//! `emulator` feature, runs on the CPU.
+//! /// Scales each row to a length of one. A warp takes a row.
+//! #[kernel]
+//! pub fn normalise(rows: ViewMut<f32>) {
+//!     let row = thread::index_1d() / warp::WARP_SIZE;
+//!     if row >= rows.nrows() {
+//!         return;
+//!     }
+//!     let cols = || (warp::lane_id() as usize..rows.ncols()).step_by(warp::WARP_SIZE);
+//!     let squares: f32 = cols().map(|col| rows.load(row, col) * rows.load(row, col)).sum();
+//!     let length = warp::reduce(squares, Add).sqrt();
+//!     for col in cols() {
+//!         rows.store(row, col, rows.load(row, col) / length);
+//!     }
+//! }
+//! ```
 //!
-//! Each layer uses only those above it in this table.
+//! A kernel crate is compiled twice. For a GPU, by `cumat-builder`, each [`kernel`] becomes a PTX entry
+//! point. For the host it becomes a [`Kernel`], which `cumat::Function` launches on a GPU or on cumat's
+//! emulator. The repository's `docs/kernels.md` is a tutorial.
 //!
-//! | Layer | Gives |
+//! | To | See |
 //! |---|---|
-//! | [`intrinsics`] | Thread numbers, barriers, shuffles, votes, loads, stores and atomics. |
-//! | [`shared`], [`operator`] | Typed shared memory, and what reductions and scans combine by. |
-//! | [`warp`] | Load, store, reduce, scan, vote and rank, among 32 threads. |
-//! | [`block`] | The same for a block. |
-//! | [`look_back`] | A scan among the blocks of one launch. |
+//! | read and write matrices, also atomically | [`View`], [`ViewMut`] |
+//! | find this thread's place, or wait for its block | [`thread`] |
+//! | work together | [`warp`], [`block`], [`Shared`], [`operator`] |
+//! | take roots, exponentials and logarithms | [`GpuFloat`] |
 //!
-//! Grids and blocks have one dimension. A kernel must not be able to panic, and every function
-//! that it calls must be `#[inline(always)]`; the builder checks both.
+//! # What a kernel must keep to
 //!
-//! ```
-//! use bytemuck::{Pod, Zeroable};
-//! use cumat_device::block::BlockScan;
-//! use cumat_device::intrinsics::{load, store, thread_idx_x};
-//! use cumat_device::operator::Max;
-//! use cumat_device::shared::SharedLayout;
-//! use cumat_device::{Params, kernels};
+//! All functions here are safe to call. Whoever launches a kernel, which is `unsafe`, vouches for the first
+//! two rules.
 //!
-//! #[repr(C)]
-//! #[derive(Clone, Copy, Pod, Zeroable)]
-//! pub struct Values {
-//!     /// The address of a `u32` for each thread of one block.
-//!     pub address: u64,
-//! }
+//! | Rule | Checked by |
+//! |---|---|
+//! | No two threads use one element unless both only read, both are atomic, or a barrier is between them. Shared memory is written before it is read. | The emulator |
+//! | A whole block reaches each barrier, and a whole warp each function of [`warp`]. | The emulator |
+//! | Indices are in bounds. On a GPU, a load outside gives zero, and a store outside does nothing. | The emulator |
+//! | Nothing can panic, every function is inlined, and arrays are indexed only by constants or in loops with constant bounds. | `cumat-builder` |
 //!
-//! kernels! { Values, registers = 32:
-//!     running_max = replace_with_running_max,
-//! }
-//!
-//! #[inline(always)]
-//! unsafe fn replace_with_running_max(values: Params<Values>) {
-//!     let scan = BlockScan::<u32>::new(&mut SharedLayout::new());
-//!     let own = values.address + 4 * u64::from(thread_idx_x());
-//!     // SAFETY: each thread has a value of its own, and all of them reach the scan.
-//!     unsafe { store(own, scan.inclusive(load(own), Max)) }
-//! }
-//!
-//! // The host asks for as much shared memory as the same layout takes.
-//! let mut layout = SharedLayout::new();
-//! BlockScan::<u32>::new(&mut layout);
-//! assert_eq!((running_max.entry.name, layout.bytes()), ("running_max", 128));
-//! ```
+//! Grids have one dimension, and a block is whole warps, up to [`MAX_THREADS`]. Names are those of
+//! rust-cuda's `cuda_std`, where it has them.
 
-#![doc(hidden)]
 #![no_std]
 #![cfg_attr(
     target_arch = "nvptx64",
@@ -65,34 +57,58 @@
 #[cfg(feature = "emulator")]
 extern crate std;
 
+#[macro_use]
+mod target;
+
+mod atomic;
 pub mod block;
-pub mod divisor;
 #[cfg(feature = "emulator")]
+#[doc(hidden)]
 pub mod emulator;
 mod entry;
-pub mod intrinsics;
-pub mod look_back;
+mod float;
 pub mod operator;
 #[cfg(target_arch = "nvptx64")]
 mod probe;
-pub mod shared;
+#[doc(hidden)]
+pub mod raw;
+mod shared;
+pub mod thread;
+mod view;
 pub mod warp;
 
-pub use entry::{Entry, Kernel, Params};
+pub use atomic::{Atomic, AtomicInteger};
+pub use cumat_macros::kernel;
+pub use entry::Kernel;
+#[doc(hidden)]
+pub use entry::{Entry, PackedArguments, Params};
+pub use float::GpuFloat;
+pub use shared::Shared;
+pub use view::{View, ViewMut};
 
-/// Threads in a warp.
-pub const WARP: u32 = 32;
+/// All that a plain kernel needs, for one glob import.
+pub mod prelude {
+    pub use crate::operator::{Add, Max, Min};
+    pub use crate::{GpuFloat, Shared, View, ViewMut, block, kernel, thread, warp};
+}
 
 /// The largest block that a kernel may be launched with.
 pub const MAX_THREADS: u32 = 512;
 
+/// Threads in a warp.
+#[doc(hidden)]
+pub const WARP: u32 = 32;
+
 /// The widest access to memory.
+#[doc(hidden)]
 pub type Vector = [u32; 4];
 
 /// Bytes in a [`Vector`].
+#[doc(hidden)]
 pub const VECTOR_BYTES: u64 = size_of::<Vector>() as u64;
 
 /// Bytes in a sector, the unit in which the L2 cache is read and written.
+#[doc(hidden)]
 pub const SECTOR_BYTES: u64 = 32;
 
 const MAX_WARPS: u32 = MAX_THREADS / WARP;

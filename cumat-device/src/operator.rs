@@ -4,8 +4,8 @@ use core::ops::Not;
 
 use bytemuck::Pod;
 
-/// An associative way to combine two values. It need not be commutative: every primitive keeps the
-/// values of lower threads on the left.
+/// An associative way to combine two values. It need not be commutative: the values of lower threads are
+/// always on the left.
 pub trait Operator<T>: Copy {
     /// Changes nothing when it is combined with a value, on either side.
     const IDENTITY: T;
@@ -14,18 +14,27 @@ pub trait Operator<T>: Copy {
     fn combine(self, left: T, right: T) -> T;
 }
 
-/// A value of 32 or 64 bits, which travels between threads as 32-bit words.
-pub trait Words: Pod {
+/// An integer or a float of 32 or 64 bits, which can travel between threads. It cannot be implemented
+/// outside this crate.
+pub trait Words: Pod + sealed::Number {
     /// One or two.
+    #[doc(hidden)]
     const WORDS: usize = size_of::<Self>() / 4;
 
     /// The words of the value. The second is ignored if there is only one.
+    #[doc(hidden)]
     fn to_words(self) -> [u32; 2];
     /// The inverse of [`Words::to_words`].
+    #[doc(hidden)]
     fn from_words(words: [u32; 2]) -> Self;
 }
 
+mod sealed {
+    pub trait Number {}
+}
+
 /// A number that [`Add`] applies to.
+#[doc(hidden)]
 pub trait Addend: Words {
     /// Changes nothing when added. For floats that is -0.0, since `-0.0 + 0.0` is `0.0`.
     const IDENTITY: Self;
@@ -36,6 +45,8 @@ pub trait Addend: Words {
 
 macro_rules! numbers {
     ($($number:ty as $bits:ty: $identity:expr, $plus:expr;)+) => {$(
+        impl sealed::Number for $number {}
+
         impl Words for $number {
             #[inline(always)]
             fn to_words(self) -> [u32; 2] {
@@ -63,6 +74,9 @@ macro_rules! numbers {
 numbers! {
     u32 as u32: 0, u32::wrapping_add;
     u64 as u64: 0, u64::wrapping_add;
+    usize as u64: 0, usize::wrapping_add;
+    i32 as u32: 0, i32::wrapping_add;
+    i64 as u64: 0, i64::wrapping_add;
     f32 as u32: -0.0, core::ops::Add::add;
     f64 as u64: -0.0, core::ops::Add::add;
 }
@@ -80,15 +94,16 @@ impl<T: Addend> Operator<T> for Add {
     }
 }
 
-/// The larger of two unsigned integers.
+/// The larger of two numbers. A NaN is ignored.
 #[derive(Clone, Copy, Debug)]
 pub struct Max;
 
-/// The smaller of two unsigned integers.
+/// The smaller of two numbers. A NaN is ignored.
 #[derive(Clone, Copy, Debug)]
 pub struct Min;
 
 /// `u32` or `u64`.
+#[doc(hidden)]
 pub trait Unsigned: Words + Ord + Not<Output = Self> {
     /// Zero.
     const MIN: Self;
@@ -124,7 +139,38 @@ impl<T: Unsigned> Operator<T> for Min {
     }
 }
 
+macro_rules! extremes {
+    ($($number:ty: $least:ident, $most:ident;)+) => {$(
+        impl Operator<$number> for Max {
+            const IDENTITY: $number = <$number>::$least;
+
+            #[inline(always)]
+            fn combine(self, left: $number, right: $number) -> $number {
+                left.max(right)
+            }
+        }
+
+        impl Operator<$number> for Min {
+            const IDENTITY: $number = <$number>::$most;
+
+            #[inline(always)]
+            fn combine(self, left: $number, right: $number) -> $number {
+                left.min(right)
+            }
+        }
+    )+};
+}
+
+extremes! {
+    usize: MIN, MAX;
+    i32: MIN, MAX;
+    i64: MIN, MAX;
+    f32: NEG_INFINITY, INFINITY;
+    f64: NEG_INFINITY, INFINITY;
+}
+
 /// The bits that are set in either value.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Or;
 

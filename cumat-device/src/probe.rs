@@ -6,7 +6,9 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Params;
-use crate::intrinsics::{load, store, sync_threads, sync_warp, thread_idx_x, warp_shuffle_idx};
+use crate::raw::intrinsics::{
+    load, store, sync_threads, sync_warp, thread_idx_x, warp_shuffle_idx,
+};
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -1,183 +1,107 @@
-//! Typed shared memory.
-//!
-//! A kernel carves its slices from a [`SharedLayout`], in a `const fn`. The host calls the same
-//! function to learn how many bytes to launch with, so the two cannot disagree.
+//! A block's shared memory, as a kernel's parameter.
 
 use core::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use crate::intrinsics::{
-    atomic_add_shared, atomic_cas_shared, atomic_max_shared, check, load_shared,
-    store_relaxed_shared, store_shared,
-};
-use crate::operator::Operator;
+use crate::raw::intrinsics;
 
-/// Hands out a block's shared memory from its start. A kernel has one layout.
-#[derive(Debug)]
-pub struct SharedLayout {
-    bytes: u32,
-    /// Divides `bytes`. It is known when compiling, so most slices need no rounding at run time.
-    align: u32,
-}
-
-impl SharedLayout {
-    /// A layout with nothing in it.
-    #[inline(always)]
-    pub const fn new() -> Self {
-        Self { bytes: 0, align: 1 << 31 }
-    }
-
-    /// Adds room for `len` items, aligned to their size. They start uninitialised.
-    #[inline(always)]
-    pub const fn slice<T: Pod>(&mut self, len: u32) -> SharedSlice<T> {
-        let size = const {
-            assert!(size_of::<T>().is_power_of_two());
-            size_of::<T>() as u32
-        };
-        let offset =
-            if size <= self.align { self.bytes } else { (self.bytes + size - 1) & !(size - 1) };
-        (self.bytes, self.align) = (offset + len * size, size);
-        SharedSlice { offset, stride: size, end: self.bytes, item: PhantomData }
-    }
-
-    /// The shared memory that a block needs for everything added so far.
-    #[inline(always)]
-    pub const fn bytes(&self) -> u32 {
-        self.bytes
-    }
-}
-
-impl Default for SharedLayout {
-    #[inline(always)]
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-/// Evenly spaced items in a block's shared memory.
+/// An array of which each block has its own, on the chip. The launch gives its length.
 ///
-/// A GPU checks nothing. The emulator fails an access that is past the end of its slice, that reads
-/// what nobody wrote, or that races.
+/// Its items have 1, 2, 4, 8 or 16 bytes, and start unwritten. An access outside it is a fault on the
+/// emulator. On a GPU, such a load gives zero, and such a store does nothing.
+#[doc(alias("__shared__", "shared_array"))]
+#[repr(C)]
 #[derive(Clone, Copy, Debug)]
-pub struct SharedSlice<T> {
+pub struct Shared<T> {
+    /// In bytes, from the start of the block's shared memory.
     offset: u32,
-    stride: u32,
-    end: u32,
+    len: u32,
     item: PhantomData<T>,
 }
 
-impl<T: Pod> SharedSlice<T> {
-    /// The items from `first` on.
+impl<T: Pod> Shared<T> {
+    /// The number of items.
     #[inline(always)]
-    pub const fn skip(self, first: u32) -> Self {
-        Self { offset: self.offset.wrapping_add(first.wrapping_mul(self.stride)), ..self }
+    pub fn len(self) -> usize {
+        self.len as usize
     }
 
-    /// The first item and every `step`th after it, such as a column of a table.
+    /// Whether it has no items.
     #[inline(always)]
-    pub const fn step_by(self, step: u32) -> Self {
-        Self { stride: self.stride * step, ..self }
+    pub fn is_empty(self) -> bool {
+        self.len == 0
     }
 
-    /// The bytes from the first item to the end, as adjacent items of another type.
+    /// An item.
     #[inline(always)]
-    pub const fn cast<U: Pod>(self) -> SharedSlice<U> {
-        let Self { offset, end, .. } = self;
-        SharedSlice { offset, stride: size_of::<U>() as u32, end, item: PhantomData }
-    }
-
-    /// The same places, each holding an item of a type that is no larger.
-    #[inline(always)]
-    pub const fn narrow<U: Pod>(self) -> SharedSlice<U> {
-        const { assert!(size_of::<U>() <= size_of::<T>()) };
-        SharedSlice { stride: self.stride, ..self.cast() }
-    }
-
-    #[inline(always)]
-    fn offset_of(self, index: u32) -> u32 {
-        let offset = self.skip(index).offset;
-        let is_inside = u64::from(offset) + size_of::<T>() as u64 <= self.end.into();
-        check(is_inside & (offset >= self.offset), "an index is outside its shared slice");
-        offset
-    }
-
-    /// Reads an item.
-    ///
-    /// # Safety
-    /// The item must exist, be aligned to its size, and have been written. A barrier must separate
-    /// this read from other threads' writes to it.
-    #[inline(always)]
-    pub unsafe fn load(self, index: u32) -> T {
-        // SAFETY: the item is in bounds and aligned, and nobody is writing it.
-        unsafe { load_shared(self.offset_of(index)) }
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn load(self, index: usize) -> T {
+        called!("Shared::load");
+        // SAFETY: the item is in bounds, and the launch vouches that it is written and free of races.
+        self.item(index).map_or(T::zeroed(), |offset| unsafe { intrinsics::load_shared(offset) })
     }
 
     /// Writes an item.
-    ///
-    /// # Safety
-    /// The item must exist and be aligned to its size. A barrier must separate this write from
-    /// other threads' accesses to it.
     #[inline(always)]
-    pub unsafe fn store(self, index: u32, value: T) {
-        // SAFETY: the item is in bounds and aligned, and nobody else is using it.
-        unsafe { store_shared(self.offset_of(index), value) }
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn store(self, index: usize, value: T) {
+        called!("Shared::store");
+        if let Some(offset) = self.item(index) {
+            // SAFETY: the item is in bounds, and the launch vouches that nobody else is using it.
+            unsafe { intrinsics::store_shared(offset, value) };
+        }
     }
 
-    /// Combines the first `count` items, left to right, in this thread alone.
-    ///
-    /// # Safety
-    /// As for [`SharedSlice::load`], for each of them.
+    /// The offset of an item, if there is one.
     #[inline(always)]
-    pub unsafe fn fold<O: Operator<T>>(self, count: u32, operator: O) -> T {
-        let mut total = O::IDENTITY;
-        for index in 0..count {
-            // SAFETY: the index is under `count`, so the item may be read.
-            total = operator.combine(total, unsafe { self.load(index) });
+    fn item(self, index: usize) -> Option<u32> {
+        #[cfg(feature = "emulator")]
+        if index >= self.len() {
+            crate::emulator::machine::fail(&std::format!(
+                "index {index} is outside {} items",
+                self.len
+            ));
         }
-        total
+        (index < self.len()).then(|| self.offset + index as u32 * size_of::<T>() as u32)
     }
 }
 
-impl SharedSlice<u32> {
-    /// Adds to an item atomically, and returns its old value.
-    ///
-    /// # Safety
-    /// The item must exist and have been written. A barrier must separate this from other threads'
-    /// loads and stores of it.
+impl Shared<u32> {
+    /// Adds to an item atomically, wrapping, and returns its old value.
     #[inline(always)]
-    pub unsafe fn atomic_add(self, index: u32, amount: u32) -> u32 {
-        // SAFETY: the item is in bounds, and only atomic updates race for it.
-        unsafe { atomic_add_shared(self.offset_of(index), amount) }
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn atomic_add(self, index: usize, value: u32) -> u32 {
+        called!("Shared::atomic_add");
+        // SAFETY: the item is in bounds, and the launch vouches that only atomics race for it.
+        self.item(index).map_or(0, |offset| unsafe { intrinsics::atomic_add_shared(offset, value) })
+    }
+
+    /// Lowers an item atomically to at most `value`, and returns its old value.
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn atomic_min(self, index: usize, value: u32) -> u32 {
+        called!("Shared::atomic_min");
+        // SAFETY: the item is in bounds, and the launch vouches that only atomics race for it.
+        self.item(index).map_or(0, |offset| unsafe { intrinsics::atomic_min_shared(offset, value) })
     }
 
     /// Raises an item atomically to at least `value`, and returns its old value.
-    ///
-    /// # Safety
-    /// As for [`SharedSlice::atomic_add`].
     #[inline(always)]
-    pub unsafe fn atomic_max(self, index: u32, value: u32) -> u32 {
-        // SAFETY: the item is in bounds, and only atomic updates race for it.
-        unsafe { atomic_max_shared(self.offset_of(index), value) }
-    }
-
-    /// Writes an item that other threads may be writing too.
-    ///
-    /// # Safety
-    /// As for [`SharedSlice::atomic_add`].
-    #[inline(always)]
-    pub unsafe fn store_relaxed(self, index: u32, value: u32) {
-        // SAFETY: the item is in bounds, and only atomic updates race for it.
-        unsafe { store_relaxed_shared(self.offset_of(index), value) }
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn atomic_max(self, index: usize, value: u32) -> u32 {
+        called!("Shared::atomic_max");
+        // SAFETY: the item is in bounds, and the launch vouches that only atomics race for it.
+        self.item(index).map_or(0, |offset| unsafe { intrinsics::atomic_max_shared(offset, value) })
     }
 
     /// Atomically replaces an item with `new` if it is `expected`, and returns its old value.
-    ///
-    /// # Safety
-    /// As for [`SharedSlice::atomic_add`].
     #[inline(always)]
-    pub unsafe fn atomic_cas(self, index: u32, expected: u32, new: u32) -> u32 {
-        // SAFETY: the item is in bounds, and only atomic updates race for it.
-        unsafe { atomic_cas_shared(self.offset_of(index), expected, new) }
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn atomic_cas(self, index: usize, expected: u32, new: u32) -> u32 {
+        called!("Shared::atomic_cas");
+        // SAFETY: the item is in bounds, and the launch vouches that only atomics race for it.
+        self.item(index)
+            .map_or(0, |offset| unsafe { intrinsics::atomic_cas_shared(offset, expected, new) })
     }
 }

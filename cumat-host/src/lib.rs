@@ -29,6 +29,7 @@
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
 //! | draw tokens from logits, or make random numbers | [`MatrixBase::draw`], [`Draw`], [`Random`], [`MatrixBase::fill_uniform`] |
 //! | join and split | [`concat_rows`], [`concat_cols`], [`MatrixBase::split_rows`], [`PackPlan`] |
+//! | launch a kernel of your own | [`Function`] |
 //! | overlap work, or await it | [`Stream`], [`Completion`] |
 //! | use several devices | [`MatrixBase::to_device`], [`HostMatrix::share`] |
 //! | share memory, streams and CUDA graphs with other libraries | [`MatrixBase::lend`], [`ForeignView`], [`Stream::adopt`] |
@@ -52,6 +53,7 @@ mod cache;
 mod driver;
 mod indices;
 mod interop;
+mod launch;
 mod loader;
 mod matrix;
 mod ops;
@@ -69,6 +71,7 @@ pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient};
 #[cfg(feature = "dlpack")]
 pub use interop::DlpackElement;
 pub use interop::{ForeignView, ForeignViewMut, Loan};
+pub use launch::{Argument, Arguments, Function, Grid, SharedLen, Signature};
 pub use loader::{Batch, Loader, LoaderOptions, PageableTable, Spliced, Tables};
 pub use matrix::{
     AsView, AsViewMut, HostMatrix, Matrix, MatrixBase, SharedHostMatrix, View, ViewMut,

@@ -1,7 +1,7 @@
 //! Writes consecutive integers. Slots are items, and each block takes one tile.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::block_idx_x;
+use cumat_device::raw::intrinsics::block_idx_x;
 use cumat_device::{Params, kernels};
 
 use crate::index::store_integer;

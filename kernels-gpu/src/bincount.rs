@@ -13,11 +13,11 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::{
+use cumat_device::raw::intrinsics::{
     atomic_add, atomic_add_u64, block_dim_x, block_idx_x, grid_dim_x, load, opaque, sync_threads,
     thread_idx_x,
 };
-use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use crate::Vector;
 use crate::element::kernel_tables;

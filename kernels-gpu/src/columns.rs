@@ -5,8 +5,8 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{index_1d, load, opaque, store};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{index_1d, load, opaque, store};
 
 use crate::element::kernel_tables;
 use crate::index::Index;

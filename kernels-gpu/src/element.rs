@@ -178,7 +178,7 @@ macro_rules! kernel_tables {
      $($name:ident = $body:expr, registers = $cap:expr;)+) => {$(
         kernel_tables!(@table $name: $crate::ByElement<$crate::ByElement<$crate::Kernel<$params>>> =
             $crate::by_element!($from in $from_set => $crate::by_element!($to in $to_set =>
-                cumat_device::kernel!(
+                cumat_device::raw_kernel!(
                     concat!(stringify!($name), "_", $from!(), "_", $to!()), $params, $cap, $body
                 )
             ))
@@ -189,14 +189,14 @@ macro_rules! kernel_tables {
         kernel_tables!(@table $name: $crate::ByWidth<$crate::Kernel<$params>> =
             $crate::ByWidth(&[$(($width, {
                 type $alias = $crate::element::access!($width);
-                cumat_device::kernel!(concat!(stringify!($name), "_", $width), $params, $cap, $body)
+                cumat_device::raw_kernel!(concat!(stringify!($name), "_", $width), $params, $cap, $body)
             })),+])
         );
     };
     (@one $name:ident, $params:ty, $alias:ident in $set:ident, $suffix:literal,
      $body:expr, $cap:expr) => {
         kernel_tables!(@table $name: $crate::ByElement<$crate::Kernel<$params>> =
-            $crate::by_element!($alias in $set => cumat_device::kernel!(
+            $crate::by_element!($alias in $set => cumat_device::raw_kernel!(
                 concat!(stringify!($name), "_", $alias!(), $suffix), $params, $cap, $body
             ))
         );

@@ -1,7 +1,7 @@
 //! Finds the rows of a host table that have copies on the device.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{index_1d, store};
+use cumat_device::raw::intrinsics::{index_1d, store};
 use cumat_device::{Params, kernels};
 
 use crate::index::Index;

@@ -3,10 +3,12 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::block::BlockReduce;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, grid_dim_x, load, store, thread_idx_x};
 use cumat_device::operator::Max;
-use cumat_device::shared::SharedLayout;
+use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::intrinsics::{
+    block_dim_x, block_idx_x, grid_dim_x, load, store, thread_idx_x,
+};
+use cumat_device::raw::shared::SharedLayout;
 use cumat_device::{Params, kernels};
 
 /// A list of 32-bit or 64-bit indices, read as unsigned.

@@ -5,7 +5,7 @@
 //! The same source is compiled twice. For `nvptx64` each kernel becomes a PTX entry point. For the
 //! host it becomes a [`Kernel`] that names the entry point and can run on an emulator.
 //!
-//! Kernels are built from the layers of `cumat_device`.
+//! Kernels are built from the layers of `cumat_device::raw`.
 //!
 //! # The launch contract
 //!
@@ -51,7 +51,6 @@ pub mod unique;
 pub mod widen;
 pub mod zero;
 
-pub use cumat_device::{
-    Entry, Kernel, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, Vector, WARP, divisor,
-};
+pub use cumat_device::raw::divisor;
+pub use cumat_device::{Entry, Kernel, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, Vector, WARP};
 pub use element::{ByElement, ByWidth, ElementType};

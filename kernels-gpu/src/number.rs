@@ -2,8 +2,8 @@
 //! the table of element types serves both the kernels and the host.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{f16_to_f32, f32_to_bf16, f32_to_bf16_pair, f32_to_f16};
 use cumat_device::operator::Addend;
+use cumat_device::raw::intrinsics::{f16_to_f32, f32_to_bf16, f32_to_bf16_pair, f32_to_f16};
 
 /// What items are summed in.
 pub(crate) trait Accumulator: Addend {

@@ -5,8 +5,8 @@
 //! reads and advances it.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{index_1d, load, store};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{index_1d, load, store};
 use cumat_device::{Params, VECTOR_BYTES, Vector, kernels};
 
 use crate::lines::Lines;

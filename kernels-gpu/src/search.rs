@@ -8,9 +8,10 @@
 //! Blocks are whole warps, and the grid covers the queries in order.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{index_1d, load, store, thread_idx_x};
-use cumat_device::{Params, kernels, warp};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{index_1d, load, store, thread_idx_x};
+use cumat_device::raw::warp;
+use cumat_device::{Params, kernels};
 
 use crate::element::kernel_tables;
 use crate::lines::Lines;

@@ -4,7 +4,7 @@ use core::mem::offset_of;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::{load, load_param};
+use cumat_device::raw::intrinsics::{load, load_param};
 
 /// The most 64-bit words of a table that travel in the parameters.
 pub const INLINE_WORDS: usize = 384;

@@ -7,8 +7,8 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::divisor::{Divisor, TileDivisor};
-use cumat_device::intrinsics::{block_dim_x, opaque, thread_idx_x};
+use cumat_device::raw::divisor::{Divisor, TileDivisor};
+use cumat_device::raw::intrinsics::{block_dim_x, opaque, thread_idx_x};
 
 /// A grid of equal tiles over `lines` x `slots`, numbered along the lines first.
 #[repr(C)]

@@ -5,15 +5,15 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::block::BlockScan;
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{
+use cumat_device::operator::Add;
+use cumat_device::raw::block::BlockScan;
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{
     block_dim_x, block_idx_x, load, opaque, store, sync_threads, thread_idx_x,
 };
-use cumat_device::look_back::{ByWarp, LookBack};
-use cumat_device::operator::Add;
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{self, lane_id, warp_id};
+use cumat_device::raw::look_back::{ByWarp, LookBack};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{self, lane_id, warp_id};
 use cumat_device::{Params, WARP};
 
 use crate::element::kernel_tables;

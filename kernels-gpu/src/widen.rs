@@ -5,8 +5,8 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
 
 use crate::element::kernel_tables;
 use crate::lines::Lines;

@@ -1,7 +1,7 @@
 //! Clears scratch memory. Unlike the driver's memset, a kernel can overlap the launches around it.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{index_1d, store};
+use cumat_device::raw::intrinsics::{index_1d, store};
 use cumat_device::{Params, kernels};
 
 use crate::{VECTOR_BYTES, Vector};

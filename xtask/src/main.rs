@@ -13,7 +13,7 @@ use xshell::Shell;
 /// Build tasks for cumat.
 #[derive(Parser)]
 enum Task {
-    /// Compile the kernels to the PTX in cumat-host/ptx (needs the rust-src component).
+    /// Compile the kernel crates to their committed PTX (needs the rust-src component).
     Ptx {
         /// Write nothing, and fail if the committed PTX is stale.
         #[arg(long)]

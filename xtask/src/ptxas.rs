@@ -9,7 +9,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::ptx::PTX_DIR;
+use crate::ptx::CRATES;
 
 #[path = "../../cumat-host/src/driver/cuda/specialise.rs"]
 mod specialise;
@@ -25,7 +25,10 @@ pub fn run(shell: &Shell) -> Result<()> {
         version: version.context("running ptxas, which comes with the CUDA toolkit")?,
         reports: shell.create_dir("target/ptxas")?,
     };
-    let mut paths = shell.read_dir(PTX_DIR)?;
+    let mut paths = Vec::new();
+    for (_, folder) in CRATES {
+        paths.extend(shell.read_dir(folder)?);
+    }
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "ptx"));
 
     // Kernels with like names take like times, so each thread takes every nth.

@@ -1,7 +1,9 @@
 //! Runs a grid: each thread is a coroutine, and a seeded choice picks which one runs next.
 
+use core::any::Any;
 use core::ops::Range;
 use std::format;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::string::String;
 use std::vec::Vec;
 
@@ -10,7 +12,7 @@ use corosensei::{Coroutine, CoroutineResult};
 use fastrand::Rng;
 
 use super::Grid;
-use super::machine::{self, Machine, Pause, Position, WarpStep};
+use super::machine::{self, Machine, Pause, Position, Site, WarpStep};
 use super::stacks::Stacks;
 use crate::{Entry, MAX_WARPS, WARP};
 
@@ -24,9 +26,32 @@ struct Block {
     number: u32,
     /// `None` for a thread that has not started, or has returned.
     threads: Vec<Option<Coroutine<u32, Pause, (), DefaultStack>>>,
+    /// The call in which each thread has paused.
+    sites: Vec<Option<Site>>,
     alive: u32,
     at_barrier: u32,
     warps: [Warp; MAX_WARPS as usize],
+}
+
+impl Block {
+    /// Says who waits where, in a block that cannot go on.
+    fn deadlock(&self) -> String {
+        let place = |thread: usize| match (&self.threads[thread], self.sites[thread]) {
+            (None, _) => "has returned".into(),
+            (_, None) => "waits".into(),
+            (_, Some(site)) => format!("waits in {site}"),
+        };
+        let first = self.threads.iter().position(Option::is_some).unwrap_or(0);
+        let other = (0..self.threads.len()).find(|&thread| place(thread) != place(first));
+        let other = other.map(|thread| format!(", but thread {thread} {}", place(thread)));
+        let (block, other) = (self.number, other.unwrap_or_default());
+        format!("block {block}, thread {first}: deadlock: it {}{other}", place(first))
+    }
+}
+
+fn panic_message(payload: &(dyn Any + Send)) -> String {
+    let formatted = payload.downcast_ref::<String>().map(String::as_str);
+    format!("panicked: {}", formatted.or(payload.downcast_ref().copied()).unwrap_or("no message"))
 }
 
 /// The step at which a warp's lanes are gathering.
@@ -106,18 +131,18 @@ impl<'a, 'm> Launch<'a, 'm> {
         self.blocks.resize_with(resident, Block::default);
         (0..resident).for_each(|slot| self.start_block(slot));
         while let Some(id) = self.pick() {
-            self.step(id).map_err(|fault| {
-                format!("block {}, thread {}: {fault}", self.blocks[usize::from(id.0)].number, id.1)
-            })?;
+            let stepped = catch_unwind(AssertUnwindSafe(|| self.step(id)));
+            if let Err(fault) = stepped.unwrap_or_else(|payload| Err(panic_message(&*payload))) {
+                let (block, thread) = (self.blocks[usize::from(id.0)].number, id.1);
+                let site = self.machine.site.get().map(|site| format!("{site}: "));
+                return Err(format!(
+                    "block {block}, thread {thread}: {}{fault}",
+                    site.unwrap_or_default()
+                ));
+            }
         }
-        match self.blocks.iter().find(|block| block.alive > 0) {
-            None => Ok(()),
-            Some(Block { number, alive, at_barrier, .. }) => Err(format!(
-                "deadlock: block {number} has {alive} threads left, {at_barrier} at a barrier; \
-                 {} threads are polling",
-                self.spinning.len()
-            )),
-        }
+        let stuck = self.blocks.iter().find(|block| block.alive > 0);
+        stuck.map_or(Ok(()), |block| Err(block.deadlock()))
     }
 
     /// Any ready thread may be next, but it is mostly one of the last to be woken. That lets one warp
@@ -141,6 +166,7 @@ impl<'a, 'm> Launch<'a, 'm> {
         let block = &mut self.blocks[slot];
         (block.number, block.alive) = (number, self.grid.threads);
         block.threads.resize_with(self.grid.threads as usize, || None);
+        block.sites.resize(self.grid.threads as usize, None);
         self.wake_block(slot);
     }
 
@@ -178,7 +204,11 @@ impl<'a, 'm> Launch<'a, 'm> {
         });
         let (warp, lane) = (thread / WARP, thread as usize % LANES);
         let gathering = &mut block.warps[warp as usize];
-        let CoroutineResult::Yield(pause) = coroutine.resume(gathering.answers[lane]) else {
+        let site = &mut block.sites[thread as usize];
+        self.machine.site.set(*site);
+        let resumed = coroutine.resume(gathering.answers[lane]);
+        *site = self.machine.site.get();
+        let CoroutineResult::Yield(pause) = resumed else {
             self.stacks.give_back(place.take().expect("it has just run").into_stack());
             block.alive -= 1;
             if block.alive == 0 {

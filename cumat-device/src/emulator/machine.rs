@@ -4,7 +4,9 @@
 //! code, so kernels compile quickly, and are fast even if they are hardly optimised.
 
 use core::cell::{Cell, RefCell, RefMut};
+use core::fmt;
 use core::mem::transmute_copy;
+use core::panic::Location;
 use core::ptr::{self, NonNull};
 use std::format;
 use std::string::String;
@@ -14,7 +16,9 @@ use corosensei::Yielder;
 use half::f16;
 
 use super::GlobalMemory;
+use super::elements::{Elements, Use};
 use super::shared::SharedMemory;
+use crate::view::Access;
 
 /// Where a thread stands in its launch.
 #[derive(Clone, Copy, Default)]
@@ -25,6 +29,40 @@ pub(crate) struct Position {
     pub blocks: u32,
     /// The block's place among the resident ones.
     pub slot: usize,
+}
+
+/// A call of the public API, in a user's source.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    function: &'static str,
+    location: &'static Location<'static>,
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` at {}", self.function, self.location)
+    }
+}
+
+/// While it lives, the running thread's faults name its [`Site`].
+pub(crate) struct Call;
+
+impl Call {
+    #[track_caller]
+    pub fn enter(function: &'static str) -> Self {
+        let site = Site { function, location: Location::caller() };
+        with(|machine| machine.site.set(Some(site)));
+        Self
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        // A thread that a fault left behind is unwound when the machine is no longer installed.
+        if !std::thread::panicking() {
+            with(|machine| machine.site.set(None));
+        }
+    }
 }
 
 /// Why a thread hands control back.
@@ -61,8 +99,10 @@ pub(super) struct Machine<'a> {
     memory: &'a dyn GlobalMemory,
     params: &'a [u64],
     shared: RefCell<&'a mut [SharedMemory]>,
-    /// Of the running thread.
+    elements: RefCell<Elements>,
+    /// Of the running thread, as is the next.
     pub position: Cell<Position>,
+    pub site: Cell<Option<Site>>,
     yielder: Cell<Option<NonNull<Yielder<u32, Pause>>>>,
     pub fault: Cell<String>,
 }
@@ -77,8 +117,17 @@ impl<'a> Machine<'a> {
         params: &'a [u64],
         shared: &'a mut [SharedMemory],
     ) -> Self {
-        let (position, yielder, fault) = Default::default();
-        Self { memory, params, shared: RefCell::new(shared), position, yielder, fault }
+        let (elements, position, site, yielder, fault) = Default::default();
+        Self {
+            memory,
+            params,
+            shared: RefCell::new(shared),
+            elements,
+            position,
+            site,
+            yielder,
+            fault,
+        }
     }
 
     /// Serves this host thread's intrinsics while `run` runs.
@@ -215,6 +264,35 @@ pub(crate) fn update<T: Pod>(address: u64, change: impl FnOnce(T) -> T) -> T {
     };
     pause(Pause::Signal);
     old
+}
+
+/// Fails unless the element at `index` of a view of this `shape` has an address, and is free of races.
+pub(crate) fn use_element(
+    address: Option<u64>,
+    access: Access,
+    index: (usize, usize),
+    shape: (usize, usize),
+) {
+    let Some(address) = address else {
+        fail(&format!("element {index:?} is outside a matrix of {} x {}", shape.0, shape.1))
+    };
+    let noted = with(|machine| {
+        let position = machine.position.get();
+        machine.elements.borrow_mut().note(
+            address,
+            access,
+            position,
+            &machine.shared(position.slot),
+        )
+    });
+    if let Err(Use { access, block, thread, .. }) = noted {
+        let access = match access {
+            Access::Load => "a load",
+            Access::Store => "a store",
+            Access::Atomic => "an atomic",
+        };
+        fail(&format!("element {index:?} races with {access} by block {block}, thread {thread}"));
+    }
 }
 
 pub(crate) fn load_shared(offset: u32, len: usize) -> u128 {

@@ -1,9 +1,10 @@
 //! Runs kernels on the CPU, with each GPU thread as a coroutine.
 //!
 //! A seed picks the order in which blocks start and threads run. A launch fails on an access that
-//! is out of bounds or misaligned, on a race in shared memory, and on a deadlock. Weak memory
-//! ordering is not modelled.
+//! is out of bounds or misaligned, on a race in shared memory or in a view, on a deadlock and on a panic.
+//! Weak memory ordering is not modelled.
 
+mod elements;
 mod launch;
 pub(crate) mod machine;
 mod shared;

@@ -9,7 +9,7 @@ use crate::{MAX_THREADS, MAX_WARPS, WARP};
 const WORD: usize = 4;
 
 /// An access: the time, times [`THREADS`], plus the thread. The 55 bits of time never wrap.
-type Touch = u64;
+pub(super) type Touch = u64;
 const THREADS: u64 = MAX_THREADS as u64;
 
 /// The last access of each kind to a byte, or to all bytes of a word.
@@ -92,6 +92,16 @@ impl SharedMemory {
 
     pub fn warp_barrier(&mut self, warp: u32) {
         self.clock.warp_barriers[warp as usize] = self.clock.tick();
+    }
+
+    /// An access that `thread` makes now.
+    pub fn touch(&self, thread: u32) -> Touch {
+        self.clock.now + u64::from(thread)
+    }
+
+    /// Whether this block's `earlier` access comes before what `thread` does now.
+    pub fn orders(&self, earlier: Touch, thread: u32) -> bool {
+        self.clock.orders(earlier, thread)
     }
 
     /// The bytes of an aligned load by `thread`, if it may make it.
@@ -178,10 +188,15 @@ impl SharedMemory {
 
 #[cold]
 fn unwritten(offset: usize) -> String {
-    format!("shared memory at {offset} was read before any write")
+    format!(
+        "shared memory at {offset} was read before any write; write it, and pass a barrier, first"
+    )
 }
 
 #[cold]
 fn race(offset: usize, other: Touch) -> String {
-    format!("shared memory at {offset} races with thread {}", other % THREADS)
+    format!(
+        "shared memory at {offset} races with thread {}; put a barrier between them",
+        other % THREADS
+    )
 }

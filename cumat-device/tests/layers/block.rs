@@ -3,12 +3,12 @@
 use std::array::from_fn;
 use std::convert::identity;
 
-use cumat_device::block::{BlockRadixRank, BlockReduce, BlockScan, Run};
-use cumat_device::divisor::TileDivisor;
-use cumat_device::intrinsics::sync_threads;
 use cumat_device::operator::{Add, Max, Operator};
-use cumat_device::shared::SharedLayout;
-use cumat_device::warp::warp_id;
+use cumat_device::raw::block::{BlockRadixRank, BlockReduce, BlockScan, Run};
+use cumat_device::raw::divisor::TileDivisor;
+use cumat_device::raw::intrinsics::sync_threads;
+use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::warp::warp_id;
 
 use crate::support::{Compose, fold, in_block, thread, values};
 

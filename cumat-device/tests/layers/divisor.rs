@@ -1,6 +1,6 @@
 //! Division by multiplication is exact.
 
-use cumat_device::divisor::{Divisor, TileDivisor};
+use cumat_device::raw::divisor::{Divisor, TileDivisor};
 
 #[test]
 fn divisor_is_exact_at_every_magnitude() {

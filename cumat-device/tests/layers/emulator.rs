@@ -7,8 +7,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use cumat_device::emulator::Scheduler;
-use cumat_device::intrinsics::*;
-use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::intrinsics::*;
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use crate::support::{Memory, grid, in_block, launch, launch_on, thread};
 
@@ -127,14 +127,16 @@ fn threads_that_can_never_meet_are_reported() {
 }
 
 #[test]
-fn a_panic_in_a_kernel_reaches_the_caller_while_other_threads_wait() {
+fn a_panic_in_a_kernel_is_a_fault_while_other_threads_wait() {
     let body = || {
         unsafe { sync_threads() };
         assert_ne!(thread(), 70, "on purpose");
         unsafe { sync_threads() };
     };
-    let panic = std::panic::catch_unwind(|| run(&body)).unwrap_err();
-    assert!(panic.downcast_ref::<String>().unwrap().contains("on purpose"));
+    assert_fails(
+        "block 1, thread 6: panicked: assertion `left != right` failed: on purpose",
+        &body,
+    );
 }
 
 #[test]

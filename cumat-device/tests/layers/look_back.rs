@@ -1,9 +1,9 @@
 //! Scans among blocks.
 
-use cumat_device::intrinsics::thread_idx_x;
-use cumat_device::look_back::{ByThread, ByWarp, Leaf, LookBack, Poll};
 use cumat_device::operator::{Max, Operator};
-use cumat_device::shared::SharedLayout;
+use cumat_device::raw::intrinsics::thread_idx_x;
+use cumat_device::raw::look_back::{ByThread, ByWarp, Leaf, LookBack, Poll};
+use cumat_device::raw::shared::SharedLayout;
 
 use crate::support::{Compose, Memory, fold, grid, launch, values};
 

@@ -3,6 +3,7 @@
 mod block;
 mod divisor;
 mod emulator;
+mod float;
 mod look_back;
 #[cfg(target_os = "linux")]
 mod out_of_memory;

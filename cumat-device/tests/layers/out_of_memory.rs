@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::process::Command;
 
 use cumat_device::emulator::Scheduler;
-use cumat_device::intrinsics::sync_threads;
+use cumat_device::raw::intrinsics::sync_threads;
 
 use crate::support::{Memory, grid, launch_on};
 

@@ -1,9 +1,9 @@
 //! Teams of lanes, and sorting and selecting within a block.
 
-use cumat_device::block::{BlockReduce, BlockSelect, sort_distinct};
-use cumat_device::intrinsics::sync_threads;
-use cumat_device::shared::SharedLayout;
-use cumat_device::warp::Team;
+use cumat_device::raw::block::{BlockReduce, BlockSelect, sort_distinct};
+use cumat_device::raw::intrinsics::sync_threads;
+use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::warp::Team;
 
 use crate::support::{in_block, thread, values};
 

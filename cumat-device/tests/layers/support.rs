@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::emulator::{GlobalMemory, Grid, Scheduler};
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, thread_idx_x};
 use cumat_device::operator::Operator;
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, thread_idx_x};
 use cumat_device::{Params, kernels};
 
 /// Composes maps `x -> a * x + b`, with `a` in the high word. Their order matters.

@@ -1,10 +1,10 @@
 //! Loading tiles into runs, and storing them.
 
 use bytemuck::{Pod, cast_slice, pod_read_unaligned};
-use cumat_device::block::{DoubleBuffer, TileBuffer};
-use cumat_device::divisor::TileDivisor;
-use cumat_device::shared::SharedLayout;
-use cumat_device::warp::GlobalTile;
+use cumat_device::raw::block::{DoubleBuffer, TileBuffer};
+use cumat_device::raw::divisor::TileDivisor;
+use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::warp::GlobalTile;
 
 use crate::support::{Memory, grid, launch, values};
 

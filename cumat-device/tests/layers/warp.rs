@@ -1,9 +1,9 @@
 //! Reductions, scans and votes within a warp.
 
-use cumat_device::intrinsics::sync_warp;
 use cumat_device::operator::{Add, Max, Operator};
-use cumat_device::shared::SharedLayout;
-use cumat_device::warp::{self, lane_id};
+use cumat_device::raw::intrinsics::sync_warp;
+use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::warp::{self, lane_id};
 
 use crate::support::{Compose, Memory, fold, grid, in_block, launch, thread, values};
 

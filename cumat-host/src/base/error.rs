@@ -129,7 +129,7 @@ pub enum Error {
         reason: String,
     },
 
-    /// Another library's pointer, stream or tensor is not one that cumat can use.
+    /// Another library's pointer, stream or tensor, or a kernel's PTX, is not one that cumat can use.
     #[error("{operation}: {reason}")]
     #[non_exhaustive]
     InvalidImport {
@@ -309,6 +309,7 @@ pub(crate) enum Fault {
     OutOfMemory { bytes: usize, memory: &'static str },
     TooMany { what: &'static str, limit: usize, found: usize },
     InvalidStream(&'static str),
+    InvalidPtx(String),
     Device(String),
 }
 
@@ -324,6 +325,7 @@ impl Fault {
             Self::InvalidStream(reason) => {
                 Error::InvalidStream { operation, reason: reason.into() }
             }
+            Self::InvalidPtx(reason) => Error::InvalidImport { operation, reason },
             Self::Device(reason) => Error::Device { operation, reason },
         }
     }

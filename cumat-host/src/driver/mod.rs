@@ -55,6 +55,34 @@ pub(crate) struct Grid {
     pub shared_bytes: u32,
 }
 
+/// A user's kernel that a driver has loaded. It lives as long as the driver does.
+#[derive(Clone, Copy)]
+pub(crate) struct UserKernel {
+    pub code: UserCode,
+    /// The most threads, and the most dynamic shared memory, that a block of it may have.
+    pub max_threads: u32,
+    pub max_shared_bytes: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum UserCode {
+    /// A `CUfunction`.
+    Cuda(usize),
+    #[cfg(feature = "emulator")]
+    Emulated(Entry),
+}
+
+/// A launch of a [`UserKernel`], within its limits.
+pub(crate) struct UserLaunch<'a> {
+    pub code: UserCode,
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    pub shared_bytes: u32,
+    /// The arguments, each in whole words, and the word at which each starts.
+    pub words: &'a [u64],
+    pub starts: &'a [usize],
+}
+
 /// One command on a stream.
 #[derive(Clone, Copy)]
 pub(crate) enum Step<'a> {
@@ -64,6 +92,7 @@ pub(crate) enum Step<'a> {
         grid: Grid,
         params: &'a [u8],
     },
+    LaunchUser(&'a UserLaunch<'a>),
     Copy {
         src: u64,
         dst: u64,
@@ -130,6 +159,9 @@ pub(crate) trait Driver: Interop + Send + Sync {
 
     /// Gets a kernel ready for blocks of `threads`. May wait, but only the first time.
     fn load(&self, kernel: &str, threads: u32) -> Result<(), Fault>;
+    /// Gets the entry point `name` of a user's PTX ready. `entry` is the same kernel as compiled for the
+    /// host, if it is written in Rust. May wait.
+    fn load_user(&self, name: &str, ptx: &str, entry: Option<Entry>) -> Result<UserKernel, Fault>;
     /// Whether `stream` takes a [`Step::CopyBatch`].
     fn has_batched_copies(&self, stream: RawStream) -> bool;
     /// Names all that the next steps on `stream` may touch. It is called only if the card checks accesses.

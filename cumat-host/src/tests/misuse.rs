@@ -76,3 +76,25 @@ twins! {
          trait Like<T> { fn as_view_mut(&mut self) -> ViewMut<'_, T>; } impl ", ["Like", "AsViewMut"],
         "<Mine> for &Matrix<Mine> { fn as_view_mut(&mut self) -> ViewMut<'_, Mine> { loop {} } }";
 }
+
+/// A launch's arguments must be those of its kernel.
+macro_rules! cannot_launch {
+    ($($name:ident: $wrong:literal;)+) => {
+        twins! {$(
+            $name: concat!(
+                "type Parameters = (cumat_device::View<f32>, cumat_device::ViewMut<f32>, u32);\n",
+                "let (src, mut dst) = (Matrix::<f32>::zeros(&cpu, one)?, Matrix::<f32>::zeros(&cpu, one)?);\n",
+                "let bytes = Matrix::<u8>::zeros(&cpu, one)?;\n",
+                "let _ = |function: Function<Parameters>| unsafe { function.launch(Grid::new(1, 32), "
+            ), ["(&src, &mut dst, 1)", $wrong], ") }";
+        )+}
+    };
+}
+
+cannot_launch! {
+    launch_too_few: "(&src, &mut dst)";
+    launch_other_element: "(&bytes, &mut dst, 1)";
+    launch_other_number: "(&src, &mut dst, 1.0)";
+    launch_write_to_shared_borrow: "(&src, &dst, 1)";
+    launch_alias: "(&dst, &mut dst, 1)";
+}

@@ -1,7 +1,7 @@
 //! The dense and strided movers, whose slots are single aligned accesses.
 
 use bytemuck::Zeroable;
-use cumat_device::intrinsics::{load, store};
+use cumat_device::raw::intrinsics::{load, store};
 
 use super::Transfer;
 use super::tile::{LinePair, Lookup, Mover, copy_tile};

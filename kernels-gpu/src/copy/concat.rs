@@ -6,8 +6,8 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, thread_idx_x};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, thread_idx_x};
 
 use super::tile::copy_pieces;
 use crate::WARP;

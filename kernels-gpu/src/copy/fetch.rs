@@ -11,7 +11,7 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::{block_idx_x, grid_dim_x, load, store, sync_threads};
+use cumat_device::raw::intrinsics::{block_idx_x, grid_dim_x, load, store, sync_threads};
 
 use super::packets::packets;
 use super::tile::{LinePair, Lookup};

@@ -4,7 +4,7 @@
 //! block takes one tile.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{block_idx_x, store};
+use cumat_device::raw::intrinsics::{block_idx_x, store};
 use cumat_device::{Params, kernels};
 
 use super::realign::WordChunks;

@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::block_idx_x;
+use cumat_device::raw::intrinsics::block_idx_x;
 
 use super::transform::{Cast, Float, Keep, vector};
 use super::{

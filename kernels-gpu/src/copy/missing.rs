@@ -6,8 +6,8 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, opaque, store};
-use cumat_device::warp::{ballot, lane_id, warp_id};
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, opaque, store};
+use cumat_device::raw::warp::{ballot, lane_id, warp_id};
 
 use crate::element::kernel_tables;
 use crate::index::Index;

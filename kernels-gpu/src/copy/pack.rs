@@ -7,7 +7,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::block_idx_x;
+use cumat_device::raw::intrinsics::block_idx_x;
 
 use super::gather::{Selection, cast_tile, strided_tile};
 use super::transform::{Cast, Float, Keep, vector};

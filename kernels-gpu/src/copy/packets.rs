@@ -6,7 +6,7 @@
 //! hangs over the end of its line, it is moved item by item.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::load;
+use cumat_device::raw::intrinsics::load;
 
 use super::Transfer;
 use super::tile::{LinePair, Lookup, Mover, copy_tile, store_items};

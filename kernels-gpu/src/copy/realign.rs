@@ -12,7 +12,7 @@ use core::array::from_fn;
 use core::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{block_dim_x, load, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, load, thread_idx_x};
 
 use super::Transfer;
 use super::tile::{LinePair, Lookup, Mover, copy_pieces, copy_tile, store_items};

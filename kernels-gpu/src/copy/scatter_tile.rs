@@ -7,7 +7,7 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::{block_idx_x, load};
+use cumat_device::raw::intrinsics::{block_idx_x, load};
 
 use super::tile::{LinePair, Lookup};
 use super::transform::Keep;

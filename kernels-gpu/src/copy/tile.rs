@@ -3,7 +3,7 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{load, store};
+use cumat_device::raw::intrinsics::{load, store};
 
 use super::Transfer;
 use crate::index::Index;

@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use bytemuck::Pod;
-use cumat_device::intrinsics::opaque;
+use cumat_device::raw::intrinsics::opaque;
 
 use crate::number::Number;
 

@@ -5,8 +5,8 @@
 use core::array::from_fn;
 
 use bytemuck::Pod;
-use cumat_device::intrinsics::{block_dim_x, load, store, sync_threads, thread_idx_x};
-use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::intrinsics::{block_dim_x, load, store, sync_threads, thread_idx_x};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use super::Transfer;
 use super::gather::Selection;

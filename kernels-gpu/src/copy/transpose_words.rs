@@ -11,9 +11,9 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::{block_idx_x, load, store, sync_threads, thread_idx_x};
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{lane_id, warp_id};
+use cumat_device::raw::intrinsics::{block_idx_x, load, store, sync_threads, thread_idx_x};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{lane_id, warp_id};
 
 use crate::element::kernel_tables;
 use crate::lines::Lines;

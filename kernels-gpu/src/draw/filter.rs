@@ -3,11 +3,11 @@
 //! The leads alone give a *bound* that the cut cannot pass, since each is a logit too. Only the groups
 //! whose leads are within it are *chosen*, and read again.
 
-use cumat_device::block::BlockReduce;
-use cumat_device::intrinsics::{
+use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::intrinsics::{
     block_dim_x, load, log2, opaque, store, sync_threads, thread_idx_x,
 };
-use cumat_device::shared::SharedLayout;
+use cumat_device::raw::shared::SharedLayout;
 
 use super::histogram::{Goal, Histogram, Window};
 use super::load::Logit;

@@ -7,9 +7,9 @@
 use core::hint::select_unpredictable;
 
 use cumat_device::Vector;
-use cumat_device::block::BlockReduce;
-use cumat_device::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
-use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use super::PIECE;
 use super::load::Logit;

@@ -3,7 +3,7 @@
 use core::hint::select_unpredictable;
 
 use bytemuck::Zeroable;
-use cumat_device::intrinsics::load;
+use cumat_device::raw::intrinsics::load;
 use cumat_device::{VECTOR_BYTES, Vector};
 
 use super::GROUP;

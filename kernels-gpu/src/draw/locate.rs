@@ -2,10 +2,10 @@
 //! and a warp picks within that.
 
 use cumat_device::WARP;
-use cumat_device::block::BlockReduce;
-use cumat_device::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{Team, shuffle};
+use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{Team, shuffle};
 
 use super::rules::part_of;
 

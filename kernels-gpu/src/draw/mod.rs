@@ -25,7 +25,7 @@ pub mod summary;
 pub mod token;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::load;
+use cumat_device::raw::intrinsics::load;
 
 use crate::lines::Lines;
 use crate::random::States;

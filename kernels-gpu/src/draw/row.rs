@@ -1,7 +1,7 @@
 //! One row of a batch: its logits, the summaries of its groups, and their masses.
 
 use cumat_device::VECTOR_BYTES;
-use cumat_device::intrinsics::{exp2, f32_to_u64, load};
+use cumat_device::raw::intrinsics::{exp2, f32_to_u64, load};
 
 use super::load::{Logit, load_singly, load_vectors, unpack};
 use super::rules::Softmax;

@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{exp2, index_1d, store};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{exp2, index_1d, store};
 
 use super::load::Logit;
 use super::row::Row;

@@ -2,10 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::block::BlockReduce;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, thread_idx_x};
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{ballot, lane_id, rank, warp_id};
+use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, thread_idx_x};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{ballot, lane_id, rank, warp_id};
 
 use super::filter::{BlockFilter, Chosen};
 use super::load::Logit;

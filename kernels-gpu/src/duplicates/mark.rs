@@ -7,8 +7,8 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{atomic_cas, atomic_max_u32, block_dim_x, block_idx_x, store};
-use cumat_device::shared::SharedLayout;
+use cumat_device::raw::intrinsics::{atomic_cas, atomic_max_u32, block_dim_x, block_idx_x, store};
+use cumat_device::raw::shared::SharedLayout;
 use cumat_device::{Params, kernels};
 
 use super::{TileKeys, hash};

@@ -1,7 +1,7 @@
 //! The superseded lines of one tile of a short list, which its block finds by reading the rest.
 
-use cumat_device::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
-use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use super::TileKeys;
 use crate::index::Index;

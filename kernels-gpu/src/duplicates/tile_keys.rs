@@ -1,7 +1,7 @@
 //! A hash table in shared memory, from the keys of a tile's lines to the last line that has each.
 
-use cumat_device::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
-use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use super::hash;
 use crate::Vector;

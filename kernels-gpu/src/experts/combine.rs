@@ -6,7 +6,7 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::{load, store};
+use cumat_device::raw::intrinsics::{load, store};
 
 use super::Routing;
 use crate::element::kernel_tables;

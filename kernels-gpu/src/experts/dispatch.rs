@@ -4,8 +4,8 @@
 //! lines, `dispatch_sources` lists the token of each place, and a gather follows.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{index_1d, load, opaque, store};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{index_1d, load, opaque, store};
 use cumat_device::{Params, kernels};
 
 use super::Routing;

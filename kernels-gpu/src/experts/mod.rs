@@ -7,7 +7,7 @@ pub mod combine;
 pub mod dispatch;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{block_idx_x, load};
+use cumat_device::raw::intrinsics::{block_idx_x, load};
 
 use crate::lines::Lines;
 use crate::tiling::Tiling;

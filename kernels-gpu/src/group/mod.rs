@@ -19,8 +19,8 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::intrinsics::{block_idx_x, load};
 use cumat_device::operator::Addend;
+use cumat_device::raw::intrinsics::{block_idx_x, load};
 pub use mark::{MarkParams, mark_members};
 pub use reach::window_reach;
 use slot::Slot;

@@ -1,6 +1,6 @@
 //! Finding how far the group at the start of a window reaches, among groups that ascend.
 
-use cumat_device::intrinsics::{index_1d, store};
+use cumat_device::raw::intrinsics::{index_1d, store};
 use cumat_device::{Params, kernels};
 
 use super::SumParams;

@@ -1,8 +1,8 @@
 //! Turns items into bits, which are set for those that are not zero.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{load, opaque};
-use cumat_device::warp::{ballot, lane_id};
+use cumat_device::raw::intrinsics::{load, opaque};
+use cumat_device::raw::warp::{ballot, lane_id};
 
 use super::ITEMS_PER_THREAD;
 use crate::key::Bits;

@@ -2,13 +2,13 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::block::BlockReduce;
-use cumat_device::intrinsics::{
+use cumat_device::operator::Add;
+use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::intrinsics::{
     block_dim_x, block_idx_x, grid_dim_x, index_1d, store, thread_idx_x,
 };
-use cumat_device::operator::Add;
-use cumat_device::shared::SharedLayout;
-use cumat_device::warp::lane_id;
+use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::warp::lane_id;
 
 use super::{ITEMS_PER_THREAD, Items};
 use crate::element::kernel_tables;

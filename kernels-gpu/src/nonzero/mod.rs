@@ -12,12 +12,12 @@ pub mod count;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::block::{BlockReduce, BlockScan};
-use cumat_device::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
-use cumat_device::look_back::{ByWarp, LookBack};
 use cumat_device::operator::Add;
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{lane_id, warp_id};
+use cumat_device::raw::block::{BlockReduce, BlockScan};
+use cumat_device::raw::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
+use cumat_device::raw::look_back::{ByWarp, LookBack};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{lane_id, warp_id};
 
 pub use self::bits::Items;
 use crate::WARP;

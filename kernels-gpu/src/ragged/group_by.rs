@@ -4,9 +4,9 @@
 //! empty groups is shared among as many threads.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{index_1d, store};
-use cumat_device::warp::lane_id;
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{index_1d, store};
+use cumat_device::raw::warp::lane_id;
 use cumat_device::{Params, kernels};
 
 use super::NONE;

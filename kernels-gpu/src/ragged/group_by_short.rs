@@ -5,10 +5,10 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{index_1d, store};
 use cumat_device::operator::Add;
-use cumat_device::warp::{self, lane_id};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{index_1d, store};
+use cumat_device::raw::warp::{self, lane_id};
 use cumat_device::{Params, WARP, kernels};
 
 use super::NONE;

@@ -9,7 +9,7 @@ mod positions;
 mod rank;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::load;
+use cumat_device::raw::intrinsics::load;
 pub use group_by::{GroupByParams, group_by_finish};
 pub use group_by_short::{SHORT_GROUP_BY_BATCH, ShortGroupByParams, group_by_short};
 pub use offsets::*;

@@ -6,12 +6,12 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::block::BlockScan;
-use cumat_device::intrinsics::{block_dim_x, store, sync_threads, thread_idx_x};
-use cumat_device::look_back::{ByWarp, LookBack};
 use cumat_device::operator::Operator;
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{self, lane_id, warp_id};
+use cumat_device::raw::block::BlockScan;
+use cumat_device::raw::intrinsics::{block_dim_x, store, sync_threads, thread_idx_x};
+use cumat_device::raw::look_back::{ByWarp, LookBack};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{self, lane_id, warp_id};
 use cumat_device::{Params, WARP, kernels};
 
 use super::Offsets;

@@ -5,9 +5,9 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::index_1d;
-use cumat_device::warp::lane_id;
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::index_1d;
+use cumat_device::raw::warp::lane_id;
 use cumat_device::{Params, WARP, kernels};
 
 use super::rank::ranks;

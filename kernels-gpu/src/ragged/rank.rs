@@ -1,7 +1,7 @@
 //! Ranking a warp's run of consecutive numbers in a sorted list.
 
 use cumat_device::WARP;
-use cumat_device::warp::{ballot, lane_id, shuffle};
+use cumat_device::raw::warp::{ballot, lane_id, shuffle};
 
 /// The lanes that search for one end of the run.
 const HALF: u32 = WARP / 2;

@@ -12,11 +12,11 @@ use core::array::from_fn;
 
 use bytemuck::Pod;
 use cumat_device::Params;
-use cumat_device::intrinsics::{load, opaque, store, sync_threads};
-use cumat_device::look_back::ByThread;
 use cumat_device::operator::{Add, Addend};
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{lane_id, warp_id};
+use cumat_device::raw::intrinsics::{load, opaque, store, sync_threads};
+use cumat_device::raw::look_back::ByThread;
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{lane_id, warp_id};
 
 use super::{ScanParams, run_items};
 use crate::number::Number;

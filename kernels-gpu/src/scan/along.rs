@@ -5,11 +5,11 @@
 
 use bytemuck::Zeroable;
 use cumat_device::Params;
-use cumat_device::block::{BlockScan, Run, TileBuffer};
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, sync_threads, sync_warp};
 use cumat_device::operator::{Add, Addend, Words};
-use cumat_device::shared::SharedLayout;
-use cumat_device::warp::GlobalTile;
+use cumat_device::raw::block::{BlockScan, Run, TileBuffer};
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, sync_threads, sync_warp};
+use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::warp::GlobalTile;
 
 use super::{ScanParams, run_bytes};
 use crate::lines::Lines;

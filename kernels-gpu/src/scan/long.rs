@@ -9,12 +9,12 @@
 
 use bytemuck::Zeroable;
 use cumat_device::Params;
-use cumat_device::block::{BlockPrefix, BlockScan, DoubleBuffer, Run};
-use cumat_device::intrinsics::{block_dim_x, prefetch, sync_threads, sync_warp, thread_idx_x};
-use cumat_device::look_back::ByWarp;
 use cumat_device::operator::{Add, Addend, Words};
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{GlobalTile, WarpBuffer, lane_id, warp_id};
+use cumat_device::raw::block::{BlockPrefix, BlockScan, DoubleBuffer, Run};
+use cumat_device::raw::intrinsics::{block_dim_x, prefetch, sync_threads, sync_warp, thread_idx_x};
+use cumat_device::raw::look_back::ByWarp;
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{GlobalTile, WarpBuffer, lane_id, warp_id};
 
 use super::{ScanParams, run_bytes};
 use crate::WARP;

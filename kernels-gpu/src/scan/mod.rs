@@ -33,8 +33,8 @@ pub use across::{ACROSS_FAN_LOG2, across_shared_bytes, is_narrow, overlap_items}
 use along::along;
 pub use along::along_shared_bytes;
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{prefetch, thread_idx_x};
-pub use cumat_device::look_back::LookBack;
+use cumat_device::raw::intrinsics::{prefetch, thread_idx_x};
+pub use cumat_device::raw::look_back::LookBack;
 use long::long;
 pub use long::{LONG_FAN_LOG2, long_shared_bytes};
 use serial::serial;

@@ -5,8 +5,8 @@
 
 use bytemuck::Zeroable;
 use cumat_device::Params;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
 use cumat_device::operator::Addend;
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
 
 use super::ScanParams;
 use crate::number::Number;

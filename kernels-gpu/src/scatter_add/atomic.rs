@@ -6,11 +6,11 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{
+use cumat_device::raw::intrinsics::{
     atomic_add, atomic_add_u64, block_dim_x, block_idx_x, load, sync_threads,
 };
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{self, lane_id};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{self, lane_id};
 use cumat_device::{Params, kernels};
 
 use crate::WARP;

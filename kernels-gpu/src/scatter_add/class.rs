@@ -2,9 +2,9 @@
 
 use core::array::from_fn;
 
-use cumat_device::block::sort_distinct;
-use cumat_device::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
-use cumat_device::warp::{Team, lane_id};
+use cumat_device::raw::block::sort_distinct;
+use cumat_device::raw::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
+use cumat_device::raw::warp::{Team, lane_id};
 
 use super::{AddParams, AddShared, POSITION_BITS};
 use crate::WARP;

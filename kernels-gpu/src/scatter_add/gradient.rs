@@ -1,7 +1,7 @@
 //! What the gradient of a pooled gather, and a sum by key, need besides a scatter-add.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{index_1d, load, store};
+use cumat_device::raw::intrinsics::{index_1d, load, store};
 use cumat_device::{Params, kernels};
 
 use crate::element::kernel_tables;

@@ -25,9 +25,11 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::block::BlockReduce;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x};
-use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::intrinsics::{
+    block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x,
+};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 pub use class::MOST_KEYS_PER_THREAD;
 

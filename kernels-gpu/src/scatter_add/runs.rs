@@ -7,8 +7,8 @@
 use core::array::from_fn;
 
 use bytemuck::Pod;
-use cumat_device::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
 use cumat_device::operator::{Addend, Words};
+use cumat_device::raw::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
 
 use super::slot::Slot;
 use super::{AddParams, AddShared, NO_KEY, POSITION_BITS};

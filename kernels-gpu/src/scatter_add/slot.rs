@@ -3,7 +3,7 @@
 use core::array::from_fn;
 
 use bytemuck::Pod;
-use cumat_device::intrinsics::{load, store};
+use cumat_device::raw::intrinsics::{load, store};
 
 use crate::group::{load_sums, store_sums};
 use crate::lines::Lines;

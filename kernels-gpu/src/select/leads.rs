@@ -1,10 +1,10 @@
 //! The one pass over all of a long row, which finds the lead of each group.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{index_1d, load, opaque, store};
 use cumat_device::operator::Unsigned;
-use cumat_device::warp::Team;
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{index_1d, load, opaque, store};
+use cumat_device::raw::warp::Team;
 use cumat_device::{Params, VECTOR_BYTES, Vector, WARP};
 
 use super::{Key, Row, Source};

@@ -1,10 +1,10 @@
 //! A block for each row: it selects groups by their leads, and then keys from those groups.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::block::{BlockSelect, Ordinal, Selected, sort_distinct};
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, sync_threads, thread_idx_x};
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::warp_id;
+use cumat_device::raw::block::{BlockSelect, Ordinal, Selected, sort_distinct};
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, sync_threads, thread_idx_x};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::warp_id;
 use cumat_device::{Params, WARP};
 
 use super::leads::Groups;

@@ -20,8 +20,8 @@ pub mod short;
 pub mod threshold;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::block::Ordinal;
-use cumat_device::intrinsics::{load, store};
+use cumat_device::raw::block::Ordinal;
+use cumat_device::raw::intrinsics::{load, store};
 
 use crate::index::store_integer;
 use crate::key::{Bits, KeyOrder};

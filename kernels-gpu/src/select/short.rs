@@ -4,10 +4,10 @@
 //! lead, takes that key out of its group, and finds the group's next lead.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{block_dim_x, index_1d, opaque, sync_warp};
 use cumat_device::operator::{Min, Unsigned};
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{Team, lane_id, shuffle, warp_id};
+use cumat_device::raw::intrinsics::{block_dim_x, index_1d, opaque, sync_warp};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{Team, lane_id, shuffle, warp_id};
 use cumat_device::{Params, WARP};
 
 use super::{Key, Results, Row, Source};

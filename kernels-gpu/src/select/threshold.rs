@@ -4,12 +4,12 @@
 //! `top_k_pick` finds the value that the `k`th key has. Rows have under 2^32 keys.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::block::BlockReduce;
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{
+use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{
     atomic_add, block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x,
 };
-use cumat_device::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::{Params, Vector, kernels};
 
 use super::{Key, Source};

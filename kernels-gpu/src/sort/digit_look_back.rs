@@ -7,7 +7,7 @@
 //! Totals have 30 bits, so a very long line is several *chains*, whose totals are added up.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::intrinsics::{load_relaxed_u32, spin_loop, store_relaxed_u32};
+use cumat_device::raw::intrinsics::{load_relaxed_u32, spin_loop, store_relaxed_u32};
 
 use super::DIGITS;
 

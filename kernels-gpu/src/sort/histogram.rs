@@ -5,14 +5,14 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{
+use cumat_device::operator::{Add, Or};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{
     atomic_add_u64, atomic_or, block_dim_x, block_idx_x, load, opaque, store, sync_threads,
     thread_idx_x,
 };
-use cumat_device::operator::{Add, Or};
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{self, lane_id, warp_id};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{self, lane_id, warp_id};
 use cumat_device::{Params, Vector, WARP, kernels};
 
 use super::{DIGITS, nonzero_bytes};

@@ -16,7 +16,7 @@ mod sorted_tile;
 pub mod tiny;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::block::BlockRadixRank;
+use cumat_device::raw::block::BlockRadixRank;
 pub use digit_look_back::DigitLookBack;
 
 use crate::key::{Bits, KeyOrder};

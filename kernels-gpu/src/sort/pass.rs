@@ -9,13 +9,13 @@
 use core::hint::select_unpredictable;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::block::{BlockRadixRank, Counted};
-use cumat_device::divisor::Divisor;
-use cumat_device::intrinsics::{
+use cumat_device::raw::block::{BlockRadixRank, Counted};
+use cumat_device::raw::divisor::Divisor;
+use cumat_device::raw::intrinsics::{
     atomic_add, block_dim_x, load, opaque, prefetch, sync_threads, thread_idx_x,
 };
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{lane_id, warp_id};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{lane_id, warp_id};
 use cumat_device::{Params, WARP};
 
 use super::sorted_tile::{Destination, SortedTile};

@@ -7,11 +7,11 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::block::{BlockRadixRank, BlockReduce, Counted};
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, opaque, store, sync_threads};
 use cumat_device::operator::Or;
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{ballot, lane_id, warp_id};
+use cumat_device::raw::block::{BlockRadixRank, BlockReduce, Counted};
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, opaque, store, sync_threads};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{ballot, lane_id, warp_id};
 use cumat_device::{Params, WARP};
 
 use super::{SortOperands, for_each_round, nonzero_bytes};

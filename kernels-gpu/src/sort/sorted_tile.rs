@@ -4,9 +4,9 @@ use core::array::from_fn;
 use core::marker::PhantomData;
 
 use cumat_device::WARP;
-use cumat_device::intrinsics::{opaque, store};
-use cumat_device::shared::{SharedLayout, SharedSlice};
-use cumat_device::warp::{self, lane_id};
+use cumat_device::raw::intrinsics::{opaque, store};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{self, lane_id};
 
 use super::DIGITS;
 use crate::key::Bits;

@@ -2,9 +2,11 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::divisor::TileDivisor;
-use cumat_device::intrinsics::{block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x};
-use cumat_device::shared::SharedLayout;
+use cumat_device::raw::divisor::TileDivisor;
+use cumat_device::raw::intrinsics::{
+    block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x,
+};
+use cumat_device::raw::shared::SharedLayout;
 
 use super::SortOperands;
 use crate::element::kernel_tables;

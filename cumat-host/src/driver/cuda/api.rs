@@ -167,11 +167,12 @@ functions! {
         cuMemcpyAsync(u64, u64, usize, RawStream);
         cuMemcpyPeerAsync(u64, Handle, u64, Handle, usize, RawStream);
 
-        cuLinkCreate_v2(u32, *const u32, *const usize, *mut Handle);
+        cuLinkCreate_v2(u32, *const u32, *mut usize, *mut Handle);
         cuLinkAddData_v2(Handle, u32, *const u8, usize, *const c_char, u32, *const u32, *const usize);
         cuLinkComplete(Handle, *mut *const u8, *mut usize);
         cuLinkDestroy(Handle);
         cuModuleLoadData(*mut Handle, *const u8);
+        cuFuncGetAttribute(*mut i32, u32, Handle);
         cuFuncSetAttribute(Handle, u32, i32);
         cuModuleGetFunction(*mut Handle, Handle, *const c_char);
         cuModuleUnload(Handle);

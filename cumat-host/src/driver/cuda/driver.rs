@@ -3,14 +3,16 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use cumat_device::Entry;
+
 use super::api::{self, CopyAttributes};
 use super::context::Context;
-use super::launch::Launch;
+use super::launch::{Launch, queue_user};
 use super::modules::Modules;
 use super::pool::Pool;
 use super::{Properties, Status, code};
 use crate::base::{Fault, lock, pointer};
-use crate::driver::{Driver, EventKind, RawEvent, RawStream, Step};
+use crate::driver::{Driver, EventKind, RawEvent, RawStream, Step, UserKernel};
 
 /// `CU_STREAM_NON_BLOCKING`. Without it a stream takes turns with the legacy default stream.
 const NON_BLOCKING: u32 = 1;
@@ -159,13 +161,18 @@ impl Driver for Cuda {
         self.modules.load(kernel)
     }
 
+    fn load_user(&self, name: &str, ptx: &str, _: Option<Entry>) -> Result<UserKernel, Fault> {
+        let _bound = self.context.bind_beside_captures()?;
+        self.modules.load_user(name, ptx)
+    }
+
     fn has_batched_copies(&self, stream: RawStream) -> bool {
         api::get().cuMemcpyBatchAsync.is_some() && !stream.is_legacy_default()
     }
 
     unsafe fn enqueue(&self, stream: RawStream, step: Step) -> Result<(), Fault> {
         // A launch binds the context only if it must.
-        let is_launch = matches!(step, Step::Launch { .. });
+        let is_launch = matches!(step, Step::Launch { .. } | Step::LaunchUser(_));
         let _bound = (!is_launch).then(|| self.context.bind()).transpose()?;
         // SAFETY: the caller vouches for the memory. Addresses are unified, so the driver finds a
         // copy's direction, and it reads parameters and lists before it returns.
@@ -175,6 +182,9 @@ impl Driver for Cuda {
                     let function = self.modules.function(entry.name).expect("it has been loaded");
                     self.context
                         .on_stream(stream, || self.launch.queue(function, grid, stream, params))
+                }
+                Step::LaunchUser(launch) => {
+                    self.context.on_stream(stream, || queue_user(launch, stream))
                 }
                 // A plain copy of pool memory fails between cards that cannot reach each other.
                 Step::CopyFromPeer { src, dst, bytes } => {

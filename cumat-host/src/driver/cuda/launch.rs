@@ -1,9 +1,9 @@
-//! The two ways to launch a kernel.
+//! The ways to launch a kernel.
 
 use super::Status;
 use super::api::{self, Handle, LaunchAttribute, LaunchConfig};
 use super::specialise::WAITS_FOR_ITSELF;
-use crate::driver::{Grid, RawStream};
+use crate::driver::{Grid, RawStream, UserCode, UserLaunch};
 
 /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, turned on.
 static DEPENDENT: LaunchAttribute = {
@@ -70,5 +70,39 @@ impl Launch {
                 }
             }
         }
+    }
+}
+
+/// Queues a user's kernel. It does not wait for the one before it by itself, so it is never early.
+///
+/// # Safety
+/// The stream is live, and the kernel is sound with these arguments.
+#[cfg_attr(not(feature = "emulator"), allow(clippy::infallible_destructuring_match))]
+pub(super) unsafe fn queue_user(launch: &UserLaunch, stream: RawStream) -> Result<(), Status> {
+    let function = match launch.code {
+        UserCode::Cuda(function) => function,
+        #[cfg(feature = "emulator")]
+        UserCode::Emulated(_) => unreachable!("it was loaded here"),
+    };
+    let arguments = launch.starts.iter().map(|&start| launch.words[start..].as_ptr().cast::<u8>());
+    let arguments = Vec::from_iter(arguments);
+    let ([x, y, z], [wide, high, deep], shared) =
+        (launch.blocks, launch.threads, launch.shared_bytes);
+    // SAFETY: the kernel's parameters have been checked to be as many and as large as the arguments, which
+    // the driver reads before it returns.
+    unsafe {
+        call!(cuLaunchKernel(
+            function,
+            x,
+            y,
+            z,
+            wide,
+            high,
+            deep,
+            shared,
+            stream,
+            arguments.as_ptr(),
+            0
+        ))
     }
 }

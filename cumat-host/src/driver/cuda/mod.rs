@@ -3,6 +3,7 @@
 #[macro_use]
 mod status;
 mod api;
+mod assemble;
 mod context;
 mod driver;
 mod interop;
@@ -15,7 +16,7 @@ mod properties;
 pub(crate) mod specialise;
 
 pub(crate) use driver::Cuda;
-#[cfg(test)]
+#[cfg(all(test, feature = "emulator"))]
 pub(crate) use pool::Reserve;
 pub(crate) use properties::Properties;
 pub(crate) use status::{Status, code};

@@ -1,19 +1,23 @@
-//! The embedded PTX. Each kernel is a module of its own, which the driver compiles at first use.
+//! Loaded kernels. Each is a module of its own, and the driver compiles cumat's at their first use.
 //!
 //! The modules' context must be current for every call.
 
+use std::collections::BTreeMap;
 use std::ffi::CString;
-use std::ptr::null;
 use std::sync::{Mutex, OnceLock};
 
 use super::api::Handle;
+use super::assemble::{assemble, error_log};
 use super::specialise::specialise;
 use super::{Status, code};
 use crate::base::{Fault, lock};
-use crate::driver::KERNELS;
+use crate::driver::{KERNELS, UserCode, UserKernel};
 
-/// `CU_JIT_INPUT_PTX`.
-const INPUT_PTX: u32 = 1;
+/// `CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK`.
+const MAX_THREADS: u32 = 0;
+
+/// `CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES`, which is what a kernel declares itself.
+const STATIC_SHARED_BYTES: u32 = 1;
 
 /// `CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES`, which is 48 KiB until it is raised.
 const MAX_SHARED_BYTES: u32 = 8;
@@ -44,6 +48,8 @@ impl Code {
 pub(super) struct Modules {
     /// For each of [`KERNELS`], its code and its function.
     loaded: Vec<OnceLock<(Code, Handle)>>,
+    /// By name and PTX. They stay loaded, since queued work and graphs outlive a `Function`.
+    users: Mutex<BTreeMap<(CString, CString), (Code, UserKernel)>>,
     /// A module with an empty kernel, for [`Modules::when_idle`], and the binary to load it from.
     decoy: Mutex<Option<Handle>>,
     decoy_binary: Vec<u8>,
@@ -58,6 +64,7 @@ impl Modules {
         let loaded = KERNELS.iter().map(|_| OnceLock::new()).collect();
         let modules = Self {
             loaded,
+            users: Mutex::default(),
             decoy: Mutex::default(),
             decoy_binary: assemble(EMPTY_KERNEL)?,
             capability,
@@ -110,6 +117,45 @@ impl Modules {
         Ok(())
     }
 
+    pub fn load_user(&self, name: &str, ptx: &str) -> Result<UserKernel, Fault> {
+        let (Ok(name), Ok(ptx)) = (CString::new(name), CString::new(ptx.trim_end_matches('\0')))
+        else {
+            return Err(Fault::InvalidPtx(
+                "the PTX or the name has a NUL within it; pass text".into(),
+            ));
+        };
+        let (mut users, key) = (lock(&self.users), (name, ptx));
+        if let Some(&(_, kernel)) = users.get(&key) {
+            return Ok(kernel);
+        }
+        let (name, ptx) = (&key.0, key.1.as_bytes_with_nul());
+        let (code, function) = self.compile(name, ptx).map_err(|status| match error_log(ptx) {
+            Some(log) => Fault::InvalidPtx(format!("the driver cannot compile the PTX:\n{log}")),
+            None => status.needing(0, "device memory for a kernel"),
+        })?;
+        // SAFETY: nobody has seen the function, so its code can be unloaded.
+        let kernel = self.with_limits(function).inspect_err(|_| unsafe { code.unload() })?;
+        users.insert(key, (code, kernel));
+        Ok(kernel)
+    }
+
+    /// Lets a live function have all the shared memory that it does not declare itself.
+    fn with_limits(&self, function: Handle) -> Result<UserKernel, Status> {
+        let (mut threads, mut declared) = (0, 0);
+        // SAFETY: the function is live, and the pointers are to live variables.
+        unsafe {
+            call!(cuFuncGetAttribute(&raw mut threads, MAX_THREADS, function))?;
+            call!(cuFuncGetAttribute(&raw mut declared, STATIC_SHARED_BYTES, function))?;
+            let max_shared_bytes = self.shared_bytes.saturating_sub(declared as u32);
+            call!(cuFuncSetAttribute(function, MAX_SHARED_BYTES, max_shared_bytes as i32))?;
+            Ok(UserKernel {
+                code: UserCode::Cuda(function),
+                max_threads: threads as u32,
+                max_shared_bytes,
+            })
+        }
+    }
+
     fn compile(&self, name: &CString, ptx: &[u8]) -> Result<(Code, Handle), Status> {
         let (mut library, mut kernel, mut function) = (0, 0, 0);
         // SAFETY: the strings end in NUL, and the other pointers are to live variables. Code is
@@ -138,7 +184,9 @@ impl Modules {
     /// No kernel of these modules is queued, and none is launched again.
     pub unsafe fn unload(&self) {
         let decoy = lock(&self.decoy).take().map(Code::Module);
-        for code in decoy.iter().chain(self.loaded.iter().filter_map(|it| Some(&it.get()?.0))) {
+        let (own, users) =
+            (self.loaded.iter().filter_map(|it| Some(&it.get()?.0)), lock(&self.users));
+        for code in decoy.iter().chain(own).chain(users.values().map(|(code, _)| code)) {
             // SAFETY: the caller has finished with every kernel.
             unsafe { code.unload() };
         }
@@ -155,19 +203,4 @@ fn load_module(image: &[u8]) -> Result<Handle, Status> {
     let mut module = 0;
     // SAFETY: the driver can find the end of either kind of image, and `module` is live.
     unsafe { call!(cuModuleLoadData(&raw mut module, image.as_ptr())) }.map(|()| module)
-}
-
-/// Compiles PTX that ends in NUL to a binary for the current GPU.
-fn assemble(ptx: &[u8]) -> Result<Vec<u8>, Status> {
-    let (mut linker, mut binary, mut len) = (0, null(), 0);
-    // SAFETY: the pointers are to live variables, and the binary is copied while its linker lives.
-    unsafe {
-        call!(cuLinkCreate_v2(0, null(), null(), &raw mut linker))?;
-        let (text, name) = (ptx.as_ptr(), c"idle".as_ptr());
-        let copy =
-            call!(cuLinkAddData_v2(linker, INPUT_PTX, text, ptx.len(), name, 0, null(), null()))
-                .and_then(|()| call!(cuLinkComplete(linker, &raw mut binary, &raw mut len)))
-                .map(|()| std::slice::from_raw_parts(binary, len).to_vec());
-        call!(cuLinkDestroy(linker)).and(copy)
-    }
 }

@@ -3,10 +3,14 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use cumat_device::{Entry, MAX_THREADS};
+
 use super::memory::Rights;
 use super::streams::{Command, Event, State, Work};
 use crate::base::{Fault, lock};
-use crate::driver::{Declared, Driver, EventKind, RawEvent, RawStream, Step};
+use crate::driver::{
+    Card, Declared, Driver, EventKind, Grid, RawEvent, RawStream, Step, UserCode, UserKernel,
+};
 
 pub(crate) struct Emulator(pub(super) Mutex<State>);
 
@@ -110,6 +114,21 @@ impl Driver for Emulator {
         self.state()?.scheduler.reserve(threads)
     }
 
+    fn load_user(&self, name: &str, _: &str, entry: Option<Entry>) -> Result<UserKernel, Fault> {
+        let entry = entry.ok_or_else(|| {
+            Fault::InvalidPtx(format!(
+                "the emulator runs Rust, and `{name}` is only PTX; use a GPU, or `Function::load`"
+            ))
+        })?;
+        self.load(name, MAX_THREADS)?;
+        let max_shared_bytes = Card::H100.shared_bytes_per_block;
+        Ok(UserKernel {
+            code: UserCode::Emulated(entry),
+            max_threads: MAX_THREADS,
+            max_shared_bytes,
+        })
+    }
+
     fn has_batched_copies(&self, stream: RawStream) -> bool {
         !stream.is_legacy_default()
     }
@@ -129,6 +148,14 @@ impl Driver for Emulator {
             Step::Launch { entry, grid, params } => {
                 let params = params.chunks(8).map(bytemuck::pod_read_unaligned).collect();
                 push(Work::Launch { entry, grid, params })
+            }
+            Step::LaunchUser(launch) => {
+                let UserCode::Emulated(entry) = launch.code else {
+                    unreachable!("it was loaded here")
+                };
+                let (blocks, threads) = (launch.blocks[0].into(), launch.threads[0]);
+                let grid = Grid { blocks, threads, shared_bytes: launch.shared_bytes };
+                push(Work::Launch { entry, grid, params: launch.words.to_vec() })
             }
             Step::Copy { src, dst, bytes } => push(copy(src, dst, bytes, false)),
             Step::CopyFromPeer { src, dst, bytes } => push(copy(src, dst, bytes, true)),

@@ -2,7 +2,8 @@
 //!
 //! It is as hostile as a GPU is allowed to be. Queued work runs as late as possible, blocks start
 //! in any order, and fresh memory is poisoned. It reports an access that is out of bounds,
-//! misaligned or not declared by its call, a race in shared memory, and a deadlock. Weak memory ordering is not modelled.
+//! misaligned or not declared by its call, a race in shared memory or in a kernel's views, and a deadlock.
+//! Weak memory ordering is not modelled.
 
 mod driver;
 mod graph;

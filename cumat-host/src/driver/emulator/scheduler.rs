@@ -30,7 +30,8 @@ impl Scheduler {
         params: Vec<u64>,
     ) -> Result<(), String> {
         let grid = emulator::Grid { blocks, threads, shared_bytes };
-        // SAFETY: cumat's kernels reach memory only through intrinsics, which the emulator checks.
+        // SAFETY: cumat's kernels reach memory only through intrinsics, which the emulator checks. Whoever
+        // launched another has vouched for it.
         unsafe { self.0.run(memory, entry, grid, &params) }
     }
 }

@@ -21,6 +21,7 @@ mod watcher;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use cumat_device::Entry;
 pub(crate) use memory::{Allocation, HostOwner};
 pub(crate) use order::Work;
 pub(crate) use staging::{Stage, staging_bytes};
@@ -33,7 +34,7 @@ pub(crate) use watcher::Signal;
 use super::MemoryUsage;
 use crate::base::limits::MAX_STREAMS;
 use crate::base::{Fault, lock, lock_briefly};
-use crate::driver::{Card, Driver, EventKind, RawEvent};
+use crate::driver::{Card, Driver, EventKind, RawEvent, UserKernel};
 
 pub(crate) struct Gpu {
     pub card: Card,
@@ -105,6 +106,16 @@ impl Gpu {
     /// Gets a kernel ready for blocks of `threads`.
     pub fn load(&self, kernel: &str, threads: u32) -> Result<(), Fault> {
         self.with_room_for(0, || self.driver.load(kernel, threads))
+    }
+
+    pub fn load_user(
+        &self,
+        name: &str,
+        ptx: &str,
+        entry: Option<Entry>,
+    ) -> Result<UserKernel, Fault> {
+        self.check()?;
+        self.with_room_for(0, || self.driver.load_user(name, ptx, entry))
     }
 
     pub fn open_stream(&self, urgent: bool) -> Result<StreamId, Fault> {

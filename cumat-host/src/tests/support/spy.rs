@@ -5,10 +5,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Barrier, Mutex, MutexGuard};
 use std::time::Duration;
 
+use cumat_device::Entry;
+
 use super::Target;
 use crate::base::{Fault, lock};
 use crate::driver::{
-    Capture, Card, Declared, Driver, EventKind, Interop, RawEvent, RawStream, Step, cuda,
+    Capture, Card, Declared, Driver, EventKind, Interop, RawEvent, RawStream, Step, UserKernel,
+    cuda,
 };
 use crate::{Device, Emulation};
 
@@ -251,6 +254,11 @@ impl Driver for Spy {
         self.inner.load(kernel, threads)
     }
 
+    fn load_user(&self, name: &str, ptx: &str, entry: Option<Entry>) -> Result<UserKernel, Fault> {
+        self.count(Call::Load)?;
+        self.inner.load_user(name, ptx, entry)
+    }
+
     fn has_batched_copies(&self, stream: RawStream) -> bool {
         self.inner.has_batched_copies(stream)
     }
@@ -263,6 +271,7 @@ impl Driver for Spy {
         self.count(match step {
             Step::Copy { .. } | Step::CopyFromPeer { .. } => Call::Copy,
             Step::CopyBatch { .. } => Call::CopyBatch,
+            Step::LaunchUser(_) => Call::Launch,
             Step::Launch { entry, .. } => {
                 self.books().launched.insert(entry.name);
                 let gate = self.books().gate.take();

@@ -1,0 +1,144 @@
+//! Conversions between floats, and the hardware's approximate functions.
+
+#[cfg(target_arch = "nvptx64")]
+use core::arch::asm;
+
+/// Widens the bits of a half-precision float.
+#[inline(always)]
+pub fn f16_to_f32(bits: u16) -> f32 {
+    per_target! {
+        // SAFETY: the instruction touches only registers.
+        gpu: unsafe {
+            let value;
+            asm!("cvt.f32.f16 {}, {};",
+                out(reg32) value, in(reg16) bits, options(pure, nomem, nostack));
+            value
+        },
+        emulator: machine::f16_to_f32(bits),
+    }
+}
+
+/// Rounds to the bits of the nearest half-precision float, with ties to even.
+#[inline(always)]
+pub fn f32_to_f16(value: f32) -> u16 {
+    per_target! {
+        // SAFETY: the instruction touches only registers.
+        gpu: unsafe {
+            let bits;
+            asm!("cvt.rn.f16.f32 {}, {};",
+                out(reg16) bits, in(reg32) value, options(pure, nomem, nostack));
+            bits
+        },
+        emulator: machine::f32_to_f16(value),
+    }
+}
+
+/// Rounds the `f32` in an operand to a `bf16` in the high half of a register. sm_75 has no instruction
+/// for it.
+#[cfg(target_arch = "nvptx64")]
+#[rustfmt::skip]
+macro_rules! round_into {
+    ($register:literal, $operand:literal) => {
+        concat!(
+            "bfe.u32 ", $register, ",", $operand, ",16,1;",
+            "add.u32 ", $register, ",", $register, ",", $operand, ";",
+            "add.u32 ", $register, ",", $register, ",32767;",
+            "testp.number.f32 p,", $operand, ";",
+            "selp.b32 ", $register, ",", $register, ",0x7fff0000,p;",
+        )
+    };
+}
+
+/// Rounds to the bits of the nearest `bf16`, with ties to even. Every NaN becomes `0x7fff`.
+#[inline(always)]
+pub fn f32_to_bf16(value: f32) -> u16 {
+    per_target! {
+        // SAFETY: the instructions touch only registers, and write the result last.
+        gpu: unsafe {
+            let bits: u32;
+            asm!(concat!("{{.reg .b32 a;.reg .pred p;", round_into!("a", "{1}"), "shr.u32 {0},a,16;}}",
+                    " // sm_80: cvt.rn.bf16x2.f32 {0},0f00000000,{1};"),
+                out(reg32) bits, in(reg32) value, options(pure, nomem, nostack));
+            bits as u16
+        },
+        emulator: machine::f32_to_bf16(value),
+    }
+}
+
+/// Like [`f32_to_bf16`] for two values, in as many instructions from sm_80 on.
+#[inline(always)]
+pub fn f32_to_bf16_pair(values: [f32; 2]) -> [u16; 2] {
+    per_target! {
+        // SAFETY: the instructions touch only registers, and write the result last.
+        gpu: unsafe {
+            let bits: u32;
+            asm!(concat!("{{.reg .b32 a,b;.reg .pred p;", round_into!("a", "{1}"), round_into!("b", "{2}"),
+                    "prmt.b32 {0},a,b,0x7632;}} // sm_80: cvt.rn.bf16x2.f32 {0},{2},{1};"),
+                out(reg32) bits, in(reg32) values[0], in(reg32) values[1],
+                options(pure, nomem, nostack));
+            bytemuck::cast(bits)
+        },
+        emulator: values.map(machine::f32_to_bf16),
+    }
+}
+
+/// `value as u64`, without the comparisons that the compiler adds to an instruction which saturates anyway.
+/// `value` is not NaN.
+#[inline(always)]
+pub fn f32_to_u64(value: f32) -> u64 {
+    per_target! {
+        // SAFETY: the instruction touches only registers.
+        gpu: unsafe {
+            let integer;
+            asm!("cvt.rzi.u64.f32 {}, {};",
+                out(reg64) integer, in(reg32) value, options(pure, nomem, nostack));
+            integer
+        },
+        emulator: value as u64,
+    }
+}
+
+/// Two to the power of `exponent`, to within two units in the last place. It is exact for zero and the
+/// infinities, and a subnormal result may be zero.
+#[inline(always)]
+pub fn exp2(exponent: f32) -> f32 {
+    per_target! {
+        // SAFETY: the instruction touches only registers.
+        gpu: unsafe {
+            let power;
+            asm!("ex2.approx.ftz.f32 {}, {};",
+                out(reg32) power, in(reg32) exponent, options(pure, nomem, nostack));
+            power
+        },
+        emulator: exponent.exp2(),
+    }
+}
+
+/// The logarithm to base two, to about 22 bits. That of zero is negative infinity.
+#[inline(always)]
+pub fn log2(value: f32) -> f32 {
+    per_target! {
+        // SAFETY: the instruction touches only registers.
+        gpu: unsafe {
+            let exponent;
+            asm!("lg2.approx.f32 {}, {};",
+                out(reg32) exponent, in(reg32) value, options(pure, nomem, nostack));
+            exponent
+        },
+        emulator: value.log2(),
+    }
+}
+
+/// The square root, correctly rounded.
+#[inline(always)]
+pub fn sqrt(value: f32) -> f32 {
+    per_target! {
+        // SAFETY: the instruction touches only registers.
+        gpu: unsafe {
+            let root;
+            asm!("sqrt.rn.f32 {}, {};", out(reg32) root, in(reg32) value, options(pure, nomem, nostack));
+            root
+        },
+        emulator: value.sqrt(),
+    }
+}

@@ -1,0 +1,183 @@
+//! Typed shared memory.
+//!
+//! A kernel carves its slices from a [`SharedLayout`], in a `const fn`. The host calls the same
+//! function to learn how many bytes to launch with, so the two cannot disagree.
+
+use core::marker::PhantomData;
+
+use bytemuck::Pod;
+
+use crate::operator::Operator;
+use crate::raw::intrinsics::{
+    atomic_add_shared, atomic_cas_shared, atomic_max_shared, check, load_shared,
+    store_relaxed_shared, store_shared,
+};
+
+/// Hands out a block's shared memory from its start. A kernel has one layout.
+#[derive(Debug)]
+pub struct SharedLayout {
+    bytes: u32,
+    /// Divides `bytes`. It is known when compiling, so most slices need no rounding at run time.
+    align: u32,
+}
+
+impl SharedLayout {
+    /// A layout with nothing in it.
+    #[inline(always)]
+    pub const fn new() -> Self {
+        Self { bytes: 0, align: 1 << 31 }
+    }
+
+    /// Adds room for `len` items, aligned to their size. They start uninitialised.
+    #[inline(always)]
+    pub const fn slice<T: Pod>(&mut self, len: u32) -> SharedSlice<T> {
+        let size = const {
+            assert!(size_of::<T>().is_power_of_two());
+            size_of::<T>() as u32
+        };
+        let offset =
+            if size <= self.align { self.bytes } else { (self.bytes + size - 1) & !(size - 1) };
+        (self.bytes, self.align) = (offset + len * size, size);
+        SharedSlice { offset, stride: size, end: self.bytes, item: PhantomData }
+    }
+
+    /// The shared memory that a block needs for everything added so far.
+    #[inline(always)]
+    pub const fn bytes(&self) -> u32 {
+        self.bytes
+    }
+}
+
+impl Default for SharedLayout {
+    #[inline(always)]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Evenly spaced items in a block's shared memory.
+///
+/// A GPU checks nothing. The emulator fails an access that is past the end of its slice, that reads
+/// what nobody wrote, or that races.
+#[derive(Clone, Copy, Debug)]
+pub struct SharedSlice<T> {
+    offset: u32,
+    stride: u32,
+    end: u32,
+    item: PhantomData<T>,
+}
+
+impl<T: Pod> SharedSlice<T> {
+    /// The items from `first` on.
+    #[inline(always)]
+    pub const fn skip(self, first: u32) -> Self {
+        Self { offset: self.offset.wrapping_add(first.wrapping_mul(self.stride)), ..self }
+    }
+
+    /// The first item and every `step`th after it, such as a column of a table.
+    #[inline(always)]
+    pub const fn step_by(self, step: u32) -> Self {
+        Self { stride: self.stride * step, ..self }
+    }
+
+    /// The bytes from the first item to the end, as adjacent items of another type.
+    #[inline(always)]
+    pub const fn cast<U: Pod>(self) -> SharedSlice<U> {
+        let Self { offset, end, .. } = self;
+        SharedSlice { offset, stride: size_of::<U>() as u32, end, item: PhantomData }
+    }
+
+    /// The same places, each holding an item of a type that is no larger.
+    #[inline(always)]
+    pub const fn narrow<U: Pod>(self) -> SharedSlice<U> {
+        const { assert!(size_of::<U>() <= size_of::<T>()) };
+        SharedSlice { stride: self.stride, ..self.cast() }
+    }
+
+    #[inline(always)]
+    fn offset_of(self, index: u32) -> u32 {
+        let offset = self.skip(index).offset;
+        let is_inside = u64::from(offset) + size_of::<T>() as u64 <= self.end.into();
+        check(is_inside & (offset >= self.offset), "an index is outside its shared slice");
+        offset
+    }
+
+    /// Reads an item.
+    ///
+    /// # Safety
+    /// The item must exist, be aligned to its size, and have been written. A barrier must separate
+    /// this read from other threads' writes to it.
+    #[inline(always)]
+    pub unsafe fn load(self, index: u32) -> T {
+        // SAFETY: the item is in bounds and aligned, and nobody is writing it.
+        unsafe { load_shared(self.offset_of(index)) }
+    }
+
+    /// Writes an item.
+    ///
+    /// # Safety
+    /// The item must exist and be aligned to its size. A barrier must separate this write from
+    /// other threads' accesses to it.
+    #[inline(always)]
+    pub unsafe fn store(self, index: u32, value: T) {
+        // SAFETY: the item is in bounds and aligned, and nobody else is using it.
+        unsafe { store_shared(self.offset_of(index), value) }
+    }
+
+    /// Combines the first `count` items, left to right, in this thread alone.
+    ///
+    /// # Safety
+    /// As for [`SharedSlice::load`], for each of them.
+    #[inline(always)]
+    pub unsafe fn fold<O: Operator<T>>(self, count: u32, operator: O) -> T {
+        let mut total = O::IDENTITY;
+        for index in 0..count {
+            // SAFETY: the index is under `count`, so the item may be read.
+            total = operator.combine(total, unsafe { self.load(index) });
+        }
+        total
+    }
+}
+
+impl SharedSlice<u32> {
+    /// Adds to an item atomically, and returns its old value.
+    ///
+    /// # Safety
+    /// The item must exist and have been written. A barrier must separate this from other threads'
+    /// loads and stores of it.
+    #[inline(always)]
+    pub unsafe fn atomic_add(self, index: u32, amount: u32) -> u32 {
+        // SAFETY: the item is in bounds, and only atomic updates race for it.
+        unsafe { atomic_add_shared(self.offset_of(index), amount) }
+    }
+
+    /// Raises an item atomically to at least `value`, and returns its old value.
+    ///
+    /// # Safety
+    /// As for [`SharedSlice::atomic_add`].
+    #[inline(always)]
+    pub unsafe fn atomic_max(self, index: u32, value: u32) -> u32 {
+        // SAFETY: the item is in bounds, and only atomic updates race for it.
+        unsafe { atomic_max_shared(self.offset_of(index), value) }
+    }
+
+    /// Writes an item that other threads may be writing too.
+    ///
+    /// # Safety
+    /// As for [`SharedSlice::atomic_add`].
+    #[inline(always)]
+    pub unsafe fn store_relaxed(self, index: u32, value: u32) {
+        // SAFETY: the item is in bounds, and only atomic updates race for it.
+        unsafe { store_relaxed_shared(self.offset_of(index), value) }
+    }
+
+    /// Atomically replaces an item with `new` if it is `expected`, and returns its old value.
+    ///
+    /// # Safety
+    /// As for [`SharedSlice::atomic_add`].
+    #[inline(always)]
+    pub unsafe fn atomic_cas(self, index: u32, expected: u32, new: u32) -> u32 {
+        // SAFETY: the item is in bounds, and only atomic updates race for it.
+        unsafe { atomic_cas_shared(self.offset_of(index), expected, new) }
+    }
+}

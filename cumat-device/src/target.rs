@@ -1,0 +1,25 @@
+//! What differs between a GPU and the emulator.
+
+/// Picks an intrinsic's body. A build for neither target only type-checks its kernels.
+macro_rules! per_target {
+    (gpu: $gpu:expr, emulator: $emulator:expr $(,)?) => {
+        cfg_select! {
+            target_arch = "nvptx64" => { $gpu }
+            feature = "emulator" => {{
+                #[allow(unused_imports)]
+                use crate::emulator::machine;
+                $emulator
+            }}
+            _ => { unreachable!("kernels run only on a GPU or on the emulator") }
+        }
+    };
+}
+
+/// Tells the emulator which of a user's calls is running, for its messages. The function that uses this has
+/// `#[track_caller]` there.
+macro_rules! called {
+    ($function:literal) => {
+        #[cfg(feature = "emulator")]
+        let _call = crate::emulator::machine::Call::enter($function);
+    };
+}

@@ -1,0 +1,232 @@
+//! Matrices, as a kernel sees them.
+
+#![cfg_attr(not(feature = "emulator"), allow(unused_variables))]
+
+use core::marker::PhantomData;
+use core::ops::Deref;
+
+use bytemuck::Pod;
+
+use crate::atomic::{Atomic, AtomicInteger};
+use crate::raw::intrinsics::{load, store};
+
+/// A matrix that a kernel may read. It has either storage order, and may be part of a larger one.
+///
+/// Its elements have 1, 2, 4, 8 or 16 bytes, and are aligned to their size, as numbers are. An access
+/// outside it is a fault on the emulator. On a GPU, such a load gives zero.
+///
+/// To CUDA C++ it is `struct { T *data; size_t rows, cols, row_stride, col_stride; }`, with the strides in
+/// elements.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct View<T> {
+    address: u64,
+    rows: usize,
+    cols: usize,
+    row_stride: usize,
+    col_stride: usize,
+    element: PhantomData<T>,
+}
+
+/// A matrix that a kernel may read and write. It has the methods and the layout of a [`View`].
+///
+/// All threads share it, so it is `Copy`. On a GPU, a store or an atomic outside it does nothing. Atomics
+/// are relaxed: they order no other access.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug)]
+pub struct ViewMut<T>(View<T>);
+
+/// How a thread uses an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Load,
+    Store,
+    Atomic,
+}
+
+impl<T: Pod> View<T> {
+    /// The number of rows.
+    #[inline(always)]
+    pub fn nrows(self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns.
+    #[inline(always)]
+    pub fn ncols(self) -> usize {
+        self.cols
+    }
+
+    /// An element, or `None` outside the matrix, which is no fault. Use it for indices that come from data.
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn get(self, row: usize, col: usize) -> Option<T> {
+        called!("View::get");
+        if self.contains(row, col) { Some(self.read(row, col)) } else { None }
+    }
+
+    /// An element.
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn load(self, row: usize, col: usize) -> T {
+        called!("View::load");
+        self.read(row, col)
+    }
+
+    /// `N` elements of a row, from `col` on, with zeros for those that are past its end.
+    ///
+    /// They are 1, 2, 4, 8 or 16 bytes together, and take one access where they are adjacent and aligned to
+    /// that size. A kernel needs 16 bytes an access to reach the speed of the memory.
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn load_vector<const N: usize>(self, row: usize, col: usize) -> [T; N] {
+        called!("View::load_vector");
+        if let Some(address) = self.vector::<N>(row, col, Access::Load) {
+            // SAFETY: the elements are in bounds and aligned, and the launch vouches that nobody writes them.
+            return unsafe { load(address) };
+        }
+        let mut values = [T::zeroed(); N];
+        for i in 0..N {
+            if i == 0 || i < self.cols.saturating_sub(col) {
+                values[i] = self.read(row, col + i);
+            }
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn read(self, row: usize, col: usize) -> T {
+        // SAFETY: the element is in bounds, and the launch vouches that nobody is writing it.
+        self.element(row, col, Access::Load).map_or(T::zeroed(), |address| unsafe { load(address) })
+    }
+
+    #[inline(always)]
+    fn contains(self, row: usize, col: usize) -> bool {
+        (row < self.rows) & (col < self.cols)
+    }
+
+    #[inline(always)]
+    fn address(self, row: usize, col: usize) -> u64 {
+        const { assert!(size_of::<T>() == align_of::<T>(), "an element must be aligned to its size") };
+        self.address + ((row * self.row_stride + col * self.col_stride) * size_of::<T>()) as u64
+    }
+
+    /// The address of an element that is about to be used, if there is one.
+    #[inline(always)]
+    fn element(self, row: usize, col: usize, access: Access) -> Option<u64> {
+        let address = self.contains(row, col).then(|| self.address(row, col));
+        #[cfg(feature = "emulator")]
+        crate::emulator::machine::use_element(address, access, (row, col), (self.rows, self.cols));
+        address
+    }
+
+    /// Like [`View::element`] for `N` of them, if one access can move them all.
+    #[inline(always)]
+    fn vector<const N: usize>(self, row: usize, col: usize, access: Access) -> Option<u64> {
+        if !((row < self.rows) & (N <= self.cols.saturating_sub(col)) & (self.col_stride == 1)) {
+            return None;
+        }
+        let address = self.address(row, col);
+        if !address.is_multiple_of(size_of::<[T; N]>() as u64) {
+            return None;
+        }
+        #[cfg(feature = "emulator")]
+        (col..col + N).for_each(|col| _ = self.element(row, col, access));
+        Some(address)
+    }
+}
+
+impl<T> Deref for ViewMut<T> {
+    type Target = View<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &View<T> {
+        &self.0
+    }
+}
+
+impl<T: Pod> ViewMut<T> {
+    /// Writes an element.
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn store(self, row: usize, col: usize, value: T) {
+        called!("ViewMut::store");
+        self.write(row, col, value);
+    }
+
+    /// Writes `N` elements of a row, from `col` on, apart from those that are past its end. It is the
+    /// counterpart of [`View::load_vector`].
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn store_vector<const N: usize>(self, row: usize, col: usize, values: [T; N]) {
+        called!("ViewMut::store_vector");
+        if let Some(address) = self.vector::<N>(row, col, Access::Store) {
+            // SAFETY: the elements are in bounds and aligned, and the launch vouches that nobody uses them.
+            return unsafe { store(address, values) };
+        }
+        for i in 0..N {
+            if i == 0 || i < self.cols.saturating_sub(col) {
+                self.write(row, col + i, values[i]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn write(self, row: usize, col: usize, value: T) {
+        if let Some(address) = self.element(row, col, Access::Store) {
+            // SAFETY: the element is in bounds, and the launch vouches that nobody else is using it.
+            unsafe { store(address, value) };
+        }
+    }
+}
+
+impl<T: Atomic> ViewMut<T> {
+    /// Adds to an element atomically, and returns its old value. Integers wrap.
+    ///
+    /// A sum of floats then depends on the order in which threads arrive, and a GPU counts subnormal `f32`s
+    /// as zero.
+    #[doc(alias = "fetch_add")]
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn atomic_add(self, row: usize, col: usize, value: T) -> T {
+        called!("ViewMut::atomic_add");
+        // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
+        let update = |address| unsafe { T::add(address, value) };
+        self.element(row, col, Access::Atomic).map_or(T::zeroed(), update)
+    }
+}
+
+impl<T: AtomicInteger> ViewMut<T> {
+    /// Lowers an element atomically to at most `value`, and returns its old value.
+    #[doc(alias = "fetch_min")]
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn atomic_min(self, row: usize, col: usize, value: T) -> T {
+        called!("ViewMut::atomic_min");
+        // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
+        let update = |address| unsafe { T::min(address, value) };
+        self.element(row, col, Access::Atomic).map_or(T::zeroed(), update)
+    }
+
+    /// Raises an element atomically to at least `value`, and returns its old value.
+    #[doc(alias = "fetch_max")]
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn atomic_max(self, row: usize, col: usize, value: T) -> T {
+        called!("ViewMut::atomic_max");
+        // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
+        let update = |address| unsafe { T::max(address, value) };
+        self.element(row, col, Access::Atomic).map_or(T::zeroed(), update)
+    }
+
+    /// Atomically replaces an element with `new` if it is `expected`, and returns its old value.
+    #[doc(alias = "compare_and_swap")]
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn atomic_cas(self, row: usize, col: usize, expected: T, new: T) -> T {
+        called!("ViewMut::atomic_cas");
+        // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
+        let update = |address| unsafe { T::cas(address, expected, new) };
+        self.element(row, col, Access::Atomic).map_or(T::zeroed(), update)
+    }
+}

@@ -1,0 +1,145 @@
+//! Kernels that use all of `cumat_device`'s public API between them.
+
+use cumat_device::prelude::*;
+use cumat_device::{Atomic, AtomicInteger};
+
+/// `dst = src * scale + byte + half`, with a block for each row and a thread for each vector.
+#[kernel]
+pub fn affine(byte: u8, src: View<f32>, half: i16, dst: ViewMut<f32>, scale: f64) {
+    let (row, col) = (thread::block_idx_x() as usize, thread::thread_idx_x() as usize * 4);
+    if col < src.ncols() {
+        let change = |value| value * scale as f32 + f32::from(byte) + f32::from(half);
+        dst.store_vector(row, col, src.load_vector::<4>(row, col).map(change));
+    }
+}
+
+/// Adds one to each element of a row.
+#[kernel(registers = 32)]
+pub fn increment(values: ViewMut<u32>) {
+    let mut col = thread::index_1d();
+    while let Some(value) = values.get(0, col) {
+        values.store(0, col, value + 1);
+        col += (thread::grid_dim_x() * thread::block_dim_x()) as usize;
+    }
+}
+
+/// Each thread takes a value of a column, and writes a row with what each warp and block function gives.
+#[kernel]
+pub fn cooperate(values: View<i64>, results: ViewMut<i64>) {
+    let row = thread::index_1d();
+    let value = values.load(row, 0);
+    let found = [
+        warp::shuffle(value, warp::lane_id() + 1),
+        warp::ballot(value < 0).into(),
+        warp::any(value > 990).into(),
+        warp::all(value > -990).into(),
+        warp::reduce(value as i32, Min).into(),
+        warp::inclusive_scan(value, Add),
+        block::reduce(value as f32, Max) as i64,
+        block::reduce(value, Add),
+        block::inclusive_scan(value as f64, Min) as i64,
+        warp::warp_id().into(),
+    ];
+    for (col, &result) in found.iter().enumerate() {
+        results.store(row, col, result);
+    }
+}
+
+#[inline(always)]
+fn count<T: Atomic>(totals: ViewMut<T>, value: T) {
+    totals.atomic_add(0, 0, value);
+}
+
+/// Columns 0 to 2 get the sum, the least and the largest. In column 3, one thread replaces a zero.
+#[inline(always)]
+fn fold<T: AtomicInteger>(totals: ViewMut<T>, value: T) {
+    count(totals, value);
+    totals.atomic_min(0, 1, value);
+    totals.atomic_max(0, 2, value);
+    totals.atomic_cas(0, 3, T::zeroed(), value);
+}
+
+/// Folds a column into a row of totals of each type.
+#[kernel]
+pub fn atomics(
+    values: View<i64>,
+    a: ViewMut<u32>,
+    b: ViewMut<i32>,
+    c: ViewMut<u64>,
+    d: ViewMut<i64>,
+    e: ViewMut<f32>,
+    f: ViewMut<f64>,
+) {
+    let value = values.load(thread::index_1d(), 0);
+    fold(a, value as u32);
+    fold(b, value as i32);
+    fold(c, value as u64);
+    fold(d, value);
+    count(e, value as f32);
+    count(f, value as f64);
+}
+
+/// One block reverses a column through the end of `staged`, and folds it into four `totals`.
+#[kernel]
+pub fn share(
+    values: ViewMut<u64>,
+    results: ViewMut<u32>,
+    totals: Shared<u32>,
+    staged: Shared<u64>,
+) {
+    let own = thread::index_1d();
+    let value = values.load(own, 0);
+    staged.store(staged.len() - 1 - own, value);
+    if own < totals.len() {
+        totals.store(own, if own == 1 { u32::MAX } else { 0 });
+    }
+    thread::sync_threads();
+    totals.atomic_add(0, value as u32);
+    totals.atomic_min(1, value as u32);
+    totals.atomic_max(2, value as u32);
+    totals.atomic_cas(3, 0, 77);
+    values.store(own, 0, staged.load(staged.len() - values.nrows() + own));
+    thread::sync_threads();
+    if own < results.ncols() {
+        results.store(0, own, totals.load(own));
+    }
+}
+
+/// Writes a row with the root, the exponential and the logarithm of each value of a column.
+#[kernel]
+pub fn floats(values: View<f32>, results: ViewMut<f32>) {
+    let row = thread::index_1d();
+    if let Some(value) = values.get(row, 0) {
+        results.store_vector(
+            row,
+            0,
+            [GpuFloat::sqrt(value), GpuFloat::exp(value), GpuFloat::ln(value), 0.0],
+        );
+    }
+}
+
+/// Makes one of several mistakes. With 64 threads and a row of 64, the first three stay in bounds on a GPU.
+#[kernel]
+pub fn mistake(mut kind: u32, values: ViewMut<u32>, staged: Shared<u32>) {
+    let own = thread::thread_idx_x() as usize;
+    kind %= 100;
+    match kind {
+        0 => values.store(0, own, values.load(0, own + usize::from(own == 63))),
+        1 => values.store(usize::from(own == 5), own, 1),
+        2 if own == 7 => values.store(0, own, staged.load(64)),
+        3 if own == 0 => values.store(0, 0, 1),
+        4 => {
+            staged.store(own, 1);
+            values.store(0, own, staged.load(63 - own));
+        }
+        5 if own != 9 => thread::sync_threads(),
+        6 => {
+            let first = values.load(0, 0);
+            warp::any(true);
+            if own == 0 {
+                values.store(0, 0, first + 1);
+            }
+        }
+        _ => {}
+    }
+}
