@@ -89,6 +89,8 @@ def workload(name: str) -> workloads.Workload:
             return tables.forward(kind == "zipf")
         case ["tables", "step", kind]:
             return tables.step(kind == "zipf")
+        case ["tables", "adagrad", kind]:
+            return tables.adagrad(kind == "zipf")
         case ["train", "pooled", "gather"]:
             return train.pooled_gather(_table("512B")[0], 1 << 16, 32)
         case ["train", "pack", "gpt2", "bf16"]:

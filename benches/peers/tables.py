@@ -11,7 +11,7 @@ from workloads import Workload, torch_compiled
 
 TABLES, TABLE_ROWS, COLS = 26, 1 << 20, 128
 BATCH, BAG = 8192, 8
-LEARNING_RATE = 0.01
+LEARNING_RATE, EPSILON = 0.01, 1e-8
 TIMING = Timing(wall=True, calls=10)
 
 
@@ -65,3 +65,24 @@ def step(zipf: bool) -> Workload:
         ),
     }
     return Workload(peers, out, expected.float(), TIMING, tolerance=1e-3, blank=0.0)
+
+
+def adagrad(zipf: bool) -> Workload:
+    """Row-wise, by way of each distinct row's total. The first table is checked, as in `step`."""
+    tables, picks = torch.zeros((TABLES * TABLE_ROWS, COLS), device="cuda"), _indices(zipf)
+    gradient, out = torch.rand((len(picks), COLS), device="cuda"), tables[:TABLE_ROWS]
+    history = torch.zeros((len(tables), 1), device="cuda")
+    totals = torch.zeros_like(out)
+    totals.index_add_(0, picks[:BATCH].ravel(), gradient[:BATCH].repeat_interleave(BAG, 0))
+    expected = -LEARNING_RATE * totals / (totals.square().mean(1, keepdim=True).sqrt() + EPSILON)
+
+    def call() -> object:
+        embedding_bag(picks, tables, mode="sum")
+        keys, places = picks.ravel().unique(return_inverse=True)
+        sums = gradient.new_zeros((len(keys), COLS))
+        sums.index_add_(0, places, gradient.repeat_interleave(BAG, 0))
+        history[keys] = squares = history[keys] + sums.square().mean(1, keepdim=True)
+        tables.index_add_(0, keys, sums / (squares.sqrt() + EPSILON), alpha=-LEARNING_RATE)
+        return out
+
+    return Workload({"torch": lambda: call}, out, expected, TIMING, tolerance=1e-4, blank=0.0)

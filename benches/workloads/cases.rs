@@ -95,6 +95,7 @@ pub const STANDARD: &[&str] = &[
     "tables-forward-uniform",
     "tables-step-uniform",
     "tables-step-zipf",
+    "tables-adagrad-uniform",
     "sort-u32-1x67108864",
     "argsort-u32-1x67108864",
     "argsort-u64-1x16777216",

@@ -1,4 +1,4 @@
-//! Gather, scan, sort and concatenate matrices on NVIDIA GPUs, from safe Rust.
+//! Move, order and sum the rows of matrices on NVIDIA GPUs, from safe Rust.
 //!
 //! ```
 //! use cumat::{Device, Matrix, Scan};
@@ -48,6 +48,9 @@
 //! - `dlpack`: `into_dlpack` and `from_dlpack`, which exchange matrices with PyTorch and others.
 //! - `ndarray`: `from_ndarray` and `to_ndarray`, for ndarray 0.17.
 
+// The reference lists methods in the order of their modules, so operations come before accessors.
+mod ops;
+
 mod base;
 mod cache;
 mod driver;
@@ -56,12 +59,11 @@ mod interop;
 mod launch;
 mod loader;
 mod matrix;
-mod ops;
 mod runtime;
 #[cfg(any(test, doctest))]
 mod tests;
 
-pub use base::{Error, FromVecError, Layout, Order, Result, Shape};
+pub use base::{Error, FromVecError, IntoShapeError, Layout, Order, Result, Shape};
 pub use bytemuck::Pod;
 pub use cache::CachedTable;
 #[cfg(feature = "emulator")]

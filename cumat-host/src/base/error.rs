@@ -353,3 +353,26 @@ impl<T> From<FromVecError<T>> for Error {
         failure.error
     }
 }
+
+/// The failure of [`into_shape`](crate::MatrixBase::into_shape), with the matrix.
+#[derive(thiserror::Error)]
+#[error("{error}")]
+#[non_exhaustive]
+pub struct IntoShapeError<M> {
+    /// What went wrong.
+    pub error: Error,
+    /// The matrix, unchanged.
+    pub matrix: M,
+}
+
+impl<M> fmt::Debug for IntoShapeError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IntoShapeError").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl<M> From<IntoShapeError<M>> for Error {
+    fn from(failure: IntoShapeError<M>) -> Self {
+        failure.error
+    }
+}

@@ -10,7 +10,7 @@ mod region;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use error::{Error, FromVecError, Result};
+pub use error::{Error, FromVecError, IntoShapeError, Result};
 pub(crate) use error::{Fault, check_len, check_limit, check_shape, counted};
 pub(crate) use host_memory::{ALLOCATION_ALIGN, HostMemory, address_of, pointer, try_vec};
 pub(crate) use layout::check_range;

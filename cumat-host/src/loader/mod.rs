@@ -66,6 +66,7 @@ const NEXT: &str = "Loader::next";
 /// some pairs of positions are related 7% more often than chance. It suits training. For statistics
 /// that need every order to be equally likely, shuffle indices yourself and gather by them.
 #[must_use = "dropping a loader stops it"]
+#[doc(alias = "DataLoader")]
 pub struct Loader<M> {
     /// `None` once the worker has been stopped.
     worker: Option<Worker<M>>,

@@ -32,6 +32,7 @@ impl<T: Pod> HostMatrix<T> {
     /// # Errors
     /// If `values` has another length than `shape`, or cannot be page-locked. The error holds the
     /// vector, and `?` converts it to an [`Error`](crate::Error).
+    #[doc(alias = "pin_memory")]
     pub fn from_vec(
         home: &impl AsRef<Stream>,
         shape: Shape,

@@ -16,7 +16,7 @@ pub(crate) use operand::{input, output};
 pub(crate) use owned::check_values;
 use storage::{Exclusive, Mapped, Owned, Owner, PageLocked, Shared, Storage};
 
-use crate::base::{Layout, Order, Result, Shape};
+use crate::base::{IntoShapeError, Layout, Order, Result, Shape};
 use crate::runtime::{Completion, Device, Stream};
 
 /// A matrix that owns device memory. Dropping it frees the memory once queued work is done with it,
@@ -85,6 +85,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     }
 
     /// The number of elements.
+    #[doc(alias("numel", "size"))]
     pub fn len(&self) -> usize {
         self.layout.len()
     }
@@ -157,6 +158,27 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
 }
 
 impl<T: Pod, S: Owner> MatrixBase<T, S> {
+    /// Like [`reshape`](Self::reshape), but the result owns the elements. None of them moves.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// let row = Matrix::<i32>::arange(&Device::cuda_or_cpu()?, 0..6)?;
+    /// let row = row.into_shape((4, 2)).unwrap_err().matrix;
+    /// assert_eq!(row.into_shape((3, 2))?.col(0)?.to_vec()?, [0, 2, 4]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for `reshape`. The error holds the matrix, unchanged.
+    #[doc(alias("into_reshaped", "flatten"))]
+    #[allow(clippy::result_large_err, reason = "it is about as large as the matrix")]
+    pub fn into_shape(self, shape: Shape) -> Result<Self, IntoShapeError<Self>> {
+        match self.layout.reshape("into_shape", shape) {
+            Ok(layout) => Ok(Self::new(self.storage, layout)),
+            Err(error) => Err(IntoShapeError { error, matrix: self }),
+        }
+    }
+
     /// Moves the matrix's home to another stream. Work already queued stays ordered.
     ///
     /// # Errors

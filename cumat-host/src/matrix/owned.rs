@@ -21,6 +21,7 @@ impl<T: Pod> Matrix<T> {
     ///
     /// # Errors
     /// If `values` has another length than `shape`, or the matrix does not fit in memory.
+    #[doc(alias("tensor", "from_numpy", "asarray", "upload"))]
     pub fn from_slice(home: &impl AsRef<Stream>, shape: Shape, values: &[T]) -> Result<Self> {
         Self::uploaded("Matrix::from_slice", home.as_ref(), shape, values)
     }

@@ -28,16 +28,19 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
 
     /// The transpose.
     #[must_use]
+    #[doc(alias = "transpose")]
     pub fn t(&self) -> MatrixBase<T, S::Shared<'_>> {
         self.narrowed(self.layout.t())
     }
 
     /// A range of rows.
+    #[doc(alias("narrow", "slice"))]
     pub fn rows(&self, rows: impl RangeBounds<usize>) -> Result<MatrixBase<T, S::Shared<'_>>> {
         Ok(self.narrowed(self.layout.block("rows", rows, ..)?))
     }
 
     /// A range of columns.
+    #[doc(alias("narrow", "slice"))]
     pub fn cols(&self, cols: impl RangeBounds<usize>) -> Result<MatrixBase<T, S::Shared<'_>>> {
         Ok(self.narrowed(self.layout.block("cols", .., cols)?))
     }
@@ -61,7 +64,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         Ok(self.narrowed(self.layout.block("block", rows, cols)?))
     }
 
-    /// The same elements, row after row, in another shape.
+    /// The same elements, row after row, in another shape. It is a view, unlike
+    /// [`into_shape`](Self::into_shape).
     ///
     /// # Errors
     /// If the sizes differ, or the rows do not follow each other in memory.
@@ -73,6 +77,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If it ends past them, or the rows do not follow each other in memory.
+    #[doc(alias = "as_strided")]
     pub fn with_layout(&self, layout: Layout) -> Result<MatrixBase<T, S::Shared<'_>>> {
         Ok(self.narrowed(self.layout.overlay("with_layout", layout)?))
     }

@@ -4,6 +4,16 @@
 //! `hot_rows`, `parts`, `row_copy` and `segment` have no API of their own. Other operations are
 //! built on them.
 
+// The reference lists methods in the order of their modules, so the most used come first.
+pub(crate) mod gather;
+pub(crate) mod pool;
+pub(crate) mod scan;
+pub(crate) mod scatter;
+pub(crate) mod scatter_add;
+pub(crate) mod sort;
+pub(crate) mod top_k;
+pub(crate) mod unique;
+
 pub(crate) mod arange;
 pub(crate) mod bags;
 pub(crate) mod bincount;
@@ -18,7 +28,6 @@ mod exchange;
 pub(crate) mod fill;
 mod flatten;
 mod format;
-pub(crate) mod gather;
 pub(crate) mod gather_or;
 pub(crate) mod gradient;
 pub(crate) mod group_by;
@@ -27,20 +36,13 @@ pub(crate) mod nonzero;
 pub(crate) mod pack;
 mod pageable;
 pub(crate) mod parts;
-pub(crate) mod pool;
 pub(crate) mod ragged;
 pub(crate) mod random;
 pub(crate) mod row_copy;
 pub(crate) mod sample;
-pub(crate) mod scan;
-pub(crate) mod scatter;
-pub(crate) mod scatter_add;
 pub(crate) mod search;
 pub(crate) mod segment;
 mod snapshot;
-pub(crate) mod sort;
 pub(crate) mod take_along;
 mod to_device;
-pub(crate) mod top_k;
 pub(crate) mod transfer;
-pub(crate) mod unique;

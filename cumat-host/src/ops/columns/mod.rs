@@ -25,6 +25,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If an index is out of range or on another device, or the result does not fit in memory.
+    #[doc(alias("index_select", "take"))]
     pub fn gather_cols(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
         const OPERATION: &str = "gather_cols";
         let indices = IndexSource::of(indices);
@@ -61,6 +62,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If an index is out of range, `src` has the wrong shape, or devices differ.
+    #[doc(alias = "index_copy_")]
     pub fn scatter_cols(
         &mut self,
         indices: &(impl AsIndices + ?Sized),

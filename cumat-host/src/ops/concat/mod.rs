@@ -26,6 +26,7 @@ use crate::runtime::{Input, Output};
 ///
 /// # Errors
 /// If there are no parts, their columns or devices differ, or the result does not fit in memory.
+#[doc(alias("cat", "concatenate", "vstack"))]
 pub fn concat_rows<T: Pod>(parts: &[impl AsView<T>]) -> Result<Matrix<T>> {
     concat("concat_rows", Axis::Rows, parts)
 }
@@ -43,6 +44,7 @@ pub fn concat_rows<T: Pod>(parts: &[impl AsView<T>]) -> Result<Matrix<T>> {
 ///
 /// # Errors
 /// If there are no parts, their rows or devices differ, or the result does not fit in memory.
+#[doc(alias("cat", "concatenate", "hstack"))]
 pub fn concat_cols<T: Pod>(parts: &[impl AsView<T>]) -> Result<Matrix<T>> {
     concat("concat_cols", Axis::Cols, parts)
 }
@@ -83,6 +85,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If `counts` do not add up to the rows, or the parts do not fit in memory.
+    #[doc(alias("split", "vsplit"))]
     pub fn split_rows(&self, counts: &[usize]) -> Result<Vec<Matrix<T>>> {
         split("split_rows", Axis::Rows, self.input(), counts)
     }
@@ -99,6 +102,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If `counts` do not add up to the columns, or the parts do not fit in memory.
+    #[doc(alias("split", "hsplit"))]
     pub fn split_cols(&self, counts: &[usize]) -> Result<Vec<Matrix<T>>> {
         split("split_cols", Axis::Cols, self.input(), counts)
     }

@@ -27,11 +27,35 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If it does not fit in memory.
+    #[doc(alias("contiguous", "ascontiguousarray", "to_owned"))]
     pub fn to_matrix(&self) -> Result<Matrix<T>> {
         const OPERATION: &str = "to_matrix";
         let write = &mut |dst: Output| copy(OPERATION, None, self.input(), dst);
         // SAFETY: a copy writes every element.
         unsafe { Matrix::build(OPERATION, self.stream(), self.shape(), write) }
+    }
+}
+
+impl<T: Pod> Matrix<T> {
+    /// A copy with the same storage order and home stream. There is no `Clone`, since a copy can fail.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix, Order};
+    /// let matrix = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 2), &[1, 2, 3, 4])?.into_transposed();
+    /// let copy = matrix.try_clone()?;
+    /// assert_eq!((copy.order(), copy.to_vec()?), (Order::ColMajor, matrix.to_vec()?));
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If it does not fit in memory.
+    #[doc(alias("clone", "copy"))]
+    pub fn try_clone(&self) -> Result<Self> {
+        const OPERATION: &str = "try_clone";
+        // SAFETY: the matrix is returned only after a copy, which writes every element.
+        let mut clone =
+            unsafe { Self::unwritten(OPERATION, self.stream(), self.order(), self.shape()) }?;
+        copy(OPERATION, None, self.input(), clone.output()).map(|()| clone)
     }
 }
 
@@ -51,6 +75,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// # Errors
     /// If the shapes or the devices differ. [`to_device_into`](Self::to_device_into) copies between
     /// devices.
+    #[doc(alias("copy_", "copyto", "assign"))]
     pub fn copy_from(&mut self, src: &impl AsView<T>) -> Result<()> {
         copy("copy_from", None, input(src), self.output())
     }

@@ -40,6 +40,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the device has failed.
+    #[doc(alias("fill_", "full"))]
     pub fn fill(&mut self, value: T) -> Result<()> {
         fill("fill", self.output(), bytemuck::bytes_of(&value))
     }

@@ -29,6 +29,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If an index is out of range or on another device, or the result does not fit in memory.
+    #[doc(alias("index_select", "embedding", "take", "lookup"))]
     pub fn gather_rows(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
         Table::of(self).gather_new("gather_rows", IndexSource::of(indices))
     }

@@ -77,6 +77,7 @@ impl<U: Pod, S: StorageMut> MatrixBase<U, S> {
     /// # Errors
     /// If the gradient has the wrong shape, there are more than 2^31 indices or bags, there is no memory
     /// for the scratch, or the lookup would fail.
+    #[doc(alias("embedding_backward", "embedding_bag_backward"))]
     pub fn add_gradient<T: Summable + Summable<U>>(
         &mut self,
         indices: &(impl AsIndices + ?Sized),

@@ -98,6 +98,7 @@ impl<T: Pod> PackPlan<T> {
     ///
     /// # Errors
     /// If the parts or their devices differ from the plan's, or the result does not fit in memory.
+    #[doc(alias("parameters_to_vector", "flatten_dense_tensors"))]
     pub fn pack(&self, parts: &[impl AsView<T>]) -> Result<Matrix<T>> {
         self.new_packed("pack", None, parts)
     }
@@ -127,6 +128,7 @@ impl<T: Pod> PackPlan<T> {
     ///
     /// # Errors
     /// If the length or device of `packed` differs from the plan's, or the parts do not fit in memory.
+    #[doc(alias("vector_to_parameters", "unflatten_dense_tensors"))]
     pub fn unpack(&self, packed: &impl AsView<T>) -> Result<Vec<Matrix<T>>> {
         self.new_parts("unpack", None, packed)
     }

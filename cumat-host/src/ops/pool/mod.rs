@@ -86,6 +86,7 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
     /// If an index is out of range, the last offset of checked bags or the number of weights is not
     /// the number of indices, devices differ, a mean is of integers, or the result does not fit in
     /// memory.
+    #[doc(alias("embedding_bag", "EmbeddingBag", "segment_sum", "segment_mean"))]
     pub fn gather_rows_pooled(
         &self,
         indices: &(impl AsIndices + ?Sized),

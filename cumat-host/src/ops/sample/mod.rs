@@ -56,6 +56,7 @@ impl<T: Weight, S: Storage> MatrixBase<T, S> {
     /// # Errors
     /// If `uniforms` has the wrong number of rows or is on another device, a row has more than 2^24
     /// weights, or the sums or the result do not fit in memory.
+    #[doc(alias("multinomial", "choice"))]
     pub fn sample(&self, uniforms: &impl AsView<f32>) -> Result<Matrix<i64>> {
         self.sample_new("sample", input(uniforms))
     }

@@ -103,6 +103,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the result does not fit in memory.
+    #[doc(alias("cumsum", "scan", "accumulate"))]
     pub fn prefix_sum(&self, scan: Scan) -> Result<Matrix<T>>
     where
         T: Summable,
@@ -166,6 +167,7 @@ impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If there is no memory for the scratch space, which is under 1% of the matrix or 1 MiB.
+    #[doc(alias = "cumsum_")]
     pub fn prefix_sum_in_place(&mut self, scan: Scan) -> Result<()> {
         let both = self.output();
         prefix_sum("prefix_sum_in_place", T::TYPE, scan, *both, both)

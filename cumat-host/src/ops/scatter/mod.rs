@@ -29,6 +29,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If an index is out of range, `src` has the wrong shape, or devices differ.
+    #[doc(alias("index_copy_", "index_put_", "put"))]
     pub fn scatter_rows(
         &mut self,
         indices: &(impl AsIndices + ?Sized),

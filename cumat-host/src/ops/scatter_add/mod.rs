@@ -35,6 +35,7 @@ impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
     /// # Errors
     /// If an index is out of range, there are more than 2^31, `src` has the wrong shape, devices
     /// differ, or there is no memory for the scratch.
+    #[doc(alias("index_add", "index_add_", "scatter_add"))]
     pub fn scatter_add_rows(
         &mut self,
         indices: &(impl AsIndices + ?Sized),

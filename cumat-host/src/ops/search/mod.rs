@@ -37,6 +37,13 @@ impl<T: Searchable, S: Storage> MatrixBase<T, S> {
     /// them all. As in NumPy, NaN comes last and `-0.0` equals `0.0`. A row that is not sorted gives
     /// some position in `0..=ncols`.
     ///
+    /// <div class="warning">
+    ///
+    /// A column is many rows of one element, so each of its searches gives 0 or 1. To search a sorted
+    /// column, call this on its transpose, [`t`](Self::t).
+    ///
+    /// </div>
+    ///
     /// ```
     /// # use cumat::{Device, Matrix, Side};
     /// let device = Device::cuda_or_cpu()?;
@@ -50,6 +57,7 @@ impl<T: Searchable, S: Storage> MatrixBase<T, S> {
     /// # Errors
     /// If `values` has the wrong number of rows or is on another device, or the result does not fit
     /// in memory.
+    #[doc(alias("searchsorted", "bucketize", "digitize"))]
     pub fn search_sorted(&self, values: &impl AsView<T>, side: Side) -> Result<Matrix<i64>> {
         const OPERATION: &str = "search_sorted";
         let values = input(values);

@@ -26,6 +26,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the result does not fit in memory, or either device has failed.
+    #[doc(alias("to", "cuda", "cpu"))]
     pub fn to_device(&self, home: &impl AsRef<Stream>) -> Result<Matrix<T>> {
         const OPERATION: &str = "to_device";
         let write = &mut |dst: Output| transfer(OPERATION, self.input(), dst);

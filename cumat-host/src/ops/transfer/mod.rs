@@ -17,6 +17,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If they do not fit in host memory, or the work that made them failed.
+    #[doc(alias("tolist", "numpy", "download"))]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         to_vec("to_vec", self.input())
     }

@@ -78,7 +78,8 @@ fn stress_a_gpu(device: &Target) -> Result<()> {
     const TOLERANCE: usize = 64 << 20;
     stress(device, 300, 8000)?;
     let before = neighbour::free_bytes();
-    stress(device, 400, 100_000)?;
+    let rounds = std::env::var("CUMAT_STRESS_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    (0..rounds).try_for_each(|round| stress(device, 400 + 100 * round, 100_000))?;
     let after = neighbour::free_bytes();
     assert!(after + TOLERANCE >= before, "free memory fell from {before} to {after} bytes");
     Ok(())
