@@ -1,0 +1,56 @@
+//! Opening a GPU and adopting candle's stream, once.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use candle_core::CudaDevice;
+use candle_core::cuda::cudarc::driver::CudaStream;
+use cumat::{Device, Stream};
+
+use crate::error::Result;
+
+/// One for each GPU of a large machine. A thread that goes through more devices forgets the oldest.
+const STREAMS_KEPT: usize = 16;
+
+struct Adopted {
+    stream: Stream,
+    /// It keeps the CUDA stream alive, so it is dropped last.
+    owner: Arc<CudaStream>,
+}
+
+thread_local! {
+    /// For each thread, because the handle of `Device::new_cuda` names another stream on each.
+    static ADOPTED: RefCell<VecDeque<Adopted>> = const { RefCell::new(VecDeque::new()) };
+}
+
+/// The result must be dropped before the last clone of `device`.
+pub(super) fn adopted_stream(device: &CudaDevice) -> Result<Stream> {
+    let owner = device.cuda_stream();
+    let known = ADOPTED.try_with(|adopted| {
+        let adopted = adopted.borrow();
+        adopted.iter().find(|it| Arc::ptr_eq(&it.owner, &owner)).map(|it| it.stream.clone())
+    });
+    if let Ok(Some(stream)) = known {
+        return Ok(stream);
+    }
+    let gpu = open(owner.context().ordinal())?;
+    // SAFETY: cudarc destroys the stream with its last owner. `Adopted` and `Queue` hold the only
+    // lasting handles, and each drops its handle before the owner that it holds too.
+    let stream = unsafe { Stream::adopt(&gpu, owner.cu_stream().cast()) }?;
+    // A thread that is ending has no list left, and adopts at each call.
+    let _ = ADOPTED.try_with(|adopted| {
+        let mut adopted = adopted.borrow_mut();
+        adopted.truncate(STREAMS_KEPT - 1);
+        adopted.push_front(Adopted { stream: stream.clone(), owner });
+    });
+    Ok(stream)
+}
+
+/// A GPU stays open, or its kernels would be loaded again for each new thread.
+fn open(ordinal: usize) -> Result<Device> {
+    static OPEN: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
+    let device = Device::cuda(ordinal)?;
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner).insert(ordinal, device.clone());
+    Ok(device)
+}
