@@ -38,10 +38,7 @@ fn flat_integers(tensor: &Tensor) -> Result<Tensor> {
     let flat = lines::flat(tensor)?;
     Ok(match flat.dtype() {
         DType::U8 if flat.elem_count() == 0 => Tensor::zeros(0, DType::U32, flat.device())?,
-        DType::U8 => {
-            lines::check_candle_can_count(flat.device(), flat.elem_count())?;
-            lines::contiguous(&flat)?.to_dtype(DType::U32)?
-        }
+        DType::U8 => lines::converted(&flat, DType::U32)?,
         _ => flat,
     })
 }

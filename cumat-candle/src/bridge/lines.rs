@@ -52,20 +52,31 @@ pub(crate) fn is_in_the_middle(dims: &[usize], dim: usize) -> bool {
 
 /// candle's `contiguous`, but an error where its kernel is missing or would go wrong.
 pub(crate) fn contiguous(tensor: &Tensor) -> Result<Tensor> {
-    if tensor.device().is_cuda() && !tensor.is_contiguous() && !tensor.dims().contains(&0) {
-        if matches!(tensor.dtype(), DType::I16 | DType::I32) {
-            let dtype = tensor.dtype();
-            refuse!(
-                "these strides need a copy, which candle cannot make of {dtype:?} on a GPU; use I64"
-            );
-        }
-        let steps = tensor.dims().iter().zip(tensor.stride());
-        let span = steps.fold(1usize, |span, (len, stride)| {
-            span.saturating_add((len - 1).saturating_mul(*stride))
-        });
-        check_candle_can_count(tensor.device(), span.max(product(tensor.dims())))?;
+    if !tensor.is_contiguous() {
+        check_candle_can_copy(tensor)?;
     }
     Ok(tensor.contiguous()?)
+}
+
+/// The same for `to_dtype`. The tensor is not empty.
+pub(crate) fn converted(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+    if tensor.dtype() != dtype {
+        check_candle_can_copy(tensor)?;
+    }
+    Ok(tensor.to_dtype(dtype)?)
+}
+
+fn check_candle_can_copy(tensor: &Tensor) -> Result<()> {
+    let (dims, dtype) = (tensor.dims(), tensor.dtype());
+    if !tensor.device().is_cuda() || dims.contains(&0) {
+        return Ok(());
+    }
+    if matches!(dtype, DType::I16 | DType::I32) {
+        refuse!("a tensor needs a copy, which candle cannot make of {dtype:?} on a GPU; use I64");
+    }
+    let reach = |(len, stride): (&usize, &usize)| (len - 1).saturating_mul(*stride);
+    let span = dims.iter().zip(tensor.stride()).map(reach).fold(1, usize::saturating_add);
+    check_candle_can_count(tensor.device(), span.max(product(dims)))
 }
 
 /// All elements in row-major order, in one dimension.

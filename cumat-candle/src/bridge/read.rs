@@ -55,7 +55,7 @@ impl Queue {
         if tensor.elem_count() == 0 {
             return Ok(Matrix::zeros(&self.stream, (1, 0))?);
         }
-        let row = lines::flat(&tensor.detach())?.to_dtype(T::DTYPE)?;
+        let row = lines::converted(&lines::flat(&tensor.detach())?, T::DTYPE)?;
         self.read(&row, 0, |row| Ok(row.to_matrix()?))
     }
 }

@@ -20,7 +20,14 @@ pub static CUDA_WITH_STREAM: LazyLock<Device> =
 fn ready(device: Result<Device>) -> Device {
     let device = device.unwrap();
     cumat_candle::cumat_device(&device).unwrap().load_kernels().unwrap();
+    run(&device, load_candles_kernels);
     device
+}
+
+/// Or else each thread that races to the first use of a module would load it again.
+fn load_candles_kernels(device: &Device) -> Result<()> {
+    let ones = Tensor::ones((2, 2), DType::F32, device)?;
+    ones.sqr()?.add(&ones)?.affine(2.0, 0.0)?.to_dtype(DType::F64)?.sum_all().map(drop)
 }
 
 /// Makes a test for each device of each function that takes one.
