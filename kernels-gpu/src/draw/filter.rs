@@ -9,35 +9,26 @@ use cumat_device::raw::intrinsics::{
 };
 use cumat_device::raw::shared::SharedLayout;
 
-use super::histogram::{Goal, Histogram, Window};
+use super::PIECE;
+use super::histogram::{Goal, Histogram, OrdinalRange};
 use super::load::Logit;
 use super::row::Row;
 use super::rules::{Cut, Filters, LAST_ORDINAL, Softmax, logit, ordinal, part_of};
-use super::{GROUP, PIECE};
-
-const GROUP_PIECES: u32 = (GROUP / PIECE) as u32;
 
 /// The chosen groups of a row, in its order.
 #[derive(Clone, Copy)]
 pub(super) struct Chosen {
     /// A `u32` for each.
     list: u64,
-    pub pieces: u32,
+    pub len: u32,
 }
 
 impl Chosen {
-    /// Where one of their pieces starts in the row.
+    /// The number in the row of one of them.
     #[inline(always)]
-    pub unsafe fn position(&self, piece: u32) -> u32 {
-        // SAFETY: the list has this group, which was written before a barrier.
-        let group: u32 = unsafe { load(self.list + 4 * u64::from(piece / GROUP_PIECES)) };
-        group * GROUP as u32 + piece % GROUP_PIECES * PIECE as u32
-    }
-
-    #[inline(always)]
-    pub unsafe fn logits<T: Logit>(&self, row: &Row, piece: u32) -> [f32; PIECE] {
-        // SAFETY: the piece is under `pieces`, and starts at a multiple of its length.
-        unsafe { row.logits::<T, PIECE>(self.position(piece)) }
+    pub unsafe fn group(&self, number: u32) -> u32 {
+        // SAFETY: the list has this entry, which was written before a barrier.
+        unsafe { load(self.list + 4 * u64::from(number)) }
     }
 }
 
@@ -76,7 +67,7 @@ impl BlockFilter {
         let mut cut = Cut::through(last_from::<T>(softmax, log2(min_p)));
         // Top-p takes its share of all that top-k leaves, whatever min-p then drops.
         let bound = if top_k.is_some() & top_p.is_some() { LAST_ORDINAL } else { cut.ordinal() };
-        // SAFETY: every branch turns on values that all threads share, and the select is given the pieces
+        // SAFETY: every branch turns on values that all threads share, and the select is given the groups
         // that were chosen.
         unsafe {
             let (mut bound, mut goal) = self.bound::<T>(row, softmax, filters, least_lead, bound);
@@ -86,12 +77,14 @@ impl BlockFilter {
             while is_top_k | top_p.is_some() {
                 let weigh = |logit: f32| if is_top_k { 1 } else { softmax.mass(logit) };
                 let (last, lacking) = self.histogram.select::<T>(
-                    Window::new(softmax, bound),
+                    OrdinalRange::new(softmax, bound),
                     goal,
-                    chosen.pieces,
+                    chosen.len,
                     #[inline(always)]
-                    |piece| chosen.logits::<T>(row, piece),
-                    weigh,
+                    |number, bins| {
+                        let add = |logit| bins.add(logit, weigh(logit));
+                        row.visit_group::<T>(chosen.group(number), |logit| bins.has(logit), add);
+                    },
                 );
                 cut = cut.min(Cut::making_up(last, weigh(logit(last)), lacking));
                 let (true, Some(share)) = (is_top_k, top_p) else { break };
@@ -138,13 +131,18 @@ impl BlockFilter {
                 }
             };
             let (last, _) = self.histogram.select::<T>(
-                Window::new(softmax, end),
+                OrdinalRange::new(softmax, end),
                 Goal { weight, share: 0, slack },
                 row.lead_pieces(),
                 #[inline(always)]
-                |piece| row.leads(piece),
-                #[inline(always)]
-                |lead| if filters.top_k.is_some() { 1 } else { softmax.mass(lead) },
+                |piece, bins| {
+                    let weigh = |lead| if filters.top_k.is_some() { 1 } else { softmax.mass(lead) };
+                    row.visit_leads(
+                        piece,
+                        |lead| bins.has(lead),
+                        |lead| bins.add(lead, weigh(lead)),
+                    );
+                },
             );
             // Leads that fall short of the goal bound nothing.
             (if last < end { last } else { bound }, Goal::exactly(weight))
@@ -189,7 +187,7 @@ impl BlockFilter {
                 (first, len) = (first + block_dim_x(), len + total);
             }
         }
-        Chosen { list, pieces: len * GROUP_PIECES }
+        Chosen { list, len }
     }
 }
 

@@ -4,14 +4,11 @@
 //! keeps one. The window's last ordinal is never counted: it is the answer if no bin is. So a row of equal
 //! logits takes no round.
 
-use core::hint::select_unpredictable;
-
 use cumat_device::Vector;
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
-use super::PIECE;
 use super::load::Logit;
 use super::rules::{Softmax, logit, ordinal, part_of};
 
@@ -21,13 +18,13 @@ const COPIES: u32 = 8;
 
 /// The ordinals from `first` to `last`, and the weight of all before them.
 #[derive(Clone, Copy)]
-pub(super) struct Window {
+pub(super) struct OrdinalRange {
     first: u32,
     last: u32,
     ahead: u64,
 }
 
-impl Window {
+impl OrdinalRange {
     /// From the row's largest logit to `last`.
     #[inline(always)]
     pub fn new(softmax: &Softmax, last: u32) -> Self {
@@ -76,26 +73,26 @@ impl Histogram {
         }
     }
 
-    /// Narrows a window of `T`'s ordinals, over the logits of `pieces` pieces. Returns its last ordinal,
-    /// and what the logits before the window lack of the goal. The whole block makes this call.
+    /// Narrows a window of `T`'s ordinals, over `parts` parts of a row, each of which `add_part` adds to
+    /// the bins. Returns its last ordinal, and what the logits before the window lack of the goal. The whole
+    /// block makes this call.
     #[inline(always)]
     pub unsafe fn select<T: Logit>(
         self,
-        mut window: Window,
+        mut window: OrdinalRange,
         mut goal: Goal,
-        pieces: u32,
-        piece: impl Fn(u32) -> [f32; PIECE],
-        weigh: impl Fn(f32) -> u64,
+        parts: u32,
+        add_part: impl Fn(u32, Bins),
     ) -> (u32, u64) {
         let step = 1 << T::SPARE_BITS;
         while window.first < window.last {
-            let Window { first, last, ahead } = window;
+            let OrdinalRange { first, last, ahead } = window;
             let bits = u32::BITS - (last - first - 1).leading_zeros();
             let shift = bits.saturating_sub(block_dim_x().trailing_zeros()).max(T::SPARE_BITS);
             // SAFETY: the window and the goal are the same in all threads, so all meet each barrier. The
             // shift keeps the window within the bins, and at most one bin crosses the goal.
             unsafe {
-                let own = self.count(window, shift, pieces, &piece, &weigh);
+                let own = self.count(window, shift, parts, &add_part);
                 let (before, total) = self.weights.sums(own);
                 goal.weight += part_of(total, core::mem::take(&mut goal.share));
                 let (before, wanted) = (ahead + before, goal.weight.max(1));
@@ -105,13 +102,16 @@ impl Histogram {
                 }
                 sync_threads();
                 if ahead + total < wanted {
-                    window = Window { first: last, last, ahead: ahead + total };
+                    window = OrdinalRange { first: last, last, ahead: ahead + total };
                     break;
                 }
                 let [ahead, through] = self.crossing.load(0);
                 let first = first + (self.crossing_bin.load(0) << shift);
-                window =
-                    Window { first, last: first + (last - first).min(1 << shift) - step, ahead };
+                window = OrdinalRange {
+                    first,
+                    last: first + (last - first).min(1 << shift) - step,
+                    ahead,
+                };
                 if through - wanted < goal.slack {
                     break;
                 }
@@ -124,16 +124,17 @@ impl Histogram {
     #[inline(always)]
     unsafe fn count(
         self,
-        window: Window,
+        window: OrdinalRange,
         shift: u32,
-        pieces: u32,
-        piece: &impl Fn(u32) -> [f32; PIECE],
-        weigh: &impl Fn(f32) -> u64,
+        parts: u32,
+        add_part: &impl Fn(u32, Bins),
     ) -> u64 {
         // Otherwise the addresses of its bins are held in registers through the whole kernel.
         let thread = opaque(thread_idx_x());
         let own = |halves: SharedSlice<u32>| halves.skip(thread * COPIES).cast::<Vector>();
+        let (lows, highs) = (self.lows.skip(thread % COPIES), self.highs.skip(thread % COPIES));
         let (most, below) = (logit(window.first), logit(window.last));
+        let bins = Bins { lows, highs, first: window.first, shift, most, below };
         // SAFETY: barriers separate the atomic sums from each thread's accesses to its own bin.
         unsafe {
             for i in 0..COPIES / 4 {
@@ -142,19 +143,8 @@ impl Histogram {
             }
             sync_threads();
             let mut number = thread;
-            while number < pieces {
-                let (logits, mut inside) = (piece(number), 0u32);
-                for i in 0..PIECE {
-                    inside |= u32::from((logits[i] > below) & (logits[i] <= most)) << i;
-                }
-                // Few of a piece are usually inside, but most places are in some lane. So a warp takes far
-                // fewer turns this way than with a branch for each place.
-                while inside != 0 {
-                    let logit = item(logits, inside.trailing_zeros());
-                    let bin = (ordinal(logit) - window.first) >> shift;
-                    self.add(bin * COPIES + thread % COPIES, weigh(logit));
-                    inside &= inside - 1;
-                }
+            while number < parts {
+                add_part(number, bins);
                 number += block_dim_x();
             }
             sync_threads();
@@ -168,9 +158,31 @@ impl Histogram {
             weight
         }
     }
+}
 
+/// One thread's copy of the bins, during a round.
+#[derive(Clone, Copy)]
+pub(super) struct Bins {
+    lows: SharedSlice<u32>,
+    highs: SharedSlice<u32>,
+    /// The window's first ordinal, and the bits of an ordinal within a bin.
+    first: u32,
+    shift: u32,
+    /// The logits at the two ends of the window.
+    most: f32,
+    below: f32,
+}
+
+impl Bins {
     #[inline(always)]
-    unsafe fn add(self, slot: u32, weight: u64) {
+    pub fn has(self, logit: f32) -> bool {
+        (logit > self.below) & (logit <= self.most)
+    }
+
+    /// Adds the weight of a logit that it has.
+    #[inline(always)]
+    pub unsafe fn add(self, logit: f32, weight: u64) {
+        let slot = ((ordinal(logit) - self.first) >> self.shift) * COPIES;
         // SAFETY: the slot was cleared before a barrier, and is only added to until the next.
         unsafe {
             let low = self.lows.atomic_add(slot, weight as u32);
@@ -180,15 +192,4 @@ impl Histogram {
             }
         }
     }
-}
-
-/// `items[index]`, which would move the items out of their registers.
-#[inline(always)]
-fn item(mut items: [f32; PIECE], index: u32) -> f32 {
-    for bit in 0..PIECE.ilog2() {
-        for i in 0..PIECE >> (bit + 1) {
-            items[i] = select_unpredictable(index >> bit & 1 != 0, items[2 * i + 1], items[2 * i]);
-        }
-    }
-    items[0]
 }

@@ -3,7 +3,7 @@
 use core::hint::select_unpredictable;
 
 use bytemuck::Zeroable;
-use cumat_device::raw::intrinsics::load;
+use cumat_device::raw::intrinsics::{load, opaque};
 use cumat_device::{VECTOR_BYTES, Vector};
 
 use super::GROUP;
@@ -86,6 +86,48 @@ pub(super) unsafe fn load_vectors<T: Logit, const N: usize>(address: u64, skew: 
         }
     }
     words
+}
+
+/// A bit for each logit of such a group that is `wanted`. Shifting the bits takes far fewer registers than
+/// moving the logits.
+#[inline(always)]
+pub(super) unsafe fn wanted_places<T: Logit>(
+    address: u64,
+    skew: u32,
+    wanted: &impl Fn(f32) -> bool,
+) -> u32 {
+    /// A batch of vectors, and the start of the next. The first two are in different sectors, since registers
+    /// may allow no more in flight.
+    const ORDER: [usize; BATCH + 1] = [0, 2, 1, 3, BATCH];
+    const BATCH: usize = 4;
+
+    let (items, word_items) = (size_of::<Vector>() / size_of::<T>(), 4 / size_of::<T>());
+    let places_in = |vector: Vector| {
+        let mut places = 0;
+        for i in 0..items {
+            places |= u32::from(wanted(T::unpack(vector[i / word_items], i % word_items))) << i;
+        }
+        places
+    };
+    let (mut address, mut places) = (address - u64::from(skew), 0u32);
+    // SAFETY: each vector is aligned, and holds at least one of the logits.
+    unsafe {
+        // If ptxas knew the count, it would widen all logits before it tests any, and spill.
+        for _ in 0..opaque((GROUP / items / BATCH) as u32) {
+            let mut vectors = [Vector::zeroed(); BATCH];
+            for i in 0..BATCH {
+                vectors[i] = load(address + ORDER[i] as u64 * VECTOR_BYTES);
+            }
+            for i in 0..BATCH {
+                // This brings the next vector's places to the lowest bits.
+                let step = ORDER[i + 1].wrapping_sub(ORDER[i]).wrapping_mul(items);
+                places = (places | places_in(vectors[i])).rotate_right(step as u32);
+            }
+            address += BATCH as u64 * VECTOR_BYTES;
+        }
+        let beyond = if skew == 0 { 0 } else { places_in(load(address)) };
+        ((u64::from(beyond) << GROUP | u64::from(places)) >> (skew / size_of::<T>() as u32)) as u32
+    }
 }
 
 /// The first `len` of the `N` logits at `address`. The rest are not read, and are negative infinity.

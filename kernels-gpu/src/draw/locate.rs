@@ -1,4 +1,4 @@
-//! Finds where a running mass passes a random share of its total: a block narrows a list to one piece,
+//! Finds where a running mass passes a random share of its total: a block narrows a list to one part,
 //! and a warp picks within that.
 
 use cumat_device::WARP;
@@ -17,11 +17,11 @@ pub(super) struct Ties {
     pub mass: u64,
 }
 
-/// The piece in which the share is passed.
+/// The part in which the share is passed.
 #[derive(Clone, Copy)]
 pub(super) struct Spot {
-    pub piece: u32,
-    /// What the earlier pieces have left of the share.
+    pub part: u32,
+    /// What the earlier parts have left of the share.
     pub rest: u64,
     /// What they have left of the ties that are kept.
     pub ties: u32,
@@ -33,7 +33,7 @@ pub(super) struct BlockLocate {
     ties: BlockReduce<u32>,
     masses: BlockReduce<u64>,
     rest: SharedSlice<u64>,
-    /// The first piece of the run that has the spot, its length, and the ties that are left.
+    /// The first part of the run that has the spot, its length, and the ties that are left.
     run: SharedSlice<[u32; 4]>,
 }
 
@@ -48,26 +48,26 @@ impl BlockLocate {
         }
     }
 
-    /// `measure` gives a piece's mass without its ties, and their number. Some piece has a mass that is
+    /// `measure` gives a part's mass without its ties, and their number. Some part has a mass that is
     /// kept, and the whole block makes this call.
     #[inline(always)]
     pub unsafe fn locate(
         self,
-        mut pieces: u32,
+        mut parts: u32,
         mut share: u64,
         ties: Ties,
         measure: impl Fn(u32) -> (u64, u32),
     ) -> Spot {
-        let mut spot = Spot { piece: 0, rest: 0, ties: ties.kept };
+        let mut spot = Spot { part: 0, rest: 0, ties: ties.kept };
         loop {
-            // Each thread sums a run of pieces, and the next turn divides one run.
-            let run = (pieces + block_dim_x() - 1) >> block_dim_x().trailing_zeros();
-            let skipped = (thread_idx_x() * run).min(pieces);
-            let (first, len) = (spot.piece + skipped, run.min(pieces - skipped));
+            // Each thread sums a run of parts, and the next turn divides one run.
+            let run = (parts + block_dim_x() - 1) >> block_dim_x().trailing_zeros();
+            let skipped = (thread_idx_x() * run).min(parts);
+            let (first, len) = (spot.part + skipped, run.min(parts - skipped));
             let (mut mass, mut own_ties, mut ties_left) = (0, 0, 0);
-            for piece in first..first + len {
-                let (piece_mass, piece_ties) = measure(piece);
-                (mass, own_ties) = (mass + piece_mass, own_ties + piece_ties);
+            for part in first..first + len {
+                let (part_mass, part_ties) = measure(part);
+                (mass, own_ties) = (mass + part_mass, own_ties + part_ties);
             }
             // SAFETY: all threads take each turn. The rest is under the total, so exactly one run has it,
             // and barriers separate that thread's writes from the reads on both sides.
@@ -83,10 +83,10 @@ impl BlockLocate {
                     self.run.store(0, [first, len, ties_left, 0]);
                 }
                 sync_threads();
-                [spot.piece, pieces, spot.ties, _] = self.run.load(0);
+                [spot.part, parts, spot.ties, _] = self.run.load(0);
                 spot.rest = self.rest.load(0);
             }
-            if pieces <= 1 {
+            if parts <= 1 {
                 return spot;
             }
         }

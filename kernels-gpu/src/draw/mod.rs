@@ -8,7 +8,7 @@
 //! | Word | Means |
 //! |---|---|
 //! | Group, lead | 32 adjacent logits, counted from the start of the row. The largest of them. |
-//! | Piece | Eight adjacent logits or leads, which a thread takes at a time. |
+//! | Piece | Eight adjacent leads, which a thread takes at a time. |
 //! | Mass | A token's probability before it is normalised, as an integer. So sums are exact in any order. |
 //! | Cut | What the filters keep: all logits above some value, and the first few that equal it. |
 //!
@@ -34,7 +34,7 @@ use rules::{Setting, Settings};
 /// Logits in a group. A lane holds them in registers, and a warp has a lane for each.
 pub const GROUP: usize = 32;
 
-/// Items in a piece: a vector of halves.
+/// Leads in a piece.
 pub const PIECE: usize = 8;
 
 /// What both kernels work on.

@@ -3,9 +3,9 @@
 use cumat_device::VECTOR_BYTES;
 use cumat_device::raw::intrinsics::{exp2, f32_to_u64, load};
 
-use super::load::{Logit, load_singly, load_vectors, unpack};
+use super::load::{Logit, load_singly, load_vectors, unpack, wanted_places};
 use super::rules::Softmax;
-use super::{Batch, PIECE};
+use super::{Batch, GROUP, PIECE};
 
 /// Where a row's arrays start.
 #[derive(Clone, Copy)]
@@ -43,17 +43,71 @@ impl Row {
     /// The `N` logits from `first`, which is a multiple of `N`. They fill from one to eight vectors.
     #[inline(always)]
     pub unsafe fn logits<T: Logit, const N: usize>(&self, first: u32) -> [f32; N] {
-        let skew = (self.logits % VECTOR_BYTES) as u32;
-        // A skewed run is cut from vectors that reach past it on both sides.
-        let margin = if skew == 0 { 0 } else { PIECE as u32 };
-        let address = self.logits + u64::from(first) * size_of::<T>() as u64;
-        // SAFETY: the margin keeps the vectors within the row, and single logits stop at its end.
+        let (address, skew) = self.address_and_skew::<T>(first);
+        // SAFETY: the vectors lie within the row, and single logits stop at its end.
         unpack::<T, N>(unsafe {
-            match (first >= margin) & (first + N as u32 + margin <= self.cols) {
+            match self.has_vectors(first, N) {
                 true => load_vectors::<T, N>(address, skew),
                 false => load_singly::<T, N>(address, self.cols.saturating_sub(first)),
             }
         })
+    }
+
+    /// Where a run of whole vectors' length starts, and how far that is past the start of a vector.
+    #[inline(always)]
+    fn address_and_skew<T>(&self, first: u32) -> (u64, u32) {
+        (
+            self.logits + u64::from(first) * size_of::<T>() as u64,
+            (self.logits % VECTOR_BYTES) as u32,
+        )
+    }
+
+    /// Whether the vectors that such a run touches lie within the row. A skewed one's reach past it on both
+    /// sides.
+    #[inline(always)]
+    fn has_vectors(&self, first: u32, len: usize) -> bool {
+        let margin =
+            if self.logits.is_multiple_of(VECTOR_BYTES) { 0 } else { VECTOR_BYTES as u32 / 2 };
+        (first >= margin) & (first + len as u32 + margin <= self.cols)
+    }
+
+    /// Calls `visit` with each logit of a group that is `wanted`.
+    #[inline(always)]
+    pub unsafe fn visit_group<T: Logit>(
+        &self,
+        group: u32,
+        wanted: impl Fn(f32) -> bool,
+        visit: impl FnMut(f32),
+    ) {
+        let first = group * GROUP as u32;
+        let (address, skew) = self.address_and_skew::<T>(first);
+        // SAFETY: the vectors lie within the row, and single logits are clamped to it.
+        unsafe {
+            let places = match self.has_vectors(first, GROUP) {
+                true => wanted_places::<T>(address, skew, &wanted),
+                false => u32::MAX,
+            };
+            visit_places(places, |place| self.logit::<T>(first + place), wanted, visit);
+        }
+    }
+
+    /// Like [`Row::visit_group`], for a piece of the leads.
+    #[inline(always)]
+    pub unsafe fn visit_leads(
+        &self,
+        piece: u32,
+        wanted: impl Fn(f32) -> bool,
+        visit: impl FnMut(f32),
+    ) {
+        // SAFETY: the leads have this piece.
+        unsafe {
+            let lead = |place| load(self.leads + 4 * u64::from(piece * PIECE as u32 + place));
+            let (leads, mut places) = (self.leads(piece), 0);
+            for i in 0..PIECE {
+                places |= u32::from(wanted(leads[i])) << i;
+            }
+            visit_places(places, lead, |_| true, visit);
+        }
     }
 
     /// The leads of a piece, which is under [`Row::lead_pieces`].
@@ -73,6 +127,24 @@ impl Row {
             mass += softmax.group_mass(leads[i], sums[i]);
         }
         mass
+    }
+}
+
+/// Few places are usually set, but most are in some lane. So a warp takes far fewer turns this way than with
+/// a branch for each place. Registers cannot be indexed, so each logit is read again, from the cache.
+#[inline(always)]
+fn visit_places(
+    mut places: u32,
+    logit_at: impl Fn(u32) -> f32,
+    wanted: impl Fn(f32) -> bool,
+    mut visit: impl FnMut(f32),
+) {
+    while places != 0 {
+        let logit = logit_at(places.trailing_zeros());
+        if wanted(logit) {
+            visit(logit);
+        }
+        places &= places - 1;
     }
 }
 

@@ -147,7 +147,7 @@ impl BlockDraw {
         // SAFETY: the search gives a piece of the leads, and then whole warps go on. The group that has a
         // mass has a logit with one.
         unsafe {
-            let Spot { piece, rest, .. } = self.search.locate(
+            let Spot { part: piece, rest, .. } = self.search.locate(
                 row.lead_pieces(),
                 self.share.load(0),
                 Ties { kept: 0, mass: 0 },
@@ -176,30 +176,30 @@ impl BlockDraw {
         chosen: Chosen,
     ) -> u64 {
         let last = logit(cut.ordinal());
-        // SAFETY: the search gives a chosen piece with a mass that is kept, and then whole warps go on.
+        // SAFETY: the search gives a chosen group with a mass that is kept, and then whole warps go on.
         unsafe {
-            let Spot { piece, rest, ties } = self.search.locate(
-                chosen.pieces,
+            let Spot { part, rest, ties } = self.search.locate(
+                chosen.len,
                 self.share.load(0),
                 Ties { kept: cut.ties(), mass: softmax.mass(last) },
                 #[inline(always)]
-                |piece| {
-                    let (logits, mut mass, mut ties) = (chosen.logits::<T>(row, piece), 0, 0);
-                    for i in 0..PIECE {
-                        mass += if logits[i] > last { softmax.mass(logits[i]) } else { 0 };
-                        ties += u32::from(logits[i] == last);
-                    }
+                |number| {
+                    let (mut mass, mut ties) = (0, 0);
+                    let add = |logit| {
+                        mass += if logit > last { softmax.mass(logit) } else { 0 };
+                        ties += u32::from(logit == last);
+                    };
+                    row.visit_group::<T>(chosen.group(number), |logit| logit >= last, add);
                     (mass, ties)
                 },
             );
             if warp_id() != 0 {
                 return NO_TOKEN;
             }
-            let first = chosen.position(piece);
+            let first = chosen.group(part) * GROUP as u32;
             let own = row.logit::<T>(first + lane_id());
             let is_kept = (own > last) | (own == last) & (rank(ballot(own == last)) < ties);
-            let mass = if is_kept & (lane_id() < PIECE as u32) { softmax.mass(own) } else { 0 };
-            (first + pick_lane(mass, rest).0).into()
+            (first + pick_lane(if is_kept { softmax.mass(own) } else { 0 }, rest).0).into()
         }
     }
 }
