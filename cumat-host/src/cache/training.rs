@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::CachedTable;
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::indices::{AsIndices, Bags, IndexSource};
 use crate::matrix::{AsView, AsViewMut, Matrix, input, output};
 use crate::ops::gradient::Gradient;
@@ -24,7 +24,9 @@ impl<T: Pod> CachedTable<T> {
         src: &impl AsView<T>,
     ) -> Result<()> {
         const OPERATION: &str = "CachedTable::scatter_rows";
-        scatter(OPERATION, IndexSource::of(indices), input(src), self.destination(OPERATION)?)
+        self.change(OPERATION, |table| {
+            scatter(OPERATION, IndexSource::of(indices), input(src), table)
+        })
     }
 
     /// As [`add_gradient`](crate::MatrixBase::add_gradient) of the table.
@@ -50,15 +52,18 @@ impl<T: Pod> CachedTable<T> {
         scale: <G as Summable>::Accumulator,
     ) -> Result<()> {
         const OPERATION: &str = "CachedTable::add_gradient";
-        gradient.terms().add_to(
-            OPERATION,
-            self.destination(OPERATION)?,
-            IndexSource::of(indices),
-            scale,
-        )
+        let terms = gradient.terms();
+        self.change(OPERATION, |table| {
+            terms.add_to(OPERATION, table, IndexSource::of(indices), scale)
+        })
     }
 
-    fn destination(&mut self, operation: &'static str) -> Result<TableMut<'_>> {
+    /// Runs an operation that changes the table and then its copies.
+    fn change(
+        &mut self,
+        operation: &'static str,
+        run: impl FnOnce(TableMut) -> Result<()>,
+    ) -> Result<()> {
         let rows = self.table.output();
         let running = rows.stream.gpu().map_or(Ok(()), |gpu| gpu.check_running(rows.stream.id()));
         running.map_err(|fault| fault.during(operation))?;
@@ -66,7 +71,12 @@ impl<T: Pod> CachedTable<T> {
             .copies
             .as_mut()
             .map(|it| HotRows { copies: it.rows.output(), places: it.places.input() });
-        Ok(TableMut { rows, hot })
+        let result = run(TableMut { rows, hot });
+        // The driver may have refused the launch between the two.
+        if matches!(result, Err(Error::Device { .. })) {
+            self.copies = None;
+        }
+        result
     }
 }
 
@@ -83,7 +93,9 @@ impl<T: Summable> CachedTable<T> {
     ) -> Result<()> {
         const OPERATION: &str = "CachedTable::scatter_add_rows";
         let terms = Gradient::of_gather(src.as_view()).terms();
-        terms.add_to(OPERATION, self.destination(OPERATION)?, IndexSource::of(indices), scale)
+        self.change(OPERATION, |table| {
+            terms.add_to(OPERATION, table, IndexSource::of(indices), scale)
+        })
     }
 
     /// As [`gather_rows_pooled`](crate::MatrixBase::gather_rows_pooled) of the table.
@@ -96,21 +108,54 @@ impl<T: Summable> CachedTable<T> {
         bags: &Bags,
         pool: Pool<'_, T::Accumulator>,
     ) -> Result<Matrix<T>> {
-        const OPERATION: &str = "CachedTable::gather_rows_pooled";
-        Pooling::new(bags, pool).gather_new(
-            OPERATION,
-            T::TYPE,
-            self.source(),
-            IndexSource::of(indices),
-        )
+        let (pooling, indices) = (Pooling::new(bags, pool), IndexSource::of(indices));
+        pooling.gather_new("CachedTable::gather_rows_pooled", T::TYPE, self.source(), indices)
     }
 
-    /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), into `dst`, which may have `f32`s for a table
-    /// of `f16` or `bf16`. The copies serve only if the table is row-major, and never in a CUDA graph.
+    /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), into `dst`. The copies serve only if the table is
+    /// row-major, and never in a CUDA graph.
     ///
     /// # Errors
     /// If `dst` has the wrong shape, or as for `gather_rows_pooled`.
-    pub fn gather_rows_pooled_into<U: Pod>(
+    pub fn gather_rows_pooled_into(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        bags: &Bags,
+        pool: Pool<'_, T::Accumulator>,
+        dst: &mut impl AsViewMut<T>,
+    ) -> Result<()> {
+        let (pooling, indices) = (Pooling::new(bags, pool), IndexSource::of(indices));
+        pooling.gather(
+            "CachedTable::gather_rows_pooled_into",
+            T::TYPE,
+            self.source(),
+            indices,
+            output(dst),
+        )
+    }
+
+    /// As [`gather_rows_pooled_as`](crate::MatrixBase::gather_rows_pooled_as) of the table.
+    ///
+    /// # Errors
+    /// As for that.
+    pub fn gather_rows_pooled_as<U: Pod>(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        bags: &Bags,
+        pool: Pool<'_, <T as Summable>::Accumulator>,
+    ) -> Result<Matrix<U>>
+    where
+        T: Summable<U>,
+    {
+        let (pooling, indices) = (Pooling::new(bags, pool), IndexSource::of(indices));
+        pooling.gather_new("CachedTable::gather_rows_pooled_as", T::TYPE, self.source(), indices)
+    }
+
+    /// Like [`gather_rows_pooled_as`](Self::gather_rows_pooled_as), into `dst`.
+    ///
+    /// # Errors
+    /// If `dst` has the wrong shape, or as for `gather_rows_pooled`.
+    pub fn gather_rows_pooled_as_into<U: Pod>(
         &self,
         indices: &(impl AsIndices + ?Sized),
         bags: &Bags,
@@ -120,12 +165,12 @@ impl<T: Summable> CachedTable<T> {
     where
         T: Summable<U>,
     {
-        const OPERATION: &str = "CachedTable::gather_rows_pooled_into";
-        Pooling::new(bags, pool).gather(
-            OPERATION,
+        let (pooling, indices) = (Pooling::new(bags, pool), IndexSource::of(indices));
+        pooling.gather(
+            "CachedTable::gather_rows_pooled_as_into",
             T::TYPE,
             self.source(),
-            IndexSource::of(indices),
+            indices,
             output(dst),
         )
     }

@@ -15,8 +15,8 @@ use crate::runtime::{Call, Output, Stream};
 /// the groups of [`group_by`](crate::MatrixBase::group_by), or the rows of a CSR matrix. Clones share
 /// them.
 ///
-/// Bag `i` is `offsets[i]..offsets[i + 1]`. The first offset is zero, and the last is the length of
-/// the list: PyTorch's `include_last_offset`, or the row pointers of a CSR matrix.
+/// Bag `i` is `offsets[i]..offsets[i + 1]`. In checked bags the first offset is zero, and the last is
+/// the length of the list: PyTorch's `include_last_offset`, or the row pointers of a CSR matrix.
 ///
 /// ```
 /// # use cumat::{Bags, Device};
@@ -157,9 +157,12 @@ impl Bags {
                 "a clone shares the bags to refill; drop it first, or make new bags".into();
             return Err(Error::InvalidOption { operation, reason });
         };
-        write(offsets.view_mut().on(stream)?.output())?;
-        self.known = None;
-        Ok(())
+        let result = write(offsets.view_mut().on(stream)?.output());
+        // Only after this error can the offsets have changed.
+        if matches!(result, Ok(()) | Err(Error::Device { .. })) {
+            self.known = None;
+        }
+        result
     }
 
     /// What the host knows of them, if they are checked.

@@ -90,3 +90,24 @@ fn changes_are_refused_during_a_capture(device: &Target) -> Result<()> {
     assert_eq!(table.gather_rows(&[0])?.to_vec()?, [0.0]);
     Ok(())
 }
+
+#[test]
+fn a_refused_launch_leaves_no_stale_copy() -> Result<()> {
+    use crate::tests::support::spy::{Call, Failure, Spread, Spy};
+
+    let spy = Spy::emulated(crate::Emulation::new());
+    let device = &spy.open().unwrap();
+    let src = Matrix::from_slice(device, (2, 1), &[1.0, 2.0])?;
+    for number in 0.. {
+        let mut table = cached(device, Order::RowMajor, (2, 1))?;
+        spy.arm(Some(Failure { call: Call::Launch, number, spread: Spread::None, is_shortage: false }));
+        let result = table.scatter_rows(&[0, 1], &src);
+        spy.arm(None);
+        assert_eq!(table.gather_rows(&[0, 1])?.to_vec()?, table.table().to_vec()?, "launch {number}");
+        if result.is_ok() {
+            assert!(number > 1, "the table and its copies take launches of their own");
+            break;
+        }
+    }
+    Ok(())
+}
