@@ -39,15 +39,22 @@ fn main() -> Result<()> {
         cli.cases = cases::STANDARD.iter().map(|&case| case.into()).collect();
     }
     let device = if cli.cpu { Device::cpu() } else { Device::cuda_or_cpu()? };
-    println!("device: {device}\n{:<24}{:>12}{:>10}{:>10}", "case", "us", "GB/s", "of limit");
+    println!(
+        "device: {device}\n{:<24}{:>12}{:>10}{:>10}{:>10}",
+        "case", "us", "GB/s", "of limit", "MiB"
+    );
     let arena = &mut cases::arena(&device, &cli.cases, cli.scale)?;
     let mut results = Vec::new();
     for case in &cli.cases {
+        // The last column is a case's own operands and scratch, without the arena that all share.
+        device.release_unused_memory()?;
+        let before = device.memory_usage().device_bytes;
         let clock = cases::measure(arena, case, cli.scale, !cli.unchecked)?;
         let (seconds, limit) = (clock.seconds, clock.limit_seconds);
         let rate = clock.bytes as f64 / seconds / 1e9;
         let share = limit.map_or("-".into(), |limit| format!("{:.3}", limit / seconds));
-        println!("{case:<24}{:>12.1}{rate:>10.1}{share:>10}", seconds * 1e6);
+        let memory = clock.device_bytes.saturating_sub(before) as f64 / f64::from(1 << 20);
+        println!("{case:<24}{:>12.1}{rate:>10.1}{share:>10}{memory:>10.1}", seconds * 1e6);
         results.push(
             json!({"case": case, "bytes": clock.bytes, "cumat_s": seconds, "limit_s": limit}),
         );

@@ -23,11 +23,14 @@ pub struct Clock {
     pub bytes: usize,
     pub seconds: f64,
     pub limit_seconds: Option<f64>,
+    /// All that cumat held on the device just after the timed calls, scratch included.
+    pub device_bytes: usize,
 }
 
 impl Clock {
     pub fn new(device: &Device, timing: Timing, checks: bool) -> Self {
-        Self { device: device.clone(), timing, checks, bytes: 0, seconds: 0.0, limit_seconds: None }
+        let (bytes, seconds, limit_seconds, device_bytes) = Default::default();
+        Self { device: device.clone(), timing, checks, bytes, seconds, limit_seconds, device_bytes }
     }
 
     fn median(&self, mut call: impl FnMut() -> cumat::Result<()>) -> Result<f64> {
@@ -53,6 +56,7 @@ impl Clock {
     /// Times a call that moves `bytes`.
     pub fn time(&mut self, bytes: usize, call: impl FnMut() -> cumat::Result<()>) -> Result<()> {
         (self.bytes, self.seconds) = (bytes, self.median(call)?);
+        self.device_bytes = self.device.memory_usage().device_bytes;
         Ok(())
     }
 

@@ -68,7 +68,7 @@ pub(crate) fn compile(builder: &CudaBuilder) -> Result<String, CudaBuilderError>
         .status()
         .map_err(CudaBuilderError::io("run", Path::new(&program)))?;
     if !status.success() {
-        return Err(CudaBuilderError::BuildFailed(builder.path_to_crate.clone()));
+        return Err(CudaBuilderError::BuildFailed { path: builder.path_to_crate.clone() });
     }
     if let Some(script) = script {
         script.watch(&manifest, &script.target_dir.join(TARGET).join("ptx"))?;

@@ -19,14 +19,30 @@ pub enum CudaBuilderError {
         /// The system's reason.
         source: io::Error,
     },
-    /// The compiler, which gives this as its version, is not the one that the builder was tested with.
-    UntestedCompiler(String),
-    /// The toolchain in this folder lacks the source of `core`, which is compiled for the GPU.
-    NoRustSrc(PathBuf),
-    /// The crate in this folder did not compile.
-    BuildFailed(PathBuf),
-    /// The function that this line of PTX declares belongs to no kernel's module.
-    NotInlined(String),
+    /// The compiler is not the one that the builder was tested with.
+    #[non_exhaustive]
+    UntestedCompiler {
+        /// What it gives as its version.
+        version: String,
+    },
+    /// The toolchain lacks the source of `core`, which is compiled for the GPU.
+    #[non_exhaustive]
+    NoRustSrc {
+        /// The toolchain's folder.
+        sysroot: PathBuf,
+    },
+    /// The crate did not compile.
+    #[non_exhaustive]
+    BuildFailed {
+        /// Its folder.
+        path: PathBuf,
+    },
+    /// A function was not inlined, and so belongs to no kernel's module.
+    #[non_exhaustive]
+    NotInlined {
+        /// The line of PTX that declares it.
+        line: String,
+    },
     /// The crate does not link `cumat-device`, whose probe kernel tests the compiler.
     NoProbe,
     /// The compiler copies barriers or shuffles, so any kernel could hang.
@@ -53,8 +69,12 @@ pub enum CudaBuilderError {
         /// Their size.
         bytes: usize,
     },
-    /// This stored file differs from the build's, is missing, or is left over.
-    Stale(PathBuf),
+    /// A stored file differs from the build's, is missing, or is left over.
+    #[non_exhaustive]
+    Stale {
+        /// The file.
+        path: PathBuf,
+    },
 }
 
 /// What makes a module unfit to ship.
@@ -87,24 +107,24 @@ impl fmt::Display for CudaBuilderError {
             Self::Io { action, path, source } => {
                 write!(f, "cannot {action} {}: {source}", path.display())
             }
-            Self::UntestedCompiler(version) => write!(
+            Self::UntestedCompiler { version } => write!(
                 f,
                 "kernels have been built only with Rust {TESTED}, and this is {version}: set \
                  `channel = \"{TESTED}\"` in rust-toolchain.toml, or try it with `allow_untested_compiler`"
             ),
-            Self::NoRustSrc(sysroot) => write!(
+            Self::NoRustSrc { sysroot } => write!(
                 f,
                 "{} lacks the source of `core`: run `rustup component add rust-src`",
                 sysroot.display()
             ),
-            Self::BuildFailed(path) => {
+            Self::BuildFailed { path } => {
                 write!(
                     f,
                     "{} did not compile for the GPU: see the compiler's messages",
                     path.display()
                 )
             }
-            Self::NotInlined(line) => {
+            Self::NotInlined { line } => {
                 write!(f, "a function was not inlined, so mark it `#[inline(always)]`: {line}")
             }
             Self::NoProbe => write!(
@@ -121,7 +141,7 @@ impl fmt::Display for CudaBuilderError {
                 "the PTX has {bytes} bytes, and must stay under {MAX_TOTAL_BYTES}: \
                  declare fewer kernels"
             ),
-            Self::Stale(path) => write!(f, "{} is stale: generate it again", path.display()),
+            Self::Stale { path } => write!(f, "{} is stale: generate it again", path.display()),
         }
     }
 }

@@ -39,7 +39,7 @@ impl Ptx {
         let (files, stored) = (self.files(folder.as_ref()), stored_modules(folder.as_ref())?);
         let changed = files.iter().find(|(path, text)| !holds(path, text)).map(|(path, _)| path);
         match changed.or(stored.iter().find(|&path| !files.contains_key(path))) {
-            Some(path) => Err(CudaBuilderError::Stale(path.clone())),
+            Some(path) => Err(CudaBuilderError::Stale { path: path.clone() }),
             None => Ok(()),
         }
     }
@@ -93,7 +93,7 @@ mod tests {
 
             fs::write(folder.join(stale), "other").unwrap();
             let error = ptx.check_stored(folder).unwrap_err();
-            assert!(matches!(error, CudaBuilderError::Stale(path) if path.ends_with(stale)));
+            assert!(matches!(error, CudaBuilderError::Stale { path } if path.ends_with(stale)));
         }
         ptx.write_to(folder).unwrap();
         ptx.check_stored(folder).unwrap();

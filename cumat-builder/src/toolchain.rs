@@ -26,14 +26,14 @@ fn ask_rustc(question: &str) -> Result<String, CudaBuilderError> {
 fn check_version(found: &str) -> Result<(), CudaBuilderError> {
     match found.starts_with(&format!("rustc {TESTED}.")) {
         true => Ok(()),
-        false => Err(CudaBuilderError::UntestedCompiler(found.into())),
+        false => Err(CudaBuilderError::UntestedCompiler { version: found.into() }),
     }
 }
 
 fn check_sources(sysroot: &Path) -> Result<(), CudaBuilderError> {
     match sysroot.join("lib/rustlib/src/rust/library/core").is_dir() {
         true => Ok(()),
-        false => Err(CudaBuilderError::NoRustSrc(sysroot.into())),
+        false => Err(CudaBuilderError::NoRustSrc { sysroot: sysroot.into() }),
     }
 }
 

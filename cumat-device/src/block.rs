@@ -3,7 +3,7 @@
 //! All of them must make each call. A call has shared memory of its own, and is a barrier, as
 //! [`sync_threads`](crate::thread::sync_threads) is.
 
-use crate::operator::{Operator, Words};
+use crate::operator::{Operator, Scalar};
 use crate::raw::block::{BlockReduce, BlockScan};
 use crate::raw::intrinsics::sync_threads;
 use crate::raw::shared::SharedLayout;
@@ -15,7 +15,7 @@ pub const SHARED_BYTES: u32 = crate::MAX_WARPS * size_of::<u64>() as u32;
 /// Combines the values of all threads, in a fixed order. Each thread gets the result.
 #[inline(always)]
 #[cfg_attr(feature = "emulator", track_caller)]
-pub fn reduce<T: Words>(value: T, operator: impl Operator<T>) -> T {
+pub fn reduce<T: Scalar>(value: T, operator: impl Operator<T>) -> T {
     called!("block::reduce");
     // SAFETY: the launch vouches that the whole block makes this call, and has set its memory aside. The
     // last barrier frees that for the next call.
@@ -29,7 +29,7 @@ pub fn reduce<T: Words>(value: T, operator: impl Operator<T>) -> T {
 /// Combines the values of this thread and those before it.
 #[inline(always)]
 #[cfg_attr(feature = "emulator", track_caller)]
-pub fn inclusive_scan<T: Words>(value: T, operator: impl Operator<T>) -> T {
+pub fn inclusive_scan<T: Scalar>(value: T, operator: impl Operator<T>) -> T {
     called!("block::inclusive_scan");
     // SAFETY: the launch vouches that the whole block makes this call, and has set its memory aside. The
     // last barrier frees that for the next call.

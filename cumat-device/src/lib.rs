@@ -42,8 +42,9 @@
 //! | Indices are in bounds. On a GPU, a load outside gives zero, and a store outside does nothing. | The emulator |
 //! | Nothing can panic, every function is inlined, and arrays are indexed only by constants or in loops with constant bounds. | `cumat-builder` |
 //!
-//! Grids have one dimension, and a block is whole warps, up to [`MAX_THREADS`]. Names are those of
-//! rust-cuda's `cuda_std`, where it has them.
+//! Grids have one dimension, and a block is whole warps, up to 512 threads. The modules, the attribute, the
+//! functions of [`thread`] and [`GpuFloat`] have the names that rust-cuda's `cuda_std` gives them. Shuffles and
+//! votes take no mask of lanes, and so have shorter ones.
 
 #![no_std]
 #![cfg_attr(
@@ -93,6 +94,7 @@ pub mod prelude {
 }
 
 /// The largest block that a kernel may be launched with.
+#[doc(hidden)]
 pub const MAX_THREADS: u32 = 512;
 
 /// Threads in a warp.

@@ -16,7 +16,7 @@ pub trait Operator<T>: Copy {
 
 /// An integer or a float of 32 or 64 bits, which can travel between threads. It cannot be implemented
 /// outside this crate.
-pub trait Words: Pod + sealed::Number {
+pub trait Scalar: Pod + sealed::Number {
     /// One or two.
     #[doc(hidden)]
     const WORDS: usize = size_of::<Self>() / 4;
@@ -24,7 +24,7 @@ pub trait Words: Pod + sealed::Number {
     /// The words of the value. The second is ignored if there is only one.
     #[doc(hidden)]
     fn to_words(self) -> [u32; 2];
-    /// The inverse of [`Words::to_words`].
+    /// The inverse of [`Scalar::to_words`].
     #[doc(hidden)]
     fn from_words(words: [u32; 2]) -> Self;
 }
@@ -35,7 +35,7 @@ mod sealed {
 
 /// A number that [`Add`] applies to.
 #[doc(hidden)]
-pub trait Addend: Words {
+pub trait Addend: Scalar {
     /// Changes nothing when added. For floats that is -0.0, since `-0.0 + 0.0` is `0.0`.
     const IDENTITY: Self;
 
@@ -47,7 +47,7 @@ macro_rules! numbers {
     ($($number:ty as $bits:ty: $identity:expr, $plus:expr;)+) => {$(
         impl sealed::Number for $number {}
 
-        impl Words for $number {
+        impl Scalar for $number {
             #[inline(always)]
             fn to_words(self) -> [u32; 2] {
                 let bits = u64::from(bytemuck::cast::<Self, $bits>(self));
@@ -104,7 +104,7 @@ pub struct Min;
 
 /// `u32` or `u64`.
 #[doc(hidden)]
-pub trait Unsigned: Words + Ord + Not<Output = Self> {
+pub trait Unsigned: Scalar + Ord + Not<Output = Self> {
     /// Zero.
     const MIN: Self;
     /// All ones.

@@ -4,7 +4,7 @@
 //! whole. Only [`sync_warp`] orders accesses to memory.
 
 use crate::WARP;
-use crate::operator::{Operator, Words};
+use crate::operator::{Operator, Scalar};
 #[doc(inline)]
 pub use crate::raw::warp::{lane_id, warp_id};
 use crate::raw::{intrinsics, warp};
@@ -26,7 +26,7 @@ pub fn sync_warp() {
 #[doc(alias("warp_shuffle_idx", "__shfl_sync"))]
 #[inline(always)]
 #[cfg_attr(feature = "emulator", track_caller)]
-pub fn shuffle<T: Words>(value: T, lane: u32) -> T {
+pub fn shuffle<T: Scalar>(value: T, lane: u32) -> T {
     called!("warp::shuffle");
     // SAFETY: the launch vouches that the whole warp makes this call.
     unsafe { warp::shuffle(value, lane % WARP) }
@@ -65,7 +65,7 @@ pub fn all(vote: bool) -> bool {
 /// Combines the values of all lanes, in a fixed order. Each lane gets the result.
 #[inline(always)]
 #[cfg_attr(feature = "emulator", track_caller)]
-pub fn reduce<T: Words>(value: T, operator: impl Operator<T>) -> T {
+pub fn reduce<T: Scalar>(value: T, operator: impl Operator<T>) -> T {
     called!("warp::reduce");
     // SAFETY: the launch vouches that the whole warp makes this call.
     unsafe { warp::reduce(value, operator) }
@@ -74,7 +74,7 @@ pub fn reduce<T: Words>(value: T, operator: impl Operator<T>) -> T {
 /// Combines the values of this lane and those before it.
 #[inline(always)]
 #[cfg_attr(feature = "emulator", track_caller)]
-pub fn inclusive_scan<T: Words>(value: T, operator: impl Operator<T>) -> T {
+pub fn inclusive_scan<T: Scalar>(value: T, operator: impl Operator<T>) -> T {
     called!("warp::inclusive_scan");
     // SAFETY: the launch vouches that the whole warp makes this call.
     unsafe { warp::inclusive_scan(value, operator) }

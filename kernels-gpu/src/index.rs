@@ -41,7 +41,7 @@ impl Index {
     ) -> [u64; N] {
         let origin = self.address + first * self.stride;
         let offset = |i: usize| u64::from(offsets[i].min(len - 1));
-        // SAFETY: the caller's contract.
+        // SAFETY: the list has an entry of this width at the position.
         unsafe {
             match self.width {
                 4 => from_fn(|i| load::<u32>(origin + offset(i) * self.stride).into()),
@@ -55,7 +55,7 @@ impl Index {
     #[inline(always)]
     pub(crate) unsafe fn lookup<const N: usize>(&self, positions: [u64; N]) -> [u64; N] {
         let address = |position: u64| self.address + position * self.stride;
-        // SAFETY: the caller's contract.
+        // SAFETY: the list has an entry of this width at the position.
         unsafe {
             match self.width {
                 4 => positions.map(|position| load::<u32>(address(position)).into()),

@@ -11,6 +11,9 @@ use xshell::{Shell, cmd};
 /// Each has a list of the items that it adds to the default build.
 const FEATURES: [&str; 4] = ["cuda", "dlpack", "emulator", "ndarray"];
 
+/// Each has a list of its own.
+const KERNEL_CRATES: [&str; 2] = ["cumat-builder", "cumat-device"];
+
 /// Fails if an item of cumat's released API is gone or has changed, with any feature.
 #[derive(Parser)]
 struct Cli {
@@ -28,14 +31,19 @@ fn main() -> Result<()> {
         Ok(shell.read_file(format!("api/{name}.txt"))?.lines().map(String::from).collect())
     };
 
-    let default = public_items(&shell, "")?;
-    for name in ["default"].into_iter().chain(FEATURES) {
-        let is_default = name == "default";
-        let found = if is_default { default.clone() } else { public_items(&shell, name)? };
-        let breaks = breaks(&(&released("default")? | &released(name)?), &found);
-        ensure!(breaks.is_empty(), "the API with `{name}` breaks:\n{}", breaks.join("\n"));
+    let default = public_items(&shell, "cumat", "")?;
+    for name in ["default"].into_iter().chain(FEATURES).chain(KERNEL_CRATES) {
+        let is_feature = FEATURES.contains(&name);
+        let found = match name {
+            "default" => default.clone(),
+            _ if is_feature => public_items(&shell, "cumat", name)?,
+            _ => public_items(&shell, name, "")?,
+        };
+        let promised = &released(if is_feature { "default" } else { name })? | &released(name)?;
+        let breaks = breaks(&promised, &found);
+        ensure!(breaks.is_empty(), "the API of `{name}` breaks:\n{}", breaks.join("\n"));
         if cli.freeze {
-            let own = if is_default { found } else { &(&found - &default) | &released(name)? };
+            let own = if is_feature { &(&found - &default) | &released(name)? } else { found };
             let lines = String::from_iter(own.into_iter().map(|item| item + "\n"));
             shell.write_file(format!("api/{name}.txt"), lines)?;
         }
@@ -44,16 +52,17 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn public_items(shell: &Shell, feature: &str) -> Result<Items> {
+fn public_items(shell: &Shell, package: &str, feature: &str) -> Result<Items> {
+    let library = package.replace('-', "_");
     cmd!(
         shell,
-        "cargo rustdoc --quiet --package cumat --lib --features={feature} --target-dir target/api
+        "cargo rustdoc --quiet --package {package} --lib --features={feature} --target-dir target/api
          -- -Zunstable-options --output-format json --cap-lints allow"
     )
-    .env("RUSTC_BOOTSTRAP", "cumat")
+    .env("RUSTC_BOOTSTRAP", &library)
     .quiet()
     .run()?;
-    let json = shell.current_dir().join("target/api/doc/cumat.json");
+    let json = shell.current_dir().join(format!("target/api/doc/{library}.json"));
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
     // Programs cannot name the traits that seal others, so those may move and be renamed.
     let sealing = Regex::new(r"\b(\w+::)*sealed::\w+")?;

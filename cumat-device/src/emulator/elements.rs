@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::machine::Position;
 use super::shared::{SharedMemory, Touch};
+use crate::WARP;
 use crate::view::Access;
 
 /// One thread's use of an element.
@@ -39,9 +40,9 @@ impl Elements {
             return Err(earlier);
         }
         let [last, other] = &mut history[access as usize];
-        // No later barrier orders a use by another block, so that one is the best to keep.
-        let kept = other.filter(|other| other.block != block);
-        *other = kept.or(last.filter(is_concurrent)).or(*other);
+        // The farther away a use is, the fewer barriers can order it.
+        let distance = |it: &Use| (it.block != block, it.thread / WARP != thread / WARP);
+        *other = [*other, *last].into_iter().flatten().filter(is_concurrent).max_by_key(distance);
         *last = Some(Use { access, block, thread, touch: shared.touch(thread) });
         Ok(())
     }

@@ -13,7 +13,7 @@ use core::marker::PhantomData;
 use bytemuck::{Pod, Zeroable};
 
 use crate::WARP;
-use crate::operator::{Operator, Words};
+use crate::operator::{Operator, Scalar};
 use crate::raw::intrinsics::{
     atomic_add, block_idx_x, load_relaxed, spin_loop, store_relaxed, sync_threads, thread_idx_x,
 };
@@ -99,14 +99,14 @@ impl LookBack {
 
     /// The leaf for `tile` of `scan`, where the cells of one scan are adjacent, as suits [`ByWarp`].
     #[inline(always)]
-    pub fn leaf<T: Words>(&self, scan: u64, tile: u64) -> Leaf<'_, T> {
+    pub fn leaf<T: Scalar>(&self, scan: u64, tile: u64) -> Leaf<'_, T> {
         Leaf::new(self, scan * self.cells, 1, tile)
     }
 
     /// The leaf for `tile` of `scan`, where the cells of all `scans` alternate. That suits
     /// [`ByThread`], when neighbouring threads take neighbouring scans.
     #[inline(always)]
-    pub fn interleaved_leaf<T: Words>(&self, scan: u64, scans: u64, tile: u64) -> Leaf<'_, T> {
+    pub fn interleaved_leaf<T: Scalar>(&self, scan: u64, scans: u64, tile: u64) -> Leaf<'_, T> {
         Leaf::new(self, scan, scans, tile)
     }
 }
@@ -118,7 +118,7 @@ pub struct Leaf<'a, T> {
     tile: u32,
 }
 
-impl<'a, T: Words> Leaf<'a, T> {
+impl<'a, T: Scalar> Leaf<'a, T> {
     #[inline(always)]
     fn new(tree: &'a LookBack, first_cell: u64, cell_stride: u64, tile: u64) -> Self {
         let cell_bytes = 8 * T::WORDS as u64;
@@ -217,7 +217,7 @@ pub trait Poll: Copy {
     /// # Safety
     /// The cells must exist, and all threads that poll together must make this call.
     #[doc(hidden)]
-    unsafe fn fold<T: Words, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T;
+    unsafe fn fold<T: Scalar, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T;
 }
 
 /// One thread polls all siblings itself, a few at a time.
@@ -231,7 +231,7 @@ impl Poll for ByThread {
     }
 
     #[inline(always)]
-    unsafe fn fold<T: Words, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T {
+    unsafe fn fold<T: Scalar, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T {
         // Loads in flight at once. More would cost registers while the thread's items are live.
         let batch = if T::WORDS == 1 { 3 } else { 2 };
         let (mut total, mut cell) = (O::IDENTITY, 0);
@@ -268,7 +268,7 @@ impl Poll for ByWarp {
     }
 
     #[inline(always)]
-    unsafe fn fold<T: Words, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T {
+    unsafe fn fold<T: Scalar, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T {
         // SAFETY: the cells exist, `peek` reads none past them, and all lanes agree on `len`.
         unsafe {
             let mine = loop {
@@ -301,7 +301,7 @@ pub struct Cells<T> {
     value: PhantomData<T>,
 }
 
-impl<T: Words> Cells<T> {
+impl<T: Scalar> Cells<T> {
     #[inline(always)]
     fn at(&self, cell: u32) -> u64 {
         self.address + u64::from(cell) * self.stride

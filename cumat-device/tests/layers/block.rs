@@ -33,15 +33,6 @@ fn a_block_reduces_and_scans_in_the_order_of_its_threads() {
 }
 
 #[test]
-fn a_block_counts_its_votes() {
-    let mut layout = SharedLayout::new();
-    let reduce = BlockReduce::new(&mut layout);
-    // SAFETY: every thread makes the call.
-    let counts = in_block(96, layout.bytes(), || unsafe { reduce.count_votes(thread() % 5 == 1) });
-    assert_eq!(counts, [19; 96]);
-}
-
-#[test]
 fn runs_are_scanned_afresh_in_each_segment() {
     const N: usize = 4;
 

@@ -233,6 +233,7 @@ impl Error {
 pub(crate) mod counted {
     pub const BAG_INDICES: &str = "indices for the bags' last offset";
     pub const BAG_ROWS: &str = "rows for the bags' last offset";
+    pub const COMBINED_CHOICES: &str = "choices for a token";
     pub const SAMPLED_COLUMNS: &str = "columns of weights";
 }
 
@@ -249,6 +250,7 @@ fn limit_remedy(what: &str) -> &'static str {
         counted::SAMPLED_COLUMNS => {
             "an f32 has too few bits to pick among more, so use `sample_f64`"
         }
+        counted::COMBINED_CHOICES => "use `gather_rows_pooled` for longer sums",
         _ => "use fewer at a time",
     }
 }
@@ -265,69 +267,6 @@ fn memory_remedy(operation: &str) -> &'static str {
              with `gather_rows_from_slice`"
         }
         false => "free some, or use smaller parts",
-    }
-}
-
-#[inline]
-pub(crate) fn check_shape(
-    operation: &'static str,
-    operand: impl fmt::Display,
-    expected: Shape,
-    found: Shape,
-) -> Result<()> {
-    if expected == found {
-        return Ok(());
-    }
-    Err(Error::ShapeMismatch { operation, operand: operand.to_string(), expected, found })
-}
-
-#[inline]
-pub(crate) fn check_len(
-    operation: &'static str,
-    what: impl fmt::Display,
-    expected: usize,
-    found: usize,
-) -> Result<()> {
-    if expected == found {
-        return Ok(());
-    }
-    Err(Error::LengthMismatch { operation, what: what.to_string(), expected, found })
-}
-
-pub(crate) fn check_limit(
-    operation: &'static str,
-    what: &'static str,
-    limit: usize,
-    found: usize,
-) -> Result<()> {
-    if found <= limit { Ok(()) } else { Err(Error::TooMany { operation, what, limit, found }) }
-}
-
-/// A failure below the layer that knows which operation is running.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
-    OutOfMemory { bytes: usize, memory: &'static str },
-    TooMany { what: &'static str, limit: usize, found: usize },
-    InvalidStream(&'static str),
-    InvalidPtx(String),
-    Device(String),
-}
-
-impl Fault {
-    pub fn during(self, operation: &'static str) -> Error {
-        match self {
-            Self::OutOfMemory { bytes, memory } => {
-                Error::OutOfMemory { operation, bytes: bytes as u128, memory }
-            }
-            Self::TooMany { what, limit, found } => {
-                Error::TooMany { operation, what, limit, found }
-            }
-            Self::InvalidStream(reason) => {
-                Error::InvalidStream { operation, reason: reason.into() }
-            }
-            Self::InvalidPtx(reason) => Error::InvalidImport { operation, reason },
-            Self::Device(reason) => Error::Device { operation, reason },
-        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! The vocabulary of every other layer: layouts, regions, errors and limits. Nothing here knows of a
 //! device.
 
+mod check;
 mod error;
+mod fault;
 mod host_memory;
 mod layout;
 pub(crate) mod limits;
@@ -10,8 +12,10 @@ mod region;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub(crate) use check::{check_len, check_limit, check_shape};
+pub(crate) use error::counted;
 pub use error::{Error, FromVecError, IntoShapeError, Result};
-pub(crate) use error::{Fault, check_len, check_limit, check_shape, counted};
+pub(crate) use fault::Fault;
 pub(crate) use host_memory::{ALLOCATION_ALIGN, HostMemory, address_of, pointer, try_vec};
 pub(crate) use layout::check_range;
 pub use layout::{Layout, Order, Shape};

@@ -54,7 +54,7 @@ impl<T: Pod> ForeignView<T> {
         layout: Layout,
     ) -> Result<Self> {
         const OPERATION: &str = "ForeignView::from_raw_parts";
-        // SAFETY: the caller's contract.
+        // SAFETY: the memory holds the layout and outlives the view, and nothing writes it meanwhile.
         let lease = unsafe { Lease::new(OPERATION, owner.as_ref(), pointer, layout) }?;
         Ok(Self::new(Foreign::new(lease), layout))
     }
@@ -85,7 +85,7 @@ impl<T: Pod> ForeignViewMut<T> {
         layout: Layout,
     ) -> Result<Self> {
         const OPERATION: &str = "ForeignViewMut::from_raw_parts";
-        // SAFETY: the caller's contract.
+        // SAFETY: the memory holds the layout and outlives the view, and nothing else uses it meanwhile.
         let lease = unsafe { Lease::new(OPERATION, owner.as_ref(), pointer, layout) }?;
         Ok(Self::new(ForeignMut::new(lease), layout))
     }

@@ -15,7 +15,7 @@ use crate::lines::Lines;
 use crate::tiling::Tiling;
 use crate::{Vector, WARP};
 
-/// Parameters of every such kernel.
+/// Parameters of `fill_missing`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct MissingParams {

@@ -5,7 +5,7 @@
 
 use bytemuck::Zeroable;
 use cumat_device::Params;
-use cumat_device::operator::{Add, Addend, Words};
+use cumat_device::operator::{Add, Addend, Scalar};
 use cumat_device::raw::block::{BlockScan, Run, TileBuffer};
 use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, sync_threads, sync_warp};
 use cumat_device::raw::shared::SharedLayout;
@@ -22,7 +22,7 @@ struct Shared<S> {
     bytes: u32,
 }
 
-impl<S: Words> Shared<S> {
+impl<S: Scalar> Shared<S> {
     #[inline(always)]
     const fn new(threads: u32, width: usize) -> Self {
         let mut layout = SharedLayout::new();

@@ -9,7 +9,7 @@
 
 use bytemuck::Zeroable;
 use cumat_device::Params;
-use cumat_device::operator::{Add, Addend, Words};
+use cumat_device::operator::{Add, Addend, Scalar};
 use cumat_device::raw::block::{BlockPrefix, BlockScan, DoubleBuffer, Run};
 use cumat_device::raw::intrinsics::{block_dim_x, prefetch, sync_threads, sync_warp, thread_idx_x};
 use cumat_device::raw::look_back::ByWarp;
@@ -33,7 +33,7 @@ struct Shared<S> {
     bytes: u32,
 }
 
-impl<S: Words> Shared<S> {
+impl<S: Scalar> Shared<S> {
     /// The size is the same for every `S`.
     #[inline(always)]
     const fn new(threads: u32, width: usize, levels: u32) -> Self {

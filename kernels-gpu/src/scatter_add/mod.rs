@@ -94,7 +94,7 @@ pub struct AddShared {
     weights: SharedSlice<u64>,
     counts: BlockReduce<u32>,
     total: SharedSlice<u32>,
-    /// The size of it all.
+    /// The bytes of shared memory that these take together.
     pub bytes: u32,
 }
 

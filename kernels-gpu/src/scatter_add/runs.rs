@@ -7,7 +7,7 @@
 use core::array::from_fn;
 
 use bytemuck::Pod;
-use cumat_device::operator::{Addend, Words};
+use cumat_device::operator::{Addend, Scalar};
 use cumat_device::raw::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
 
 use super::slot::Slot;
@@ -154,7 +154,7 @@ impl<const V: usize, const VECTORS: bool> Run<'_, V, VECTORS> {
 
     #[inline(always)]
     unsafe fn finish<T: Number>(&self, key: u64, old: [T; V], sums: [T::Sum; V]) {
-        let scale = Words::from_words(self.p.scale);
+        let scale = Scalar::from_words(self.p.scale);
         let new = T::round_all(from_fn(|i| old[i].widen().plus(sums[i].times(scale))));
         // SAFETY: the key is in range, and this slot of its line is nobody else's.
         unsafe { self.slot.store::<T, VECTORS>(&self.p.dst, key, new) }

@@ -134,7 +134,7 @@ impl DenseLines {
 }
 
 /// A pass's part among those that run.
-struct Turn {
+struct PassRole {
     src: Pairs,
     dst: Pairs,
     earlier_passes: u32,
@@ -144,14 +144,14 @@ struct Turn {
 impl PassParams {
     /// `None` if this pass does not run. If no byte varies, the first runs alone, as a copy.
     #[inline(always)]
-    fn turn(&self, varying: u32) -> Option<Turn> {
+    fn turn(&self, varying: u32) -> Option<PassRole> {
         let passes = if self.forced == 0 { varying.max(1) } else { self.forced };
         let from_here = (passes >> self.byte).count_ones();
         let earlier_passes = passes.count_ones() - from_here;
         let (src, dst) =
             if from_here % 2 == 1 { (self.spare, self.dst) } else { (self.dst, self.spare) };
         let src = if earlier_passes == 0 { self.src } else { src };
-        (passes >> self.byte & 1 != 0).then_some(Turn {
+        (passes >> self.byte & 1 != 0).then_some(PassRole {
             src,
             dst,
             earlier_passes,
@@ -183,7 +183,7 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
     unsafe {
         let varying = load(p.varying);
         let taken = if thread_idx_x() == 0 { atomic_add(p.counter, 1) } else { 0 };
-        let Some(Turn { src, dst, earlier_passes, is_last }) = p.turn(varying) else { return };
+        let Some(PassRole { src, dst, earlier_passes, is_last }) = p.turn(varying) else { return };
         if thread_idx_x() == 0 {
             number.store(0, taken);
         }

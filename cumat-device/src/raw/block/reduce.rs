@@ -1,6 +1,6 @@
-//! Reductions and votes of one value from each thread.
+//! Reductions of one value from each thread.
 
-use crate::operator::{Add, Addend, Operator, Unsigned, Words};
+use crate::operator::{Addend, Operator, Scalar, Unsigned};
 use crate::raw::intrinsics::{block_dim_x, opaque, sync_threads};
 use crate::raw::shared::{SharedLayout, SharedSlice};
 use crate::raw::warp::{self, Team, lane_id, warp_id};
@@ -12,7 +12,7 @@ pub struct BlockReduce<T> {
     warp_totals: SharedSlice<T>,
 }
 
-impl<T: Words> BlockReduce<T> {
+impl<T: Scalar> BlockReduce<T> {
     /// Room for a block of any size.
     #[inline(always)]
     pub const fn new(layout: &mut SharedLayout) -> Self {
@@ -100,15 +100,5 @@ impl BlockReduce<u32> {
     pub unsafe fn sum_before(self, value: u32) -> u32 {
         // SAFETY: all threads are here, and their number is a power of two.
         unsafe { self.sums(value).0 }
-    }
-
-    /// How many threads' `vote` is true.
-    ///
-    /// # Safety
-    /// The whole block must make this call.
-    #[inline(always)]
-    pub unsafe fn count_votes(self, vote: bool) -> u32 {
-        // SAFETY: all threads are here.
-        unsafe { self.join_warps(warp::ballot(vote).count_ones(), Add) }
     }
 }

@@ -4,7 +4,7 @@
 //! shared memory meanwhile: [`BlockScan::scan_warps`], then a block barrier and
 //! [`BlockScan::join_warps`], then [`Run::scan`].
 
-use crate::operator::{Operator, Words};
+use crate::operator::{Operator, Scalar};
 use crate::raw::divisor::TileDivisor;
 use crate::raw::intrinsics::{sync_threads, thread_idx_x};
 use crate::raw::shared::{SharedLayout, SharedSlice};
@@ -17,7 +17,7 @@ pub struct BlockScan<T> {
     warp_totals: SharedSlice<T>,
 }
 
-impl<T: Words> BlockScan<T> {
+impl<T: Scalar> BlockScan<T> {
     /// Room for a block of any size. It takes the same for every `T`.
     #[inline(always)]
     pub const fn new(layout: &mut SharedLayout) -> Self {
@@ -109,7 +109,7 @@ pub struct BlockPrefix<T> {
     earlier_warps: T,
 }
 
-impl<T: Words> BlockPrefix<T> {
+impl<T: Scalar> BlockPrefix<T> {
     /// The prefix of a run that nothing precedes.
     #[inline(always)]
     pub fn none<O: Operator<T>>(operator: O) -> Self {
@@ -173,7 +173,7 @@ impl<const N: usize> Run<N> {
     /// starts, and `prefix` applied to `first` at the start of the run otherwise. Both are usually
     /// the identity; a float sum gives 0.0 rather than its identity, -0.0, where a line starts.
     #[inline(always)]
-    pub fn scan<I: Copy, T: Words, O: Operator<T>>(
+    pub fn scan<I: Copy, T: Scalar, O: Operator<T>>(
         &self,
         items: [I; N],
         widen: impl Fn(I) -> T,

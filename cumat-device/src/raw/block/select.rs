@@ -25,7 +25,7 @@ pub struct Selected<O> {
 
 /// The entries from `first` to `last`, which `ahead` others precede.
 #[derive(Clone, Copy)]
-struct Window<E> {
+struct OrdinalRange<E> {
     first: E,
     last: E,
     ahead: u32,
@@ -80,7 +80,8 @@ impl<O: Ordinal> BlockSelect<O> {
         bound: O,
         item: impl Fn(u32) -> (O, bool) + Copy,
     ) -> Selected<O> {
-        let mut window = Window { first: O::Entry::zeroed(), last: bound.entry(len - 1), ahead: 0 };
+        let mut window =
+            OrdinalRange { first: O::Entry::zeroed(), last: bound.entry(len - 1), ahead: 0 };
         // SAFETY: every branch turns on values that all threads share, and barriers separate the steps
         // that write each slice from those that read it.
         unsafe {
@@ -133,7 +134,7 @@ impl<O: Ordinal> BlockSelect<O> {
     #[inline(always)]
     unsafe fn collect<const BATCH: usize>(
         self,
-        window: Window<O::Entry>,
+        window: OrdinalRange<O::Entry>,
         mut has_room: bool,
         len: u32,
         item: impl Fn(u32) -> (O, bool),
@@ -188,11 +189,11 @@ impl<O: Ordinal> BlockSelect<O> {
     #[inline(always)]
     unsafe fn narrow<const BATCH: usize>(
         self,
-        Window { first, last, ahead }: Window<O::Entry>,
+        OrdinalRange { first, last, ahead }: OrdinalRange<O::Entry>,
         k: u32,
         len: u32,
         item: impl Fn(u32) -> (O, bool),
-    ) -> Window<O::Entry> {
+    ) -> OrdinalRange<O::Entry> {
         let bin_bits = (block_dim_x() * THREAD_BINS as u32).trailing_zeros();
         let shift = O::bit_len(last - first).saturating_sub(bin_bits);
         // SAFETY: the bins were cleared before a barrier, and the shift keeps the window within them.
@@ -227,6 +228,6 @@ impl<O: Ordinal> BlockSelect<O> {
             self.crossing.load(0)
         };
         let (first, one) = (first + (O::Entry::from(bin) << shift), O::Entry::from(1));
-        Window { first, last: first + (last - first).min((one << shift) - one), ahead }
+        OrdinalRange { first, last: first + (last - first).min((one << shift) - one), ahead }
     }
 }

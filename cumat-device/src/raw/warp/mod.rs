@@ -13,7 +13,7 @@ pub use team::Team;
 pub use vote::{all, any, atomic_increment, ballot, match_byte, radix_rank, rank};
 
 use crate::WARP;
-use crate::operator::Words;
+use crate::operator::Scalar;
 use crate::raw::intrinsics::{thread_idx_x, warp_shuffle_idx};
 
 /// This thread's number in its warp.
@@ -33,7 +33,7 @@ pub fn warp_id() -> u32 {
 /// # Safety
 /// The whole warp must make this call, and `lane` must be under 32.
 #[inline(always)]
-pub unsafe fn shuffle<T: Words>(value: T, lane: u32) -> T {
+pub unsafe fn shuffle<T: Scalar>(value: T, lane: u32) -> T {
     let mut words = value.to_words();
     for word in 0..T::WORDS {
         // SAFETY: all lanes are here, and have equally many words.

@@ -2,7 +2,7 @@
 
 use super::{lane_id, shuffle};
 use crate::WARP;
-use crate::operator::{Operator, Words};
+use crate::operator::{Operator, Scalar};
 
 const LEVELS: usize = WARP.ilog2() as usize;
 
@@ -11,7 +11,7 @@ const LEVELS: usize = WARP.ilog2() as usize;
 /// # Safety
 /// The whole warp must make this call.
 #[inline(always)]
-pub unsafe fn reduce<T: Words>(mut value: T, operator: impl Operator<T>) -> T {
+pub unsafe fn reduce<T: Scalar>(mut value: T, operator: impl Operator<T>) -> T {
     for level in 0..WARP.ilog2() {
         // SAFETY: all lanes are here, and the flipped bit is one of a lane's five.
         let other = unsafe { shuffle(value, lane_id() ^ (1 << level)) };
@@ -28,7 +28,7 @@ pub unsafe fn reduce<T: Words>(mut value: T, operator: impl Operator<T>) -> T {
 /// # Safety
 /// The whole warp must make this call.
 #[inline(always)]
-pub unsafe fn inclusive_scan<T: Words>(value: T, operator: impl Operator<T>) -> T {
+pub unsafe fn inclusive_scan<T: Scalar>(value: T, operator: impl Operator<T>) -> T {
     // SAFETY: all lanes are here.
     unsafe { segmented_scan::<T, 1>(value, operator, u32::MAX, true).0 }
 }
@@ -40,7 +40,7 @@ pub unsafe fn inclusive_scan<T: Words>(value: T, operator: impl Operator<T>) -> 
 #[derive(Clone, Copy)]
 pub struct WarpPrefix<T>([T; LEVELS]);
 
-impl<T: Words> WarpPrefix<T> {
+impl<T: Scalar> WarpPrefix<T> {
     /// The prefix of a lane that nothing precedes.
     #[inline(always)]
     pub fn none<O: Operator<T>>(_: O) -> Self {
@@ -65,7 +65,7 @@ impl<T: Words> WarpPrefix<T> {
 /// # Safety
 /// The whole warp must make this call.
 #[inline(always)]
-pub unsafe fn segmented_scan<T: Words, const N: usize>(
+pub unsafe fn segmented_scan<T: Scalar, const N: usize>(
     mut total: T,
     operator: impl Operator<T>,
     behind: u32,

@@ -9,7 +9,7 @@ use super::api::{self, CopyAttributes};
 use super::context::Context;
 use super::launch::{Launch, queue_user};
 use super::modules::Modules;
-use super::pool::Pool;
+use super::pool::MemoryPool;
 use super::{Properties, Status, code};
 use crate::base::{Fault, lock, pointer};
 use crate::driver::{Driver, EventKind, RawEvent, RawStream, Step, UserKernel};
@@ -27,7 +27,7 @@ const BATCH: CopyAttributes =
 
 /// A GPU's primary context, and all that cumat has created in it.
 pub(crate) struct Cuda {
-    pool: Pool,
+    pool: MemoryPool,
     modules: Modules,
     launch: Launch,
     streams: Mutex<Vec<RawStream>>,
@@ -40,7 +40,7 @@ impl Cuda {
         let context = Context::retain(device)?;
         let _bound = context.bind_beside_captures()?;
         let modules = Modules::new(properties.capability, properties.card.shared_bytes_per_block)?;
-        let pool = Pool::new(device, visible, properties.card.memory_bytes);
+        let pool = MemoryPool::new(device, visible, properties.card.memory_bytes);
         // SAFETY: no kernel has been launched, and the modules are dropped.
         let pool = pool.inspect_err(|_| unsafe { modules.unload() })?;
         let launch = Launch::on(properties.capability);

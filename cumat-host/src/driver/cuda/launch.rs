@@ -2,7 +2,7 @@
 
 use super::Status;
 use super::api::{self, Handle, LaunchAttribute, LaunchConfig};
-use super::specialise::WAITS_FOR_ITSELF;
+use super::specialise::MIN_DEPENDENT_LAUNCH;
 use crate::driver::{Grid, RawStream, UserCode, UserLaunch};
 
 /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, turned on.
@@ -24,7 +24,7 @@ pub(super) enum Launch {
 impl Launch {
     /// For kernels that have been [specialised](super::specialise) for this compute capability.
     pub fn on(capability: (i32, i32)) -> Self {
-        match capability >= WAITS_FOR_ITSELF && api::get().cuLaunchKernelEx.is_some() {
+        match capability >= MIN_DEPENDENT_LAUNCH && api::get().cuLaunchKernelEx.is_some() {
             true => Self::Dependent,
             false => Self::Plain,
         }

@@ -118,6 +118,12 @@ impl Modules {
     }
 
     pub fn load_user(&self, name: &str, ptx: &str) -> Result<UserKernel, Fault> {
+        // The driver tells binaries by their first bytes, and would follow their offsets past the end.
+        if !ptx.trim_start().starts_with(['.', '/', '#']) || !ptx.contains(".version") {
+            return Err(Fault::InvalidPtx(
+                "the text is not PTX, which starts with `.version`".into(),
+            ));
+        }
         let (Ok(name), Ok(ptx)) = (CString::new(name), CString::new(ptx.trim_end_matches('\0')))
         else {
             return Err(Fault::InvalidPtx(

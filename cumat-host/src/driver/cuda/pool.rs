@@ -45,12 +45,12 @@ impl Reserve {
     }
 }
 
-pub(super) struct Pool {
+pub(super) struct MemoryPool {
     handle: Handle,
     reserve: Mutex<Reserve>,
 }
 
-impl Pool {
+impl MemoryPool {
     /// Each of the `visible` GPUs that can reach `device` may use the memory, as NCCL needs.
     pub fn new(device: i32, visible: i32, memory_bytes: usize) -> Result<Self, Status> {
         let (mut handle, location) = (0, Location::of(device));

@@ -18,7 +18,7 @@ const MAX_REGISTERS: u32 = 128;
 
 /// From this compute capability on, each kernel begins by waiting for the one before it on its stream.
 /// It may then be launched while that is still running: a *programmatic dependent launch*.
-pub(crate) const WAITS_FOR_ITSELF: (i32, i32) = (9, 0);
+pub(crate) const MIN_DEPENDENT_LAUNCH: (i32, i32) = (9, 0);
 
 /// What separates a line from one that does the same faster on sm_80 and later.
 const ON_SM_80: &str = " // sm_80: ";
@@ -26,7 +26,7 @@ const ON_SM_80: &str = " // sm_80: ";
 /// A kernel's module, for a GPU of this compute capability.
 pub(crate) fn specialise(ptx: &str, capability: (i32, i32)) -> String {
     let mut text = String::with_capacity(ptx.len() + 64);
-    let mut must_wait = capability >= WAITS_FOR_ITSELF;
+    let mut must_wait = capability >= MIN_DEPENDENT_LAUNCH;
     for line in ptx.lines() {
         let cap = line.strip_prefix(".maxnreg ").and_then(|cap| cap.parse().ok());
         match (line, cap, line.split_once(ON_SM_80)) {

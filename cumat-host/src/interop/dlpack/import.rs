@@ -51,7 +51,7 @@ impl<T: DlpackElement> ForeignView<T> {
     /// untouched, and still the caller's to delete.
     pub unsafe fn from_dlpack(stream: &impl AsRef<Stream>, tensor: *mut c_void) -> Result<Self> {
         const OPERATION: &str = "ForeignView::from_dlpack";
-        // SAFETY: the caller's contract.
+        // SAFETY: the tensor is valid and ours, and its producer does not write it meanwhile.
         let (lease, layout) = unsafe { import::<T>(OPERATION, stream.as_ref(), tensor, false) }?;
         Ok(Self::new(Foreign::new(lease), layout))
     }
@@ -78,7 +78,7 @@ impl<T: DlpackElement> ForeignViewMut<T> {
     /// As for [`ForeignView::from_dlpack`], and if the tensor is marked read-only.
     pub unsafe fn from_dlpack(stream: &impl AsRef<Stream>, tensor: *mut c_void) -> Result<Self> {
         const OPERATION: &str = "ForeignViewMut::from_dlpack";
-        // SAFETY: the caller's contract.
+        // SAFETY: the tensor is valid and ours, and nothing else uses its elements meanwhile.
         let (lease, layout) = unsafe { import::<T>(OPERATION, stream.as_ref(), tensor, true) }?;
         Ok(Self::new(ForeignMut::new(lease), layout))
     }
@@ -137,7 +137,7 @@ unsafe fn import<T: DlpackElement>(
         let [found, expected] = [tensor.dtype, data_type::<T>()].map(type_name);
         return refuse(format!("the tensor's elements are {found}, but must be {expected}"));
     }
-    // SAFETY: the caller's contract.
+    // SAFETY: a valid tensor's lists have an entry for each dimension.
     let layout = unsafe { layout_of(operation, &tensor) }?;
     let (data, offset) = (tensor.data, tensor.byte_offset);
     let offset =
@@ -148,7 +148,7 @@ unsafe fn import<T: DlpackElement>(
             None => return refuse(format!("{offset} bytes after {data:p} is not an address")),
         };
     let first = data.wrapping_byte_add(offset).cast::<T>();
-    // SAFETY: the caller's contract.
+    // SAFETY: a valid tensor has these elements at this address, until its deleter is called.
     let lease = unsafe { Lease::new(operation, stream, first, layout) }?;
     let managed = Managed(managed);
     Ok((lease.with_release(move || managed.delete()), layout))
@@ -177,7 +177,7 @@ unsafe fn layout_of(operation: &'static str, tensor: &DLTensor) -> Result<Layout
             format_args!("the tensor has {ndim} dimensions, but needs 1 or more; reshape it");
         return Err(Error::layout(operation, reason));
     }
-    // SAFETY: the caller's contract.
+    // SAFETY: each list is null, or has `ndim` entries.
     let entries = |list: *mut i64| unsafe {
         (!list.is_null()).then(|| slice::from_raw_parts(list, ndim as usize))
     };

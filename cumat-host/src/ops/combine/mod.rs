@@ -6,7 +6,7 @@ pub(crate) mod plan;
 use super::cast::Castable;
 use crate::base::limits::MAX_COMBINED_CHOICES;
 use crate::base::number::ElementType;
-use crate::base::{Error, Region, Result};
+use crate::base::{Region, Result, check_limit, counted};
 use crate::indices::{IntegerIndex, entry_limit};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
@@ -96,14 +96,7 @@ impl<'a> Terms<'a> {
         positions: Input<'a>,
         weights: Input<'a>,
     ) -> Result<Self> {
-        let choices = positions.ncols();
-        if choices > MAX_COMBINED_CHOICES {
-            let reason = format_args!(
-                "the positions have {choices} columns, but may have at most \
-                 {MAX_COMBINED_CHOICES}; use `gather_rows_pooled` for longer sums"
-            );
-            return Err(Error::layout(operation, reason));
-        }
+        check_limit(operation, counted::COMBINED_CHOICES, MAX_COMBINED_CHOICES, positions.ncols())?;
         Ok(Self { operation, items: T::TYPE, rows, positions, signed: I::SIGNED, weights })
     }
 

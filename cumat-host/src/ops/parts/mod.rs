@@ -73,7 +73,7 @@ impl<'a> Parts<'a> {
     where
         WithTable<H>: Pod,
     {
-        // SAFETY: the caller's contract.
+        // SAFETY: the launch describes only these parts and the call's own operands.
         unsafe { launch.queue(call, &launch.params, self.accesses().flatten()) }
     }
 }

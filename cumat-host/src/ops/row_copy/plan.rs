@@ -15,7 +15,7 @@ use crate::ops::sort;
 use crate::runtime::Steps;
 
 /// The most blocks in a grid.
-pub(super) const MAX_BLOCKS: u64 = i32::MAX as u64;
+pub(super) const MAX_BLOCKS: u64 = crate::base::limits::MAX_BLOCKS as u64;
 
 /// How much of a host table counts as one place, when a fetch visits its rows in address order. A
 /// finer order is no faster, and takes another pass.

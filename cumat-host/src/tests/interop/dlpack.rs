@@ -65,7 +65,7 @@ impl Drop for Producer {
 /// # Safety
 /// The tensor is live, and never used again.
 unsafe fn delete(tensor: *mut c_void) {
-    // SAFETY: the caller's contract.
+    // SAFETY: the tensor is live, and is not used again.
     unsafe { (*tensor.cast::<Tensor>()).deleter.unwrap()(tensor.cast()) }
 }
 
@@ -75,7 +75,7 @@ unsafe fn delete(tensor: *mut c_void) {
 /// The tensor is a live export of `LEN` x 1 to that stream.
 unsafe fn consume(consumer: &Stream, tensor: *mut c_void) -> Result<Matrix<i32>> {
     let layout = Layout::new(Order::RowMajor, 0, (LEN, 1), 1)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: the tensor is live, and has these elements.
     unsafe {
         let data = (*tensor.cast::<Tensor>()).dl_tensor.data;
         ForeignView::from_raw_parts(consumer, data.cast(), layout)?.to_matrix()

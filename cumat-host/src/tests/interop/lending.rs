@@ -61,7 +61,7 @@ unsafe fn copy<T: crate::Pod>(
     src: Loan<*const T>,
     dst: Loan<*mut T>,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: the loans are open, so their streams and memory are live.
     unsafe {
         let stream = Stream::adopt(device, dst.stream)?;
         let src = ForeignView::from_raw_parts(&stream, src.pointer, layout_of(&src)?)?;

@@ -135,7 +135,7 @@ pub fn mistake(mut kind: u32, values: ViewMut<u32>, staged: Shared<u32>) {
         5 if own != 9 => thread::sync_threads(),
         6 => {
             let first = values.load(0, 0);
-            warp::any(true);
+            warp::sync_warp();
             if own == 0 {
                 values.store(0, 0, first + 1);
             }

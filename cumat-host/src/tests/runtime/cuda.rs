@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::base::Fault;
-use crate::driver::cuda::specialise::{WAITS_FOR_ITSELF, specialise};
+use crate::driver::cuda::specialise::{MIN_DEPENDENT_LAUNCH, specialise};
 use crate::driver::cuda::{Properties, Reserve, Status, code};
 use crate::driver::{Card, KERNELS};
 use crate::tests::support::neighbour::{self, Blocker};
@@ -41,7 +41,7 @@ fn newer_gpus_get_newer_instructions() {
 #[test]
 fn every_kernel_that_may_start_early_first_waits() {
     for (name, ptx) in KERNELS {
-        let ptx = specialise(ptx, WAITS_FOR_ITSELF);
+        let ptx = specialise(ptx, MIN_DEPENDENT_LAUNCH);
         let (_, body) = ptx.split_once('{').unwrap();
         assert!(body.starts_with("\ngriddepcontrol.wait;") && !body.contains(".nc."), "{name}");
     }

@@ -213,6 +213,10 @@ const _: () = {
     send_and_sync::<(Matrix<f32>, HostMatrix<f32>, View<f32>, ViewMut<f32>, Layout, Order)>();
     send_and_sync::<(storage::Owned, storage::PageLocked, storage::Shared, storage::Exclusive)>();
     send_and_sync::<(Indices, Lenient, Bags, Pool<f32>, Scan, Side, Align, PackPlan<f32>)>();
-    send_and_sync::<(Draw, Random)>();
+    send_and_sync::<(Draw, Random, Completion, Gradient<f32>, Direction, Spliced<Matrix<f32>>)>();
+    send_and_sync::<(Grouped<i64>, Unique<f32, i64>, KeySums<i64, f32>, IntoShapeError<Matrix<f32>>)>(
+    );
+    send_and_sync::<(SharedHostMatrix<f32>, ForeignView<f32>, ForeignViewMut<f32>)>();
+    send_and_sync::<(Function<(*mut f32,)>, Grid, SharedLen)>();
     send_and_sync::<(Batch<Matrix<f32>>, LoaderOptions, PageableTable<f32>, CachedTable<f32>)>();
 };

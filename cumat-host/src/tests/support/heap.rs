@@ -34,18 +34,18 @@ fn count(pointer: *mut u8, layout: Layout) -> *mut u8 {
 // SAFETY: each call goes to the system's allocator unchanged.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's contract.
+        // SAFETY: the layout is passed on unchanged, and is not empty.
         count(unsafe { System.alloc(layout) }, layout)
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's contract.
+        // SAFETY: the layout is passed on unchanged, and is not empty.
         count(unsafe { System.alloc_zeroed(layout) }, layout)
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: the caller's contract.
+        // SAFETY: `System` allocated it, with this layout.
         unsafe { System.dealloc(pointer, layout) }
     }
 }

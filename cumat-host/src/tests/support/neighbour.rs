@@ -72,7 +72,7 @@ fn load(ptx: &CStr) -> usize {
 /// The stream is live. The kernel takes one 64-bit parameter, and is sound with this one.
 unsafe fn launch(kernel: usize, stream: usize, mut parameter: u64) {
     let (mut parameters, extra) = ([&raw mut parameter], null_mut::<u8>());
-    // SAFETY: the caller's contract.
+    // SAFETY: the kernel and the stream are live, and the parameters are its own.
     unsafe {
         cu!(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters.as_mut_ptr(), extra))
     };

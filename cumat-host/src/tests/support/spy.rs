@@ -282,7 +282,7 @@ impl Driver for Spy {
                 Call::Launch
             }
         })?;
-        // SAFETY: the caller's contract.
+        // SAFETY: the step, whose memory is live and ordered, is passed on unchanged.
         unsafe { self.inner.enqueue(stream, step) }
     }
 
@@ -306,7 +306,7 @@ impl Driver for Spy {
     unsafe fn free(&self, stream: RawStream, address: u64, bytes: usize) -> Result<(), Fault> {
         self.count(Call::Free)?;
         assert_eq!(self.books().allocated.remove(&address), Some(bytes), "a wrong free");
-        // SAFETY: the caller's contract.
+        // SAFETY: the inner driver allocated it, and its uses are ordered before this.
         unsafe { self.inner.free(stream, address, bytes) }
     }
 
@@ -318,14 +318,14 @@ impl Driver for Spy {
     unsafe fn lock_pages(&self, host_address: u64, bytes: usize) -> Result<u64, Fault> {
         self.count(Call::LockPages)?;
         assert!(self.books().locked.insert(host_address), "memory was freed while it was locked");
-        // SAFETY: the caller's contract.
+        // SAFETY: the memory stays live until it is unlocked.
         unsafe { self.inner.lock_pages(host_address, bytes) }
     }
 
     unsafe fn unlock_pages(&self, host_address: u64) -> Result<(), Fault> {
         self.count(Call::UnlockPages)?;
         assert!(self.books().locked.remove(&host_address), "memory was unlocked twice");
-        // SAFETY: the caller's contract.
+        // SAFETY: the inner driver locked it, and no queued work uses it.
         unsafe { self.inner.unlock_pages(host_address) }
     }
 }

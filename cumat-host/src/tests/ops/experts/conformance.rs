@@ -262,7 +262,7 @@ fn bad_arguments_leave_the_destinations_alone(device: &Target) -> Result<()> {
     for (positions, weights, sums, words) in [
         ((3, 2), (1, 6), (3, 4), "weights is 1 x 6, but must be 3 x 2"),
         ((3, 2), (3, 2), (2, 4), "the destination is 2 x 4, but must be 3 x 4"),
-        ((1, 1025), (1, 1025), (1, 4), "1025 columns, but may have at most 1024; use `gather_rows"),
+        ((1, 1025), (1, 1025), (1, 4), "1025 choices for a token, but takes at most 1024; use `gather_rows"),
     ] {
         let mut sums = Placed::with_values(device, rng, Order::RowMajor, sums, None)?;
         let (positions, weights) =
