@@ -7,6 +7,7 @@ mod sweep;
 use sweep::{Scenario, sweep};
 
 use crate::base::Fault;
+use crate::driver::Card;
 use crate::tests::support::spy::{Call, Failure, Spread, Spy};
 use crate::{Emulation, Error, Result, Stream};
 
@@ -53,7 +54,9 @@ fn the_device_may_die_at_any_point() {
 fn sweep_briefly(spy: Spy) -> Result<()> {
     let (spy, all) = (in_small_batches(spy), || Scenario::paths().chain(Scenario::operations()));
     let failed = sweep(&spy, all(), 1, Spread::None, false);
-    assert!(failed.is_superset(&[Call::Launch, Call::Copy, Call::Record, Call::Free].into()));
+    assert!(failed.is_superset(&[Call::Launch, Call::Copy, Call::Record].into()));
+    // Matrices this small are kept as spares, if the card has any.
+    assert!(failed.contains(&Call::Free) || spy.card.spare_bytes > 0);
     assert_eq!(sweep(&spy, all(), 2, Spread::SameCall, true).len(), sweep::TAKE_MEMORY.len());
     Ok(())
 }
@@ -63,7 +66,22 @@ fn calls_may_fail_with_the_tiles_of_a_gpu() -> Result<()> {
     sweep_briefly(Spy::emulated(Emulation::new().seed(2)))
 }
 
+#[test]
+fn calls_may_fail_with_spare_memory() -> Result<()> {
+    let mut spy = emulated();
+    spy.card.spare_bytes = Card::H100.spare_bytes;
+    sweep_briefly(spy)
+}
+
 gpu_test! { alone fn calls_may_fail_on_cuda() { sweep_briefly(Spy::cuda()) } }
+
+gpu_test! {
+    alone fn calls_may_fail_on_cuda_with_no_spare_memory() {
+        let mut spy = Spy::cuda();
+        spy.card.spare_bytes = 0;
+        sweep_briefly(spy)
+    }
+}
 
 fn once(call: Call, number: usize) -> Option<Failure> {
     Some(Failure { call, number, spread: Spread::None, is_shortage: false })
