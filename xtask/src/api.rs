@@ -28,7 +28,7 @@ fn main() -> Result<()> {
     let (cli, shell) = (Cli::parse(), Shell::new()?);
     shell.change_dir(Path::new(&shell.var("CARGO_MANIFEST_DIR")?).join(".."));
     let released = |name: &str| -> Result<Items> {
-        Ok(shell.read_file(format!("api/{name}.txt"))?.lines().map(String::from).collect())
+        Ok(shell.read_file(format!("api/{name}.txt"))?.lines().map(without_private_field).collect())
     };
 
     let default = public_items(&shell, "cumat", "")?;
@@ -66,7 +66,15 @@ fn public_items(shell: &Shell, package: &str, feature: &str) -> Result<Items> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
     // Programs cannot name the traits that seal others, so those may move and be renamed.
     let sealing = Regex::new(r"\b(\w+::)*sealed::\w+")?;
-    Ok(api.items().map(|item| sealing.replace_all(&item.to_string(), "Sealed").into()).collect())
+    Ok(api
+        .items()
+        .map(|item| without_private_field(&sealing.replace_all(&item.to_string(), "Sealed")))
+        .collect())
+}
+
+/// Programs cannot tell a tuple struct whose one field is private from a struct with named private fields.
+fn without_private_field(item: &str) -> String {
+    item.strip_suffix("(_)").filter(|_| item.starts_with("pub struct ")).unwrap_or(item).into()
 }
 
 /// Items that are gone, and new variants of enums that programs may match exhaustively.
