@@ -1,4 +1,4 @@
-"""Rewrites the table in docs/performance.md, and draws docs/performance.svg, from results."""
+"""Rewrites the tables in docs/performance.md, one for each run, and draws the first as a chart."""
 
 import argparse
 import json
@@ -45,15 +45,17 @@ def row(case: Case) -> str:
     if case.best:
         name, seconds = case.best
         peer = [name, rate(case, seconds), f"{seconds / case.cumat_s:.2f}x"]
-    return f"| {' | '.join([f'`{case.name}`', rate(case, case.cumat_s), share, *peer])} |"
+    micros = case.cumat_s * 1e6
+    time = f"{micros:,.0f}" if micros >= 100 else f"{micros:.1f}"
+    return f"| {' | '.join([f'`{case.name}`', time, rate(case, case.cumat_s), share, *peer])} |"
 
 
 def table(gpu: str, commit: str, cases: list[Case]) -> str:
     lines = [
         f"Measured on one {gpu}, at commit `{commit[:12]}`.",
         "",
-        "| Case | cumat GB/s | Share of the limit | Best peer | Its GB/s | cumat's speed over it |",
-        "|---|--:|--:|---|--:|--:|",
+        "| Case | us | GB/s | Share of the limit | Best peer | Its GB/s | cumat's speed over it |",
+        "|---|--:|--:|--:|---|--:|--:|",
         *map(row, cases),
     ]
     if failed := [f"`{case.name}` ({', '.join(case.failed)})" for case in cases if case.failed]:
@@ -92,23 +94,25 @@ def chart(gpu: str, cases: list[Case]) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="written by benches/peers/compare.py")
+    parser.add_argument("results", type=Path, nargs="+", help="written by benches/peers/compare.py")
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of performance.md")
     args = parser.parse_args()
-    results = json.loads(args.results.read_text())
-    cases = [parse(case) for case in results["cases"]]
+    runs = [json.loads(path.read_text()) for path in args.results]
+    cases = [[parse(case) for case in run["cases"]] for run in runs]
 
     page = args.docs / "performance.md"
     head, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
     _, end, tail = rest.partition(END)
     if not end:
         sys.exit(f"{page} needs a line {BEGIN.strip()} and, after it, a line {END}")
-    body = table(results["gpu"], results["commit"], cases)
+    body = "\n".join(
+        table(run["gpu"], run["commit"], it) for run, it in zip(runs, cases, strict=True)
+    )
     page.write_text(f"{head}{BEGIN}{body}\n{END}{tail}", encoding="utf-8")
 
     # With a fixed salt and no date, equal results give an equal file.
     matplotlib.rcParams["svg.hashsalt"] = "cumat"
-    figure = chart(results["gpu"], cases)
+    figure = chart(runs[0]["gpu"], cases[0])
     figure.savefig(args.docs / "performance.svg", metadata={"Date": None, "Creator": None})
 
 
