@@ -49,7 +49,7 @@ pub(crate) enum EventKind {
 
 /// The size of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Grid {
+pub(crate) struct LaunchShape {
     pub blocks: u64,
     pub threads: u32,
     pub shared_bytes: u32,
@@ -89,7 +89,7 @@ pub(crate) enum Step<'a> {
     /// Runs a kernel that has been loaded, with `params` as its parameter struct.
     Launch {
         entry: Entry,
-        grid: Grid,
+        grid: LaunchShape,
         params: &'a [u8],
     },
     LaunchUser(&'a UserLaunch<'a>),

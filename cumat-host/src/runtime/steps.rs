@@ -13,7 +13,7 @@ use cumat_kernels::{Kernel, VECTOR_BYTES, Vector};
 
 use crate::base::limits::MAX_BLOCKS;
 use crate::base::{ALLOCATION_ALIGN, Fault, Region};
-use crate::driver::{Card, Grid, Step};
+use crate::driver::{Card, LaunchShape, Step};
 
 /// `len` values in scratch memory, which is aligned as an allocation is.
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +60,7 @@ impl Steps<'_> {
         }
     }
 
-    pub fn launch<P: Pod>(&mut self, kernel: &Kernel<P>, grid: Grid, params: &P) {
+    pub fn launch<P: Pod>(&mut self, kernel: &Kernel<P>, grid: LaunchShape, params: &P) {
         self.push(Step::Launch { entry: kernel.entry, grid, params: bytes_of(params) });
     }
 
@@ -83,7 +83,7 @@ impl Steps<'_> {
         if vectors > 0 {
             // More would be terabytes, which must fail as a lack of memory.
             let blocks = vectors.div_ceil(threads.into()).min(MAX_BLOCKS as u64);
-            let grid = Grid { blocks, threads, shared_bytes: 0 };
+            let grid = LaunchShape { blocks, threads, shared_bytes: 0 };
             self.launch(&zero, grid, &ZeroParams { dst, vectors });
         }
         Scratch { address: dst, len, element: PhantomData }

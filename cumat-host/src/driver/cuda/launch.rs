@@ -3,7 +3,7 @@
 use super::Status;
 use super::api::{self, Handle, LaunchAttribute, LaunchConfig};
 use super::specialise::MIN_DEPENDENT_LAUNCH;
-use crate::driver::{Grid, RawStream, UserCode, UserLaunch};
+use crate::driver::{LaunchShape, RawStream, UserCode, UserLaunch};
 
 /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, turned on.
 static DEPENDENT: LaunchAttribute = {
@@ -35,7 +35,7 @@ impl Launch {
     pub unsafe fn queue(
         self,
         function: Handle,
-        Grid { blocks, threads, shared_bytes }: Grid,
+        LaunchShape { blocks, threads, shared_bytes }: LaunchShape,
         stream: RawStream,
         params: &[u8],
     ) -> Result<(), Status> {

@@ -9,7 +9,7 @@ use super::memory::Rights;
 use super::streams::{Command, Event, State, Work};
 use crate::base::{Fault, lock};
 use crate::driver::{
-    Card, Declared, Driver, EventKind, Grid, RawEvent, RawStream, Step, UserCode, UserKernel,
+    Card, Declared, Driver, EventKind, LaunchShape, RawEvent, RawStream, Step, UserCode, UserKernel,
 };
 
 pub(crate) struct Emulator(pub(super) Mutex<State>);
@@ -154,7 +154,7 @@ impl Driver for Emulator {
                     unreachable!("it was loaded here")
                 };
                 let (blocks, threads) = (launch.blocks[0].into(), launch.threads[0]);
-                let grid = Grid { blocks, threads, shared_bytes: launch.shared_bytes };
+                let grid = LaunchShape { blocks, threads, shared_bytes: launch.shared_bytes };
                 push(Work::Launch { entry, grid, params: launch.words.to_vec() })
             }
             Step::Copy { src, dst, bytes } => push(copy(src, dst, bytes, false)),

@@ -5,7 +5,7 @@ use cumat_kernels::Entry;
 
 use super::memory::Memory;
 use crate::base::Fault;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 
 pub(super) struct Scheduler(emulator::Scheduler);
 
@@ -26,7 +26,7 @@ impl Scheduler {
         &mut self,
         memory: &Memory,
         entry: Entry,
-        Grid { blocks, threads, shared_bytes }: Grid,
+        LaunchShape { blocks, threads, shared_bytes }: LaunchShape,
         params: Vec<u64>,
     ) -> Result<(), String> {
         let grid = emulator::Grid { blocks, threads, shared_bytes };

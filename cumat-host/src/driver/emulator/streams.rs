@@ -13,7 +13,7 @@ use super::graph::Recording;
 use super::memory::{Memory, Rights};
 use super::scheduler::Scheduler;
 use crate::base::{Fault, pointer};
-use crate::driver::{Grid, RawEvent, RawStream};
+use crate::driver::{LaunchShape, RawEvent, RawStream};
 
 /// A stream this far behind runs its oldest work, as a GPU's full queue blocks the host.
 const MAX_QUEUED: usize = 4096;
@@ -73,7 +73,7 @@ pub(super) enum Command {
 #[derive(Clone)]
 pub(super) enum Work {
     Copy { src: u64, dst: u64, bytes: u64, is_from_peer: bool },
-    Launch { entry: Entry, grid: Grid, params: Vec<u64> },
+    Launch { entry: Entry, grid: LaunchShape, params: Vec<u64> },
 }
 
 impl State {

@@ -3,7 +3,7 @@
 use cumat_kernels::arange::{self as kernels, ArangeParams, ITEMS_PER_THREAD};
 
 use crate::base::Region;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy::plan::threads;
 use crate::ops::copy::tiling;
 use crate::runtime::Steps;
@@ -16,6 +16,6 @@ pub(crate) fn arange(steps: &mut Steps, start: u64, dst: Region) {
     let tiling = tiling::flat((lines.rows, lines.cols), threads * ITEMS_PER_THREAD as u32);
     let width = dst.item_bytes;
     let params = ArangeParams { dst: lines.as_lines(), tiling, width, start, line_step, item_step };
-    let grid = Grid { blocks: tiling.tiles(), threads, shared_bytes: 0 };
+    let grid = LaunchShape { blocks: tiling.tiles(), threads, shared_bytes: 0 };
     steps.launch(&kernels::arange, grid, &params);
 }

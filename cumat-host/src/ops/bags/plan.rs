@@ -3,7 +3,7 @@
 use cumat_kernels::ragged::*;
 
 use crate::base::Region;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::runtime::Steps;
 
 /// Writes the dense row of offsets `dst`, in one launch.
@@ -12,6 +12,6 @@ pub(crate) fn offsets(steps: &mut Steps, terms: &Terms, dst: Region) {
     let tiles = dst.cols.div_ceil(u64::from(threads) * OFFSETS_PER_THREAD as u64);
     let look_back = steps.look_back(tiles, steps.card.tuned(OFFSETS_FAN_LOG2, 1), dst.item_bytes);
     let params = OffsetsParams { terms: *terms, dst: dst.address, bags: dst.cols - 1, look_back };
-    let grid = Grid { blocks: tiles, threads, shared_bytes: OFFSETS_SHARED_BYTES };
+    let grid = LaunchShape { blocks: tiles, threads, shared_bytes: OFFSETS_SHARED_BYTES };
     steps.launch(&bag_offsets, grid, &params);
 }

@@ -3,7 +3,7 @@
 use cumat_kernels::bincount::*;
 
 use crate::base::Region;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy::{self, tiling};
 use crate::ops::fill;
 use crate::runtime::Steps;
@@ -69,5 +69,5 @@ pub(crate) fn bincount(steps: &mut Steps, keys: Region, limit: u32, counts: Regi
         windows,
         window_bins,
     };
-    steps.launch(&kernels[keys.item_bytes], Grid { blocks, threads, shared_bytes }, &params);
+    steps.launch(&kernels[keys.item_bytes], LaunchShape { blocks, threads, shared_bytes }, &params);
 }

@@ -5,7 +5,7 @@ use cumat_kernels::divisor::Divisor;
 use cumat_kernels::index::Index;
 
 use crate::base::Region;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy::method::access_width;
 use crate::ops::copy::plan::threads;
 use crate::runtime::Steps;
@@ -31,7 +31,10 @@ pub(crate) fn gather(steps: &mut Steps, src: Region, index: Index, dst: Region) 
         full_bands: dst.rows / band_lines,
         last_lines: dst.rows % band_lines,
     };
-    let grid =
-        Grid { blocks: (band_lines * dst.cols).div_ceil(threads.into()), threads, shared_bytes: 0 };
+    let grid = LaunchShape {
+        blocks: (band_lines * dst.cols).div_ceil(threads.into()),
+        threads,
+        shared_bytes: 0,
+    };
     steps.launch(&gather_columns[dst.item_bytes], grid, &params);
 }

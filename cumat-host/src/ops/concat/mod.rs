@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::pack::plan::Job;
 use super::pack::{self};
-use super::parts::{Direction, PartList, Parts, Typed};
+use super::parts::{Flow, PartList, Parts, Typed};
 use crate::base::limits::MAX_PARTS;
 use crate::base::{Error, Order, Result, Shape, check_len, check_limit, check_shape, try_vec};
 use crate::matrix::storage::Storage;
@@ -212,13 +212,13 @@ fn copy_parts(operation: &'static str, axis: Axis, parts: Parts) -> Result<()> {
     }
 
     // From here on, parts lie side by side.
-    let (whole, direction) = (parts.whole.region.t_if(axis == Axis::Rows), parts.direction);
+    let (whole, flow) = (parts.whole.region.t_if(axis == Axis::Rows), parts.flow);
     let regions = parts.list.inputs().map(|part| part.region.t_if(axis == Axis::Rows));
     let regions = regions.filter(|part| !part.is_empty());
     let jobs = regions.clone().scan(0, |col, part| {
         let in_whole = whole.block(0..part.rows, *col..*col + part.cols);
         *col += part.cols;
-        Some(Job::copy(direction.orient(part, in_whole)))
+        Some(Job::copy(flow.orient(part, in_whole)))
     });
 
     let call = parts.call(operation)?;
@@ -228,9 +228,7 @@ fn copy_parts(operation: &'static str, axis: Axis, parts: Parts) -> Result<()> {
             pack::cpu::run(None, jobs);
             return Ok(());
         };
-        if let Some(mut launch) =
-            plan::concat(card, regions, whole, direction == Direction::ToParts)
-        {
+        if let Some(mut launch) = plan::concat(card, regions, whole, flow == Flow::ToParts) {
             return launch.upload(&call).and_then(|()| parts.launch(call, &launch));
         }
         let mut launch = pack::plan::pack(card, None, jobs, whole.item_bytes);

@@ -6,7 +6,7 @@ use cumat_kernels::copy::concat::{
 use cumat_kernels::divisor::Divisor;
 
 use crate::base::Region;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::method::access_width;
 use crate::ops::copy::plan::threads;
 use crate::ops::parts::{Table, TableLaunch};
@@ -61,5 +61,5 @@ pub(crate) fn concat(
         split: split.into(),
     };
     let kernel = &kernels::concat[width];
-    Some(table.launch(kernel, Grid { blocks, threads, shared_bytes: 0 }, header))
+    Some(table.launch(kernel, LaunchShape { blocks, threads, shared_bytes: 0 }, header))
 }

@@ -6,7 +6,7 @@ use cumat_kernels::index::Index;
 use super::method::{CopyMethod, Pair};
 use super::transpose;
 use crate::base::{Region, longest_rows};
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::cast::Cast;
 use crate::runtime::Steps;
 use crate::runtime::transfer::copy_dense;
@@ -17,9 +17,9 @@ pub(crate) fn threads(card: &Card) -> u32 {
 }
 
 /// The grid of a kernel that has a thread for each of `len` things.
-pub(crate) fn thread_for_each(card: &Card, len: u64) -> Grid {
+pub(crate) fn thread_for_each(card: &Card, len: u64) -> LaunchShape {
     let threads = threads(card);
-    Grid { blocks: len.div_ceil(threads.into()), threads, shared_bytes: 0 }
+    LaunchShape { blocks: len.div_ceil(threads.into()), threads, shared_bytes: 0 }
 }
 
 /// Copies between regions of one shape.
@@ -79,5 +79,9 @@ pub(crate) fn gather(
         scale: cast.map_or(1.0, |cast| cast.scale),
         padding: 0,
     };
-    steps.launch(kernel, Grid { blocks: transfer.tiling.tiles(), threads, shared_bytes }, &params);
+    steps.launch(
+        kernel,
+        LaunchShape { blocks: transfer.tiling.tiles(), threads, shared_bytes },
+        &params,
+    );
 }

@@ -5,7 +5,7 @@ use cumat_kernels::tiling::Tiling;
 
 use super::method::sector_lead;
 use crate::base::Region;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::runtime::Steps;
 
 /// Whether these kernels are faster than a tile of single items. `src` has dense columns, and `dst`
@@ -37,7 +37,10 @@ pub(super) fn copy(steps: &mut Steps, src: Region, dst: Region) {
         lead: lead as u32,
         padding: 0,
     };
-    let grid =
-        Grid { blocks: tiling.tiles(), threads: THREADS, shared_bytes: shared_bytes(width as u32) };
+    let grid = LaunchShape {
+        blocks: tiling.tiles(),
+        threads: THREADS,
+        shared_bytes: shared_bytes(width as u32),
+    };
     steps.launch(&transpose_words[width], grid, &params);
 }

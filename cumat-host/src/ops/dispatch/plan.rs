@@ -7,7 +7,7 @@ use cumat_kernels::experts::dispatch::*;
 
 use super::Dispatch;
 use crate::base::Region;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::indices::entries_of;
 use crate::ops::copy::method::access_width;
 use crate::ops::copy::{self, tiling};
@@ -25,7 +25,7 @@ pub(crate) fn routing(
     card: &Card,
     (places, limit): (Region, u64),
     (pieces, per_thread): (u64, usize),
-) -> (Routing, Grid) {
+) -> (Routing, LaunchShape) {
     // Small blocks, so that the few dozen tokens of a decode step reach every SM.
     let threads = card.tuned(128, 32);
     let tiling = tiling::flat((places.rows, pieces.div_ceil(per_thread as u64)), threads);
@@ -37,7 +37,7 @@ pub(crate) fn routing(
         place_width: places.item_bytes as u32,
         choices: places.cols as u32,
     };
-    (routing, Grid { blocks: tiling.tiles(), threads, shared_bytes: 0 })
+    (routing, LaunchShape { blocks: tiling.tiles(), threads, shared_bytes: 0 })
 }
 
 pub(crate) fn dispatch(steps: &mut Steps, job @ &Dispatch { group_by, src, dst }: &Dispatch) {
@@ -73,7 +73,7 @@ fn gather_copies(steps: &mut Steps, &Dispatch { group_by, src, dst }: &Dispatch)
         choices: Divisor::new(group_by.keys.cols),
         sources: sources.address,
     };
-    let grid = Grid { blocks: dst.rows.div_ceil(threads.into()), threads, shared_bytes: 0 };
+    let grid = LaunchShape { blocks: dst.rows.div_ceil(threads.into()), threads, shared_bytes: 0 };
     steps.launch(&dispatch_sources, grid, &params);
     let tokens = IndexedRows::new(src, entries_of(sources.row(), src.rows));
     gather::plan::gather(steps, &RowCopy::new(tokens, IndexedRows::all(dst), dst.rows), None);

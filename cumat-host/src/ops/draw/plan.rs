@@ -8,7 +8,7 @@ use cumat_kernels::{MAX_THREADS, WARP};
 
 use super::TokenDraw;
 use crate::base::Region;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::{copy, fill, random};
 use crate::runtime::Steps;
 
@@ -29,7 +29,8 @@ pub(crate) fn draw(steps: &mut Steps, draw: &TokenDraw) {
 
     // Small blocks spread one row over many SMs.
     let threads = steps.card.tuned(128, 64);
-    let grid = Grid { blocks: (rows * groups).div_ceil(threads.into()), threads, shared_bytes: 0 };
+    let grid =
+        LaunchShape { blocks: (rows * groups).div_ceil(threads.into()), threads, shared_bytes: 0 };
     steps.launch(
         &draw_summary[element],
         grid,
@@ -37,7 +38,7 @@ pub(crate) fn draw(steps: &mut Steps, draw: &TokenDraw) {
     );
 
     let threads = row_threads(steps.card, rows, groups);
-    let grid = Grid { blocks: rows, threads, shared_bytes: shared_bytes(threads) };
+    let grid = LaunchShape { blocks: rows, threads, shared_bytes: shared_bytes(threads) };
     let (tokens, token_bytes) = (tokens.as_lines(), tokens.item_bytes);
     let params = TokenParams { batch, uniforms, chosen, tokens, token_bytes };
     steps.launch(&draw_token[element], grid, &params);

@@ -5,7 +5,7 @@ use cumat_kernels::copy::fill::{self as kernels, FillParams};
 use cumat_kernels::{VECTOR_BYTES, Vector};
 
 use crate::base::{Region, longest_rows};
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy::method::{access_width, chunk_tiling};
 use crate::ops::copy::plan::threads;
 use crate::runtime::Steps;
@@ -20,7 +20,7 @@ pub(crate) fn pattern(dst: Region, value: &[u8]) -> Option<Vector> {
 pub(crate) fn fill(steps: &mut Steps, dst: Region, pattern: Vector) {
     let threads = threads(steps.card);
     let transfer = transfer(dst, threads);
-    let grid = Grid { blocks: transfer.tiling.tiles(), threads, shared_bytes: 0 };
+    let grid = LaunchShape { blocks: transfer.tiling.tiles(), threads, shared_bytes: 0 };
     steps.launch(&kernels::fill, grid, &FillParams { transfer, pattern });
 }
 

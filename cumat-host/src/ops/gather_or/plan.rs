@@ -7,7 +7,7 @@ use cumat_kernels::tiling::Tiling;
 
 use super::FillValue;
 use crate::base::Region;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy::method::access_width;
 use crate::ops::copy::plan::threads;
 use crate::runtime::Steps;
@@ -46,5 +46,5 @@ pub(crate) fn fill_missing(steps: &mut Steps, index: Index, value: FillValue, ds
     let threads = threads(steps.card);
     let blocks = tiling.tiles().div_ceil((threads / WARP).into());
     let kernel = &kernels::fill_missing[access_width(slots.address | slots.item_bytes)];
-    steps.launch(kernel, Grid { blocks, threads, shared_bytes: 0 }, &params);
+    steps.launch(kernel, LaunchShape { blocks, threads, shared_bytes: 0 }, &params);
 }

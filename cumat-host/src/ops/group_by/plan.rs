@@ -9,7 +9,7 @@ use cumat_kernels::ragged::{
 };
 
 use super::GroupBy;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::indices::entries_of;
 use crate::ops::{copy, sort};
 use crate::runtime::Steps;
@@ -40,7 +40,7 @@ fn count(steps: &mut Steps, job: &GroupBy) {
         offsets: job.offsets.address,
     };
     let blocks = (len + job.offsets.cols).div_ceil((threads / WARP).into());
-    steps.launch(&group_by_short, Grid { blocks, threads, shared_bytes: 0 }, &params);
+    steps.launch(&group_by_short, LaunchShape { blocks, threads, shared_bytes: 0 }, &params);
 }
 
 fn sort_and_finish(steps: &mut Steps, job: &GroupBy) {
@@ -60,5 +60,5 @@ fn sort_and_finish(steps: &mut Steps, job: &GroupBy) {
         params.line_items = Divisor::new(job.inverse.cols);
     }
     let blocks = len.max(job.offsets.cols).div_ceil(threads.into());
-    steps.launch(&group_by_finish, Grid { blocks, threads, shared_bytes: 0 }, &params);
+    steps.launch(&group_by_finish, LaunchShape { blocks, threads, shared_bytes: 0 }, &params);
 }

@@ -6,7 +6,7 @@ use cumat_kernels::nonzero::{self as kernels, FAN_LOG2, ITEMS_PER_THREAD, Items,
 
 use super::Nonzero;
 use crate::base::Region;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::runtime::Steps;
 
 /// The most threads in a block. From 256 up, speed is the same.
@@ -43,17 +43,17 @@ pub(crate) fn nonzero(steps: &mut Steps, job: &Nonzero) {
         };
         let shared_bytes = kernels::shared_bytes(threads, rounds as u32, look_back.levels());
         let kernel = &kernels::nonzero[items.item_bytes];
-        steps.launch(kernel, Grid { blocks, threads, shared_bytes }, &params);
+        steps.launch(kernel, LaunchShape { blocks, threads, shared_bytes }, &params);
     });
 }
 
 /// The grid that counts `len` items, which are not none.
-pub(super) fn count_grid(card: &Card, len: u64) -> Grid {
+pub(super) fn count_grid(card: &Card, len: u64) -> LaunchShape {
     let threads = card.tuned(256, 64);
     // Enough to fill the GPU, with few counts for the host to read.
     let most_blocks = card.sms * card.tuned(5, 1);
     let blocks = len.div_ceil((threads * ITEMS_PER_THREAD).into()).min(most_blocks);
-    Grid { blocks, threads, shared_bytes: count::SHARED_BYTES }
+    LaunchShape { blocks, threads, shared_bytes: count::SHARED_BYTES }
 }
 
 /// Each block of the [`count_grid`] leaves a `u64` at `counts`.

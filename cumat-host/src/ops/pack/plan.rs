@@ -4,7 +4,7 @@ use cumat_kernels::copy::method::ZERO;
 use cumat_kernels::copy::pack::{self as kernels, PackHeader, Part};
 
 use crate::base::{Region, longest_rows};
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::cast::Cast;
 use crate::ops::copy::method::{CopyMethod, Pair, access_width};
 use crate::ops::fill;
@@ -63,7 +63,7 @@ pub(crate) fn pack(
     item_bytes: u64,
 ) -> TableLaunch<PackHeader> {
     let width = access_width(jobs.clone().fold(item_bytes, |bits, job| bits | job.address_bits()));
-    let mut grid = Grid { blocks: 0, threads: threads(card), shared_bytes: 0 };
+    let mut grid = LaunchShape { blocks: 0, threads: threads(card), shared_bytes: 0 };
     let mut table = Table::new();
     for job in jobs {
         let (part, shared_bytes) = job.plan(card, cast.is_some(), width, grid.blocks);

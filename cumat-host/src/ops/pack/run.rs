@@ -10,7 +10,7 @@ use super::plan::{self, Job};
 use crate::base::number::ElementType;
 use crate::base::{Region, Result, Shape, check_len, check_shape, lock};
 use crate::ops::cast::Cast;
-use crate::ops::parts::{Direction, Identity, Likeness, PartList, Parts, TableLaunch};
+use crate::ops::parts::{Flow, Identity, Likeness, PartList, Parts, TableLaunch};
 use crate::runtime::gpu::Access;
 use crate::runtime::{Input, Stream};
 
@@ -74,7 +74,7 @@ impl Plan {
     /// and with none their items are alike.
     pub fn run(&self, operation: &'static str, cast: Option<Cast>, parts: Parts) -> Result<()> {
         let packed = self.check_packed(operation, parts.whole)?.region;
-        let (types, cache) = (cast.map(|cast| cast.types), &self.cached[parts.direction as usize]);
+        let (types, cache) = (cast.map(|cast| cast.types), &self.cached[parts.flow as usize]);
         let cached = lock(cache).clone();
         let cached = cached.filter(|it| it.types == types && it.packed == packed);
         let likeness =
@@ -88,7 +88,7 @@ impl Plan {
             return Ok(());
         }
 
-        let jobs = self.jobs(parts.direction, parts.list.inputs().map(|part| part.region), packed);
+        let jobs = self.jobs(parts.flow, parts.list.inputs().map(|part| part.region), packed);
         let call = parts.call(operation)?;
         // SAFETY: all are on one device. Each job is a part and its own place in the buffer, or a gap,
         // and a cached launch was planned for the same ones.
@@ -128,15 +128,14 @@ impl Plan {
     /// Each part's copy and, when packing, the zeroing of the gap before it.
     fn jobs(
         &self,
-        direction: Direction,
+        flow: Flow,
         parts: impl Iterator<Item = Region> + Clone,
         packed: Region,
     ) -> impl Iterator<Item = Job> + Clone {
         let previous_ends = [0].into_iter().chain(self.ranges.iter().map(|range| range.end));
         parts.zip(&self.ranges).zip(previous_ends).flat_map(move |((part, range), previous_end)| {
             let gap = packed.block(0..1, previous_end as u64..range.start as u64);
-            let zero =
-                (direction == Direction::ToWhole && !gap.is_empty()).then_some(Job::Zero(gap));
+            let zero = (flow == Flow::ToWhole && !gap.is_empty()).then_some(Job::Zero(gap));
             let copy = (!part.is_empty()).then(|| {
                 let in_packed = Region {
                     address: packed.at(0, range.start as u64),
@@ -146,7 +145,7 @@ impl Plan {
                     on_host: packed.on_host,
                     ..part
                 };
-                Job::copy(direction.orient(part, in_packed))
+                Job::copy(flow.orient(part, in_packed))
             });
             zero.into_iter().chain(copy)
         })

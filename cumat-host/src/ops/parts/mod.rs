@@ -15,12 +15,12 @@ use crate::runtime::{Call, Input, Output};
 
 /// Which way the data goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Direction {
+pub(crate) enum Flow {
     ToWhole,
     ToParts,
 }
 
-impl Direction {
+impl Flow {
     /// The source and the destination.
     pub fn orient<T>(self, part: T, in_whole: T) -> (T, T) {
         match self {
@@ -34,24 +34,24 @@ impl Direction {
 pub(crate) struct Parts<'a> {
     pub list: &'a dyn PartList,
     pub whole: Input<'a>,
-    pub direction: Direction,
+    pub flow: Flow,
 }
 
 impl<'a> Parts<'a> {
     pub fn join(list: &'a dyn PartList, whole: Output<'a>) -> Self {
-        Self { list, whole: *whole, direction: Direction::ToWhole }
+        Self { list, whole: *whole, flow: Flow::ToWhole }
     }
 
     pub fn split<T: Pod, M: AsViewMut<T>>(
         whole: Input<'a>,
         list: &'a Typed<T, M, &mut [M]>,
     ) -> Self {
-        Self { list, whole, direction: Direction::ToParts }
+        Self { list, whole, flow: Flow::ToParts }
     }
 
     /// A call on the home stream of the first destination. There is a part.
     pub fn call(&self, operation: &'static str) -> Result<Call<'a>> {
-        if self.direction == Direction::ToWhole {
+        if self.flow == Flow::ToWhole {
             // SAFETY: it came from an output.
             return Ok(Call::writing(operation, unsafe { Output::new(self.whole) }).0);
         }
@@ -60,7 +60,7 @@ impl<'a> Parts<'a> {
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = Option<Access>> + use<'a> {
-        let writes = self.direction == Direction::ToParts;
+        let writes = self.flow == Flow::ToParts;
         self.list.inputs().map(move |part| part.access(writes))
     }
 

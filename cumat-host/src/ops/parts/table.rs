@@ -5,14 +5,14 @@ use cumat_kernels::Kernel;
 use cumat_kernels::table::{INLINE_WORDS, WithTable};
 
 use crate::base::Result;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::matrix::Matrix;
 use crate::runtime::{Call, Input};
 
 /// A launch that reads a table, and the table if it did not fit in the parameters.
 pub(crate) struct TableLaunch<H: 'static> {
     pub kernel: &'static Kernel<WithTable<H>>,
-    pub grid: Grid,
+    pub grid: LaunchShape,
     pub params: WithTable<H>,
     overflow: Vec<u64>,
     /// That table on the device.
@@ -64,7 +64,7 @@ impl Table {
     pub fn launch<H>(
         self,
         kernel: &'static Kernel<WithTable<H>>,
-        grid: Grid,
+        grid: LaunchShape,
         header: H,
     ) -> TableLaunch<H> {
         let params =

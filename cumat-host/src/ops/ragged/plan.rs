@@ -7,7 +7,7 @@ use cumat_kernels::ragged::*;
 
 use super::{Mapping, RaggedCopy};
 use crate::base::Region;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::indices::entries_of;
 use crate::ops::gather_or::FillValue;
 use crate::ops::row_copy::{IndexedRows, RowCopy};
@@ -64,6 +64,6 @@ pub(crate) fn positions(steps: &mut Steps, mapping: Mapping, limit: u64, dst: Re
     // Small blocks spread a short list over many SMs.
     let threads = steps.card.tuned(128, 32);
     let blocks = dst.cols.div_ceil(u64::from(threads) * POSITIONS_PER_THREAD as u64);
-    steps.launch(kernel, Grid { blocks, threads, shared_bytes: 0 }, &params);
+    steps.launch(kernel, LaunchShape { blocks, threads, shared_bytes: 0 }, &params);
     params.dst
 }

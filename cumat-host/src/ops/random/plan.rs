@@ -5,7 +5,7 @@ use cumat_kernels::random::{States, UniformParams, random_advance, random_unifor
 
 use super::row_blocks;
 use crate::base::Region;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::copy;
 use crate::runtime::Steps;
 
@@ -24,7 +24,7 @@ pub(crate) fn advance(steps: &mut Steps, states: States) {
     steps.launch(&random_advance, grid(steps.card, states.len), &states);
 }
 
-fn grid(card: &Card, least_threads: u64) -> Grid {
+fn grid(card: &Card, least_threads: u64) -> LaunchShape {
     let threads = copy::plan::threads(card);
-    Grid { blocks: least_threads.div_ceil(threads.into()), threads, shared_bytes: 0 }
+    LaunchShape { blocks: least_threads.div_ceil(threads.into()), threads, shared_bytes: 0 }
 }

@@ -8,7 +8,7 @@ use cumat_kernels::copy::scatter::*;
 use cumat_kernels::index::Index;
 
 use super::{IndexedRows, RowCopy, tiles};
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::method::{CopyMethod, Pair};
 use crate::ops::copy::plan::threads;
 use crate::ops::sort;
@@ -93,8 +93,11 @@ fn launch_striding(
         CopyMethod::Strided(width) => &scatter_strided[width],
         _ => unreachable!("only these kernels stride over their tiles"),
     };
-    let grid =
-        Grid { blocks: blocks[0] + blocks[1], threads: threads(steps.card), shared_bytes: 0 };
+    let grid = LaunchShape {
+        blocks: blocks[0] + blocks[1],
+        threads: threads(steps.card),
+        shared_bytes: 0,
+    };
     steps.launch(kernel, grid, &TwoScatters { scatters, first_blocks: blocks[0] });
 }
 
@@ -179,7 +182,8 @@ impl RowCopy {
             (None, CopyMethod::Packets(width)) => (&fetch[width], 1.0),
             _ => unreachable!("a fetch has dense rows"),
         };
-        let grid = Grid { blocks: tiles.min(fetch_blocks(steps.card)), threads, shared_bytes: 0 };
+        let grid =
+            LaunchShape { blocks: tiles.min(fetch_blocks(steps.card)), threads, shared_bytes: 0 };
         let params = FetchParams { transfer, tiles, from, order, packets, scale, never: 0 };
         steps.launch(kernel, grid, &params);
     }

@@ -9,7 +9,7 @@ use cumat_kernels::tiling::Tiling;
 
 use super::RowCopy;
 use super::plan::{MAX_BLOCKS, link_blocks};
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::method::CopyMethod;
 use crate::ops::copy::plan::threads;
 use crate::runtime::Steps;
@@ -66,7 +66,7 @@ impl RowCopy {
         } else {
             params.marks = mark(steps, self.dst.index, self.len);
         }
-        let grid = Grid { blocks: params.transfer.tiling.tiles(), threads, shared_bytes };
+        let grid = LaunchShape { blocks: params.transfer.tiling.tiles(), threads, shared_bytes };
         steps.launch(kernel, grid, &params);
         true
     }
@@ -104,8 +104,11 @@ fn mark(steps: &mut Steps, keys: Index, len: u64) -> u64 {
         slots_log2,
         tile_slots_log2: (SLOTS_PER_KEY * tile_len).ilog2(),
     };
-    let grid =
-        Grid { blocks: len.div_ceil(tile_len), threads, shared_bytes: params.shared(threads).1 };
+    let grid = LaunchShape {
+        blocks: len.div_ceil(tile_len),
+        threads,
+        shared_bytes: params.shared(threads).1,
+    };
     steps.launch(&mark_superseded, grid, &params);
     params.marks
 }

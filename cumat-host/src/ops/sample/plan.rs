@@ -7,7 +7,7 @@ use cumat_kernels::widen::{self as kernels, WIDEN_ITEMS, WidenParams};
 use super::Draws;
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy;
 use crate::ops::scan::{self, Scan};
 use crate::ops::search::{self, Side};
@@ -35,7 +35,7 @@ pub(crate) fn sample(steps: &mut Steps, draws: &Draws) {
 fn widen(steps: &mut Steps, items: ElementType, src: Region, dst: Region) {
     let (src, threads) = (src.t_if(!src.has_dense_rows()), copy::plan::threads(steps.card));
     let len = src.rows * src.cols;
-    let grid = Grid {
+    let grid = LaunchShape {
         blocks: len.div_ceil(u64::from(threads) * WIDEN_ITEMS as u64),
         threads,
         shared_bytes: 0,

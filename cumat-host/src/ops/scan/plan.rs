@@ -8,7 +8,7 @@ use cumat_kernels::{Kernel, MAX_THREADS, VECTOR_BYTES, WARP};
 use super::Scan;
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::copy;
 use crate::ops::copy::method::{access_width, sector_lead};
 use crate::runtime::Steps;
@@ -157,7 +157,7 @@ struct Schedule {
     kernel: &'static Kernel<ScanParams>,
     tiling: Tiling,
     look_back: LookBack,
-    grid: Grid,
+    grid: LaunchShape,
     prefetch_bytes: u64,
 }
 
@@ -186,7 +186,7 @@ fn along(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Schedu
     let tiling = Tiling::new((src.rows, src.cols), (tile_lines as u32, src.cols as u32));
     let threads = (tile_lines * src.cols).div_ceil(room(1)) as u32 * WARP;
     let shared_bytes = kernels::along_shared_bytes(threads, dst.item_bytes as usize);
-    let grid = Grid { blocks: tiling.tiles(), threads, shared_bytes };
+    let grid = LaunchShape { blocks: tiling.tiles(), threads, shared_bytes };
     Schedule {
         kernel: kernels.along,
         tiling,
@@ -205,7 +205,7 @@ fn long(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Schedul
     let shared_bytes =
         kernels::long_shared_bytes(threads, dst.item_bytes as usize, look_back.levels());
     let blocks = tiling.tiles().min(tuning.long_residents / warps);
-    let grid = Grid { blocks, threads, shared_bytes };
+    let grid = LaunchShape { blocks, threads, shared_bytes };
     Schedule {
         kernel: kernels.long,
         tiling,
@@ -219,7 +219,7 @@ fn serial(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Sched
     let threads = tuning.across_threads;
     let tile_items = threads * kernels::serial_items_per_thread(dst.item_bytes as usize) as u32;
     let tiling = Tiling::new((src.rows, src.cols), (src.rows as u32, tile_items));
-    let grid = Grid { blocks: tiling.tiles(), threads, shared_bytes: 0 };
+    let grid = LaunchShape { blocks: tiling.tiles(), threads, shared_bytes: 0 };
     Schedule {
         kernel: kernels.serial,
         tiling,
@@ -273,6 +273,7 @@ fn across(tuning: &Tuning, kernels: &Kernels, src: Region, dst: Region) -> Sched
         }
         None => (kernels.across, tile_items),
     };
-    let grid = Grid { blocks: tiling.tiles(), threads: runs as u32 * run_threads, shared_bytes };
+    let grid =
+        LaunchShape { blocks: tiling.tiles(), threads: runs as u32 * run_threads, shared_bytes };
     Schedule { kernel, tiling, look_back, grid, prefetch_bytes: tuning.prefetch_bytes.1 }
 }

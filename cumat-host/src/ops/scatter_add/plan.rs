@@ -9,7 +9,7 @@ use cumat_kernels::{MAX_THREADS, VECTOR_BYTES, WARP};
 
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::sort::{self, Sorted};
 use crate::runtime::Steps;
 
@@ -119,7 +119,7 @@ impl ScatterAdd {
             (true, false) => &widening::scatter_add_items,
         };
         let shared_bytes = self.shared_bytes(params, threads);
-        let grid = Grid { blocks: params.tiling.tiles(), threads, shared_bytes };
+        let grid = LaunchShape { blocks: params.tiling.tiles(), threads, shared_bytes };
         steps.launch(&kernels[self.items.summed_as()], grid, params);
     }
 
@@ -226,7 +226,8 @@ impl ScatterAdd {
             4 => (&scatter_add_atomic_4, params.shared::<u32>(threads)),
             _ => (&scatter_add_atomic_8, params.shared::<u64>(threads)),
         };
-        let grid = Grid { blocks: params.tiling.tiles(), threads, shared_bytes: shared.bytes };
+        let grid =
+            LaunchShape { blocks: params.tiling.tiles(), threads, shared_bytes: shared.bytes };
         steps.launch(kernel, grid, &params);
     }
 }

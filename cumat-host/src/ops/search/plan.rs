@@ -7,7 +7,7 @@ use cumat_kernels::{Kernel, WARP};
 use super::Side;
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::runtime::Steps;
 
 /// Up to this many queries for each SM, each gets a warp rather than a thread. A warp waits a quarter
@@ -40,7 +40,8 @@ pub(crate) fn launch(
     let (kernel, lanes) = if is_few { (by_warp, WARP) } else { (by_thread, 1) };
     // Small blocks spread a few queries over many SMs.
     let threads = steps.card.tuned(128, 64);
-    let grid = Grid { blocks: count.div_ceil((threads / lanes).into()), threads, shared_bytes: 0 };
+    let grid =
+        LaunchShape { blocks: count.div_ceil((threads / lanes).into()), threads, shared_bytes: 0 };
     let params = SearchParams {
         sorted: sorted.as_lines(),
         queries: queries.as_lines(),

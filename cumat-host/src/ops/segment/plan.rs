@@ -9,7 +9,7 @@ use cumat_kernels::{Kernel, VECTOR_BYTES};
 
 use super::{Finish, GroupSum, Groups};
 use crate::base::number::ElementType;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::plan::thread_for_each;
 use crate::ops::copy::tiling;
 use crate::ops::hot_rows::Cache;
@@ -105,7 +105,7 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups, cache: Opt
     for level in (1..=levels).chain([0]) {
         let lines = if level == 0 { groups.count } else { windows(level) };
         let tiling = tiling::flat((lines, sum.slots()), threads);
-        let grid = Grid { blocks: tiling.tiles(), threads, shared_bytes: 0 };
+        let grid = LaunchShape { blocks: tiling.tiles(), threads, shared_bytes: 0 };
         steps.launch(sum.kernel(cache), grid, &SumParams { tiling, level, ..params });
     }
 }

@@ -9,7 +9,7 @@ use cumat_kernels::{MAX_THREADS, WARP};
 
 use super::RowSort;
 use crate::base::Region;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::plan::copy;
 use crate::runtime::Steps;
 
@@ -153,7 +153,7 @@ impl LongSort {
 
         let ((threads, rounds), line_tiles) = (self.tile(card), self.line_tiles(card));
         let shared_bytes = self.shared_bytes(threads, rounds);
-        let grid = Grid { blocks: src.rows * line_tiles, threads, shared_bytes };
+        let grid = LaunchShape { blocks: src.rows * line_tiles, threads, shared_bytes };
         let kernel =
             if positions.is_some() { &argsort_pass[key_bytes] } else { &sort_pass[key_bytes] };
         let pairs = |keys, positions| Pairs {
@@ -211,7 +211,7 @@ impl LongSort {
         };
         steps.launch(
             kernel,
-            Grid { blocks: src.rows * line_blocks, threads, shared_bytes },
+            LaunchShape { blocks: src.rows * line_blocks, threads, shared_bytes },
             &params,
         );
     }

@@ -8,7 +8,7 @@ use cumat_kernels::{MAX_THREADS, WARP};
 
 use super::{RowSort, long};
 use crate::base::Region;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::runtime::Steps;
 
 /// Up to this length, comparing each key with all others takes fewer instructions than a radix sort.
@@ -53,7 +53,7 @@ fn tiny(steps: &mut Steps, sort: &RowSort) {
     let (src, threads) = (sort.src, steps.card.tuned(256, WARP));
     let block_lines = u64::from(threads) / src.cols;
     let shared_bytes = threads * src.item_bytes as u32;
-    let grid = Grid { blocks: src.rows.div_ceil(block_lines), threads, shared_bytes };
+    let grid = LaunchShape { blocks: src.rows.div_ceil(block_lines), threads, shared_bytes };
     let len = TileDivisor::new(src.cols as u32);
     let params = TinySortParams { operands: sort.operands(), lines: src.rows, block_lines, len };
     steps.launch(&sort_tiny[src.item_bytes], grid, &params);
@@ -71,7 +71,7 @@ fn short(steps: &mut Steps, sort: &RowSort) {
     let params = ShortSortParams { operands: sort.operands(), len, rounds };
     steps.launch(
         &sort_short[src.item_bytes],
-        Grid { blocks: src.rows, threads, shared_bytes },
+        LaunchShape { blocks: src.rows, threads, shared_bytes },
         &params,
     );
 }

@@ -4,7 +4,7 @@ use cumat_kernels::take_along::{ITEMS_PER_THREAD, TakeParams, take_along};
 
 use super::Take;
 use crate::base::Region;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy::method::access_width;
 use crate::ops::copy::plan::threads;
 use crate::ops::copy::tiling;
@@ -29,5 +29,5 @@ pub(crate) fn take(steps: &mut Steps, take: &Take) {
         item_bytes: dst.item_bytes,
     };
     let kernel = &take_along[access_width(src.address | dst.address | dst.item_bytes)];
-    steps.launch(kernel, Grid { blocks: tiling.tiles(), threads, shared_bytes: 0 }, &params);
+    steps.launch(kernel, LaunchShape { blocks: tiling.tiles(), threads, shared_bytes: 0 }, &params);
 }

@@ -10,7 +10,7 @@ use cumat_kernels::{MAX_THREADS, VECTOR_BYTES, WARP};
 use super::{TopK, plan};
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::runtime::Steps;
 
 /// Every GPU has this much for a block, so the same `k` fit on all.
@@ -149,7 +149,11 @@ fn find_leads(steps: &mut Steps, top_k: &TopK, method: &Method) -> Region {
     let blocks = (src.rows * spans).div_ceil((threads / WARP).into());
     let (lines, row_spans) = (leads.as_lines(), Divisor::new(spans));
     let params = LeadParams { src: top_k.source(), leads: lines, row_spans, group_bits, groups };
-    steps.launch(&top_k_leads[src.item_bytes], Grid { blocks, threads, shared_bytes: 0 }, &params);
+    steps.launch(
+        &top_k_leads[src.item_bytes],
+        LaunchShape { blocks, threads, shared_bytes: 0 },
+        &params,
+    );
     leads
 }
 
@@ -164,6 +168,6 @@ fn rank(steps: &mut Steps, leads: Region, k: u64) -> u64 {
 fn select(steps: &mut Steps, top_k: &TopK, method: Method) {
     let (src, dst, key_bytes) = (top_k.source(), top_k.results(), top_k.src.item_bytes);
     let shared_bytes = shared_bytes(key_bytes, &method);
-    let grid = Grid { blocks: src.rows, threads: method.threads, shared_bytes };
+    let grid = LaunchShape { blocks: src.rows, threads: method.threads, shared_bytes };
     steps.launch(&top_k_long[key_bytes], grid, &LongParams { src, dst, method });
 }

@@ -8,7 +8,7 @@ use cumat_kernels::select::threshold::*;
 use super::TopK;
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy;
 use crate::ops::scan::{self, Scan};
 use crate::ops::sort::{self, RowSort};
@@ -68,7 +68,7 @@ fn find_thresholds(steps: &mut Steps, top_k: &TopK) -> u64 {
         bins,
         shift: 8 * src.item_bytes as u32,
     };
-    let grid = |blocks, threads| Grid { blocks, threads, shared_bytes: shared_bytes(bins) };
+    let grid = |blocks, threads| LaunchShape { blocks, threads, shared_bytes: shared_bytes(bins) };
     while params.shift > 0 {
         params.shift = params.shift.saturating_sub(digit_bits);
         let count = grid(src.rows * parts, card.tuned(256, WARP));
@@ -96,7 +96,7 @@ fn compact(steps: &mut Steps, top_k: &TopK) -> (Region, Region) {
             tallies: tallies.address,
         };
         let blocks = (tallies.rows * tallies.cols).div_ceil((threads / WARP).into());
-        let grid = Grid { blocks, threads, shared_bytes: 0 };
+        let grid = LaunchShape { blocks, threads, shared_bytes: 0 };
         steps.launch(&top_k_tally[src.item_bytes], grid, &params);
         scan::plan::scan(steps, ElementType::U64, Scan::along_rows().exclusive(), tallies, tallies);
         steps.launch(&top_k_place[src.item_bytes], grid, &params);
@@ -115,5 +115,5 @@ fn reorder(steps: &mut Steps, placed: Region, order: Region, dst: Region) {
     };
     let threads = copy::plan::threads(steps.card);
     let blocks = (dst.rows * dst.cols).div_ceil(threads.into());
-    steps.launch(&top_k_positions, Grid { blocks, threads, shared_bytes: 0 }, &params);
+    steps.launch(&top_k_positions, LaunchShape { blocks, threads, shared_bytes: 0 }, &params);
 }

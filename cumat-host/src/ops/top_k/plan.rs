@@ -7,7 +7,7 @@ use cumat_kernels::select::{Results, Source};
 use super::blocks::Blocks;
 use super::{TopK, large_k};
 use crate::base::Region;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy::plan::copy;
 use crate::ops::fill::plan::fill;
 use crate::runtime::Steps;
@@ -54,7 +54,7 @@ fn by_teams(steps: &mut Steps, top_k: &TopK, team_bits: u32) {
     let groups = src.cols.div_ceil(1 << team_bits) as u32;
     // The most whose shared memory fits a block of any GPU, with the widest keys.
     let threads = steps.card.tuned(128, 64);
-    let grid = Grid {
+    let grid = LaunchShape {
         blocks: src.rows.div_ceil((threads >> team_bits).into()),
         threads,
         shared_bytes: shared_bytes(key_bytes, threads, groups),

@@ -9,7 +9,7 @@ use cumat_kernels::unique::*;
 
 use super::Distinct;
 use crate::base::Region;
-use crate::driver::Grid;
+use crate::driver::LaunchShape;
 use crate::ops::copy::plan::{as_one_row, threads};
 use crate::ops::sort::long::LongSort;
 use crate::ops::sort::{self, RowSort};
@@ -38,7 +38,7 @@ pub(crate) fn unique(steps: &mut Steps, job: &Distinct) {
     let blocks = places.div_ceil(u64::from(threads) * FINISH_ROUNDS as u64);
     steps.launch(
         &unique_finish[keys.item_bytes],
-        Grid { blocks, threads, shared_bytes: 0 },
+        LaunchShape { blocks, threads, shared_bytes: 0 },
         &params,
     );
 }
@@ -73,7 +73,7 @@ fn launch_runs(steps: &mut Steps, key_bytes: u64, params: &mut UniqueParams) {
     let threads = steps.card.tuned(512, WARP);
     let tiles = params.len.div_ceil(u64::from(threads) * RUN_ROUNDS as u64);
     params.look_back = steps.look_back(tiles, steps.card.tuned(WARP.ilog2(), 1), 4);
-    let grid = Grid { blocks: tiles, threads, shared_bytes: RunsShared::LAYOUT.bytes };
+    let grid = LaunchShape { blocks: tiles, threads, shared_bytes: RunsShared::LAYOUT.bytes };
     steps.launch(&unique_runs[key_bytes], grid, params);
 }
 

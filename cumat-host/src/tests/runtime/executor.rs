@@ -3,7 +3,7 @@
 use cumat_kernels::copy::fill::{FillParams, fill};
 
 use crate::base::Region;
-use crate::driver::{Grid, Step};
+use crate::driver::{LaunchShape, Step};
 use crate::matrix::output;
 use crate::ops::copy::plan::copy;
 use crate::runtime::{Call, Steps};
@@ -59,7 +59,7 @@ fn a_grid_that_no_gpu_takes_is_an_error_and_no_fault() -> Result<()> {
     let device = Target::small_tiles(0);
     for blocks in [1 << 31, (1 << 32) + 1] {
         let (grid, params): (_, FillParams) =
-            (Grid { blocks, threads: 32, shared_bytes: 0 }, bytemuck::Zeroable::zeroed());
+            (LaunchShape { blocks, threads: 32, shared_bytes: 0 }, bytemuck::Zeroable::zeroed());
         let result = run(&device, |steps, _| steps.launch(&fill, grid, &params));
         assert!(matches!(result, Err(Error::TooMany { found, .. }) if found as u64 == blocks));
     }

@@ -17,7 +17,7 @@ use cumat_kernels::tiling::Tiling;
 
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::{Card, Grid};
+use crate::driver::{Card, LaunchShape};
 use crate::ops::cast::Cast;
 use crate::ops::pack::plan::Job;
 use crate::ops::ragged::{self, Mapping, RaggedCopy};
@@ -43,7 +43,7 @@ fn index_below(limit: u64) -> Index {
 }
 
 #[track_caller]
-pub fn assert_fits(grid: Grid, blocks: u64) {
+pub fn assert_fits(grid: LaunchShape, blocks: u64) {
     assert_eq!(grid.blocks, blocks);
     assert!(blocks <= i32::MAX as u64, "{grid:?}");
 }

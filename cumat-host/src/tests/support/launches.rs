@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use cumat_kernels::zero::zero;
 
-use crate::driver::{Card, Grid, Step};
+use crate::driver::{Card, LaunchShape, Step};
 use crate::runtime::Steps;
 
 /// Where a plan's scratch memory starts.
@@ -11,7 +11,7 @@ pub const SCRATCH: u64 = 1 << 48;
 
 #[derive(Debug)]
 pub struct Launch {
-    pub grid: Grid,
+    pub grid: LaunchShape,
     params: Vec<u8>,
 }
 
