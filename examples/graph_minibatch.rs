@@ -65,7 +65,7 @@ impl Minibatch {
         })
     }
 
-    /// Room that is left over holds -1, for which nothing crosses the link.
+    /// Room that is left over holds -1, for which nothing crosses PCIe.
     fn step(&mut self, graph: &Graph, seeds: View<usize>, mut means: ViewMut<f32>) -> Result<()> {
         let Self { neighbours, bags, distinct, count, inverse, fetched } = self;
         graph.edges.gather_bags_into(&graph.nodes, &Lenient::new(seeds)?, -1, neighbours, bags)?;

@@ -140,8 +140,7 @@ def prepare(call: Result, rows: int, host_length: int) -> Call:
             return lambda: src.index_copy_(0, to, src.index_select(0, origins))
         case "sum_by_key":
             picks = indices(rows, (1, rows))
-            sparse = partial(torch.sparse_coo_tensor, picks, src, src.shape, check_invariants=False)
-            return lambda: sparse().coalesce()
+            return lambda: torch.sparse_coo_tensor(picks, src, src.shape).coalesce()
         case "concat_rows" | "pack":
             return partial(torch.cat, [src[: rows // 3].clone(), src[rows // 3 :].clone()])
         case "concat_cols":
@@ -237,15 +236,19 @@ def main() -> None:
     host_length = max((it["rows"] * it["cols"] for it in on_host), default=0)
     additions = ("scatter_add", "pool_gradient")
     sums = [it for it in calls if it["operation"] in additions and "f" in it["element"]]
+    # Like an atomic sum, PyTorch's scatter does not settle duplicates unless it is told to.
+    scatters = [it for it in calls if it["operation"] == "scatter"]
+    torch.sparse.check_sparse_tensor_invariants.disable()
     for call in calls:
         call["torch_s"] = torch_seconds(call, host_length)
     torch.use_deterministic_algorithms(True)
-    for call in sums:
+    for call in sums + scatters:
         call["deterministic_s"] = torch_seconds(call, host_length)
 
     print_worst("The worst calls", [it for it in calls if it not in sums], "torch_s")
     print_worst("Float scatter-adds, beside atomic ones", sums, "torch_s")
     print_worst("Float scatter-adds, beside deterministic ones", sums, "deterministic_s")
+    print_worst("Scatters, beside deterministic ones", scatters, "deterministic_s")
     if args.output:
         args.output.write_text(json.dumps(calls, indent=1) + "\n")
 

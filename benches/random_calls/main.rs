@@ -29,6 +29,9 @@ struct Cli {
     /// The largest operand. Sizes are spread evenly over the orders of magnitude from 1 KiB.
     #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u32).range(1..))]
     most_mib: u32,
+    /// Time only these operations, with the calls that they would get among all.
+    #[arg(long, value_delimiter = ',', value_parser = OPERATIONS.iter().map(|it| it.0).collect::<Vec<_>>())]
+    only: Vec<String>,
     /// Write the results to this JSON file too.
     #[arg(long)]
     output: Option<PathBuf>,
@@ -76,6 +79,9 @@ fn main() -> Result<()> {
     let mut results = Vec::new();
     for number in 0..cli.calls {
         let call = draw(rng, number, most_bytes);
+        if !cli.only.is_empty() && !cli.only.iter().any(|name| name == call.operation) {
+            continue;
+        }
         let timed = call.prepare(&data).and_then(|mut timed| seconds(device, &mut timed));
         let seconds = timed.with_context(|| format!("in {call:?}"))?;
         let Call { operation, element, rows, cols, few } = call;

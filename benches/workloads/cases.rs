@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use cumat::{Device, Matrix, Scan, Shape, bf16};
 
 use super::experts::{self, Layer};
-use super::link::{self, Source};
+use super::fetch::{self, Source};
 use super::{
     Arena, Clock, Placement, Timing, count, order, scatter, search, select, tables, train, transfer,
 };
@@ -207,10 +207,10 @@ fn run(arena: &mut Arena<f32>, clock: &mut Clock, name: &str, scale: f64) -> Res
             let (table, bytes) = table(row_bytes)?;
             let rows = scaled(FETCHED_BYTES / bytes);
             match kind {
-                [] => link::fetch(arena, clock, table, rows, Source::PageLocked),
-                ["pageable"] => link::fetch(arena, clock, table, rows, Source::Pageable),
-                ["cached"] => link::fetch(arena, clock, table, rows, Source::Cached),
-                ["back"] => link::fetch_back(arena, clock, table, rows),
+                [] => fetch::fetch(arena, clock, table, rows, Source::PageLocked),
+                ["pageable"] => fetch::fetch(arena, clock, table, rows, Source::Pageable),
+                ["cached"] => fetch::fetch(arena, clock, table, rows, Source::Cached),
+                ["back"] => fetch::fetch_back(arena, clock, table, rows),
                 _ => bail!("there is no such kind of fetch"),
             }
         }

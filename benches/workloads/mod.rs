@@ -9,7 +9,7 @@ mod clock;
 mod count;
 mod draw;
 mod experts;
-pub mod link;
+pub mod fetch;
 mod order;
 mod scatter;
 mod search;

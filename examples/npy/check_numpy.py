@@ -118,13 +118,14 @@ def selections(values: Array, index: Array) -> Iterator[Case]:
 def philox_uniform(seed: int, row: int) -> float:
     """The number that a row of a draw gets at step 0, as `fill_uniform` documents it."""
     word = (1 << 32) - 1
-    counter, key = [row, 0, 0, 0], [seed & word, seed >> 32]
+    counter, key = [row // 2, 0, 0, 0], [seed & word, seed >> 32]
     for _ in range(10):
         first, second = 0xD2511F53 * counter[0], 0xCD9E8D57 * counter[2]
         high = [second >> 32 ^ counter[1] ^ key[0], first >> 32 ^ counter[3] ^ key[1]]
         counter = [high[0], second & word, high[1], first & word]
         key = [key[0] + 0x9E3779B9 & word, key[1] + 0xBB67AE85 & word]
-    return ((counter[1] << 32 | counter[0]) >> 11) / (1 << 53)
+    low, high_word = counter[2:] if row % 2 else counter[:2]
+    return ((high_word << 32 | low) >> 11) / (1 << 53)
 
 
 def token(row: Array, uniform: float, options: dict[str, float]) -> int:

@@ -9,6 +9,7 @@ use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, load, store};
 use cumat_device::{Params, VECTOR_BYTES, Vector, kernels};
 
+use crate::element::kernel_tables;
 use crate::lines::Lines;
 
 /// The 128 bits for a counter and a key.
@@ -58,15 +59,18 @@ impl RandomBlock {
         [double(0), double(2)]
     }
 
-    /// The bytes of the singles or the doubles, for items of 4 or 8 bytes.
+    /// The bits of the singles or the doubles, for `N` items of 4 or 8 bytes.
     #[inline(always)]
-    pub fn uniforms(self, item_bytes: u64) -> Vector {
-        if item_bytes == 4 {
-            bytemuck::cast(self.singles())
-        } else {
-            bytemuck::cast(self.doubles())
-        }
+    pub fn uniforms<W: Pod, const N: usize>(self) -> [W; N] {
+        if N == 4 { bytemuck::cast(self.singles()) } else { bytemuck::cast(self.doubles()) }
     }
+}
+
+/// Number `number` of a state's `f64`s.
+#[inline(always)]
+pub fn double(seed: u64, step: u64, number: u64) -> f64 {
+    let [even, odd] = RandomBlock::new(seed, step, number / 2).doubles();
+    if number.is_multiple_of(2) { even } else { odd }
 }
 
 /// One state that all rows share, or one for each row.
@@ -80,11 +84,10 @@ pub struct States {
 }
 
 impl States {
-    /// The state that `row` takes its bits from, and its first block there, if each row takes
-    /// `row_blocks`.
+    /// The state that a row of `cols` takes its numbers from, and how many of them earlier rows take.
     #[inline(always)]
-    pub fn source(&self, row: u64, row_blocks: u64) -> (u64, u64) {
-        if self.len == 1 { (0, row * row_blocks) } else { (row, 0) }
+    pub fn source(&self, row: u64, cols: u64) -> (u64, u64) {
+        if self.len == 1 { (0, row * cols) } else { (row, 0) }
     }
 
     /// The seed and the step of a state, which exists.
@@ -105,7 +108,7 @@ impl States {
     }
 }
 
-/// Parameters of `random_uniform`, whose grid has a thread for each block of each row.
+/// Parameters of `random_uniform_W`, for floats of `W` bytes. The threads of a row take turns at its blocks.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct UniformParams {
@@ -117,16 +120,14 @@ pub struct UniformParams {
     pub rows: u64,
     /// Its columns.
     pub cols: u64,
-    /// Bytes in an item: 4 or 8.
-    pub item_bytes: u64,
-    /// Enough blocks for a row.
-    pub row_blocks: u64,
-    /// What consecutive threads run through: `row_blocks` if rows are dense, and otherwise `rows`.
+    /// The threads of a row.
+    pub row_threads: u64,
+    /// What consecutive threads run through: `row_threads` if rows are dense, and otherwise `rows`.
     pub inner: Divisor,
 }
 
-kernels! { UniformParams, registers = 32:
-    random_uniform = write_block,
+kernel_tables! { UniformParams, W in [4 8]:
+    random_uniform = write_blocks::<W, { size_of::<Vector>() / size_of::<W>() }>, registers = 64;
 }
 
 kernels! { States, registers = 32:
@@ -134,29 +135,35 @@ kernels! { States, registers = 32:
 }
 
 #[inline(always)]
-unsafe fn write_block(p: Params<UniformParams>) {
+unsafe fn write_blocks<W: Pod, const N: usize>(p: Params<UniformParams>) {
     let (outer, inner) = p.inner.div_rem(index_1d());
-    let has_dense_rows = p.dst.item_stride == p.item_bytes;
-    let (row, block) = if has_dense_rows { (outer, inner) } else { (inner, outer) };
-    if (row >= p.rows) | (block >= p.row_blocks) {
+    let has_dense_rows = p.dst.item_stride == size_of::<W>() as u64;
+    let (row, thread) = if has_dense_rows { (outer, inner) } else { (inner, outer) };
+    if (row >= p.rows) | (thread >= p.row_threads) {
         return;
     }
-    let (state, first_block) = p.states.source(row, p.row_blocks);
-    let items = if p.item_bytes == 4 { 4 } else { 2 };
-    let (first, at) = (block * items, |col: u64| p.dst.at(row, col));
-    let is_vector = has_dense_rows & at(first).is_multiple_of(VECTOR_BYTES);
-    // SAFETY: the row has a state, each store is within the row, and no other thread has this block.
+    let ((state, first), items) = (p.states.source(row, p.cols), N as u64);
+    let end = first + p.cols;
+    // Counted so, each item is at its number among the state's.
+    let at = |number: u64| p.dst.at(row, number.wrapping_sub(first));
+    let has_vectors = has_dense_rows & at(0).is_multiple_of(VECTOR_BYTES);
+    let mut block = first / items + thread;
+    // SAFETY: the row has a state, each store is within the row, and no other thread has these blocks of it.
     unsafe {
         let (seed, step) = p.states.read(state);
-        let words = RandomBlock::new(seed, step, first_block + block).uniforms(p.item_bytes);
-        if is_vector & (first + items <= p.cols) {
-            return store(at(first), words);
-        }
-        for word in 0..4 {
-            let (item, half) = if items == 4 { (word, 0) } else { (word / 2, word % 2) };
-            if first + item < p.cols {
-                store(at(first + item) + 4 * half, words[word as usize]);
+        while block * items < end {
+            let (numbers, start) = (RandomBlock::new(seed, step, block), block * items);
+            let uniforms = numbers.uniforms::<W, N>();
+            if has_vectors & (start >= first) & (start + items <= end) {
+                store::<Vector>(at(start), bytemuck::cast(uniforms));
+            } else {
+                for i in 0..N {
+                    if (first..end).contains(&(start + i as u64)) {
+                        store(at(start + i as u64), uniforms[i]);
+                    }
+                }
             }
+            block += p.row_threads;
         }
     }
 }

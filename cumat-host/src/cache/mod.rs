@@ -16,7 +16,7 @@ use crate::ops::scan::Scan;
 
 /// A table in host memory, with copies of its *hot* rows on the device.
 ///
-/// One gather serves hot rows at the speed of device memory, and the rest over the host link. The
+/// One gather serves hot rows at the speed of device memory, and the rest over PCIe. The
 /// cache owns its table, which can change only through its methods, so it never serves a stale row.
 /// [`scatter_rows`](Self::scatter_rows) and the additions write through to the table, at a cost in
 /// proportion to their indices. [`update`](Self::update) allows any change, and copies all hot rows again.

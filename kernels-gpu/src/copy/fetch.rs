@@ -2,7 +2,7 @@
 //!
 //! An SM returns loads in order, so one from the host holds up all that follow it. Hence these are
 //! not the scatter kernels: each block keeps an SM to itself, and asks for its entries a tile ahead,
-//! so that they arrive with the lines. Blocks stride over the tiles, and a few fill the link.
+//! so that they arrive with the lines. Blocks stride over the tiles, and a few fill PCIe.
 //!
 //! They use the packet mover. `fetch_W` needs lines that are aligned to `W` bytes, and
 //! `fetch_cast_I_O` scales and rounds.

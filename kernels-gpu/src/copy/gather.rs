@@ -3,6 +3,8 @@
 //! Each block takes one tile. `gather_M_W` has the [mover](super) `M`, or transposes, and needs
 //! everything aligned to `W` bytes. `gather_cast_I_O` has three movers, and is told which to use.
 
+use core::num::NonZeroU32;
+
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::raw::intrinsics::block_idx_x;
@@ -31,8 +33,8 @@ pub struct GatherParams {
     pub method: u64,
     /// For a cast: what each item is multiplied by.
     pub scale: f32,
-    /// Zero.
-    pub padding: u32,
+    /// For the dense kernels: the bands of the tiling, if blocks are to take a tile of each in turn. Or zero.
+    pub bands: u32,
 }
 
 /// An index, and the axis of the source that it applies to.
@@ -91,7 +93,12 @@ kernel_tables! { GatherParams, I in scaled, O in scaled:
 
 #[inline(always)]
 unsafe fn dense<W: Pod, const N: usize>(p: Params<GatherParams>) {
-    let (number, index) = (block_idx_x().into(), &p.selection.index);
+    let (block, line_tiles) = (block_idx_x(), p.transfer.tiling.line_tiles() as u32);
+    let number = match NonZeroU32::new(p.bands) {
+        Some(bands) => block % bands * line_tiles + block / bands,
+        None => block,
+    };
+    let (number, index) = (number.into(), &p.selection.index);
     // SAFETY: the launch contract.
     unsafe { aligned::dense::<_, 1, N>(&p.transfer, number, index, Keep::<W>::BITS) }
 }

@@ -1,5 +1,5 @@
 //! Scatter, with a block for each tile. Positions are visited in order, and skipped if they are
-//! [superseded](crate::duplicates).
+//! [superseded](crate::duplicates). An *inverted* scatter visits the lines of the destination instead.
 //!
 //! `scatter_tile_M_W` has the [mover](super) `M`, and needs everything aligned to `W` bytes.
 
@@ -35,7 +35,10 @@ pub struct ScatterTileParams {
     /// For the strided kernels: the size of an item.
     pub item_bytes: u64,
     /// For the strided kernels: not zero if the transfer is turned, with a slot for each position.
-    pub turned: u32,
+    pub turned: u16,
+    /// One if the tiling has a line for each of the destination's, and otherwise zero. `from` then has the
+    /// source of each, or zero if it is to be left alone, so the source starts a line early.
+    pub inverted: u16,
     /// For the search: how many positions there are.
     pub len: u32,
     /// For the search: the most positions in a tile.
@@ -91,7 +94,7 @@ impl ScatterTileParams {
     #[inline(always)]
     unsafe fn start(&self, is_turned: bool) -> u64 {
         let number = block_idx_x().into();
-        if self.marks == 0 {
+        if (self.marks == 0) & (self.inverted == 0) {
             let tile = self.transfer.tiling.tile(number).turned_if(is_turned);
             // SAFETY: all threads are here, and by the launch contract there is one for each line.
             unsafe { self.shared().search(&self.to, self.len, tile.line as u32, tile.lines) };
@@ -112,7 +115,9 @@ impl<const N: usize> Lookup<N> for ScatterTileParams {
         let lines = lines.map(|line| line.min(tile.lines - 1));
         // SAFETY: the lines are clamped to the tile, for which the block has made any search.
         let (from, to) = unsafe {
-            let to: [(u64, bool); N] = if self.marks == 0 {
+            let to: [(u64, bool); N] = if self.inverted != 0 {
+                lines.map(|line| (tile.line + u64::from(line), false))
+            } else if self.marks == 0 {
                 lines.map(|line| self.shared().result(line))
             } else {
                 let marks = lines.map(|line| load::<u8>(self.marks + tile.line + u64::from(line)));
@@ -125,7 +130,7 @@ impl<const N: usize> Lookup<N> for ScatterTileParams {
             src: t.src.skip(0, skipped[0]).at(from[i], 0),
             dst: t.dst.skip(0, skipped[1]).at(to[i].0, 0),
             has_source: from[i] < self.from.limit,
-            is_written: (to[i].0 < self.to.limit) & !to[i].1,
+            is_written: (to[i].0 < self.to.limit) & !to[i].1 & (from[i] >= self.inverted.into()),
         })
     }
 }

@@ -98,6 +98,16 @@ impl BlockFilter {
         }
     }
 
+    /// Chooses anew if there are many groups, since the cut may be far tighter than the bound was.
+    #[inline(always)]
+    pub unsafe fn narrow(self, row: &Row, cut: Cut, chosen: Chosen) -> Chosen {
+        if chosen.len <= 2 * block_dim_x() {
+            return chosen;
+        }
+        // SAFETY: all threads take this arm, and a barrier has followed every read of the list.
+        unsafe { self.choose(row, logit(cut.ordinal()), chosen.list) }
+    }
+
     /// Tightens a bound by the leads. It also returns the goal of the first of top-k and top-p.
     #[inline(always)]
     unsafe fn bound<T: Logit>(

@@ -4,10 +4,10 @@
 //! keeps one. The window's last ordinal is never counted: it is the answer if no bin is. So a row of equal
 //! logits takes no round.
 
-use cumat_device::Vector;
 use cumat_device::raw::block::BlockReduce;
-use cumat_device::raw::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, opaque, sync_threads, sync_warp, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::{Vector, WARP};
 
 use super::load::Logit;
 use super::rules::{Softmax, logit, ordinal, part_of};
@@ -143,8 +143,12 @@ impl Histogram {
             }
             sync_threads();
             let mut number = thread;
-            while number < parts {
-                add_part(number, bins);
+            while number & !(WARP - 1) < parts {
+                if number < parts {
+                    add_part(number, bins);
+                }
+                // Otherwise a lane goes on alone when it is done, and the warp loads in several turns.
+                sync_warp();
                 number += block_dim_x();
             }
             sync_threads();

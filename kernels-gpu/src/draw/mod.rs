@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | [`summary::draw_summary`] | a thread for each group | The only pass over all of the logits. |
 //! | [`token::draw_token`] | a block | Applies the filters and picks the token. It reads only the groups that can matter. |
+//! | [`short::draw_short`] | a warp, or part of one | All of a draw, for a row that fits in its registers. |
 //!
 //! | Word | Means |
 //! |---|---|
@@ -21,15 +22,17 @@ mod load;
 mod locate;
 mod row;
 pub mod rules;
+pub mod short;
 pub mod summary;
 pub mod token;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::intrinsics::load;
 
+use crate::index::store_integer;
 use crate::lines::Lines;
-use crate::random::States;
-use rules::{Setting, Settings};
+use crate::random::{States, double};
+use rules::{Filters, Setting, Settings, fraction};
 
 /// Logits in a group. A lane holds them in registers, and a warp has a lane for each.
 pub const GROUP: usize = 32;
@@ -37,11 +40,11 @@ pub const GROUP: usize = 32;
 /// Leads in a piece.
 pub const PIECE: usize = 8;
 
-/// What both kernels work on.
+/// What the kernels work on.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Batch {
-    /// A dense line for each row.
+    /// A line for each row. It is dense, unless it is short.
     pub logits: Lines,
     /// How many rows there are.
     pub rows: u64,
@@ -57,6 +60,50 @@ pub struct Batch {
     pub settings: Settings,
     /// The generator. It has no states if the caller brings the random numbers.
     pub states: States,
+    /// Those numbers: a column of `f32`s or `f64`s.
+    pub uniforms: Setting,
+    /// A line of one integer for each row.
+    pub tokens: Lines,
+    /// Bytes in an integer: 4 or 8.
+    pub token_bytes: u64,
+}
+
+impl Batch {
+    /// The settings of one of the rows, if they are valid.
+    #[inline(always)]
+    unsafe fn filters(&self, row: u64) -> Option<Filters> {
+        Filters::new(
+            &self.settings,
+            self.cols,
+            // SAFETY: the batch has this row.
+            #[inline(always)]
+            |setting| unsafe { setting.load(row) },
+        )
+    }
+
+    /// A row's random number as a fraction of 2^64, if it is valid. An earlier launch has advanced the
+    /// generator.
+    #[inline(always)]
+    unsafe fn random_share(&self, row: u64) -> Option<u64> {
+        // SAFETY: the row has either a uniform number or a state.
+        let (bits, bytes) = unsafe {
+            if self.states.len == 0 {
+                (self.uniforms.load(row), self.uniforms.item_bytes)
+            } else {
+                let (state, number) = self.states.source(row, 1);
+                let (seed, step) = self.states.read(state);
+                (double(seed, step.wrapping_sub(1), number).to_bits(), 8)
+            }
+        };
+        fraction(bits, bytes)
+    }
+
+    /// Only one thread makes this call for each row.
+    #[inline(always)]
+    unsafe fn store_token(&self, row: u64, token: u64) {
+        // SAFETY: the row has an integer of this size.
+        unsafe { store_integer(self.tokens.at(row, 0), self.token_bytes, token) }
+    }
 }
 
 impl Setting {

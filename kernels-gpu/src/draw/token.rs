@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::raw::block::BlockReduce;
-use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, opaque, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{ballot, lane_id, rank, warp_id};
 
@@ -11,12 +11,9 @@ use super::filter::{BlockFilter, Chosen};
 use super::load::Logit;
 use super::locate::{BlockLocate, Spot, Ties, pick_lane};
 use super::row::Row;
-use super::rules::{Cut, Filters, NO_TOKEN, Setting, Softmax, fraction, logit, ordinal};
+use super::rules::{Cut, NO_TOKEN, Softmax, logit, ordinal};
 use super::{Batch, GROUP, PIECE};
 use crate::element::kernel_tables;
-use crate::index::store_integer;
-use crate::lines::Lines;
-use crate::random::RandomBlock;
 
 /// Stands for an invalid random number. No `f64` is this close to one.
 const NO_SHARE: u64 = u64::MAX;
@@ -27,14 +24,8 @@ const NO_SHARE: u64 = u64::MAX;
 pub struct TokenParams {
     /// The rows, after `draw_summary`.
     pub batch: Batch,
-    /// A column of `f32`s or `f64`s, unless there is a generator.
-    pub uniforms: Setting,
     /// Room for a `u32` for each group of each row.
     pub chosen: u64,
-    /// A line of one integer for each row.
-    pub tokens: Lines,
-    /// Bytes in an integer: 4 or 8.
-    pub token_bytes: u64,
 }
 
 kernel_tables! { TokenParams, T in scaled as "":
@@ -56,14 +47,9 @@ unsafe fn draw<T: Logit>(p: Params<TokenParams>) {
     // SAFETY: the whole block has this row, and so takes the same arms. A valid row keeps its largest
     // logit, which has a mass. One thread writes the share before a barrier, and one the token.
     unsafe {
-        let filters = Filters::new(
-            &p.batch.settings,
-            row.cols,
-            #[inline(always)]
-            |setting| setting.load(number),
-        );
+        let filters = p.batch.filters(number);
         if thread_idx_x() == block_dim_x() - 1 {
-            block.share.store(0, random_share(&p, number).unwrap_or(NO_SHARE));
+            block.share.store(0, p.batch.random_share(number).unwrap_or(NO_SHARE));
         }
         let (max, least_lead) = block.extreme_leads(&row);
         let filters = filters.filter(|_| block.share.load(0) != NO_SHARE);
@@ -74,32 +60,16 @@ unsafe fn draw<T: Logit>(p: Params<TokenParams>) {
                 let list = p.chosen + number * u64::from(row.groups) * 4;
                 let (cut, chosen) =
                     block.filter.apply::<T>(&row, &softmax, &filters, least_lead, list);
-                block.among_kept::<T>(&row, &softmax, cut, chosen)
+                // Otherwise the address of the leads is held in registers through the filters.
+                let row = Row::new(&p.batch, opaque(block_idx_x()).into());
+                block.among_kept::<T>(&row, &softmax, cut, block.filter.narrow(&row, cut, chosen))
             }
             None => NO_TOKEN,
         };
         if thread_idx_x() == 0 {
-            store_integer(p.tokens.at(number, 0), p.token_bytes, token);
+            p.batch.store_token(number, token);
         }
     }
-}
-
-/// A row's random number as a fraction of 2^64, if it is valid.
-#[inline(always)]
-unsafe fn random_share(p: &TokenParams, row: u64) -> Option<u64> {
-    let states = p.batch.states;
-    // SAFETY: the row has either a uniform number or a state.
-    let (bits, bytes) = unsafe {
-        if states.len == 0 {
-            (p.uniforms.load(row), p.uniforms.item_bytes)
-        } else {
-            let (state, block) = states.source(row, 1);
-            let (seed, step) = states.read(state);
-            // `draw_summary` has advanced it already.
-            (RandomBlock::new(seed, step.wrapping_sub(1), block).doubles()[0].to_bits(), 8)
-        }
-    };
-    fraction(bits, bytes)
 }
 
 /// The shared memory of a block. The whole block makes each call, and only its first warp gets a token.

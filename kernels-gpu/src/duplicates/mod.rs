@@ -3,10 +3,12 @@
 //! A position is *superseded* if a later one has the same entry. A scatter skips those. Which they
 //! are does not depend on the order in which threads reach a table.
 
+mod latest;
 mod mark;
 mod short;
 mod tile_keys;
 
+pub use latest::{LATEST_BATCH, LatestParams, latest_positions, latest_shared};
 pub use mark::{MARK_BATCH, MOST_MARKED, SupersededParams, mark_superseded};
 pub use short::LaterDuplicates;
 pub use tile_keys::TileKeys;

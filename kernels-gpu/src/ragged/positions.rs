@@ -6,15 +6,15 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::divisor::Divisor;
-use cumat_device::raw::intrinsics::index_1d;
+use cumat_device::raw::intrinsics::{index_1d, opaque};
 use cumat_device::raw::warp::lane_id;
 use cumat_device::{Params, WARP, kernels};
 
-use super::rank::ranks;
+use super::rank::{ranks_between, ranks_of_ends};
 use super::{NONE, Offsets};
 use crate::index::{Index, store_integer};
 
-/// Positions that a thread takes. Eight do not fit its registers.
+/// Positions that a thread takes in a turn. Eight do not fit its registers.
 pub const POSITIONS_PER_THREAD: usize = 4;
 
 /// Parameters of both kernels, whose blocks are whole warps.
@@ -22,7 +22,9 @@ pub const POSITIONS_PER_THREAD: usize = 4;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct PositionsParams {
     /// One of the constants of this type.
-    pub method: u64,
+    pub method: u32,
+    /// The turns of each thread, which is one for [`padded_positions`].
+    pub turns: u32,
     /// Receives an entry for each position. One that would be out of range is -1.
     pub dst: Index,
     /// The bags of the result, and its length. For [`PositionsParams::PAD`], only that.
@@ -37,19 +39,20 @@ pub struct PositionsParams {
 
 impl PositionsParams {
     /// Each position gets the number of its bag.
-    pub const BAG: u64 = 0;
+    pub const BAG: u32 = 0;
     /// The result is some of the source's bags.
-    pub const PICKED: u64 = 1;
+    pub const PICKED: u32 = 1;
     /// The source is padded.
-    pub const UNPAD: u64 = 2;
+    pub const UNPAD: u32 = 2;
     /// The result is padded. This is for [`padded_positions`], and the rest for [`ragged_positions`].
-    pub const PAD: u64 = 3;
+    pub const PAD: u32 = 3;
 
-    /// The positions of this thread. Those past the end of the result are not stored.
+    /// The positions of this thread in a turn. Those past the end of the result are not stored.
     #[inline(always)]
-    fn own_positions<const N: usize>(&self) -> [u64; N] {
+    fn own_positions<const N: usize>(&self, turn: u32) -> [u64; N] {
         let lane = u64::from(lane_id());
-        let first = (index_1d() - lane) * N as u64 + lane;
+        let earlier = (index_1d() - lane) * u64::from(self.turns) + u64::from(turn * WARP);
+        let first = earlier * N as u64 + lane;
         from_fn(|i| first + u64::from(i as u32 * WARP))
     }
 
@@ -73,11 +76,25 @@ kernels! { PositionsParams, registers = 64:
 
 #[inline(always)]
 unsafe fn ragged<const N: usize>(p: Params<PositionsParams>) {
-    let (positions, result) = (p.own_positions::<N>(), p.result);
-    // SAFETY: the launch contract; all lanes are here. The search stays among the offsets, and there is
-    // a pick for each bag.
+    let (lowest, highest) = (p.own_positions::<N>(0)[0], p.own_positions::<N>(p.turns - 1)[N - 1]);
+    // SAFETY: all lanes are here, and the search stays among the offsets.
     unsafe {
-        let passed = ranks(positions.map(|it| it + 1), result.bags + 1, |at| result.get(at));
+        let ends = ranks_of_ends(lowest + 1, highest + 1, p.result.bags + 1, |at| p.result.get(at));
+        let mut turn = 0;
+        while turn < p.turns {
+            list(&p, p.own_positions::<N>(turn), ends);
+            turn = opaque(turn + 1);
+        }
+    }
+}
+
+/// `ends` bound how many offsets each of the positions has passed.
+#[inline(always)]
+unsafe fn list<const N: usize>(p: &PositionsParams, positions: [u64; N], ends: (u64, u64)) {
+    let result = p.result;
+    // SAFETY: the launch contract. The search stays among the offsets, and there is a pick for each bag.
+    unsafe {
+        let passed = ranks_between(positions.map(|it| it + 1), ends, |at| result.get(at));
         // Before the first offset and from the last, this is not the number of a bag.
         let bags = passed.map(|passed| passed.wrapping_sub(1));
         let mut entries = bags;
@@ -101,7 +118,7 @@ unsafe fn ragged<const N: usize>(p: Params<PositionsParams>) {
 
 #[inline(always)]
 unsafe fn padded<const N: usize>(p: Params<PositionsParams>) {
-    let positions = p.own_positions::<N>();
+    let positions = p.own_positions::<N>(0);
     let mut entries = [NONE; N];
     // SAFETY: the launch contract; `bag` takes any number.
     unsafe {

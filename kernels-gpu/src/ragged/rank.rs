@@ -20,7 +20,17 @@ pub(super) unsafe fn ranks<const N: usize>(
     entry: impl Fn(u64) -> u64,
 ) -> [u64; N] {
     // SAFETY: all lanes are here.
-    let (first, last) = unsafe { ranks_of_ends(numbers[0], numbers[N - 1], len, &entry) };
+    let ends = unsafe { ranks_of_ends(numbers[0], numbers[N - 1], len, &entry) };
+    ranks_between(numbers, ends, entry)
+}
+
+/// Like [`ranks`], for numbers whose ranks are known to be from `first` to `last`.
+#[inline(always)]
+pub(super) fn ranks_between<const N: usize>(
+    numbers: [u64; N],
+    (first, last): (u64, u64),
+    entry: impl Fn(u64) -> u64,
+) -> [u64; N] {
     // Few entries usually lie between the ends. The searches go in step, so that their loads overlap.
     let (mut ranks, mut left) = ([first; N], last.saturating_sub(first));
     while left > 0 {
@@ -36,7 +46,7 @@ pub(super) unsafe fn ranks<const N: usize>(
 /// The ranks of the first lane's `lowest` and the last lane's `highest`. Half of the warp searches for
 /// each, with a probe for each lane.
 #[inline(always)]
-unsafe fn ranks_of_ends(
+pub(super) unsafe fn ranks_of_ends(
     lowest: u64,
     highest: u64,
     len: u64,

@@ -5,8 +5,8 @@ use core::array::from_fn;
 use bytemuck::Pod;
 use cumat_device::raw::intrinsics::{load, store};
 
-use crate::group::{load_sums, store_sums};
 use crate::lines::Lines;
+use crate::segment::{load_sums, store_sums};
 
 /// Slot `number` of the `slots` in a line of `items`. Unlike a pool's, it loads nothing for an item
 /// past the end: a scatter-add often has one column.

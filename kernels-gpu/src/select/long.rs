@@ -20,13 +20,13 @@ pub struct LongParams {
     /// Their first keys.
     pub dst: Results,
     /// How to find them.
-    pub method: Method,
+    pub search: LeadSearch,
 }
 
 /// How a block selects from its row.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Method {
+pub struct LeadSearch {
     /// What `top_k_leads` has written, row after row, or zero if each block finds its own leads.
     pub leads: u64,
     /// For each row, the `k` groups with the first of those leads, in order and as `u32`s. Or zero, if
@@ -48,11 +48,11 @@ kernel_tables! { LongParams, K in [2 4 8]:
 }
 
 /// The shared memory of a block, for keys of this many bytes.
-pub const fn shared_bytes(key_bytes: u64, method: &Method) -> u32 {
+pub const fn shared_bytes(key_bytes: u64, search: &LeadSearch) -> u32 {
     let mut layout = SharedLayout::new();
     match key_bytes {
-        8 => _ = RowSelect::<u64>::new(&mut layout, method),
-        _ => _ = RowSelect::<u32>::new(&mut layout, method),
+        8 => _ = RowSelect::<u64>::new(&mut layout, search),
+        _ => _ = RowSelect::<u32>::new(&mut layout, search),
     }
     layout.bytes()
 }
@@ -60,7 +60,7 @@ pub const fn shared_bytes(key_bytes: u64, method: &Method) -> u32 {
 #[inline(always)]
 unsafe fn top_k<K: Key>(p: Params<LongParams>) {
     let (number, k) = (u64::from(block_idx_x()), p.dst.k as u32);
-    let (row, select) = (p.src.row(number), RowSelect::new(&mut SharedLayout::new(), &p.method));
+    let (row, select) = (p.src.row(number), RowSelect::new(&mut SharedLayout::new(), &p.search));
     // SAFETY: the whole block has this row, and each rank belongs to one thread.
     unsafe {
         let groups = select.rank::<K>(row, number, k);
@@ -76,7 +76,7 @@ unsafe fn top_k<K: Key>(p: Params<LongParams>) {
 /// Shared memory in which a block ranks the first keys of a row.
 #[derive(Clone, Copy)]
 struct RowSelect<O: Ordinal> {
-    method: Method,
+    search: LeadSearch,
     block: BlockSelect<O>,
     /// Unless they are in global memory.
     leads: SharedSlice<O>,
@@ -86,12 +86,12 @@ struct RowSelect<O: Ordinal> {
 
 impl<O: Ordinal> RowSelect<O> {
     #[inline(always)]
-    const fn new(layout: &mut SharedLayout, method: &Method) -> Self {
+    const fn new(layout: &mut SharedLayout, search: &LeadSearch) -> Self {
         Self {
-            method: *method,
-            block: BlockSelect::new(layout, method.threads, method.capacity),
-            leads: layout.slice(if method.leads == 0 { method.groups } else { 0 }),
-            chosen: layout.slice(method.capacity),
+            search: *search,
+            block: BlockSelect::new(layout, search.threads, search.capacity),
+            leads: layout.slice(if search.leads == 0 { search.groups } else { 0 }),
+            chosen: layout.slice(search.capacity),
         }
     }
 
@@ -101,11 +101,11 @@ impl<O: Ordinal> RowSelect<O> {
         /// Keys that a thread loads together, from memory that is seldom cached. More would spill.
         const BATCH: usize = 6;
 
-        let groups = Groups::new::<K>(row, self.method.group_bits);
+        let groups = Groups::new::<K>(row, self.search.group_bits);
         // SAFETY: all threads take the same arm. Both write `chosen` before a barrier, and give a list
         // that has `k` keys within the bound. Positions are clamped to the row.
         unsafe {
-            let (len, bound) = if self.method.groups == 0 {
+            let (len, bound) = if self.search.groups == 0 {
                 if thread_idx_x() == 0 {
                     self.chosen.store(0, 0);
                 }
@@ -137,8 +137,8 @@ impl<O: Ordinal> RowSelect<O> {
         /// Leads that a thread loads together. It seldom has more.
         const BATCH: usize = 4;
 
-        let Method { leads, ranked, .. } = self.method;
-        let row_leads = leads + number * u64::from(self.method.groups) * size_of::<O>() as u64;
+        let LeadSearch { leads, ranked, .. } = self.search;
+        let row_leads = leads + number * u64::from(self.search.groups) * size_of::<O>() as u64;
         let row_ranked = ranked + number * u64::from(k) * size_of::<u32>() as u64;
         // SAFETY: all threads take the same arms. Each lead and each chosen group has one writer, and a
         // barrier follows. Ranks are under `k`, and what they give are groups of the row.

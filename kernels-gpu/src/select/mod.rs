@@ -6,6 +6,7 @@
 //!
 //! | Kernel | For | A row takes |
 //! |---|---|---|
+//! | [`first::top_k_first`] | a `k` of one, unless rows are long | from a thread to a block |
 //! | [`short::top_k_short`] | short rows and a small `k` | a warp, or part of one |
 //! | [`long::top_k_long`] | other rows | a block |
 //! | [`leads::top_k_leads`] | finding the leads beforehand, if rows are too few to fill the GPU | many blocks |
@@ -14,6 +15,7 @@
 //! ordinal, and [`compact`] copies the keys up to it for a sort.
 
 pub mod compact;
+pub mod first;
 pub mod leads;
 pub mod long;
 pub mod short;

@@ -29,7 +29,7 @@ const MAX_BLOCK_KEYS: u64 = 1 << 31;
 /// Overwrites one row of `counts`, which has at least `limit`. `keys` may be empty.
 pub(crate) fn bincount(steps: &mut Steps, keys: Region, limit: u32, counts: Region) {
     if counts.on_host {
-        // Not every link carries atomic additions.
+        // PCIe may not carry atomic additions.
         return steps.scope(|steps| {
             let on_device = steps.matrix_like(counts, counts.item_bytes);
             bincount(steps, keys, limit, on_device);

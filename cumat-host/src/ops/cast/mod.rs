@@ -86,7 +86,7 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
 
     /// Like [`gather_rows`](Self::gather_rows), with each element [scaled and cast](Castable).
     ///
-    /// From a [`HostMatrix`](crate::HostMatrix), rows cross the link in their own type.
+    /// From a [`HostMatrix`](crate::HostMatrix), rows cross PCIe in their own type.
     ///
     /// ```
     /// # use cumat::{Device, HostMatrix, bf16};

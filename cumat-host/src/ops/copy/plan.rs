@@ -2,6 +2,7 @@
 
 use cumat_kernels::copy::gather::*;
 use cumat_kernels::index::Index;
+use cumat_kernels::tiling::Tiling;
 
 use super::method::{CopyMethod, Pair};
 use super::transpose;
@@ -77,11 +78,20 @@ pub(crate) fn gather(
         item_bytes: dst.item_bytes,
         method: method.code(),
         scale: cast.map_or(1.0, |cast| cast.scale),
-        padding: 0,
+        bands: bands_in_turn(steps.card, (src, dst), &index, &transfer.tiling),
     };
     steps.launch(
         kernel,
         LaunchShape { blocks: transfer.tiling.tiles(), threads, shared_bytes },
         &params,
     );
+}
+
+/// How many bands of tiles take turns, if any do. When a few long rows are picked from about as many, some
+/// are likely to come twice. Moving all rows a stretch at a time lets the L2 cache serve those.
+fn bands_in_turn(card: &Card, (src, dst): (Region, Region), index: &Index, tiling: &Tiling) -> u32 {
+    let (bytes, cache_bytes) = (dst.rows * dst.row_bytes(), card.tuned(card.l2_bytes, 4 << 10));
+    let may_repeat = *index != Index::IDENTITY && 2 * dst.rows > src.rows;
+    let gains = may_repeat && bytes > cache_bytes && bytes / tiling.line_tiles() < cache_bytes / 2;
+    if gains { tiling.bands() as u32 } else { 0 }
 }

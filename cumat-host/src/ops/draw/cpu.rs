@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use cumat_kernels::draw::rules::*;
+use cumat_kernels::random::double;
 
 use super::TokenDraw;
 use crate::base::number::{Number, by_element};
@@ -42,8 +43,12 @@ unsafe fn token<T: Number<Sum = f32>>(draw: &TokenDraw, row: u64) -> Option<u64>
     let filters = Filters::new(&settings, logits.cols as u32, read)?;
     let share = match states.len {
         0 => fraction(read(&uniforms), uniforms.item_bytes),
-        // SAFETY: the row has a state, which is advanced only after all tasks.
-        _ => fraction(unsafe { random::cpu::block(states, row, 1, 0) }.doubles()[0].to_bits(), 8),
+        _ => {
+            let (state, number) = states.source(row, 1);
+            // SAFETY: the row has this state, which is advanced only after all tasks.
+            let [seed, step] = unsafe { random::cpu::read(states, state) };
+            fraction(double(seed, step, number).to_bits(), 8)
+        }
     }?;
     let row = Row::<T> { logits: logits.block(row..row + 1, 0..logits.cols), element: PhantomData };
     let max =

@@ -42,8 +42,8 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     /// integers, in which the largest is 2^62 divided by the row's length, rounded up to a power of two.
     /// Two kinds of device may disagree where `u`, top-p or min-p is within rounding of an edge.
     ///
-    /// A GPU takes scratch memory of 3 bytes for every 8 logits, in rows of a multiple of 256. If the
-    /// logits are column-major, it also copies them there.
+    /// For rows of more than 256 logits, a GPU takes scratch memory of 3 bytes for every 8, in rows of a
+    /// multiple of 256. If those logits are column-major, it also copies them there.
     ///
     /// ```
     /// # use cumat::{Device, Draw, Matrix, Random};

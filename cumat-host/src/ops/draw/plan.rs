@@ -1,6 +1,9 @@
 //! A draw on a GPU: one launch summarises the groups of all rows, and another picks each row's token.
+//! Short rows need only the second.
 
+use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
+use cumat_kernels::draw::short::{LANE_LOGITS, ShortParams, draw_short};
 use cumat_kernels::draw::summary::{SummaryParams, draw_summary};
 use cumat_kernels::draw::token::{TokenParams, draw_token, shared_bytes};
 use cumat_kernels::draw::{Batch, GROUP, PIECE};
@@ -8,7 +11,9 @@ use cumat_kernels::{MAX_THREADS, WARP};
 
 use super::TokenDraw;
 use crate::base::Region;
+use crate::base::number::ElementType;
 use crate::driver::{Card, LaunchShape};
+use crate::ops::copy::plan::thread_for_each;
 use crate::ops::{copy, fill, random};
 use crate::runtime::Steps;
 
@@ -21,11 +26,40 @@ pub(crate) fn draw(steps: &mut Steps, draw: &TokenDraw) {
         }
         return;
     }
-    let logits @ Region { rows, cols, .. } = with_dense_rows(steps, logits);
-    let groups = cols.div_ceil(GROUP as u64).next_multiple_of(PIECE as u64);
+    let batch = Batch {
+        logits: logits.as_lines(),
+        rows: logits.rows,
+        cols: logits.cols as u32,
+        settings,
+        states,
+        uniforms,
+        tokens: tokens.as_lines(),
+        token_bytes: tokens.item_bytes,
+        ..Zeroable::zeroed()
+    };
+    // The two ways round differently, so only the length of a row may choose between them.
+    match logits.cols.div_ceil(LANE_LOGITS as u64).next_power_of_two() {
+        lanes if lanes <= WARP.into() => by_teams(steps, element, batch, lanes),
+        _ => {
+            let logits = with_dense_rows(steps, logits).as_lines();
+            by_blocks(steps, element, Batch { logits, ..batch });
+        }
+    }
+}
+
+fn by_teams(steps: &mut Steps, element: ElementType, batch: Batch, lanes: u64) {
+    if batch.states.len > 0 {
+        random::plan::advance(steps, batch.states);
+    }
+    let params = ShortParams { batch, team_bits: lanes.ilog2().into() };
+    steps.launch(&draw_short[element], thread_for_each(steps.card, batch.rows * lanes), &params);
+}
+
+fn by_blocks(steps: &mut Steps, element: ElementType, batch: Batch) {
+    let groups = u64::from(batch.cols).div_ceil(GROUP as u64).next_multiple_of(PIECE as u64);
+    let rows = batch.rows;
     let [leads, sums, chosen] = [(); 3].map(|()| steps.matrix((rows, groups), 4).address);
-    let (logits, cols) = (logits.as_lines(), cols as u32);
-    let batch = Batch { logits, rows, cols, groups: groups as u32, leads, sums, settings, states };
+    let batch = Batch { groups: groups as u32, leads, sums, ..batch };
 
     // Small blocks spread one row over many SMs.
     let threads = steps.card.tuned(128, 64);
@@ -39,9 +73,7 @@ pub(crate) fn draw(steps: &mut Steps, draw: &TokenDraw) {
 
     let threads = row_threads(steps.card, rows, groups);
     let grid = LaunchShape { blocks: rows, threads, shared_bytes: shared_bytes(threads) };
-    let (tokens, token_bytes) = (tokens.as_lines(), tokens.item_bytes);
-    let params = TokenParams { batch, uniforms, chosen, tokens, token_bytes };
-    steps.launch(&draw_token[element], grid, &params);
+    steps.launch(&draw_token[element], grid, &TokenParams { batch, chosen });
 }
 
 /// A block reads parts of its row several times, which would take a sector for each logit otherwise.

@@ -15,7 +15,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// `(from, to)`: a source row, and the destination row that it overwrites.
     ///
     /// The result is that of copying `outgoing` into `other`, and then `incoming` from it. If no row
-    /// is both read and written, or written twice, both directions use the host link at once.
+    /// is both read and written, or written twice, both directions use PCIe at once.
     ///
     /// ```
     /// # use cumat::{Device, HostMatrix, Matrix};

@@ -18,7 +18,7 @@ use crate::runtime::{Call, Input, Output};
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose row `i` is row `indices[i]` of this one.
     ///
-    /// From a [`HostMatrix`](crate::HostMatrix), the GPU reads the rows over the host link.
+    /// From a [`HostMatrix`](crate::HostMatrix), the GPU reads the rows over PCIe.
     ///
     /// ```
     /// # use cumat::{Device, Matrix};

@@ -1,5 +1,5 @@
 //! Fetch of rows from memory that is not page-locked. The GPU cannot read it, so CPU threads gather
-//! chunks into staging buffers while earlier chunks cross the link.
+//! chunks into staging buffers while earlier chunks cross PCIe.
 
 use std::iter::repeat_n;
 use std::ops::Range;
@@ -19,7 +19,7 @@ use crate::runtime::gpu::{Gpu, Stage};
 use crate::runtime::host::{TASK_BYTES, threads};
 use crate::runtime::{Call, Output};
 
-/// The chunk in which rows are gathered. The link idles while the first is gathered, and the CPU
+/// The chunk in which rows are gathered. PCIe idles while the first is gathered, and the CPU
 /// while the last is sent. It is no larger than a staging buffer.
 fn chunk_bytes(card: &Card) -> u64 {
     card.batched(2 << 20, 32 << 10, 2 << 10)
@@ -69,7 +69,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     }
 
     /// Like [`gather_rows_from_slice`](Self::gather_rows_from_slice), with each element
-    /// [scaled and cast](Castable) once it has crossed the link.
+    /// [scaled and cast](Castable) once it has crossed PCIe.
     ///
     /// ```
     /// # use cumat::{Device, Matrix, f16};

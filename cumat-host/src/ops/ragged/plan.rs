@@ -59,11 +59,15 @@ pub(crate) fn positions(steps: &mut Steps, mapping: Mapping, limit: u64, dst: Re
             ..base
         },
     };
-    let kernel =
-        if let Mapping::Pad { .. } = mapping { &padded_positions } else { &ragged_positions };
     // Small blocks spread a short list over many SMs.
     let threads = steps.card.tuned(128, 32);
     let blocks = dst.cols.div_ceil(u64::from(threads) * POSITIONS_PER_THREAD as u64);
-    steps.launch(kernel, LaunchShape { blocks, threads, shared_bytes: 0 }, &params);
+    let (kernel, turns) = match mapping {
+        Mapping::Pad { .. } => (&padded_positions, 1),
+        // A warp searches all offsets only once, whatever its turns.
+        _ => (&ragged_positions, (blocks / (steps.card.sms * steps.card.tuned(16, 1))).clamp(1, 4)),
+    };
+    let grid = LaunchShape { blocks: blocks.div_ceil(turns), threads, shared_bytes: 0 };
+    steps.launch(kernel, grid, &PositionsParams { turns: turns as u32, ..params });
     params.dst
 }

@@ -1,42 +1,45 @@
 //! The generator on the CPU.
 
-use cumat_kernels::VECTOR_BYTES;
+use bytemuck::Pod;
 use cumat_kernels::random::{RandomBlock, States};
 
-use super::row_blocks;
 use crate::base::{Region, pointer};
-use crate::indices::cpu::write_integer;
 use crate::runtime::host::{TASK_BYTES, for_each_block};
 
 pub(super) unsafe fn uniform(states: States, dst: Region) {
-    let (row_blocks, block_items) = (row_blocks(dst), VECTOR_BYTES / dst.item_bytes);
-    // A task is whole rows, or whole blocks of one.
+    // SAFETY: the items have the size that is chosen, and the states are advanced once all are read.
+    unsafe {
+        if dst.item_bytes == 4 {
+            fill::<u32, 4>(states, dst)
+        } else {
+            fill::<u64, 2>(states, dst)
+        }
+        advance(states);
+    }
+}
+
+/// The items of `dst` are `W`s, and `N` make a block.
+unsafe fn fill<W: Pod, const N: usize>(states: States, dst: Region) {
     for_each_block(dst.chunks(TASK_BYTES), |rows, cols| {
         for row in rows {
-            for first in cols.clone().step_by(block_items as usize) {
-                // SAFETY: the row has a state, which is advanced only after all tasks.
-                let block = unsafe { block(states, row, row_blocks, first / block_items) };
-                for (item, col) in (first..cols.end.min(first + block_items)).enumerate() {
-                    let bits = match dst.item_bytes {
-                        4 => block.singles()[item].to_bits().into(),
-                        _ => block.doubles()[item].to_bits(),
-                    };
-                    // SAFETY: `dst` has this element, which belongs to one task.
-                    unsafe { write_integer(dst.at(row, col), dst.item_bytes, bits) };
-                }
+            let (state, earlier) = states.source(row, dst.cols);
+            // SAFETY: the row has this state.
+            let [seed, step] = unsafe { read(states, state) };
+            let first = earlier + cols.start;
+            let numbers = (first / N as u64..)
+                .flat_map(|block| RandomBlock::new(seed, step, block).uniforms::<W, N>());
+            for (col, bits) in cols.clone().zip(numbers.skip(first as usize % N)) {
+                // SAFETY: `dst` has this element, which belongs to one task.
+                unsafe { pointer::<W>(dst.at(row, col)).write(bits) };
             }
         }
     });
-    // SAFETY: the tasks that read the states are done.
-    unsafe { advance(states) }
 }
 
-/// Block `number` of the `row_blocks` that `row` takes.
-pub(crate) unsafe fn block(states: States, row: u64, row_blocks: u64, number: u64) -> RandomBlock {
-    let (state, first) = states.source(row, row_blocks);
+/// The seed and the step of a state, which exists.
+pub(crate) unsafe fn read(states: States, state: u64) -> [u64; 2] {
     // SAFETY: each state has two words, and nothing writes them meanwhile.
-    let [seed, step] = [0, 1].map(|word| unsafe { *pointer::<u64>(states.lines.at(state, word)) });
-    RandomBlock::new(seed, step, first + number)
+    [0, 1].map(|word| unsafe { *pointer::<u64>(states.lines.at(state, word)) })
 }
 
 pub(crate) unsafe fn advance(states: States) {

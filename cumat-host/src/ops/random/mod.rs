@@ -6,11 +6,10 @@ pub(crate) mod plan;
 use std::fmt;
 
 use bytemuck::Pod;
-use cumat_kernels::VECTOR_BYTES;
 use cumat_kernels::random::States;
 
 use crate::base::number::sealed;
-use crate::base::{Error, Region, Result};
+use crate::base::{Error, Result};
 use crate::matrix::storage::StorageMut;
 use crate::matrix::{AsView, AsViewMut, MatrixBase, input, output};
 use crate::runtime::{Call, Input, Output};
@@ -70,10 +69,10 @@ impl<U: Uniform, S: StorageMut> MatrixBase<U, S> {
     /// Sets every element to a random number in `[0, 1)`, and advances `state`, which is as for
     /// [`Random::philox`].
     ///
-    /// Each row takes whole blocks of 128 bits. They are numbered from zero: row after row if there is one
-    /// state, and otherwise within each row. A block is Philox4x32-10 of the counter `[block, step]` under
-    /// the key `seed`, with low words first. An `f32` is the top 24 bits of one of its four words, and an
-    /// `f64` the top 53 bits of one of its two halves.
+    /// A state gives a sequence of numbers, which fills the matrix row after row if there is one state, and
+    /// otherwise that state's row. Block `n` of the sequence is Philox4x32-10 of the counter `[n, step]`
+    /// under the key `seed`, with low words first. It holds four `f32`s, which are the top 24 bits of each
+    /// word, or two `f64`s, which are the top 53 bits of each half.
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
@@ -108,17 +107,13 @@ pub(super) fn declare<'a>(call: &mut Call<'a>, state: Output<'a>, rows: usize) -
     Ok(States { lines: state.as_lines(), len: state.rows })
 }
 
-/// The blocks of random bits that each row of `dst` takes.
-fn row_blocks(dst: Region) -> u64 {
-    dst.row_bytes().div_ceil(VECTOR_BYTES)
-}
-
 fn fill_uniform(state: Output, dst: Output) -> Result<()> {
     let (mut call, dst) = Call::writing("fill_uniform", dst);
     let states = declare(&mut call, state, dst.shape().0)?;
     if dst.is_empty() {
         return Ok(());
     }
+    let dst = if states.len == 1 { dst.as_one_row().unwrap_or(dst) } else { dst };
     // SAFETY: the items of `dst` have 4 or 8 bytes, and each of its rows has a state.
     unsafe { call.run(|steps| plan::uniform(steps, states, dst), || cpu::uniform(states, dst)) }
 }

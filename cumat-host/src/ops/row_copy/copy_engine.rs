@@ -7,18 +7,18 @@ use crate::base::{Region, Result, try_vec};
 use crate::driver::{Card, Step};
 use crate::runtime::{Call, Input, Output, Stream};
 
-/// The driver takes 0.6 us to queue a row, and the link must take well over that to carry it.
+/// The driver takes 0.6 us to queue a row, and PCIe must take well over that to carry it.
 fn min_row_bytes(card: &Card) -> u64 {
     card.batched(56 << 10, 1000, 128)
 }
 
-/// Rows in the first batch, and the most in any. The link idles while the first is queued, and
+/// Rows in the first batch, and the most in any. PCIe idles while the first is queued, and
 /// between batches, so they start small and grow.
 fn batch_rows(card: &Card) -> (usize, usize) {
     card.batched((24, 256), (1, 4), (16, 32))
 }
 
-/// Whether the engine is the faster way for these rows to cross the link, and `stream` can use it.
+/// Whether the engine is the faster way for these rows to cross PCIe, and `stream` can use it.
 pub(crate) fn suits(stream: &Stream, rows: Region) -> bool {
     stream.gpu().is_some_and(|gpu| {
         !rows.is_empty()

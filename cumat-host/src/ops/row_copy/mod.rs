@@ -2,6 +2,7 @@
 
 pub(crate) mod copy_engine;
 pub(crate) mod cpu;
+mod inverted;
 pub(crate) mod plan;
 mod tiles;
 

@@ -8,10 +8,11 @@ use cumat_kernels::copy::scatter::*;
 use cumat_kernels::index::Index;
 
 use super::{IndexedRows, RowCopy, tiles};
+use crate::base::Region;
 use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::method::{CopyMethod, Pair};
 use crate::ops::copy::plan::threads;
-use crate::ops::sort;
+use crate::ops::{copy, sort};
 use crate::runtime::Steps;
 
 /// The most blocks in a grid.
@@ -25,9 +26,17 @@ fn fetch_bucket_bytes(card: &Card) -> u64 {
 
 /// Whether a fetch gains by that order. Each random row of host memory costs an address translation,
 /// unless its neighbour paid. With fewer rows the sort's launches cost more than they save, and
-/// longer rows fill the link in any order.
+/// longer rows fill PCIe in any order.
 fn is_worth_sorting(card: &Card, rows: u64, row_bytes: u64) -> bool {
     rows >= card.batched(8192, 100, 32) && row_bytes < card.tuned(1280, 64)
+}
+
+/// Whether a fetch of `len` rows should copy the whole table. Each row would take a packet of its own,
+/// which costs what 64 bytes of a copy do. The scratch memory is no more than a sort's.
+fn is_worth_copying_whole(card: &Card, table: Region, len: u64) -> bool {
+    let bytes = table.rows * table.row_bytes();
+    let is_small = (1..=16 * len.min(stage_rows(card))).contains(&bytes);
+    is_small && table.is_dense() && len >= card.tuned(8192, 2000)
 }
 
 /// The most positions that are sorted at once, in 65 MiB of scratch memory.
@@ -42,17 +51,23 @@ pub(crate) fn fetch_blocks(card: &Card) -> u64 {
     (card.sms / 8).clamp(2, 8)
 }
 
-/// Blocks of another kernel that reads or writes host memory. Eight leave a quarter of the link idle,
+/// Blocks of another kernel that reads or writes host memory. Eight leave a quarter of PCIe idle,
 /// and 128 are slower again.
-pub(super) fn link_blocks(card: &Card) -> u64 {
+pub(super) fn pcie_blocks(card: &Card) -> u64 {
     card.sms.min(32)
 }
 
 /// A long copy goes in stages, which bounds the scratch memory. A later stage overwrites an earlier
 /// one, so the last duplicate still wins.
 pub(crate) fn copy(steps: &mut Steps, copy: &RowCopy) {
+    if copy.suits_inverting(steps.card) {
+        return copy.scatter_inverted(steps);
+    }
+    if copy.is_fetch() && is_worth_copying_whole(steps.card, copy.src.region, copy.len) {
+        return steps.scope(|steps| copy.fetch_whole_table(steps));
+    }
     let mut most = stage_rows(steps.card);
-    if !copy.crosses_link() {
+    if !copy.crosses_pcie() {
         most = most.min(tiles::most_marked(&copy.dst.index));
     }
     for start in (0..copy.len).step_by(most as usize) {
@@ -133,12 +148,12 @@ impl RowCopy {
         })
     }
 
-    pub(super) fn crosses_link(&self) -> bool {
+    pub(super) fn crosses_pcie(&self) -> bool {
         self.src.region.on_host || self.dst.region.on_host
     }
 
     fn most_blocks(&self, card: &Card) -> u64 {
-        if self.crosses_link() && self.cache.is_none() { link_blocks(card) } else { MAX_BLOCKS }
+        if self.crosses_pcie() && self.cache.is_none() { pcie_blocks(card) } else { MAX_BLOCKS }
     }
 
     pub(super) fn pair(&self) -> Pair {
@@ -171,6 +186,13 @@ impl RowCopy {
         let scatter = self.operands(method, order, threads);
         let blocks = scatter.tiles.min(self.most_blocks(steps.card));
         launch_striding(steps, method, [scatter; 2], [blocks, 0]);
+    }
+
+    fn fetch_whole_table(&self, steps: &mut Steps) {
+        let Self { src, dst, cast, .. } = *self;
+        let table = steps.matrix_like(src.region, src.region.item_bytes);
+        copy::plan::copy(steps, src.region, table);
+        copy::plan::gather(steps, cast, table, src.index, dst.region);
     }
 
     fn fetch(&self, steps: &mut Steps, order: Option<Index>) {

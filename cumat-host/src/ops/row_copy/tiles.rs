@@ -1,14 +1,14 @@
 //! Scatters with a block for each tile, which find duplicates by hashing.
 
 use bytemuck::Zeroable;
-use cumat_kernels::MAX_THREADS;
 use cumat_kernels::copy::scatter_tile::*;
 use cumat_kernels::duplicates::{MARK_BATCH, MOST_MARKED, SupersededParams, mark_superseded};
 use cumat_kernels::index::Index;
 use cumat_kernels::tiling::Tiling;
+use cumat_kernels::{Kernel, MAX_THREADS};
 
 use super::RowCopy;
-use super::plan::{MAX_BLOCKS, link_blocks};
+use super::plan::{MAX_BLOCKS, pcie_blocks};
 use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::method::CopyMethod;
 use crate::ops::copy::plan::threads;
@@ -33,35 +33,10 @@ fn is_short(card: &Card, len: u64, blocks: u64) -> bool {
 impl RowCopy {
     /// Queues a copy whose destination has an index, unless a few striding blocks would do better.
     pub(super) fn scatter_tiles(&self, steps: &mut Steps) -> bool {
-        let (card, pair) = (steps.card, self.pair());
-        let (method, kernel) = match pair.method(card) {
-            method @ CopyMethod::Dense(width) => (method, &scatter_tile_dense[width]),
-            method @ CopyMethod::Realign(width) => (method, &scatter_tile_realign[width]),
-            _ => (CopyMethod::Strided(pair.item_width()), &scatter_tile_strided[pair.item_width()]),
-        };
-        // Large blocks read a short list in fewer turns. With a long one, size does not matter.
-        let threads = card.tuned(MAX_THREADS, 32);
-        let mut params = ScatterTileParams {
-            transfer: pair.transfer(method, threads).0,
-            from: self.src.index,
-            to: self.dst.index,
-            item_bytes: self.dst.region.item_bytes,
-            turned: pair.is_turned.into(),
-            ..Zeroable::zeroed()
-        };
-        let share = self.len.div_ceil(card.sms).clamp(64, 256) as u32;
-        let (searched, tile_len) =
-            narrowed(params.transfer.tiling, pair.is_turned, card.tuned(share, 16));
-        let mut shared_bytes = 0;
-        let most_blocks = if self.crosses_link() { link_blocks(card) } else { MAX_BLOCKS };
-        if is_short(card, self.len, searched.tiles()) && searched.tiles() <= most_blocks {
-            params.transfer.tiling = searched;
-            (params.len, params.tile_len) = (self.len as u32, tile_len);
-            // So sparse a table lets most keys pass with one load.
-            params.slots_log2 =
-                card.tuned((64 * tile_len).next_power_of_two().ilog2().clamp(10, 13), 5);
-            shared_bytes = params.shared().bytes;
-        } else if self.crosses_link() || params.transfer.tiling.tiles() > MAX_BLOCKS {
+        let ((kernel, mut params, threads), mut shared_bytes) = (self.tiles(steps.card), 0);
+        if let Some(searching) = self.searching_tiles(steps.card) {
+            (params, shared_bytes) = (searching, searching.shared().bytes);
+        } else if self.crosses_pcie() || params.transfer.tiling.tiles() > MAX_BLOCKS {
             return false;
         } else {
             params.marks = mark(steps, self.dst.index, self.len);
@@ -69,6 +44,45 @@ impl RowCopy {
         let grid = LaunchShape { blocks: params.transfer.tiling.tiles(), threads, shared_bytes };
         steps.launch(kernel, grid, &params);
         true
+    }
+
+    /// The kernel, its parameters but for those that settle duplicates, and the threads of a block.
+    pub(super) fn tiles(
+        &self,
+        card: &Card,
+    ) -> (&'static Kernel<ScatterTileParams>, ScatterTileParams, u32) {
+        let pair = self.pair();
+        let (method, kernel) = match pair.method(card) {
+            method @ CopyMethod::Dense(width) => (method, &scatter_tile_dense[width]),
+            method @ CopyMethod::Realign(width) => (method, &scatter_tile_realign[width]),
+            _ => (CopyMethod::Strided(pair.item_width()), &scatter_tile_strided[pair.item_width()]),
+        };
+        // Large blocks read a short list in fewer turns. With a long one, size does not matter.
+        let threads = card.tuned(MAX_THREADS, 32);
+        let params = ScatterTileParams {
+            transfer: pair.transfer(method, threads).0,
+            from: self.src.index,
+            to: self.dst.index,
+            item_bytes: self.dst.region.item_bytes,
+            turned: pair.is_turned.into(),
+            ..Zeroable::zeroed()
+        };
+        (kernel, params, threads)
+    }
+
+    /// The parameters with which each block finds its own duplicates, if the list is short enough.
+    pub(super) fn searching_tiles(&self, card: &Card) -> Option<ScatterTileParams> {
+        let (_, mut params, _) = self.tiles(card);
+        let share = self.len.div_ceil(card.sms).clamp(64, 256) as u32;
+        (params.transfer.tiling, params.tile_len) =
+            narrowed(params.transfer.tiling, params.turned != 0, card.tuned(share, 16));
+        params.len = self.len as u32;
+        // So sparse a table lets most keys pass with one load.
+        params.slots_log2 =
+            card.tuned((64 * params.tile_len).next_power_of_two().ilog2().clamp(10, 13), 5);
+        let blocks = params.transfer.tiling.tiles();
+        let most_blocks = if self.crosses_pcie() { pcie_blocks(card) } else { MAX_BLOCKS };
+        (is_short(card, self.len, blocks) && blocks <= most_blocks).then_some(params)
     }
 }
 

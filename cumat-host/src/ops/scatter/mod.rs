@@ -16,7 +16,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// Overwrites row `indices[i]` with row `i` of `src`. Among duplicates the last wins, for the
     /// whole row. A [`Lenient`](crate::Lenient) index that is out of range is skipped.
     ///
-    /// Into a [`HostMatrix`](crate::HostMatrix), the GPU writes the rows over the host link.
+    /// Into a [`HostMatrix`](crate::HostMatrix), the GPU writes the rows over PCIe.
     ///
     /// ```
     /// # use cumat::{Device, HostMatrix, Matrix};

@@ -19,6 +19,9 @@ const SHORTEST_TILE: u32 = 128;
 /// The most. They fit in the shared memory of any GPU.
 const LONGEST_TILE: u32 = 2048;
 
+/// The threads that an SM holds of the kernels that sum vectors.
+const SM_THREADS: u64 = 896;
+
 /// Row `keys[i]` of `dst` gains `scale` times row `i` of `src`. Neither is empty.
 #[derive(Clone, Copy)]
 pub(crate) struct ScatterAdd {
@@ -126,15 +129,18 @@ impl ScatterAdd {
     /// The one launch of a short list and its threads, if the list is short enough.
     fn by_classes(&self, card: &Card) -> Option<(AddParams, u32)> {
         let (len, slots) = (self.src.rows, self.slots());
-        let threads = card.tuned(MAX_THREADS, WARP);
         // One block may get all of the list. The narrower its stretch, the sooner it is through.
         let most_lanes = (((1 << 17) / len) & !1).clamp(2, WARP.into());
         let lanes = stretch(slots, card.tuned(most_lanes, 4));
         let stretches = slots.div_ceil(lanes.into());
         // Each block reads the whole list, so an SM gets only one unless its class would be large.
         let classes = (card.sms / stretches).min(len.div_ceil(32)).max(len.div_ceil(1024));
-        let most = u64::from(threads * card.tuned(MOST_KEYS_PER_THREAD, 10));
         let blocks = classes * stretches;
+        // A block waits for memory most of the time, so it is best if all run at once, unless that
+        // leaves a thread many entries.
+        let filling = (card.sms * SM_THREADS / blocks).max(len / 2).clamp(64, MAX_THREADS.into());
+        let threads = card.tuned(1 << filling.ilog2(), WARP);
+        let most = u64::from(threads * card.tuned(MOST_KEYS_PER_THREAD, 10));
         let is_cheaper_than_a_sort = blocks <= card.sms || len <= 4096 && blocks * len <= 4 << 20;
         if len > most || len > 1024 && !is_cheaper_than_a_sort {
             return None;
@@ -211,9 +217,12 @@ impl ScatterAdd {
         let Self { src, dst, keys, scale, .. } = *self;
         let threads = steps.card.tuned(256, WARP);
         // A narrow tile has many lines, and so spares a popular row many additions.
-        let items = dst.cols.min(steps.card.tuned(32, 8)) as u32;
-        let lines =
-            (threads * ITEMS_PER_THREAD as u32 / items).min(threads * LINES_PER_THREAD as u32);
+        let narrow = dst.cols.min(steps.card.tuned(32, 8));
+        let capacity = u64::from(threads) * ITEMS_PER_THREAD as u64;
+        let most_lines = (capacity / narrow).min(u64::from(threads) * LINES_PER_THREAD as u64);
+        let lines = src.rows.min(most_lines);
+        let (lines, items) =
+            (lines as u32, dst.cols.min(capacity / lines / narrow * narrow) as u32);
         let params = AtomicAddParams {
             src: src.as_lines(),
             dst: dst.as_lines(),

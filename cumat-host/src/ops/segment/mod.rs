@@ -18,7 +18,7 @@ pub(crate) enum Finish {
     },
 }
 
-/// Ranges of positions in a list of source rows. See [`SumParams`](cumat_kernels::group::SumParams) for the fields.
+/// Ranges of positions in a list of source rows. See [`SumParams`](cumat_kernels::segment::SumParams) for the fields.
 #[derive(Clone, Copy)]
 pub(crate) struct Groups {
     pub members: Index,

@@ -1,11 +1,11 @@
 //! Sums of groups of rows, for a pooled gather.
 
 use bytemuck::Zeroable;
-use cumat_kernels::group::*;
 use cumat_kernels::index::Index;
 use cumat_kernels::lines::Lines;
+use cumat_kernels::segment::*;
 use cumat_kernels::tiling::Tiling;
-use cumat_kernels::{Kernel, VECTOR_BYTES};
+use cumat_kernels::{Kernel, MAX_THREADS, VECTOR_BYTES, WARP};
 
 use super::{Finish, GroupSum, Groups};
 use crate::base::number::ElementType;
@@ -20,6 +20,14 @@ use crate::runtime::Steps;
 /// memory, and leave longer serial sums.
 fn fan_log2(card: &Card) -> u32 {
     card.tuned(6, 2)
+}
+
+/// The base-2 logarithm of the parts of each of `sums`, which have about this many `terms`. A thread waits
+/// for memory after every four, and only other threads can fill that time.
+fn parts_log2(card: &Card, sums: u64, terms: u64) -> u32 {
+    let filling = card.sms * card.tuned(1024, 64) / sums;
+    let most = card.tuned(MAX_THREADS / WARP, 4);
+    filling.min(terms / card.tuned(4, 2)).clamp(1, most.into()).ilog2()
 }
 
 impl GroupSum {
@@ -95,6 +103,7 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups, cache: Opt
         windows: all_windows.address,
         reach: reach.map_or(0, |reach| reach.address),
         fan_log2,
+        parts_log2: 0,
         levels,
         level: 0,
         method,
@@ -104,9 +113,16 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups, cache: Opt
     }
     for level in (1..=levels).chain([0]) {
         let lines = if level == 0 { groups.count } else { windows(level) };
-        let tiling = tiling::flat((lines, sum.slots()), threads);
-        let grid = LaunchShape { blocks: tiling.tiles(), threads, shared_bytes: 0 };
-        steps.launch(sum.kernel(cache), grid, &SumParams { tiling, level, ..params });
+        let terms = if level == 0 { groups.len / lines } else { 1 << fan_log2 };
+        let parts_log2 = parts_log2(steps.card, lines.saturating_mul(sum.slots()), terms);
+        let (tile_slots, threads, shared_bytes) = match WARP << parts_log2 {
+            WARP => (threads, threads, 0),
+            threads => (WARP, threads, parts_shared_bytes(threads)),
+        };
+        let tiling = tiling::flat((lines, sum.slots()), tile_slots);
+        let grid = LaunchShape { blocks: tiling.tiles(), threads, shared_bytes };
+        let params = SumParams { tiling, parts_log2, level: level as u16, ..params };
+        steps.launch(sum.kernel(cache), grid, &params);
     }
 }
 

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::key::KeyOrder;
 use cumat_kernels::select::leads::{LANE_BYTES, LeadParams, WARP_BYTES, top_k_leads};
-use cumat_kernels::select::long::{LongParams, Method, shared_bytes, top_k_long};
+use cumat_kernels::select::long::{LeadSearch, LongParams, shared_bytes, top_k_long};
 use cumat_kernels::{MAX_THREADS, VECTOR_BYTES, WARP};
 
 use super::{TopK, plan};
@@ -27,7 +27,7 @@ const MAX_GROUP_BITS: u32 = 18;
 const SELECTION_COST: u64 = 4;
 
 pub(super) struct Blocks {
-    method: Method,
+    search: LeadSearch,
     /// Unless each block finds its own.
     leads: Option<ScratchLeads>,
 }
@@ -48,14 +48,14 @@ impl Blocks {
         }
         // The chosen groups of a random row have a few more than `k` keys within their bound.
         let capacity = if k == 1 { 1 } else { k + k / 4 + card.tuned(16, 1) }.min(src.cols) as u32;
-        let direct = Method { capacity, threads: MAX_THREADS, ..Method::zeroed() };
+        let direct = LeadSearch { capacity, threads: MAX_THREADS, ..LeadSearch::zeroed() };
         let spare_bytes = BLOCK_SHARED_BYTES.checked_sub(shared_bytes(src.item_bytes, &direct))?;
         let finish = |bits: Option<u32>, leads: Option<ScratchLeads>, bytes: u64| {
             let blocks = leads.as_ref().map_or(src.rows, |leads| leads.rows);
             let (groups, group_bits) =
                 bits.map_or((0, MAX_GROUP_BITS), |bits| (groups(src, bits) as u32, bits));
             let threads = threads(card, src, blocks, bytes, capacity);
-            Some(Self { method: Method { groups, group_bits, threads, ..direct }, leads })
+            Some(Self { search: LeadSearch { groups, group_bits, threads, ..direct }, leads })
         };
 
         // A block reads `cols / size` leads and `k * size` keys, which is least if these are equal.
@@ -89,14 +89,14 @@ impl Blocks {
 
     pub fn launch(&self, steps: &mut Steps, top_k: &TopK) {
         let Some(ScratchLeads { rows, are_ranked }) = self.leads else {
-            return select(steps, top_k, self.method);
+            return select(steps, top_k, self.search);
         };
         for first in (0..top_k.src.rows).step_by(rows as usize) {
             let batch = top_k.rows(first..top_k.src.rows.min(first + rows));
             steps.scope(|steps| {
-                let leads = find_leads(steps, &batch, &self.method);
+                let leads = find_leads(steps, &batch, &self.search);
                 let ranked = if are_ranked { rank(steps, leads, batch.positions.cols) } else { 0 };
-                select(steps, &batch, Method { leads: leads.address, ranked, ..self.method });
+                select(steps, &batch, LeadSearch { leads: leads.address, ranked, ..self.search });
             });
         }
     }
@@ -140,8 +140,8 @@ fn threads(card: &Card, src: Region, blocks: u64, bytes: u64, capacity: u32) -> 
     threads.clamp(WARP.into(), card.tuned(MAX_THREADS, 64).into()) as u32
 }
 
-fn find_leads(steps: &mut Steps, top_k: &TopK, method: &Method) -> Region {
-    let (&Method { groups, group_bits, .. }, src) = (method, top_k.src);
+fn find_leads(steps: &mut Steps, top_k: &TopK, search: &LeadSearch) -> Region {
+    let (&LeadSearch { groups, group_bits, .. }, src) = (search, top_k.src);
     let leads = steps.matrix((src.rows, groups.into()), lead_bytes(src));
     let spans = leads.cols.div_ceil((WARP_BYTES / (src.item_bytes << group_bits)).max(1));
     // Small blocks spread one row over many SMs.
@@ -165,9 +165,9 @@ fn rank(steps: &mut Steps, leads: Region, k: u64) -> u64 {
     positions.address
 }
 
-fn select(steps: &mut Steps, top_k: &TopK, method: Method) {
+fn select(steps: &mut Steps, top_k: &TopK, search: LeadSearch) {
     let (src, dst, key_bytes) = (top_k.source(), top_k.results(), top_k.src.item_bytes);
-    let shared_bytes = shared_bytes(key_bytes, &method);
-    let grid = LaunchShape { blocks: src.rows, threads: method.threads, shared_bytes };
-    steps.launch(&top_k_long[key_bytes], grid, &LongParams { src, dst, method });
+    let shared_bytes = shared_bytes(key_bytes, &search);
+    let grid = LaunchShape { blocks: src.rows, threads: search.threads, shared_bytes };
+    steps.launch(&top_k_long[key_bytes], grid, &LongParams { src, dst, search });
 }

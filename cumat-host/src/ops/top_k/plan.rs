@@ -1,13 +1,14 @@
-//! Top-k on a GPU: which kernels take a shape, and the plan for short rows.
+//! Top-k on a GPU: which kernels take a shape, and the plans for short rows.
 
-use cumat_kernels::WARP;
+use cumat_kernels::select::first::{FIRST_BATCH, FIRST_SHARED_BYTES, FirstParams, top_k_first};
 use cumat_kernels::select::short::{ShortParams, shared_bytes, top_k_short};
 use cumat_kernels::select::{Results, Source};
+use cumat_kernels::{MAX_THREADS, WARP};
 
 use super::blocks::Blocks;
 use super::{TopK, large_k};
 use crate::base::Region;
-use crate::driver::LaunchShape;
+use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::plan::copy;
 use crate::ops::fill::plan::fill;
 use crate::runtime::Steps;
@@ -23,6 +24,8 @@ pub(crate) fn top_k(steps: &mut Steps, top_k: &TopK) {
     if src.cols == 1 && (top_k.values.is_none() || src.rows > card.tuned(1 << 18, 8)) {
         fill(steps, top_k.positions, [0; 4]);
         top_k.values.into_iter().for_each(|values| copy(steps, src, values));
+    } else if k == 1 && suits_plain_reading(card, src) {
+        first_keys(steps, top_k);
     } else if 1 << team_bits <= card.tuned(u64::from(WARP), 8) && k <= most_steps {
         by_teams(steps, top_k, team_bits);
     } else if let Some(blocks) = Blocks::new(card, src, k) {
@@ -60,4 +63,24 @@ fn by_teams(steps: &mut Steps, top_k: &TopK, team_bits: u32) {
         shared_bytes: shared_bytes(key_bytes, threads, groups),
     };
     steps.launch(&top_k_short[key_bytes], grid, &ShortParams { src, dst, team_bits, groups });
+}
+
+/// Whether rows are too short for leads to repay what they cost. Narrow keys gain sooner, since leads are
+/// found with whole vectors.
+fn suits_plain_reading(card: &Card, src: Region) -> bool {
+    src.cols <= card.tuned(if src.item_bytes == 8 { 16_384 } else { 256 }, 150)
+}
+
+fn first_keys(steps: &mut Steps, top_k: &TopK) {
+    let (card, src, dst) = (steps.card, top_k.source(), top_k.results());
+    let batches = src.cols.div_ceil(FIRST_BATCH as u64).next_power_of_two();
+    // More than a warp pay only if they still have several batches each, or if the GPU has room.
+    let many = (batches / 8).max((card.sms * 1024 / src.rows).next_power_of_two());
+    let most = card.tuned(many.clamp(WARP.into(), MAX_THREADS.into()), 64);
+    let row_threads = batches.min(most) as u32;
+    let threads = if row_threads > WARP { row_threads } else { card.tuned(256, 64) };
+    let blocks = src.rows.div_ceil((threads / row_threads).into());
+    let grid = LaunchShape { blocks, threads, shared_bytes: FIRST_SHARED_BYTES };
+    let params = FirstParams { src, dst, thread_bits: row_threads.ilog2().into() };
+    steps.launch(&top_k_first[top_k.src.item_bytes], grid, &params);
 }

@@ -20,13 +20,13 @@ const PIECE_BYTES: usize = 32 << 10;
 /// A smaller copy is over before a helper arrives.
 const MIN_SHARED_BYTES: usize = 512 << 10;
 
-/// Eight threads copy about as fast as the link does.
+/// Eight threads copy about as fast as PCIe does.
 const MAX_HELPERS: usize = 7;
 
-/// How long a helper waits for the source: twice what a staging buffer takes to cross the link.
+/// How long a helper waits for the source: twice what a staging buffer takes to cross PCIe.
 const PATIENCE: Duration = Duration::from_micros(200);
 
-/// If the copy is `for_gpu`, it goes past the caches, from which the link would read it more slowly.
+/// If the copy is `for_gpu`, it goes past the caches, from which PCIe would read it more slowly.
 pub(crate) fn copy_bytes(src: &[u8], dst: &mut [u8], for_gpu: bool) {
     let job = Job::new(dst.as_mut_ptr(), dst.len(), for_gpu);
     // SAFETY: `dst` is exclusive.

@@ -107,9 +107,9 @@ fn bad_indices_are_errors_or_padding(device: &Target) -> Result<()> {
     let (home, size) = (device.stream(), Size { rows: 10, len: 2, cols: 3 });
     let on_device = calls(size, &Form::ALL).map(|call| (call, ON_DEVICE));
     let by_kernel = calls(size, &[Form::Slice, Form::Lenient]);
-    let over_link = by_kernel.chain(calls(LONG_ROWS, &[Form::Slice]));
-    let over_link = over_link.flat_map(|call| [(call, FROM_HOST), (call, TO_HOST)]);
-    for (call, memories) in on_device.chain(over_link).filter(|(call, _)| takes_indices(call)) {
+    let over_pcie = by_kernel.chain(calls(LONG_ROWS, &[Form::Slice]));
+    let over_pcie = over_pcie.flat_map(|call| [(call, FROM_HOST), (call, TO_HOST)]);
+    for (call, memories) in on_device.chain(over_pcie).filter(|(call, _)| takes_indices(call)) {
         let mut case = Case::new(home, call, memories)?;
         for (list, _) in call.specs().iter().enumerate().filter(|(_, spec)| is_indices(spec)) {
             let bad = [-1.0, 12.0, i64::MIN as f64, (1i64 << 32) as f64];

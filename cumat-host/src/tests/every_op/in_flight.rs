@@ -22,13 +22,13 @@ fn paths() -> impl Iterator<Item = (Call, Memories)> {
         let names = ["gather_rows_into", "scatter_rows", "copy_rows", "exchange_rows", "copy_from"];
         names.contains(&call.operation.name)
     };
-    let crosses_link =
+    let crosses_pcie =
         move |call: &Call| moves_rows(call) || call.operation.name == "gather_rows_scaled_into";
-    let by_kernel = calls(SMALL, &[Form::Lenient]).filter(crosses_link);
+    let by_kernel = calls(SMALL, &[Form::Lenient]).filter(crosses_pcie);
     let by_engine = calls(LONG_ROWS, &[Form::Slice]).filter(moves_rows);
-    let over_link = by_kernel.chain(by_engine).flat_map(|it| [(it, FROM_HOST), (it, TO_HOST)]);
+    let over_pcie = by_kernel.chain(by_engine).flat_map(|it| [(it, FROM_HOST), (it, TO_HOST)]);
     let on_device = calls(SMALL, &[Form::Lenient, Form::Uploaded, Form::Snapshot]);
-    on_device.map(|call| (call, ON_DEVICE)).chain(over_link)
+    on_device.map(|call| (call, ON_DEVICE)).chain(over_pcie)
 }
 
 /// Loads the kernels, which would otherwise outlast a busy stream.

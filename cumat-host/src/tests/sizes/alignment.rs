@@ -25,7 +25,7 @@ fn three_rows(rng: &mut Rng, offset: usize, cols: usize) -> Result<Layout> {
     Layout::new(Order::RowMajor, 16 + offset, (3, cols), cols + gap)
 }
 
-/// Shorter than a vector, than a packet of the link, or than neither.
+/// Shorter than a vector, than a packet of PCIe, or than neither.
 fn random_cols(rng: &mut Rng) -> usize {
     [rng.usize(1..16), rng.usize(16..128), rng.usize(128..300), 16 * rng.usize(1..9)]
         [rng.usize(..4)]

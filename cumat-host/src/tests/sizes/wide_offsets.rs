@@ -6,12 +6,12 @@ use cumat_kernels::copy::fill::FillParams;
 use cumat_kernels::copy::gather::GatherParams;
 use cumat_kernels::copy::pack::Part;
 use cumat_kernels::copy::scatter_tile::ScatterTileParams;
-use cumat_kernels::group::SumParams;
 use cumat_kernels::index::Index;
 use cumat_kernels::ragged::{Offsets, POSITIONS_PER_THREAD, PositionsParams};
 use cumat_kernels::scatter_add::AddParams;
 use cumat_kernels::scatter_add::atomic::AtomicAddParams;
 use cumat_kernels::search::SearchParams;
+use cumat_kernels::segment::SumParams;
 use cumat_kernels::select::long::LongParams;
 use cumat_kernels::tiling::Tiling;
 
@@ -212,6 +212,6 @@ fn top_k_of_many_rows_and_of_one() {
     let LongParams { src, .. } = many.params();
     assert_eq!(src.keys.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
 
-    let LongParams { src, method, .. } = last_select(table(4).flatten()).params();
-    assert!(src.cols == ROWS * COLS && u64::from(method.groups) << method.group_bits >= src.cols);
+    let LongParams { src, search, .. } = last_select(table(4).flatten()).params();
+    assert!(src.cols == ROWS * COLS && u64::from(search.groups) << search.group_bits >= src.cols);
 }

@@ -39,5 +39,12 @@ fn reach_kernels(device: &Target) -> Result<()> {
 
 fn reach<T: Number>(device: &Target) -> Result<()> {
     let picked = matrix::<T>(device, (37, ROWS), &|row, col| pattern(col, row))?.gather_cols(&reversal(device)?)?;
-    check(&picked, &|row, col| reversed(col, row))
+    check(&picked, &|row, col| reversed(col, row))?;
+    // Rows that go through shared memory, and a few columns of them that do not.
+    let wide = matrix::<T>(device, (5, 1031), &pattern)?;
+    for len in [1031, 7] {
+        let picks = Vec::from_iter((0..len).map(|col| 1030 - col));
+        check(&wide.gather_cols(&picks)?, &|row, col| pattern(row, 1030 - col))?;
+    }
+    Ok(())
 }

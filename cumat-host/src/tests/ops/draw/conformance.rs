@@ -159,7 +159,7 @@ fn matches_the_reference(device: &Target, rng: &mut Rng, shape: Shape) -> Result
 
 fn any_rows_match_the_reference(device: &Target) -> Result<()> {
     let (rng, rounds) = (&mut Rng::with_seed(1), if device.is_cuda() { 30 } else { 1 });
-    for cols in [1, 2, 7, 31, 32, 33, 255, 257, 1025, 2500].repeat(rounds) {
+    for cols in [1, 2, 7, 9, 31, 33, 100, 256, 257, 288, 1025, 2500].repeat(rounds) {
         matches_the_reference(device, rng, (12, cols))?;
     }
     Ok(())
@@ -205,13 +205,13 @@ fn a_row_draws_alike_in_any_batch(device: &Target) -> Result<()> {
 }
 
 fn the_generator_gives_its_documented_numbers(device: &Target) -> Result<()> {
-    let (rng, rows, cols) = (&mut Rng::with_seed(4), 5, 256);
+    let (rng, rows, cols) = (&mut Rng::with_seed(4), 5, 512);
     let logits = Matrix::<f16>::zeros(device, (rows, cols))?;
     for states in [1, rows] {
         let mut words = Vec::from_iter((0..states).flat_map(|_| [rng.u64(..), u64::MAX]));
         let mut states = Placed::with_values(device, rng, Order::ColMajor, (states, 2), Some(&words))?;
         // Rows with no logits advance it too.
-        for cols in [cols, 0, cols] {
+        for cols in [cols, 0, 128, cols] {
             let tokens = logits.cols(..cols)?.draw::<i32>(Draw::new(), Random::philox(&mut states.view_mut()))?;
             let token = |row| (uniform(&words, 8, 1, (row, 0)) * cols as f64) as i32 - i32::from(cols == 0);
             assert_eq!(tokens.to_vec()?, Vec::from_iter((0..rows).map(token)));
@@ -223,7 +223,14 @@ fn the_generator_gives_its_documented_numbers(device: &Target) -> Result<()> {
 }
 
 /// The distinct tokens that evenly spaced numbers draw from one row, and the first and last numbers too.
+/// A row that is padded until it needs a block must give the same.
 fn drawn<T: TestLogit>(device: &Target, row: &[f32], options: Draw) -> Result<Vec<i64>> {
+    let tokens = drawn_as_it_is::<T>(device, row, options)?;
+    assert_eq!(drawn_as_it_is::<T>(device, &[row, &[MASKED; 256]].concat(), options)?, tokens, "padded");
+    Ok(tokens)
+}
+
+fn drawn_as_it_is<T: TestLogit>(device: &Target, row: &[f32], options: Draw) -> Result<Vec<i64>> {
     let spaced = (0..12).map(|step| (f64::from(step) + 0.5) / 12.0);
     let uniforms = Vec::from_iter([0.0].into_iter().chain(spaced).chain([ALMOST_ONE]));
     let row = Vec::from_iter(row.iter().map(|&logit| T::nearest(logit)));
@@ -305,9 +312,8 @@ fn filters_apply_in_order(device: &Target) -> Result<()> {
 
 /// Each spoils one row, and leaves the others alone.
 fn rows_that_cannot_be_drawn_from(device: &Target) -> Result<()> {
-    const COLS: usize = 300;
     let spoilers: [fn(&mut [f32], &mut Options, &mut f64); 17] = [
-        |logits, _, _| logits[COLS - 1] = f32::NAN,
+        |logits, _, _| logits[logits.len() - 1] = f32::NAN,
         |logits, _, _| logits[40] = -f32::NAN,
         |logits, _, _| logits[32..64].fill(f32::NAN),
         |logits, _, _| logits[0] = f32::INFINITY,
@@ -326,11 +332,12 @@ fn rows_that_cannot_be_drawn_from(device: &Target) -> Result<()> {
         |_, _, uniform| *uniform = f64::NAN,
     ];
     let (rng, len) = (&mut Rng::with_seed(5), spoilers.len() + 1);
-    for options in [PLAIN, Options { temperature: 0.0, ..PLAIN }, Options { top_k: 9, ..PLAIN }] {
-        let (logits, options) = (vec![0.0; len * COLS], vec![options; len]);
-        let mut rows = Rows { cols: COLS, logits, options, uniforms: vec![0.0; len] };
+    let all = [PLAIN, Options { temperature: 0.0, ..PLAIN }, Options { top_k: 9, ..PLAIN }];
+    for (cols, options) in [64, 300].into_iter().flat_map(|cols| all.map(|it| (cols, it))) {
+        let (logits, options) = (vec![0.0; len * cols], vec![options; len]);
+        let mut rows = Rows { cols, logits, options, uniforms: vec![0.0; len] };
         for (row, spoil) in spoilers.iter().enumerate() {
-            let logits = &mut rows.logits[row * COLS..][..COLS];
+            let logits = &mut rows.logits[row * cols..][..cols];
             spoil(logits, &mut rows.options[row], &mut rows.uniforms[row]);
         }
         assert_eq!(rows.draw(device, rng)?, [vec![-1; len - 1], vec![0]].concat());

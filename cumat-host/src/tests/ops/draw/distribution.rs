@@ -10,11 +10,16 @@ use crate::{Matrix, Random, Result, bf16};
 conformance!(draws_follow_the_filtered_softmax);
 
 fn draws_follow_the_filtered_softmax(device: &Target) -> Result<()> {
-    let (rows, cols, steps) = match device.emulator {
-        Some(_) => (75, 70, 4),
-        None if device.is_cuda() => (2000, 5003, 100),
-        None => (500, 70, 4),
+    // A team draws from the short rows, and a block from the long ones.
+    let sizes: &[_] = match device.emulator {
+        Some(_) => &[(75, 70, 4), (75, 260, 8)],
+        None if device.is_cuda() => &[(2000, 70, 100), (2000, 5003, 100)],
+        None => &[(500, 70, 4)],
     };
+    sizes.iter().try_for_each(|&size| draws_follow(device, size))
+}
+
+fn draws_follow(device: &Target, (rows, cols, steps): (usize, usize, usize)) -> Result<()> {
     let rng = &mut Rng::with_seed(1);
     let row = Vec::from_iter((0..cols).map(|_| bf16::from_f32(1.5 * normal(rng))));
     let logits = Matrix::from_slice(device, (rows, cols), &row.repeat(rows))?;

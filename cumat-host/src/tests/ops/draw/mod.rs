@@ -66,13 +66,17 @@ fn reach_kernels(device: &Target) -> Result<()> {
     Ok(())
 }
 
-/// Aligned and skewed rows, whose largest logits are every 20th, with and without filters.
+/// Aligned, skewed and short rows, whose largest logits are every 20th, with and without filters.
 fn reach<T: Number + Logit>(device: &Target) -> Result<()> {
     let logits = matrix::<T>(device, (2, 2001), &|row, col| (row + col) % 20)?;
     let uniforms = Matrix::from_slice(device, (2, 1), &[0.5f32; 2])?;
     let nucleus = Options { top_p: 0.5, ..COLD };
     for (options, rank) in [(COLD, 50), (FILTERED, 2), (nucleus, 25)] {
         let tokens = logits.draw::<i32>(options.for_all_rows(), Random::uniforms(&uniforms))?;
+        check(&tokens, &|row, _| 20 * rank + 19 - row)?;
+    }
+    for (options, rank) in [(COLD, 6), (FILTERED, 2), (nucleus, 3)] {
+        let tokens = logits.cols(..240)?.draw::<i32>(options.for_all_rows(), Random::uniforms(&uniforms))?;
         check(&tokens, &|row, _| 20 * rank + 19 - row)?;
     }
     Ok(())

@@ -16,6 +16,8 @@ conformance!(
     indices_are_a_snapshot,
     floats_convert_only_if_exact,
     many_rows_from_one,
+    few_long_rows_that_repeat,
+    most_of_a_small_host_table,
 );
 
 /// Zeros where an index is out of range.
@@ -188,5 +190,27 @@ fn floats_convert_only_if_exact(device: &Target) -> Result<()> {
 fn many_rows_from_one(device: &Target) -> Result<()> {
     let table = Matrix::from_slice(device, (1, 1), &[7])?;
     assert_eq!(table.gather_rows(&vec![0; 70_000])?.to_vec()?, vec![7; 70_000]);
+    Ok(())
+}
+
+/// Blocks take a stretch of each row in turn.
+fn few_long_rows_that_repeat(device: &Target) -> Result<()> {
+    let (rng, rows, cols) = (&mut Rng::with_seed(9), 11, if device.is_cuda() { 1_500_004 } else { 6004 });
+    let values = random_values::<u32>(rng, rows * cols);
+    let indices = Vec::from_iter((0..rows).map(|_| rng.i64(0..rows as i64)));
+    let rows = Matrix::from_slice(device, (rows, cols), &values)?.gather_rows(&indices)?;
+    assert_same(&rows.to_vec()?, &reference(&values, cols, &indices), cols);
+    Ok(())
+}
+
+/// The whole table is copied to the device first.
+fn most_of_a_small_host_table(device: &Target) -> Result<()> {
+    let (rng, rows, cols, len) = (&mut Rng::with_seed(10), 3001, 3, 9000);
+    let values = random_values::<u16>(rng, rows * cols);
+    let table = crate::HostMatrix::from_vec(device, (rows, cols), values.clone())?;
+    let indices = Vec::from_iter((0..len).map(|_| rng.i64(-1..=rows as i64)));
+    let list = Matrix::from_slice(device, (1, len), &indices)?;
+    let rows = table.gather_rows(&crate::Lenient::new(&list)?)?;
+    assert_same(&rows.to_vec()?, &reference(&values, cols, &indices), len);
     Ok(())
 }

@@ -21,7 +21,15 @@ const FILL_UNIFORM: Operation = Operation {
     },
 };
 
-pub const SUITE: Suite = Suite { operations: &[FILL_UNIFORM], reach_kernels: |_| Ok(()) };
+pub const SUITE: Suite = Suite { operations: &[FILL_UNIFORM], reach_kernels };
+
+fn reach_kernels(device: &Target) -> Result<()> {
+    let mut doubles = Matrix::<f64>::zeros(device, (3, 101))?;
+    doubles.fill_uniform(&mut Matrix::zeros(device, (1, 2))?)?;
+    let expected = Vec::from_iter((0..303).map(|i| uniform(&[0, 0], 8, 303, (0, i))));
+    assert_eq!(doubles.to_vec()?, expected);
+    Ok(())
+}
 
 pub fn states(len: usize) -> Spec {
     Spec::output(len, 2).of(U64)
@@ -37,11 +45,11 @@ pub fn take_states(states: &mut Grid, len: usize) -> Vec<u64> {
 /// An element of a matrix of `cols` floats of `bytes` each, as `fill_uniform` documents it.
 pub fn uniform(states: &[u64], bytes: usize, cols: usize, (row, col): Shape) -> f64 {
     let items = 16 / bytes;
-    let (state, first) = if states.len() == 2 { (0, row * cols.div_ceil(items)) } else { (row, 0) };
-    let (seed, step, block) = (states[2 * state], states[2 * state + 1], first + col / items);
+    let (state, number) = if states.len() == 2 { (0, row * cols + col) } else { (row, col) };
+    let (seed, step, block) = (states[2 * state], states[2 * state + 1], number / items);
     let words = philox(bytemuck::cast([block as u64, step]), bytemuck::cast(seed));
     match bytes {
-        4 => f64::from(words[col % 4] >> 8) / 2f64.powi(24),
-        _ => (bytemuck::cast::<_, [u64; 2]>(words)[col % 2] >> 11) as f64 / 2f64.powi(53),
+        4 => f64::from(words[number % 4] >> 8) / 2f64.powi(24),
+        _ => (bytemuck::cast::<_, [u64; 2]>(words)[number % 2] >> 11) as f64 / 2f64.powi(53),
     }
 }

@@ -75,14 +75,19 @@ fn the_last_duplicate_wins_whole(device: &Target) -> Result<()> {
 }
 
 /// Short lists are searched by each block. Long ones go through a table, which is hashed if the matrix
-/// is tall.
+/// is tall, and inverted if it is short.
 fn lists_of_any_length_and_skew_keep_their_last_duplicates(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(7);
     let long = if device.is_cuda() { 1_100_000 } else { 17_000 };
+    // Several ranges of an inverted scatter.
+    let longest = if device.is_cuda() { 10_000_000 } else { 5000 };
     for (len, rows, distinct) in [
         (290, 5000, 200),
         (3000, 5000, 2000),
+        (longest, longest, longest),
         (long, 100, 100),
+        (long, 2 * long - 1, long),
+        (long, 3 * long, long),
         (long, 9 * long, long),
         (long, 9 * long, 2),
     ] {

@@ -68,14 +68,16 @@ fn exchange_rows(_: Size, lists: &[Grid], pools: &mut [Grid]) {
     move_rows(theirs, &lists[2].values, ours, &lists[3].values);
 }
 
-/// Each row comes twice: in a list that is marked, and in one that is sorted for the host.
+/// Rows come twice: in a list that is inverted, one that is marked, and one that is sorted for the host.
 fn reach_kernels(device: &Target) -> Result<()> {
     let rows = 16_400;
     let indices = Vec::from_iter((0..2 * rows).map(|position| position % rows));
     let src = matrix::<u32>(device, (2 * rows, 1), &|position, _| position)?;
-    let mut dst = Matrix::zeros(device, (rows, 1))?;
-    dst.scatter_rows(&indices, &src)?;
-    check(&dst, &|row, _| rows + row)?;
+    for table_rows in [rows + 9, 5 * rows] {
+        let mut dst = Matrix::zeros(device, (table_rows, 1))?;
+        dst.scatter_rows(&indices, &src)?;
+        check(&dst, &|row, _| if row < rows { rows + row } else { 0 })?;
+    }
     let mut host = crate::HostMatrix::zeros(device, (rows, 1))?;
     host.scatter_rows(&indices, &src)?;
     check(&host.to_matrix()?, &|row, _| rows + row)

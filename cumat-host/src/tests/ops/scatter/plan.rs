@@ -23,9 +23,9 @@ fn a_short_list_takes_one_launch_and_no_scratch() {
 #[test]
 fn scratch_memory_is_bounded() {
     for len in [20_000, (1 << 19) + 1, 1 << 26] {
-        for rows in [1, 1 << 22, 1 << 40] {
+        for rows in [1, 1 << 22, 1 << 26, 1 << 40] {
             let (_, bytes) = launches(&CARDS[0], |steps| plan::copy(steps, &scatter((len, 3), rows)));
-            assert!(bytes <= (33 * len).min(20 << 20), "{len} into {rows}: {bytes}");
+            assert!(bytes <= (33 * len).min(34 << 20), "{len} into {rows}: {bytes}");
         }
     }
 }

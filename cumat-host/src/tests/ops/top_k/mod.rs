@@ -94,6 +94,7 @@ fn reach<T: Number + Sortable>(device: &Target) -> Result<()> {
             check(positions, &|row, rank| 20 * rank + 19 - row)
         };
         check_both(&values, &positions)?;
+        check(&keys.argmax::<i64>()?, &|row, _| 19 - row)?;
         if cols == 1101 {
             positions.fill(-1)?;
             let order = Direction::Descending.of(T::TYPE);

@@ -41,17 +41,17 @@ fn check(card: &Card, top_k: &TopK) {
         let fits = grid.threads <= MAX_THREADS && grid.shared_bytes <= 48 << 10;
         assert!(fits && grid.blocks <= i32::MAX as u64, "{context:?}: {grid:?}");
     }
-    if cols <= 1024 {
+    if cols <= 1024 || k == 1 && cols <= 16_384 {
         return;
     }
-    let LongParams { method, .. } = launches.last().unwrap().params();
-    if method.groups == 0 {
-        assert!(cols < 1 << (method.group_bits - 1), "{context:?}");
+    let LongParams { search, .. } = launches.last().unwrap().params();
+    if search.groups == 0 {
+        assert!(cols < 1 << (search.group_bits - 1), "{context:?}");
     } else {
         // A block reads only a small part of a long row again, by 32-bit indices.
-        let keys = u64::from(method.capacity) << method.group_bits;
+        let keys = u64::from(search.capacity) << search.group_bits;
         assert!(keys <= (cols / 4).clamp(1 << 17, 1 << 31), "{context:?}");
-        assert!(cols >> method.group_bits >= k, "{context:?}");
+        assert!(cols >> search.group_bits >= k, "{context:?}");
     }
 }
 

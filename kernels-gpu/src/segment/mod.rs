@@ -1,7 +1,8 @@
 //! Sums of groups of lines, in a fixed order, for a pooled gather.
 //!
 //! A list of *members* names source lines, and a *group* is a range of positions in that list. A
-//! thread sums one slot of one group, so nothing is shared and nothing is atomic.
+//! thread sums one slot of one group, so nothing is atomic. If that makes too few threads to fill the
+//! GPU, several warps take turns at a group's terms, and the sums of these *parts* meet in shared memory.
 //!
 //! A long group would keep its threads busy while the rest of the GPU idles. So a tree of *windows*
 //! is summed first, a launch for each level. A window of level 1 is `fan` aligned positions, and one
@@ -12,6 +13,7 @@
 //! they are a line's worth of slots apart, so that neighbouring threads still read neighbours.
 
 mod mark;
+mod parts;
 mod reach;
 mod slot;
 
@@ -20,8 +22,11 @@ use core::array::from_fn;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::operator::Addend;
-use cumat_device::raw::intrinsics::{block_idx_x, load};
+use cumat_device::raw::intrinsics::{block_idx_x, load, thread_idx_x};
+use cumat_device::raw::warp::lane_id;
 pub use mark::{MarkParams, mark_members};
+pub use parts::parts_shared_bytes;
+use parts::{join_parts, own_batches};
 pub use reach::window_reach;
 use slot::Slot;
 pub(crate) use slot::{load_sums, store_sums};
@@ -36,7 +41,7 @@ use crate::tiling::Tiling;
 /// Terms that a thread loads at once.
 const TERMS: usize = 4;
 
-/// Parameters of the sum kernels. A block has a thread for each slot of its tile.
+/// Parameters of the sum kernels. A block has a thread for each slot of its tile, in each part.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct SumParams {
@@ -68,19 +73,21 @@ pub struct SumParams {
     pub reach: u64,
     /// The base-2 logarithm of `fan`.
     pub fan_log2: u32,
+    /// That of the parts. If there are several, a tile has at most a warp's worth of slots.
+    pub parts_log2: u32,
     /// How many levels of windows there are.
     pub levels: u32,
     /// The level to sum, or zero for the groups.
-    pub level: u32,
+    pub level: u16,
     /// One of the constants of this type.
-    pub method: u32,
+    pub method: u16,
 }
 
 impl SumParams {
     /// Groups ascend, and are cut at the last position. Each one's sum overwrites its line.
-    pub const SUM: u32 = 0;
+    pub const SUM: u16 = 0;
     /// The same, divided by how many of the group's positions count.
-    pub const MEAN: u32 = 1;
+    pub const MEAN: u16 = 1;
 }
 
 /// Items in a slot.
@@ -90,7 +97,7 @@ const fn slot_items<T>() -> usize {
 
 kernel_tables! { SumParams, T in summed:
     sum_vectors = sum::<T, T, { slot_items::<T>() }, true>,
-        registers = if size_of::<T>() == 4 { 64 } else { 128 };
+        registers = if size_of::<T>() == 4 { 64 } else { 80 };
     sum_items = sum::<T, T, { slot_items::<T>() }, false>,
         registers = if size_of::<T>() == 4 { 96 } else { 128 };
 }
@@ -100,7 +107,7 @@ pub mod widening {
     use super::*;
 
     kernel_tables! { SumParams, T in halves as "_f32":
-        sum_vectors = sum::<T, f32, { slot_items::<T>() }, true>, registers = 128;
+        sum_vectors = sum::<T, f32, { slot_items::<T>() }, true>, registers = 80;
         sum_items = sum::<T, f32, { slot_items::<T>() }, false>, registers = 128;
     }
 }
@@ -109,38 +116,24 @@ pub mod widening {
 unsafe fn sum<T: Number, O: Number<Sum = T::Sum>, const V: usize, const VECTORS: bool>(
     p: Params<SumParams>,
 ) {
-    let (tile, place) = (p.tiling.tile(block_idx_x().into()), p.tiling.place(0));
-    if tile.contains(place) {
-        let (line, slot) = (tile.line + u64::from(place.0), tile.slot + u64::from(place.1));
-        // SAFETY: the launch contract; the line and the slot exist.
-        unsafe { sum_slot::<T, O, V, VECTORS>(&p, line, slot) };
-    }
-}
-
-#[inline(always)]
-unsafe fn sum_slot<T: Number, O: Number<Sum = T::Sum>, const V: usize, const VECTORS: bool>(
-    p: &SumParams,
-    line: u64,
-    slot: u64,
-) {
-    let slot = p.slot::<V, VECTORS>(slot);
-    // SAFETY: the launch contract. Each group has a line of its own.
+    let thread = if p.parts_log2 == 0 { thread_idx_x() } else { lane_id() };
+    let (tile, place) =
+        (p.tiling.tile(block_idx_x().into()), p.tiling.tile_slots().div_rem(thread));
+    let (line, level) = (tile.line + u64::from(place.0), u32::from(p.level));
+    let slot = p.slot::<V, VECTORS>(tile.slot + u64::from(place.1));
+    // SAFETY: the launch contract. A thread has terms only if its line and its slot exist. All threads of a
+    // block that has parts join them, and then each group has a line of its own.
     unsafe {
-        let (range, target, levels) = if p.level == 0 {
-            let ([begin], [end]) = (p.begins.lookup([line]), p.ends.lookup([line]));
-            ((begin.min(p.len), end.min(p.len)), p.dst.at(line, 0), (0, p.levels))
-        } else {
-            let shift = p.level * p.fan_log2;
-            if !p.is_within_a_group(line << shift, (line + 1) << shift) {
-                return;
-            }
-            let (parts, below) = ((line << p.fan_log2, (line + 1) << p.fan_log2), p.level - 1);
-            (parts, p.window::<T::Sum, V>(p.level, line, slot.number), (below, below))
-        };
-        let sums = p.total::<T, V, VECTORS>(slot, range, levels);
+        let range = if tile.contains(place) { p.terms_of(line) } else { None };
+        let levels = if level == 0 { (0, p.levels) } else { (level - 1, level - 1) };
+        let mut sums = p.total::<T, V, VECTORS>(slot, range.unwrap_or((0, 0)), levels);
+        if p.parts_log2 != 0 {
+            sums = join_parts(sums);
+        }
+        let Some(range) = range.filter(|_| thread == thread_idx_x()) else { return };
 
-        if p.level != 0 {
-            return store_sums(target, sums);
+        if level != 0 {
+            return store_sums(p.window::<T::Sum, V>(level, line, slot.number), sums);
         }
         let sums = match p.method {
             SumParams::MEAN => {
@@ -151,7 +144,7 @@ unsafe fn sum_slot<T: Number, O: Number<Sum = T::Sum>, const V: usize, const VEC
         };
         // Adding to zero makes the sum of no terms positive.
         let new = O::round_all(sums.map(|sum| T::zeroed().widen().plus(sum)));
-        slot.store(target, p.dst.item_stride, new);
+        slot.store(p.dst.at(line, 0), p.dst.item_stride, new);
     }
 }
 
@@ -179,6 +172,21 @@ impl SumParams {
     #[inline(always)]
     fn slot<const V: usize, const VECTORS: bool>(&self, slot: u64) -> Slot<V, VECTORS> {
         Slot { number: slot, slots: self.tiling.slots(), items: self.items }
+    }
+
+    /// The positions of a group, or the terms of a window if it is to be summed.
+    #[inline(always)]
+    unsafe fn terms_of(&self, line: u64) -> Option<(u64, u64)> {
+        let shift = u32::from(self.level) * self.fan_log2;
+        // SAFETY: the level has this line.
+        unsafe {
+            if self.level == 0 {
+                let ([begin], [end]) = (self.begins.lookup([line]), self.ends.lookup([line]));
+                return Some((begin.min(self.len), end.min(self.len)));
+            }
+            self.is_within_a_group(line << shift, (line + 1) << shift)
+                .then_some((line << self.fan_log2, (line + 1) << self.fan_log2))
+        }
     }
 
     #[inline(always)]
@@ -235,19 +243,20 @@ impl SumParams {
         slot: Slot<V, VECTORS>,
         terms: Terms,
     ) {
-        let (mut first, mut members) = (0, [0; TERMS]);
+        let ((mut first, step), mut members) =
+            (own_batches(TERMS as u32, self.parts_log2), [0; TERMS]);
         // Members are loaded a turn ahead where there are registers for it, so that a turn waits for
         // memory only once.
         let is_ahead = !VECTORS || size_of::<T>() != 4;
         if is_ahead && terms.count > 0 {
             // SAFETY: the positions exist.
-            members = unsafe { self.members.lookup(terms.batch(0)) };
+            members = unsafe { self.members.lookup(terms.batch(first)) };
         }
         while first < terms.count {
             let positions = terms.batch(first);
             // SAFETY: the positions exist, and their members are checked.
             unsafe {
-                let next = terms.batch(first + if is_ahead { TERMS as u32 } else { 0 });
+                let next = terms.batch(first + if is_ahead { step } else { 0 });
                 let before = core::mem::replace(&mut members, self.members.lookup(next));
                 let members = if is_ahead { before } else { members };
                 let is_term: [_; TERMS] = from_fn(|i| {
@@ -263,13 +272,13 @@ impl SumParams {
                         lines[i] = slot.load(self.src.at(members[i], 0), self.src.item_stride);
                     }
                 }
+                // With a branch here too, the first sum may be made before the other loads are issued.
                 for i in 0..TERMS {
-                    if is_term[i] {
-                        *sums = from_fn(|j| sums[j].plus(lines[i][j].widen().times(weights[i])));
-                    }
+                    let weight = if is_term[i] { weights[i] } else { T::Sum::ONE };
+                    *sums = from_fn(|j| sums[j].plus(lines[i][j].widen().times(weight)));
                 }
             }
-            first += TERMS as u32;
+            first += step;
         }
     }
 
@@ -283,7 +292,7 @@ impl SumParams {
     ) {
         let origin = self.window::<S, V>(level, 0, slot);
         let stride = self.tiling.slots() * size_of::<[S; V]>() as u64;
-        let mut first = 0;
+        let (mut first, step) = own_batches(TERMS as u32, self.parts_log2);
         while first < terms.count {
             // SAFETY: the caller vouches for the windows.
             let windows: [[S; V]; TERMS] =
@@ -293,7 +302,7 @@ impl SumParams {
                     *sums = from_fn(|j| sums[j].plus(windows[i][j]));
                 }
             }
-            first += TERMS as u32;
+            first += step;
         }
     }
 }

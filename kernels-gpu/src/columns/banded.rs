@@ -1,4 +1,4 @@
-//! Gathers the same items of every line. An entry out of range gives zeros.
+//! Gathers items straight from global memory.
 //!
 //! The lines are cut into equal *bands*. A thread looks one entry up, and moves that item of one line in
 //! each band. The grid covers the first band's items in order.

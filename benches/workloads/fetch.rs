@@ -1,4 +1,4 @@
-//! Work over the host link. Each call starts from a fresh slice of indices, and waits for its rows.
+//! Work over PCIe. Each call starts from a fresh slice of indices, and waits for its rows.
 
 use anyhow::{Result, ensure};
 use cumat::{CachedTable, HostMatrix, Matrix, Shape};
