@@ -1,4 +1,4 @@
-"""Rewrites the tables in docs/performance.md, one for each run, and draws the first as a chart."""
+"""Rewrites the two tables in docs/performance.md from one run, and draws the first as a chart."""
 
 import argparse
 import json
@@ -15,6 +15,8 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 BEGIN, END = "<!-- table: begin -->\n", "<!-- table: end -->"
 # A cache can pass the limit several times over, which would squash the other bars.
 LONGEST_BAR = 1.25
+# The cases of the first table.
+BULK = ("gather-", "scan-", "transpose-", "pack-", "concat-", "fetch-", "train-")
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,8 @@ def row(case: Case) -> str:
     return f"| {' | '.join([f'`{case.name}`', time, rate(case, case.cumat_s), share, *peer])} |"
 
 
-def table(gpu: str, commit: str, cases: list[Case]) -> str:
+def table(cases: list[Case]) -> str:
     lines = [
-        f"Measured on one {gpu}, at commit `{commit[:12]}`.",
-        "",
         "| Case | us | GB/s | Share of the limit | Best peer | Its GB/s | cumat's speed over it |",
         "|---|--:|--:|--:|---|--:|--:|",
         *map(row, cases),
@@ -94,25 +94,26 @@ def chart(gpu: str, cases: list[Case]) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+", help="written by benches/peers/compare.py")
+    parser.add_argument("results", type=Path, help="written by benches/peers/compare.py")
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of performance.md")
     args = parser.parse_args()
-    runs = [json.loads(path.read_text()) for path in args.results]
-    cases = [[parse(case) for case in run["cases"]] for run in runs]
+    run = json.loads(args.results.read_text())
+    cases = [parse(case) for case in run["cases"]]
+    bulk = [case for case in cases if case.name.startswith(BULK)]
+    steps = [case for case in cases if case not in bulk]
 
     page = args.docs / "performance.md"
     head, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
     _, end, tail = rest.partition(END)
     if not end:
         sys.exit(f"{page} needs a line {BEGIN.strip()} and, after it, a line {END}")
-    body = "\n".join(
-        table(run["gpu"], run["commit"], it) for run, it in zip(runs, cases, strict=True)
-    )
+    source = f"Measured on one {run['gpu']}, at commit `{run['commit'][:12]}`.\n"
+    body = "\n".join([source, table(bulk), table(steps)])
     page.write_text(f"{head}{BEGIN}{body}\n{END}{tail}", encoding="utf-8")
 
     # With a fixed salt and no date, equal results give an equal file.
     matplotlib.rcParams["svg.hashsalt"] = "cumat"
-    figure = chart(runs[0]["gpu"], cases[0])
+    figure = chart(run["gpu"], bulk)
     figure.savefig(args.docs / "performance.svg", metadata={"Date": None, "Creator": None})
 
 

@@ -1,5 +1,5 @@
 //! A draw on a GPU: one launch summarises the groups of all rows, and another picks each row's token.
-//! Short rows need only the second.
+//! Short rows have a kernel of their own, which does it all.
 
 use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;

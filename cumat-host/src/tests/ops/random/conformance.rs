@@ -19,12 +19,12 @@ fn philox_gives_its_published_vectors() {
 }
 
 fn the_bits_never_change(device: &Target) -> Result<()> {
-    let mut singles = Matrix::<f32>::zeros(device, (1, 4))?;
+    let mut singles = Matrix::<f32>::zeros(device, (2, 2))?;
     singles.fill_uniform(&mut Matrix::zeros(device, (1, 2))?)?;
     let bits = singles.to_vec()?.into_iter().map(|it| (it * 2f32.powi(24)) as u32);
     assert_eq!(Vec::from_iter(bits), [0x6627e8, 0xe169c5, 0xbc57ac, 0x9b00db]);
 
-    let mut doubles = Matrix::<f64>::zeros(device, (1, 2))?;
+    let mut doubles = Matrix::<f64>::zeros(device, (2, 1))?;
     doubles.fill_uniform(&mut Matrix::zeros(device, (1, 2))?)?;
     let bits = doubles.to_vec()?.into_iter().map(|it| (it * 2f64.powi(53)) as u64);
     assert_eq!(Vec::from_iter(bits), [0xe169c58d_6627e8d5 >> 11, 0x9b00dbd8_bc57ac4c >> 11]);
