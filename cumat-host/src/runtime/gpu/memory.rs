@@ -103,9 +103,8 @@ impl Gpu {
     /// Device memory with arbitrary contents. `bytes` is not zero.
     pub fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Allocation, Fault> {
         self.check_running(stream)?;
-        let spare = self.state()?.take_spare(stream, bytes);
         let new = || self.with_room_for(bytes, || self.running_turn(stream)?.allocate(bytes));
-        spare.map_or_else(new, Ok)
+        self.take_spare(stream, bytes).map_or_else(new, Ok)
     }
 
     /// Runs `attempt`, which may need `bytes` of device memory or, for the driver's own use, some
@@ -142,9 +141,8 @@ impl Gpu {
         }
         // The stream that used it last has the least to wait for.
         let stream = state.uses[allocation.slot].latest().map_or(StreamId::OWN, |it| it.stream);
-        let unwanted = state.keep_spare(stream, allocation, self.card.spare_bytes);
         drop(state);
-        if let Some(unwanted) = unwanted {
+        if let Some(unwanted) = self.keep_spare(stream, allocation) {
             let mut turn = self.running_turn(stream).unwrap_or_else(|_| self.turn(StreamId::OWN));
             // SAFETY: it is the caller's, who promises no more uses, or a spare that has no owner.
             let _ = unsafe { turn.free(unwanted) };
@@ -173,7 +171,9 @@ impl Gpu {
     }
 
     pub fn memory_usage(&self) -> MemoryUsage {
-        lock(&self.state).held
+        // While the lock is held, every spare that is counted is among the allocations.
+        let state = lock(&self.state);
+        MemoryUsage { device_bytes: state.held.device_bytes - self.spare_bytes.get(), ..state.held }
     }
 
     /// Frees what is kept only for reuse: idle staging buffers, scratch, spares, what graphs that are

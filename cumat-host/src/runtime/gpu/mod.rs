@@ -40,6 +40,7 @@ pub(crate) struct Gpu {
     pub card: Card,
     state: Mutex<State>,
     timelines: Timelines,
+    spare_bytes: spare::SpareBytes,
     /// Set if work was queued but its event was not, after which nothing can be ordered.
     broken: OnceLock<Fault>,
     staging: staging::Pools,
@@ -68,8 +69,7 @@ struct State {
     /// By the slot of each allocation.
     uses: Vec<Uses>,
     free_slots: Vec<usize>,
-    spares: spare::Spares,
-    /// All allocations but the spare ones.
+    /// All allocations, the spare ones too.
     held: MemoryUsage,
     graphs: capture::Graphs,
 }
@@ -80,6 +80,7 @@ impl Gpu {
             card,
             state: Mutex::default(),
             timelines: Timelines::default(),
+            spare_bytes: spare::SpareBytes::default(),
             broken: OnceLock::new(),
             staging: staging::Pools::default(),
             watchers: Mutex::default(),

@@ -96,7 +96,7 @@ impl Gpu {
     pub(super) fn free_kept(&self, stream: StreamId) -> Result<(), Fault> {
         let mut turn = self.turn(stream);
         let mut state = self.state()?;
-        let (scratch, mut kept) = (turn.queue.scratch.take(), state.take_spares(stream));
+        let (scratch, mut kept) = (turn.queue.scratch.take(), self.take_spares(stream));
         if let Some(scratch) = scratch {
             // Calls do not declare their scratch, so any ticket so far may have used it.
             let (Access { bytes, write, .. }, ticket) = (scratch.exclusive(), turn.last_ticket());

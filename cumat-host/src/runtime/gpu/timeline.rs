@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, OnceLock};
 
+use super::Allocation;
 use super::turn::Queue;
 use crate::base::Fault;
 use crate::driver::{Driver, RawEvent, RawStream};
@@ -42,6 +43,8 @@ pub(super) struct Timeline {
     /// Its place among the adoptions, if it is kept for other libraries' streams.
     pub adoption: Option<usize>,
     pub queue: Mutex<Queue>,
+    /// Dropped allocations that await reuse, the oldest first.
+    pub spares: Mutex<Vec<Allocation>>,
     /// The last ticket whose event was recorded.
     issued: AtomicU64,
     /// The last ticket that the host has seen done.
@@ -52,7 +55,7 @@ pub(super) struct Timeline {
 impl Timeline {
     pub fn new(own: RawStream, urgent: bool, events: Vec<RawEvent>) -> Self {
         let (queue, issued, done) = (Mutex::new(Queue::new()), 0.into(), 0.into());
-        Self { own, urgent, adoption: None, queue, issued, done, events }
+        Self { own, urgent, adoption: None, queue, spares: Mutex::default(), issued, done, events }
     }
 
     pub fn issued(&self) -> u64 {
