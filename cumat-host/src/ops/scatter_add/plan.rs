@@ -52,8 +52,10 @@ impl SortedTerms {
 
 pub(crate) fn scatter_add(steps: &mut Steps, add: &ScatterAdd) {
     let (ScatterAdd { keys, src, .. }, len) = (*add, add.src.rows);
-    // Atomic additions do not cross PCIe.
-    if !add.items.is_float() && !add.dst.on_host {
+    // Atomic additions do not cross PCIe. Tens of long rows are summed by classes in less time.
+    let is_few_and_long =
+        (16..=256).contains(&len) && src.row_bytes() >= steps.card.tuned(4096, 1024);
+    if !add.items.is_float() && !add.dst.on_host && !is_few_and_long {
         add.atomically(steps);
     } else if let Some((params, threads)) = add.by_classes(steps.card) {
         add.launch(steps, &params, threads);

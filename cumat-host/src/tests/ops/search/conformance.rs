@@ -109,7 +109,7 @@ fn every_position_of_short_rows(device: &Target) -> Result<()> {
 /// A warp takes one more round at each power of 33.
 fn long_rows_with_few_queries_and_with_many(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(2);
-    for len in [1088, 1089, 35_936, 35_937, 128_256] {
+    for len in [1088, 1089, 35_936, 35_937, 128_256, 1_185_921] {
         for count in [10, 5000] {
             let mut values = vec![0, 1, 2, 2 * len - 2, 2 * len - 1, 2 * len];
             values.extend((0..count).map(|_| rng.u32(..=2 * len)));

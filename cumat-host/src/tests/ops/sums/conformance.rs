@@ -17,6 +17,7 @@ conformance!(
     one_row_can_get_most_updates,
     lists_of_any_length_and_skew_are_added,
     integers_wrap,
+    tens_of_long_integer_rows_are_added,
     halves_are_pooled_into_f32,
     halves_are_rounded_once,
     sums_repeat_bit_for_bit_and_stay_accurate,
@@ -221,6 +222,27 @@ fn integers_wrap(device: &Target) -> Result<()> {
     let mut table = Matrix::from_slice(device, (1, 1), &[i32::MAX])?;
     table.scatter_add_rows(&[0, 0], &Matrix::from_slice(device, (2, 1), &[i32::MAX, 3])?, -3)?;
     assert_eq!(table.to_vec()?, [-7]);
+    Ok(())
+}
+
+/// On both sides of the lengths at which they are not added atomically.
+fn tens_of_long_integer_rows_are_added(device: &Target) -> Result<()> {
+    let (rng, (rows, cols)) = (&mut Rng::with_seed(9), (7, 515));
+    for len in [15, 16, 256, 257] {
+        let (keys, terms) = (random_indices(rng, len, rows), random_values::<u64>(rng, len * cols));
+        let mut expected = vec![0u64; rows * cols];
+        for (terms, &row) in terms.chunks(cols).zip(&keys) {
+            let sums = expected.chunks_mut(cols).nth(row as usize).unwrap_or_default();
+            for (sum, term) in sums.iter_mut().zip(terms) {
+                *sum = sum.wrapping_add(term.wrapping_mul(3));
+            }
+        }
+        let list = Matrix::from_slice(device, (1, len), &keys)?;
+        let src = Matrix::from_slice(device, (len, cols), &terms)?;
+        let mut table = Matrix::zeros(device, (rows, cols))?;
+        table.scatter_add_rows(&Lenient::new(&list)?, &src, 3)?;
+        assert!(table.to_vec()? == expected, "{len} rows");
+    }
     Ok(())
 }
 
