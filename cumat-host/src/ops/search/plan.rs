@@ -40,8 +40,8 @@ pub(crate) fn launch(
     let (kernel, lanes) = if is_few { (by_warp, WARP) } else { (by_thread, 1) };
     // Small blocks spread a few queries over many SMs. Blocks of one warp also leave each SM half empty,
     // which is 7% quicker where most loads miss its own cache and hit the L2 cache.
-    let (row_bytes, l2_bytes) = (sorted.row_bytes(), steps.card.l2_bytes);
-    let is_bound_by_l2 = row_bytes >= 2 << 20 && sorted.rows * row_bytes <= l2_bytes / 2;
+    let fits_l2 = sorted.span().end - sorted.span().start <= steps.card.l2_bytes / 2;
+    let is_bound_by_l2 = fits_l2 && sorted.row_bytes() >= 2 << 20;
     let threads = steps.card.tuned(if is_bound_by_l2 { WARP } else { 128 }, 64);
     let grid =
         LaunchShape { blocks: count.div_ceil((threads / lanes).into()), threads, shared_bytes: 0 };
