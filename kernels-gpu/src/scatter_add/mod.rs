@@ -9,7 +9,7 @@
 //! | short | one hash [`class`] of the keys, which it collects and sorts itself | There is none. |
 //! | long | a tile of the sorted list | It leaves a *partial sum*. Those are a shorter sorted list, for the next launch. |
 //!
-//! Integers have the same sum in any order, and are added [`atomic`]ally.
+//! Integers have the same sum in any order, so most lists of them are added [`atomic`]ally.
 //!
 //! A slot is 16 bytes of the destination's items: adjacent and aligned in `scatter_add_vectors_T`, and a
 //! line's worth of slots apart in `scatter_add_items_T`. For lines shorter than that, it is one item in
