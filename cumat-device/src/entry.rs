@@ -163,7 +163,11 @@ macro_rules! function_kernel {
 
             $crate::entry_point! {
                 stringify!($name), $name, $registers,
-                gpu: ($($($binding)+: $type),+) $body,
+                gpu: ($($($binding)+: $type,)+ note: $crate::raw::note::Note) {
+                    let body = ::core::convert::identity(#[inline(always)] || $body);
+                    // SAFETY: this starts the entry point, and a launch passes a live note.
+                    unsafe { $crate::report_outside(note, body) }
+                },
                 emulator: |bytes| {
                     let mut arguments = $crate::PackedArguments(bytes);
                     // SAFETY: a launch packs arguments of the types that the `Kernel` names.

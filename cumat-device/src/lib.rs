@@ -39,7 +39,7 @@
 //! |---|---|
 //! | No two threads use one element unless both only read, both are atomic, or a barrier is between them. Shared memory is written before it is read. | The emulator |
 //! | A whole block reaches each barrier, and a whole warp each function of [`warp`]. | The emulator |
-//! | Indices are in bounds. On a GPU, a load outside gives zero, and a store outside does nothing. | The emulator |
+//! | Indices are in bounds. A load outside gives zero, a store outside does nothing, and the next wait is an error. | The emulator, and a GPU |
 //! | Nothing can panic, every function is inlined, and arrays are indexed only by constants or in loops with constant bounds. | `cumat-builder` |
 //!
 //! Grids have one dimension, and a block is whole warps, up to 512 threads. The modules, the attribute, the
@@ -69,6 +69,7 @@ pub mod emulator;
 mod entry;
 mod float;
 pub mod operator;
+mod outside;
 #[cfg(target_arch = "nvptx64")]
 mod probe;
 #[doc(hidden)]
@@ -84,6 +85,8 @@ pub use entry::Kernel;
 #[doc(hidden)]
 pub use entry::{Entry, PackedArguments, Params};
 pub use float::GpuFloat;
+#[doc(hidden)]
+pub use outside::*;
 pub use shared::Shared;
 pub use view::{View, ViewMut};
 

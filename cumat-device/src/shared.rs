@@ -4,12 +4,13 @@ use core::marker::PhantomData;
 
 use bytemuck::Pod;
 
+use crate::outside::check_inside;
 use crate::raw::intrinsics;
 
 /// An array of which each block has its own, on the chip. The launch gives its length.
 ///
-/// Its items have 1, 2, 4, 8 or 16 bytes, and start unwritten. An access outside it is a fault on the
-/// emulator. On a GPU, such a load gives zero, and such a store does nothing.
+/// Its items have 1, 2, 4, 8 or 16 bytes, and start unwritten. An access outside it touches no
+/// memory, and is an error at the next wait.
 #[doc(alias("__shared__", "shared_array"))]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +64,7 @@ impl<T: Pod> Shared<T> {
                 self.len
             ));
         }
-        (index < self.len()).then(|| self.offset + index as u32 * size_of::<T>() as u32)
+        check_inside(index < self.len()).then(|| self.offset + index as u32 * size_of::<T>() as u32)
     }
 }
 

@@ -8,12 +8,13 @@ use core::ops::Deref;
 use bytemuck::Pod;
 
 use crate::atomic::{Atomic, AtomicInteger};
+use crate::outside::check_inside;
 use crate::raw::intrinsics::{load, store};
 
 /// A matrix that a kernel may read. It has either storage order, and may be part of a larger one.
 ///
 /// Its elements have 1, 2, 4, 8 or 16 bytes, and are aligned to their size, as numbers are. An access
-/// outside it is a fault on the emulator. On a GPU, such a load gives zero.
+/// outside it touches no memory, and is an error at the next wait.
 ///
 /// To CUDA C++ it is `struct { T *data; size_t rows, cols, row_stride, col_stride; }`, with the strides in
 /// elements.
@@ -30,8 +31,7 @@ pub struct View<T> {
 
 /// A matrix that a kernel may read and write. It has the methods and the layout of a [`View`].
 ///
-/// All threads share it, so it is `Copy`. On a GPU, a store or an atomic outside it does nothing. Atomics
-/// are relaxed: they order no other access.
+/// All threads share it, so it is `Copy`. Atomics are relaxed: they order no other access.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug)]
 pub struct ViewMut<T>(View<T>);
@@ -87,11 +87,17 @@ impl<T: Pod> View<T> {
         }
         let mut values = [T::zeroed(); N];
         for i in 0..N {
-            if i == 0 || i < self.cols.saturating_sub(col) {
-                values[i] = self.read(row, col + i);
+            if self.is_used(row, col, i) {
+                values[i] = self.read(row, col.wrapping_add(i));
             }
         }
         values
+    }
+
+    /// Whether a vector from `col` on uses its element `i`. A row that does not exist is a mistake.
+    #[inline(always)]
+    fn is_used(self, row: usize, col: usize, i: usize) -> bool {
+        (i < self.cols.saturating_sub(col)) | ((i == 0) & (row >= self.rows))
     }
 
     #[inline(always)]
@@ -114,7 +120,7 @@ impl<T: Pod> View<T> {
     /// The address of an element that is about to be used, if there is one.
     #[inline(always)]
     fn element(self, row: usize, col: usize, access: Access) -> Option<u64> {
-        let address = self.contains(row, col).then(|| self.address(row, col));
+        let address = check_inside(self.contains(row, col)).then(|| self.address(row, col));
         #[cfg(feature = "emulator")]
         crate::emulator::machine::use_element(address, access, (row, col), (self.rows, self.cols));
         address
@@ -165,8 +171,8 @@ impl<T: Pod> ViewMut<T> {
             return unsafe { store(address, values) };
         }
         for i in 0..N {
-            if i == 0 || i < self.cols.saturating_sub(col) {
-                self.write(row, col + i, values[i]);
+            if self.is_used(row, col, i) {
+                self.write(row, col.wrapping_add(i), values[i]);
             }
         }
     }

@@ -9,6 +9,7 @@
     ("bincount_few_8", include_str!("bincount_few_8.ptx")),
     ("bincount_many_4", include_str!("bincount_many_4.ptx")),
     ("bincount_many_8", include_str!("bincount_many_8.ptx")),
+    ("check_entries", include_str!("check_entries.ptx")),
     ("combine_items_bf16", include_str!("combine_items_bf16.ptx")),
     ("combine_items_f16", include_str!("combine_items_f16.ptx")),
     ("combine_items_f32", include_str!("combine_items_f32.ptx")),

@@ -36,7 +36,7 @@
 //!
 //! Operations check their arguments, enqueue their work and return. One that makes a new matrix has an
 //! `_into` form that writes to yours; the others change the matrix that they are called on. Bad input
-//! gives an [`Error`] and changes nothing.
+//! gives an [`Error`] and changes nothing. If only the device can see it, the error is [late](Error#late-errors).
 //!
 //! # Features
 //!

@@ -20,6 +20,7 @@ use cumat_device::raw::intrinsics::{
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use crate::Vector;
+use crate::check::Screen;
 use crate::element::kernel_tables;
 use crate::key::Bits;
 use crate::lines::Lines;
@@ -51,6 +52,10 @@ pub struct BincountParams {
     pub windows: u32,
     /// And the bins in each.
     pub window_bins: u32,
+    /// What becomes of a key out of range.
+    pub screen: Screen,
+    /// What a line, and an item, add to the position that is reported.
+    pub position_steps: [u64; 2],
 }
 
 kernel_tables! { BincountParams, W in [4 8]:
@@ -192,8 +197,8 @@ impl HashTable {
 
 /// The bins of this thread's keys in a tile that exists.
 #[inline(always)]
-unsafe fn load_bins<W: Bits>(p: &BincountParams, tile: u64) -> [u32; KEYS_PER_THREAD] {
-    let tile = p.tiling.tile(tile);
+unsafe fn load_bins<W: Bits>(p: &BincountParams, number: u64) -> [u32; KEYS_PER_THREAD] {
+    let tile = p.tiling.tile(number);
     let lines = p.keys.within(&tile);
     let mut keys = [W::truncate(u64::MAX); KEYS_PER_THREAD];
     if tile.slots == block_dim_x() * KEYS_PER_THREAD as u32 {
@@ -213,7 +218,31 @@ unsafe fn load_bins<W: Bits>(p: &BincountParams, tile: u64) -> [u32; KEYS_PER_TH
             }
         }
     }
+    let is_bad = |key: W| (key.into() >= p.bins.into()) & (key != W::truncate(u64::MAX));
+    if keys.iter().fold(false, |any, &key| any | is_bad(key)) & p.screen.note.is_wanted() {
+        // SAFETY: the tile exists.
+        unsafe { screen_keys::<W>(p, number) };
+    }
     keys.map(|key| if key.into() < p.bins.into() { key.word_from(0) } else { NO_BIN })
+}
+
+/// Looks again at this thread's keys in a tile, one by one, which takes few registers.
+#[inline(always)]
+unsafe fn screen_keys<W: Bits>(p: &BincountParams, number: u64) {
+    let mut i = 0;
+    while i < KEYS_PER_THREAD as u32 {
+        let (tile, place) = (p.tiling.tile(number), p.tiling.place(i as usize));
+        if tile.contains(place) {
+            // SAFETY: the key is in the tile.
+            unsafe {
+                let key = load::<W>(p.keys.within(&tile).at_place(place)).into();
+                if key >= p.bins.into() {
+                    p.screen.reject(tile.position(place, p.position_steps), key);
+                }
+            }
+        }
+        i = opaque(i + 1);
+    }
 }
 
 #[inline(always)]

@@ -8,6 +8,7 @@ use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{
     block_dim_x, block_idx_x, grid_dim_x, load, store, thread_idx_x,
 };
+use cumat_device::raw::note::Note;
 use cumat_device::raw::shared::SharedLayout;
 use cumat_device::{Params, kernels};
 
@@ -66,12 +67,41 @@ impl Index {
     }
 }
 
+/// Loads integers of `width` bytes, 4 or 8, together and as unsigned.
+#[inline(always)]
+pub(crate) unsafe fn load_integers<const N: usize>(addresses: [u64; N], width: u64) -> [u64; N] {
+    // SAFETY: each address is that of an item of this width.
+    unsafe {
+        match width {
+            4 => addresses.map(|address| load::<u32>(address).into()),
+            _ => addresses.map(|address| load(address)),
+        }
+    }
+}
+
 /// Writes a position or a count in the caller's integer type, which is `width` bytes wide: 4 or 8.
 /// `u64::MAX` becomes -1 in either.
 #[inline(always)]
 pub(crate) unsafe fn store_integer(address: u64, width: u64, value: u64) {
     // SAFETY: the address is that of an item of this width, which only this thread touches.
     unsafe { if width == 4 { store(address, value as u32) } else { store(address, value) } }
+}
+
+/// Writes how many results there are, and reports it if that is more than their capacity.
+#[inline(always)]
+pub(crate) unsafe fn store_count(
+    address: u64,
+    width: u64,
+    count: u64,
+    (capacity, overflow): (u64, Note),
+) {
+    // SAFETY: the launch contract; only this thread writes the count.
+    unsafe {
+        store_integer(address, width, count);
+        if count > capacity {
+            overflow.report(0, count);
+        }
+    }
 }
 
 /// Parameters of the snapshot kernel, which runs on any grid of whole warps.

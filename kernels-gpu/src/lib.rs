@@ -16,7 +16,8 @@
 //! - nothing else writes what the kernel reads, or touches what it writes;
 //! - the grid, the block and the shared memory are as the kernel's module asks.
 //!
-//! The *values* of indices are not trusted: kernels check them, and never trap.
+//! The *values* of indices are not trusted: kernels stay in bounds whatever they are, and never trap.
+//! [`check`] tells the host of bad ones.
 
 #![no_std]
 // Index loops over register arrays unroll reliably; iterator chains may spill to local memory.
@@ -24,6 +25,7 @@
 
 pub mod arange;
 pub mod bincount;
+pub mod check;
 pub mod columns;
 pub mod copy;
 pub mod draw;

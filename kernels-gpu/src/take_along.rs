@@ -9,7 +9,9 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::raw::intrinsics::{block_idx_x, load, store};
 
+use crate::check::Note;
 use crate::element::kernel_tables;
+use crate::index::load_integers;
 use crate::lines::Lines;
 use crate::tiling::Tiling;
 
@@ -36,6 +38,10 @@ pub struct TakeParams {
     pub tiling: Tiling,
     /// The size of an item.
     pub item_bytes: u64,
+    /// Receives the first entry that is out of range.
+    pub note: Note,
+    /// What a line, and an item, add to the position that is reported.
+    pub position_steps: [u64; 2],
 }
 
 kernel_tables! { TakeParams, W in [1 2 4 8 16]:
@@ -51,12 +57,13 @@ unsafe fn take_tile<W: Pod>(p: Params<TakeParams>) {
     let is_inside = |i: usize| tile.contains(places[i]);
     let entry_at = |i: usize| if is_inside(i) { list.at_place(places[i]) } else { list.address };
     // SAFETY: each place in the tile has an entry, and the first stands in for those outside.
-    let entries: [u64; N] = unsafe {
-        match p.entry_width {
-            4 => from_fn(|i| load::<u32>(entry_at(i)).into()),
-            _ => from_fn(|i| load(entry_at(i))),
+    let entries: [u64; N] = unsafe { load_integers(from_fn(entry_at), p.entry_width) };
+    for i in 0..N {
+        if is_inside(i) & (entries[i] >= p.limit) {
+            // SAFETY: the launch contract.
+            unsafe { p.note.report(tile.position(places[i], p.position_steps), entries[i]) };
         }
-    };
+    }
     let mut piece = 0;
     while piece < p.item_bytes {
         let mut pieces = [W::zeroed(); N];

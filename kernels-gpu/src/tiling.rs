@@ -156,6 +156,12 @@ impl Tile {
         if turn { turned } else { self }
     }
 
+    /// The number of an item of the whole shape, given what each line and each slot before it adds.
+    #[inline(always)]
+    pub(crate) fn position(&self, (line, slot): (u32, u32), steps: [u64; 2]) -> u64 {
+        (self.line + u64::from(line)) * steps[0] + (self.slot + u64::from(slot)) * steps[1]
+    }
+
     #[inline(always)]
     pub(crate) fn contains(&self, (line, slot): (u32, u32)) -> bool {
         (line < self.lines) & (slot < self.slots)

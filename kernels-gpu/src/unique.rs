@@ -16,8 +16,9 @@ use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id, warp_id};
 use cumat_device::{Params, WARP};
 
+use crate::check::Note;
 use crate::element::kernel_tables;
-use crate::index::store_integer;
+use crate::index::{store_count, store_integer};
 use crate::key::{Bits, KeyOrder};
 use crate::lines::Lines;
 
@@ -49,6 +50,8 @@ pub struct UniqueParams {
     pub line_items: Divisor,
     /// Receives the number of runs.
     pub count: u64,
+    /// Receives the count, if it is above the capacity.
+    pub overflow: Note,
     /// Bytes in `count`, and in an item of `counts` and `inverse`.
     pub width: u64,
     /// Scratch: a `u32` for each run up to `capacity`, and one more, with where it starts.
@@ -161,7 +164,7 @@ unsafe fn finish<K: Bits>(p: Params<UniqueParams>) {
     unsafe {
         let found = if p.len == 0 { 0 } else { u64::from(load::<u32>(p.found)) };
         if first == 0 {
-            store_integer(p.count, p.width, found);
+            store_count(p.count, p.width, found, (p.capacity, p.overflow));
         }
         if (p.inverse.address != 0) & (first < p.len) {
             let words = |list: u64| from_fn(|i| load(list + 4 * place(i).min(p.len - 1)));

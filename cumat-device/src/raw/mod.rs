@@ -6,6 +6,7 @@
 //! | Layer | Gives |
 //! |---|---|
 //! | [`intrinsics`] | Thread numbers, barriers, shuffles, votes, loads, stores and atomics. |
+//! | [`note`] | Reports of bad input, for the host. |
 //! | [`shared`] | Typed shared memory. |
 //! | [`warp`] | Load, store, reduce, scan, vote and rank, among 32 threads. |
 //! | [`block`] | The same for a block. |
@@ -51,5 +52,6 @@ pub mod block;
 pub mod divisor;
 pub mod intrinsics;
 pub mod look_back;
+pub mod note;
 pub mod shared;
 pub mod warp;

@@ -7,8 +7,35 @@ use super::Shape;
 /// A result whose error is cumat's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation failed. Except after [`Error::Device`], its destination is as it was and the
-/// device is usable.
+/// Why an operation failed. Except after [`Error::Device`], the device is usable. The destination is as it
+/// was, unless the error is that one or a late one.
+///
+/// # Late errors
+///
+/// Some faults are known only to the device: an index in a matrix that is out of range, offsets that go
+/// back, too little room for a result. The call has returned by then, so its kernel notes the first such
+/// fact, at no cost in launches or waits.
+///
+/// - The first wait that covers the call returns the error, once, under the call's own name. That is a wait
+///   for its stream, or for anything that has been made from its results, on any stream. So no such result
+///   can be read before that. The CPU device returns the error from the call itself.
+/// - If the same wait covers later calls that failed in turn, the one error stands for them too.
+/// - Waits for unrelated work on other streams never get it. So give each thread its own stream, or one
+///   may get another's error.
+/// - The call's destinations hold initialised, unspecified values. A count is the true one.
+///
+/// ```
+/// # use cumat::{Device, Error, Matrix};
+/// # let device = Device::cuda_or_cpu()?;
+/// let table = Matrix::from_slice(&device, (2, 1), &[10, 11])?;
+/// let ids = Matrix::from_slice(&device, (1, 3), &[1, 7, 0])?;
+/// let rows = table.gather_rows(&ids).and_then(|rows| rows.to_vec());
+/// assert!(matches!(rows, Err(Error::IndexOutOfRange { position: 1, value: 7, .. })));
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// To accept such input, mark the operand as [`lenient`](crate::View::lenient). To learn of a late error
+/// after waiting through another library, call [`Stream::check`](crate::Stream::check).
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -73,10 +100,11 @@ pub enum Error {
         len: usize,
     },
 
-    /// An index is negative or past the last row or column.
+    /// An index is negative or past the last row or column, or an id is neither in range nor -1.
     #[error(
         "{operation}: index {value} at position {position} is out of range for {limit} {what}; \
-         indices must be in 0..{limit}"
+         indices must be in 0..{limit}{}",
+        index_remedy(what)
     )]
     #[non_exhaustive]
     IndexOutOfRange {
@@ -90,6 +118,38 @@ pub enum Error {
         limit: usize,
         /// What the indices select, in words.
         what: &'static str,
+    },
+
+    /// There are more results than their destination holds.
+    #[error(
+        "{operation}: there are {needed} {what}, but room for {room}; pass a larger destination, or \
+         mark it `lenient` to keep only those that fit"
+    )]
+    #[non_exhaustive]
+    TooLittleRoom {
+        /// The function that was called.
+        operation: &'static str,
+        /// What the results are, in words.
+        what: &'static str,
+        /// How many there are.
+        needed: usize,
+        /// How many the destination holds.
+        room: usize,
+    },
+
+    /// On a GPU, a kernel of your own used an index outside a view or its shared memory.
+    #[error(
+        "{kernel}: block {block}, thread {thread} used an index outside a view or a `Shared`; run the \
+         kernel on the emulator to find the line, and read with `get` where that is expected"
+    )]
+    #[non_exhaustive]
+    OutsideView {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// The first block that did so.
+        block: usize,
+        /// Its first thread that did.
+        thread: usize,
     },
 
     /// A float cannot stand for an index exactly.
@@ -212,14 +272,6 @@ impl Error {
         self
     }
 
-    /// Says what a bad index was to select.
-    pub(crate) fn selecting(mut self, things: &'static str) -> Self {
-        if let Self::IndexOutOfRange { what, .. } = &mut self {
-            *what = things;
-        }
-        self
-    }
-
     pub(crate) fn layout(operation: &'static str, reason: impl fmt::Display) -> Self {
         Self::InvalidLayout { operation, reason: reason.to_string() }
     }
@@ -235,6 +287,23 @@ pub(crate) mod counted {
     pub const BAG_ROWS: &str = "rows for the bags' last offset";
     pub const COMBINED_CHOICES: &str = "choices for a token";
     pub const SAMPLED_COLUMNS: &str = "columns of weights";
+}
+
+/// What ids select, among which -1 is padding.
+pub(crate) mod ids {
+    pub const BINS: &str = "bins";
+    pub const EXPERTS: &str = "experts";
+    pub const GROUPS: &str = "groups";
+    pub const COMBINED_ROWS: &str = "rows to combine";
+}
+
+fn index_remedy(what: &str) -> &'static str {
+    match what {
+        ids::BINS | ids::EXPERTS | ids::GROUPS | ids::COMBINED_ROWS => {
+            ", or be -1 for padding. To drop any others, mark them `lenient`"
+        }
+        _ => "",
+    }
 }
 
 fn length_remedy(what: &str) -> &'static str {

@@ -1,6 +1,6 @@
 //! Failures that do not yet name an operation.
 
-use super::Error;
+use super::{Error, Finding};
 
 /// A failure below the layer that knows which operation is running.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,6 +10,7 @@ pub(crate) enum Fault {
     InvalidStream(&'static str),
     InvalidPtx(String),
     Device(String),
+    Found(Box<Finding>),
 }
 
 impl Fault {
@@ -26,6 +27,7 @@ impl Fault {
             }
             Self::InvalidPtx(reason) => Error::InvalidImport { operation, reason },
             Self::Device(reason) => Error::Device { operation, reason },
+            Self::Found(finding) => finding.during(operation),
         }
     }
 }

@@ -9,17 +9,19 @@ mod layout;
 pub(crate) mod limits;
 pub(crate) mod number;
 mod region;
+mod rule;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use check::{check_len, check_limit, check_shape};
-pub(crate) use error::counted;
 pub use error::{Error, FromVecError, IntoShapeError, Result};
+pub(crate) use error::{counted, ids};
 pub(crate) use fault::Fault;
 pub(crate) use host_memory::{ALLOCATION_ALIGN, HostMemory, address_of, pointer, try_vec};
 pub(crate) use layout::check_range;
 pub use layout::{Layout, Order, Shape};
 pub(crate) use region::{Blocks, Region, longest_rows};
+pub(crate) use rule::{Finding, IntegerKind, Rule};
 
 /// Locks a mutex even if a thread panicked with it, so that destructors never panic in turn.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

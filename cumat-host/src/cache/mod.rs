@@ -123,7 +123,7 @@ impl<T: Pod> CachedTable<T> {
         let (stream, rows) = (self.table.stream(), self.table.nrows());
         check_limit("set_hot_rows", "hot rows", MAX_HOT_ROWS, hot_rows.len())?;
         let indices = Indices::from_slice(stream, hot_rows)?;
-        indices.check("set_hot_rows", rows)?;
+        indices.check("set_hot_rows", rows, "rows")?;
         // The CPU has no faster memory to keep them in.
         if hot_rows.is_empty() || self.table.input().region.is_empty() || stream.gpu().is_none() {
             return Ok(None);

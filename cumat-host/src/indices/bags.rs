@@ -6,17 +6,17 @@ use std::sync::Arc;
 use cumat_kernels::ragged::{MAX_OFFSET, Offsets};
 
 use super::IntegerIndex;
-use crate::base::{Error, Region, Result, check_len};
+use crate::base::{Error, Region, Result, Rule, check_len};
 use crate::matrix::{Matrix, View};
 use crate::runtime::transfer::upload_dense;
-use crate::runtime::{Call, Output, Stream};
+use crate::runtime::{Bound, Call, Input, Output, Stream};
 
 /// Consecutive ranges of a list: the bags of [`gather_rows_pooled`](crate::MatrixBase::gather_rows_pooled),
 /// the groups of [`group_by`](crate::MatrixBase::group_by), or the rows of a CSR matrix. Clones share
 /// them.
 ///
-/// Bag `i` is `offsets[i]..offsets[i + 1]`. In checked bags the first offset is zero, and the last is
-/// the length of the list: PyTorch's `include_last_offset`, or the row pointers of a CSR matrix.
+/// Bag `i` is `offsets[i]..offsets[i + 1]`, so there is one more offset than there are bags: PyTorch's
+/// `include_last_offset`, or the row pointers of a CSR matrix.
 ///
 /// ```
 /// # use cumat::{Bags, Device};
@@ -25,38 +25,58 @@ use crate::runtime::{Call, Output, Stream};
 /// # Ok::<(), cumat::Error>(())
 /// ```
 ///
-/// # Checked and lenient bags
+/// # Checks
 ///
-/// The host has seen the offsets of [`from_slice`](Self::from_slice),
-/// [`from_matrix`](Self::from_matrix) and [`uniform`](Self::uniform). Those bags are *checked*: a source
-/// list that does not end at their last offset is an error. A destination may have any length.
+/// | Bags from | Their offsets | The list that they cut up |
+/// |---|---|---|
+/// | [`from_slice`](Self::from_slice), [`from_matrix`](Self::from_matrix), [`uniform`](Self::uniform) | Are known to the host. They begin with zero, and never decrease. | Ends at the last offset. |
+/// | Anything else, on the device and with no wait | Are not negative, and never decrease. | May go on after the last offset. Positions from there, or before the first, are in no bag. |
 ///
-/// All others are made on the device with no wait, and are *lenient*:
+/// A fault is an error of the call in the first case, and a [late error](Error#late-errors) in the second.
+///
+/// # Lenient bags
+///
+/// Bags that are made from [lenient](View::lenient) offsets or lengths, or along with a lenient destination,
+/// give no such errors:
 ///
 /// - A negative offset or length counts as zero, as does an unsigned one of 2^63 or more.
 /// - An offset that is below an earlier one is raised to it. Sums of lengths stop at `i64::MAX`.
-/// - Each operation cuts the bags at the end of its list. Positions before the first offset, or from
-///   the last on, are in no bag.
-///
-/// So bags never overlap, and bad offsets only make them short or empty.
+/// - Each operation cuts the bags at the end of its list.
 ///
 /// # Refilling
 ///
 /// [`set_offsets`](Self::set_offsets), [`set_lengths`](Self::set_lengths) and the `_into` operations
 /// overwrite the offsets in place, which a CUDA graph can record. The bags keep their number and their
-/// home stream, and become lenient. It is an error if a clone shares them.
+/// home stream, and the host no longer knows their offsets. It is an error if a clone shares them.
 ///
 /// A graph's replay writes the memory that was recorded, so a clone made after the capture sees it too.
-/// A graph that only reads checked bags is tuned for their lengths, so refill them once before the
-/// capture if you will refill them after it.
+/// A graph that reads offsets which the host knows is tuned for them, and for much longer bags is slow and
+/// may round differently. So refill bags once before the capture, if you will refill them after it.
 #[derive(Clone)]
 pub struct Bags {
     /// One row, which ascends from zero or more. Kernels stay in bounds even if it does not.
     offsets: Arc<Matrix<i64>>,
-    known: Option<Known>,
+    extent: Extent,
 }
 
-/// What the host knows of checked bags.
+/// How far bags reach.
+#[derive(Clone, Copy)]
+pub(crate) enum Extent {
+    Known(Known),
+    /// Each operation has the device check it.
+    Unknown,
+    /// Each operation cuts it.
+    Lenient,
+}
+
+impl Extent {
+    /// That of bags which the device makes from an operand, or along with it.
+    pub fn of(operand: &Input) -> Self {
+        if operand.is_lenient { Self::Lenient } else { Self::Unknown }
+    }
+}
+
+/// What the host knows of offsets that it has seen.
 #[derive(Clone, Copy)]
 pub(crate) struct Known {
     pub end: usize,
@@ -122,7 +142,7 @@ impl Bags {
         };
         let known = Known { end: end as usize, longest };
         // SAFETY: the upload writes every offset.
-        unsafe { Self::build(operation, home, offsets.len() - 1, Some(known), upload) }
+        unsafe { Self::build(operation, home, offsets.len() - 1, Extent::Known(known), upload) }
     }
 
     /// `count` bags whose offsets `write` makes, as one row.
@@ -133,21 +153,22 @@ impl Bags {
         operation: &'static str,
         home: &Stream,
         count: usize,
-        known: Option<Known>,
+        extent: Extent,
         write: &mut dyn FnMut(Output) -> Result<()>,
     ) -> Result<Self> {
         // SAFETY: `write` writes every element. No memory holds a number that saturates.
         let offsets =
             unsafe { Matrix::build(operation, home, (1, count.saturating_add(1)), write) }?;
-        Ok(Self { offsets: Arc::new(offsets), known })
+        Ok(Self { offsets: Arc::new(offsets), extent })
     }
 
-    /// Like [`Bags::build`] for lenient bags, in the memory of these. It runs on `stream`.
+    /// Like [`Bags::build`], in the memory of these. It runs on `stream`.
     pub(crate) unsafe fn refill(
         &mut self,
         operation: &'static str,
         stream: &Stream,
         count: usize,
+        extent: Extent,
         write: &mut dyn FnMut(Output) -> Result<()>,
     ) -> Result<()> {
         stream.check_same_device(operation, self.offsets.stream())?;
@@ -158,25 +179,72 @@ impl Bags {
             return Err(Error::InvalidOption { operation, reason });
         };
         let result = write(offsets.view_mut().on(stream)?.output());
-        // Only after this error can the offsets have changed.
-        if matches!(result, Ok(()) | Err(Error::Device { .. })) {
-            self.known = None;
+        // Only after these errors can the offsets have changed.
+        if matches!(result, Ok(()) | Err(Error::Device { .. } | Error::TooLittleRoom { .. })) {
+            self.extent = extent;
         }
         result
     }
 
-    /// What the host knows of them, if they are checked.
     pub(crate) fn known(&self) -> Option<Known> {
-        self.known
+        match self.extent {
+            Extent::Known(known) => Some(known),
+            _ => None,
+        }
     }
 
-    /// Fails if they are checked, and do not end at `len`. `what` is one of [`counted`](crate::base::counted).
+    /// Fails if the host knows that they do not end at `len`. `what` is one of
+    /// [`counted`](crate::base::counted).
     pub(crate) fn check_end(&self, operation: &'static str, what: &str, len: usize) -> Result<()> {
-        self.known.map_or(Ok(()), |known| check_len(operation, what, known.end, len))
+        self.known().map_or(Ok(()), |known| check_len(operation, what, known.end, len))
+    }
+
+    /// Like [`Bags::read_in`], for a source list of `len`, which they must suit. `what` is as for
+    /// [`Bags::check_end`].
+    pub(crate) fn read_over<'a>(
+        &'a self,
+        call: &mut Call<'a>,
+        what: &'static str,
+        len: usize,
+    ) -> Result<Offsets> {
+        let offsets = self.read_in(call, len)?;
+        self.check_end(call.operation, what, len)?;
+        if !matches!(self.extent, Extent::Lenient) {
+            self.require_end(call, len, Rule::End { len, what });
+        }
+        Ok(offsets)
+    }
+
+    /// Like [`Bags::read_in`], for a destination with a place for each position, of which it has `room`.
+    pub(crate) fn read_into<'a>(
+        &'a self,
+        call: &mut Call<'a>,
+        dst: &Output,
+        room: usize,
+    ) -> Result<Offsets> {
+        let offsets = self.read_in(call, room)?;
+        let rule = dst.room_for("positions in the bags", room, usize::MAX);
+        if let Some(rule) = rule.filter(|_| !matches!(self.extent, Extent::Lenient)) {
+            let end = self.known().map_or(0, |known| known.end as u64);
+            Rule::check_room(Some(rule), end).map_err(|fault| fault.during(call.operation))?;
+            self.require_end(call, room, rule);
+        }
+        Ok(offsets)
+    }
+
+    /// What the host knows, if it will still hold when `call` runs. A graph may be replayed after a refill.
+    pub(crate) fn known_during(&self, call: &Call) -> Option<Known> {
+        self.known().filter(|_| !call.stream.is_captured())
+    }
+
+    fn require_end(&self, call: &mut Call, most: usize, rule: Rule) {
+        if self.known_during(call).is_none() {
+            call.require(last_offset_bound(self.offsets.input().region, most as u64, rule));
+        }
     }
 
     /// Makes the offsets an input of `call`, and gives them as kernels see them, over `len` positions.
-    pub(crate) fn read_in<'a>(&'a self, call: &mut Call<'a>, len: usize) -> Result<Offsets> {
+    fn read_in<'a>(&'a self, call: &mut Call<'a>, len: usize) -> Result<Offsets> {
         call.read(self.offsets.input()).map(|row| offsets_in(row, len))
     }
 }
@@ -203,6 +271,11 @@ fn longest<I: IntegerIndex>(operation: &'static str, offsets: &[I]) -> Result<u6
 /// The bags whose offsets are `row`, over `len` positions.
 pub(crate) fn offsets_in(row: Region, len: usize) -> Offsets {
     Offsets { address: row.address, bags: row.cols - 1, len: len as u64 }
+}
+
+/// That the offsets in `row` end at `most` or before.
+pub(crate) fn last_offset_bound(row: Region, most: u64, rule: Rule) -> Bound {
+    Bound { entries: row.block(0..1, row.cols - 1..row.cols), limit: most.saturating_add(1), rule }
 }
 
 impl fmt::Debug for Bags {

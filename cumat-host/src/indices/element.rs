@@ -25,13 +25,6 @@ pub(crate) fn check_fits<I: IntegerIndex>(operation: &'static str, largest: usiz
     Err(Error::InvalidOption { operation, reason })
 }
 
-/// The first entry of `width` bytes that is not in `0..len`, when entries are read as unsigned. A
-/// table can have more rows than an `i32` counts.
-pub(crate) fn entry_limit(width: u64, signed: bool, len: usize) -> u64 {
-    let first_negative = if signed { 1 << (8 * width - 1) } else { u64::MAX };
-    first_negative.min(len as u64)
-}
-
 mod sealed {
     pub trait Integer: Copy {
         const SIGNED: bool;

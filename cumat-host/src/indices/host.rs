@@ -66,12 +66,17 @@ impl<'a> HostIndices<'a> {
         Index { address: address_of(self.bytes()), stride: width, limit: limit as u64, width }
     }
 
-    pub(crate) fn check(self, operation: &'static str, limit: usize) -> Result<()> {
+    pub(crate) fn check(
+        self,
+        operation: &'static str,
+        limit: usize,
+        what: &'static str,
+    ) -> Result<()> {
         let is_bad = |&(_, value): &(usize, i128)| !(0..limit as i128).contains(&value);
         let bad =
             typed!(self, values => values.iter().map(|&it| it.into()).enumerate().find(is_bad));
         bad.map_or(Ok(()), |(position, value)| {
-            Err(Error::IndexOutOfRange { operation, position, value, limit, what: "rows" })
+            Err(Error::IndexOutOfRange { operation, position, value, limit, what })
         })
     }
 

@@ -1,95 +1,13 @@
-//! How indices are passed to operations.
+//! Indices and ids that are used where they lie on a device.
 
 use std::fmt;
 
 use cumat_kernels::index::Index;
 
-use super::{HostIndices, Indices, IntegerIndex, Snapshot, entry_limit};
-use crate::base::{Region, Result};
+use super::{AsIndices, Entries, Indices, IntegerIndex, Snapshot, sealed};
+use crate::base::{IntegerKind, Region, Result, Rule};
 use crate::matrix::{Matrix, View};
-use crate::runtime::{Call, Input, Output};
-
-/// Row numbers: [`Indices`], [`Lenient`], or a slice, array or vector of integers, which is uploaded
-/// for the one call. It cannot be implemented outside cumat.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a list of indices",
-    note = "for a matrix of indices, pass `&Lenient::flattened(&matrix)`, or `&Indices::from_matrix(&matrix)?` to have them checked",
-    note = "a slice, an array or a vector must hold `i32`, `u32`, `i64`, `u64` or `usize`"
-)]
-pub trait AsIndices: sealed::Sealed {}
-
-mod sealed {
-    pub trait Sealed {
-        fn source(&self) -> super::IndexSource<'_>;
-    }
-}
-
-/// Any list of indices, without its type, so that operations are compiled once.
-#[derive(Clone, Copy)]
-pub enum IndexSource<'a> {
-    Lenient(Lenient<'a>),
-    Prepared(&'a Indices),
-    Host(HostIndices<'a>),
-}
-
-impl<'a> IndexSource<'a> {
-    pub(crate) fn of(indices: &'a (impl AsIndices + ?Sized)) -> Self {
-        indices.source()
-    }
-
-    pub(crate) fn len(self) -> usize {
-        match self {
-            Self::Lenient(lenient) => lenient.len(),
-            Self::Prepared(indices) => indices.len(),
-            Self::Host(values) => values.len(),
-        }
-    }
-
-    /// The entries, on the device of `call`. Unless they are lenient, they are in `0..limit`.
-    pub(crate) fn check(self, call: &Call, limit: usize) -> Result<Checked<'a>> {
-        let (operation, stream, mut copy) = (call.operation, call.stream, None);
-        match self {
-            Self::Lenient(lenient) => {
-                stream.check_same_device(operation, lenient.entries.stream)?;
-                if lenient.as_list().is_none() {
-                    copy = Some(lenient.to_list(call)?);
-                }
-            }
-            Self::Prepared(indices) => {
-                stream.check_same_device(operation, indices.list().entries.stream)?;
-                indices.check(operation, limit)?;
-            }
-            Self::Host(values) => {
-                let indices = copy.insert(Indices::upload(operation, stream, values)?);
-                if !indices.is_all_below(limit) {
-                    values.check(operation, limit)?;
-                }
-            }
-        }
-        Ok(Checked { source: self, copy, limit })
-    }
-}
-
-/// Indices into a table of known size, which an operation may use.
-pub(crate) struct Checked<'a> {
-    source: IndexSource<'a>,
-    /// For the one call, if the source is not a list on the device.
-    copy: Option<Indices>,
-    limit: usize,
-}
-
-impl Checked<'_> {
-    /// Makes them an input of `call`, and gives them as kernels see them.
-    pub fn read_in<'a>(&'a self, call: &mut Call<'a>) -> Result<Index> {
-        let list = match (self.source, &self.copy) {
-            (IndexSource::Prepared(indices), _) | (_, Some(indices)) => Some(indices.list()),
-            (IndexSource::Lenient(lenient), None) => lenient.as_list(),
-            (IndexSource::Host(_), None) => None,
-        };
-        let list = list.expect("the check has copied what is not a list on the device");
-        call.read(list.entries).map(|_| list.below(self.limit))
-    }
-}
+use crate::runtime::{Bound, Call, Input, Output};
 
 /// Integers on a device.
 #[derive(Clone, Copy)]
@@ -122,9 +40,31 @@ impl<'a> IndexList<'a> {
 
     /// The list as kernels see it, for a table of `rows` rows.
     pub(crate) fn below(&self, rows: usize) -> Index {
-        let region = self.entries.region;
-        entries_of(region, entry_limit(region.item_bytes, self.signed, rows))
+        entries_of(self.entries.region, self.kind().limit(rows))
     }
+
+    pub(crate) fn kind(&self) -> IntegerKind {
+        kind_of(self.entries, self.signed)
+    }
+}
+
+fn kind_of(integers: Input, signed: bool) -> IntegerKind {
+    IntegerKind { bytes: integers.region.item_bytes as u8, signed }
+}
+
+/// Makes a matrix of ids an input of `call`, which checks that each is -1 or names one of `len` things, unless
+/// it is lenient. Returns its region, and the first id that names none.
+pub(crate) fn read_ids<'a>(
+    call: &mut Call<'a>,
+    (ids, signed): (Input<'a>, bool),
+    (len, what): (usize, &'static str),
+) -> Result<(Region, u64)> {
+    let (entries, kind) = (call.read(ids)?, kind_of(ids, signed));
+    let limit = kind.limit(len).min(kind.padding());
+    if !ids.is_lenient {
+        call.require(Bound { entries, limit, rule: Rule::Id { kind, len, what } });
+    }
+    Ok((entries, limit))
 }
 
 /// A row of integers as kernels see it.
@@ -132,8 +72,9 @@ pub(crate) fn entries_of(row: Region, limit: u64) -> Index {
     Index { address: row.address, stride: row.col_stride, limit, width: row.item_bytes }
 }
 
-/// Indices that are used where they lie on the device, with no check and no wait. They are not
-/// copied, unless they are a [flattened](Self::flattened) matrix that has gaps or is column-major.
+/// Indices on the device, among which there may be padding. They are not checked, and are not copied unless
+/// they are a [flattened](Self::flattened) matrix that has gaps or is column-major. Where there should be no
+/// padding, pass the matrix itself, which [is checked](AsIndices) with no wait.
 ///
 /// An entry that is negative or too large gathers a row of zeros, or of the value that is given to
 /// [`gather_rows_or`](crate::MatrixBase::gather_rows_or).
@@ -148,16 +89,7 @@ pub(crate) fn entries_of(row: Region, limit: u64) -> Index {
 /// # Ok::<(), cumat::Error>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Lenient<'a> {
-    /// Integers of 4 or 8 bytes, in any shape.
-    pub(crate) entries: Input<'a>,
-    pub(crate) signed: bool,
-    /// Needed unless the entries are evenly spaced.
-    pub(crate) copy: Option<CopyMatrix>,
-}
-
-/// Copies between two layouts, which takes an operation from the layer above this one.
-type CopyMatrix = fn(&'static str, Input, Output) -> Result<()>;
+pub struct Lenient<'a>(pub(crate) Integers<'a>);
 
 impl<'a> Lenient<'a> {
     /// Borrows a row or a column of integers. [`flattened`](Self::flattened) takes any shape.
@@ -165,86 +97,66 @@ impl<'a> Lenient<'a> {
     /// # Errors
     /// If `values` is not one row or one column.
     pub fn new<I: IntegerIndex>(values: impl Into<View<'a, I>>) -> Result<Self> {
-        let IndexList { entries, signed } = IndexList::new("Lenient::new", values.into())?;
-        Ok(Self { entries, signed, copy: None })
-    }
-
-    pub(crate) fn is_flattened(&self) -> bool {
-        self.copy.is_some()
-    }
-
-    fn len(&self) -> usize {
-        self.entries.nrows() * self.entries.ncols()
-    }
-
-    /// The entries where they lie, if they are evenly spaced when read row after row.
-    fn as_list(&self) -> Option<IndexList<'a>> {
-        let region = self.entries.region.as_one_row()?;
-        Some(IndexList { entries: Input { region, ..self.entries }, signed: self.signed })
-    }
-
-    /// A copy of the entries, row after row, on the stream of `call`.
-    fn to_list(self, call: &Call) -> Result<Indices> {
-        let Self { entries, signed, copy } = self;
-        let copy = copy.expect("only a flattened matrix can be unevenly spaced");
-        let width = entries.region.item_bytes as usize;
-        let write = &mut |bytes: Output| {
-            let region = entries.region.dense_at(bytes.region.address);
-            // SAFETY: these are the same bytes, as integers. Any allocation is aligned for those.
-            copy(call.operation, entries, unsafe { Output::new(Input { region, ..*bytes }) })
-        };
-        // SAFETY: the copy writes every byte.
-        let bytes =
-            unsafe { Matrix::build(call.operation, call.stream, (1, self.len() * width), write) }?;
-        Ok(Indices::new(Snapshot { bytes, width, signed, max: u64::MAX }))
+        let IndexList { entries, signed } =
+            IndexList::new("Lenient::new", values.into().lenient())?;
+        Ok(Self(Integers { input: entries, signed, copy: None }))
     }
 }
 
 impl fmt::Debug for Lenient<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Lenient").field("len", &self.len()).finish_non_exhaustive()
+        f.debug_struct("Lenient").field("len", &self.0.len()).finish_non_exhaustive()
     }
 }
 
 impl AsIndices for Lenient<'_> {}
-impl AsIndices for Indices {}
-impl<I: IntegerIndex> AsIndices for [I] {}
-impl<I: IntegerIndex, const N: usize> AsIndices for [I; N] {}
-impl<I: IntegerIndex> AsIndices for Vec<I> {}
-impl<A: AsIndices + ?Sized> AsIndices for &A {}
 
 impl sealed::Sealed for Lenient<'_> {
-    fn source(&self) -> IndexSource<'_> {
-        IndexSource::Lenient(*self)
+    fn entries(&self) -> Entries<'_> {
+        Entries::Matrix(self.0)
     }
 }
 
-impl sealed::Sealed for Indices {
-    fn source(&self) -> IndexSource<'_> {
-        IndexSource::Prepared(self)
-    }
+/// Integers of 4 or 8 bytes, in any shape, which are read row after row.
+#[derive(Clone, Copy)]
+pub struct Integers<'a> {
+    pub(crate) input: Input<'a>,
+    pub(crate) signed: bool,
+    /// There is none if they were given as a list, and so are evenly spaced.
+    pub(crate) copy: Option<CopyMatrix>,
 }
 
-impl<I: IntegerIndex> sealed::Sealed for [I] {
-    fn source(&self) -> IndexSource<'_> {
-        IndexSource::Host(HostIndices::new(self))
-    }
-}
+/// Copies between two layouts, which takes an operation from the layer above this one.
+type CopyMatrix = fn(&'static str, Input, Output) -> Result<()>;
 
-impl<I: IntegerIndex, const N: usize> sealed::Sealed for [I; N] {
-    fn source(&self) -> IndexSource<'_> {
-        self[..].source()
+impl<'a> Integers<'a> {
+    pub(crate) fn kind(&self) -> IntegerKind {
+        kind_of(self.input, self.signed)
     }
-}
 
-impl<I: IntegerIndex> sealed::Sealed for Vec<I> {
-    fn source(&self) -> IndexSource<'_> {
-        self[..].source()
+    pub(super) fn len(&self) -> usize {
+        self.input.nrows() * self.input.ncols()
     }
-}
 
-impl<A: AsIndices + ?Sized> sealed::Sealed for &A {
-    fn source(&self) -> IndexSource<'_> {
-        A::source(self)
+    /// The entries where they lie, if they are evenly spaced when read row after row.
+    pub(super) fn as_list(&self) -> Option<IndexList<'a>> {
+        let region = self.input.region.as_one_row()?;
+        Some(IndexList { entries: Input { region, ..self.input }, signed: self.signed })
+    }
+
+    /// A copy of the entries, row after row, on the stream of `call`.
+    pub(super) fn to_list(self, call: &Call) -> Result<Indices> {
+        let Self { input, signed, copy } = self;
+        let copy = copy.expect("only a matrix can be unevenly spaced");
+        let width = input.region.item_bytes as usize;
+        let write = &mut |bytes: Output| {
+            let region = input.region.dense_at(bytes.region.address);
+            // SAFETY: these are the same bytes, as integers. Any allocation is aligned for those.
+            copy(call.operation, input, unsafe { Output::new(Input { region, ..*bytes }) })
+        };
+        // SAFETY: the copy writes every byte.
+        let bytes =
+            unsafe { Matrix::build(call.operation, call.stream, (1, self.len() * width), write) }?;
+        Ok(Indices::new(Snapshot { bytes, width, signed, max: u64::MAX }))
     }
 }

@@ -5,18 +5,21 @@ pub(crate) mod cpu;
 mod element;
 mod host;
 mod list;
+mod source;
 
 use std::fmt;
 use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 pub use bags::Bags;
-pub(crate) use bags::{Known, offsets_in};
+pub(crate) use bags::{Extent, Known, last_offset_bound, offsets_in};
+pub(crate) use element::check_fits;
 pub use element::{FloatIndex, IntegerIndex};
-pub(crate) use element::{check_fits, entry_limit};
 pub(crate) use host::HostIndices;
-pub use list::{AsIndices, Lenient};
-pub(crate) use list::{Checked, IndexList, IndexSource, entries_of};
+pub use list::Lenient;
+pub(crate) use list::{IndexList, Integers, entries_of, read_ids};
+pub use source::AsIndices;
+pub(crate) use source::{Checked, Entries, IndexSource, sealed};
 
 use crate::base::{Region, Result, check_range};
 use crate::matrix::Matrix;
@@ -127,23 +130,28 @@ impl Indices {
         self.snapshot.max < self.list().below(limit).limit
     }
 
-    pub(crate) fn check(&self, operation: &'static str, limit: usize) -> Result<()> {
+    pub(crate) fn check(
+        &self,
+        operation: &'static str,
+        limit: usize,
+        what: &'static str,
+    ) -> Result<()> {
         if self.is_all_below(limit) {
             return Ok(());
         }
         let entries = self.list().entries;
         match (self.snapshot.width, self.snapshot.signed) {
             (4, true) => {
-                HostIndices::I32(&download_dense(operation, entries)?).check(operation, limit)
+                HostIndices::I32(&download_dense(operation, entries)?).check(operation, limit, what)
             }
             (4, false) => {
-                HostIndices::U32(&download_dense(operation, entries)?).check(operation, limit)
+                HostIndices::U32(&download_dense(operation, entries)?).check(operation, limit, what)
             }
             (_, true) => {
-                HostIndices::I64(&download_dense(operation, entries)?).check(operation, limit)
+                HostIndices::I64(&download_dense(operation, entries)?).check(operation, limit, what)
             }
             (_, false) => {
-                HostIndices::U64(&download_dense(operation, entries)?).check(operation, limit)
+                HostIndices::U64(&download_dense(operation, entries)?).check(operation, limit, what)
             }
         }
     }

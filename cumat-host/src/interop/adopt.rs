@@ -17,7 +17,8 @@ impl Stream {
     /// one, work on any thread. The thread waits for its stream as it ends.
     ///
     /// [`synchronize`](Self::synchronize) and [`is_idle`](Self::is_idle) cover the stream up to
-    /// cumat's last work on it. Adopting a stream again is cheap.
+    /// cumat's last work on it. The first also covers the replays of a graph that can have a
+    /// [late error](Error#late-errors). Adopting a stream again is cheap.
     ///
     /// ```
     /// # use cumat::{Device, Matrix, Stream};
@@ -31,7 +32,7 @@ impl Stream {
     ///
     /// # CUDA graphs
     /// While the stream's owner captures it, each `_into` or in-place operation on it, with
-    /// [`Indices`](crate::Indices) or [`Lenient`](crate::Lenient) ones, is recorded into the graph, and
+    /// indices that are already on the device, is recorded into the graph, and
     /// so is a loan. The host first waits for queued work that conflicts with it. A call that allocates,
     /// as it does to copy a [flattened](crate::Lenient::flattened) matrix with gaps, or that
     /// involves the host gives [`Error::InvalidStream`], and leaves the capture valid. So does a

@@ -72,10 +72,11 @@ pub struct Packed<'a> {
 }
 
 impl<'a> Packed<'a> {
+    /// It has room for a note too.
     fn new(arguments: usize) -> Self {
         Self {
-            words: Vec::with_capacity(arguments * size_of::<View<u8>>() / size_of::<u64>()),
-            starts: Vec::with_capacity(arguments),
+            words: Vec::with_capacity(1 + arguments * size_of::<View<u8>>() / size_of::<u64>()),
+            starts: Vec::with_capacity(1 + arguments),
             matrices: Vec::with_capacity(arguments),
             shared_bytes: SHARED_BYTES as usize,
             has_shared: false,

@@ -4,6 +4,7 @@ mod arguments;
 mod grid;
 mod ptx;
 
+use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -11,9 +12,9 @@ pub use arguments::{Argument, Arguments, SharedLen, Signature};
 use cumat_device::{Entry, Kernel};
 pub use grid::Grid;
 
-use crate::base::{Error, Fault, Result, check_limit};
+use crate::base::{Error, Fault, Result, Rule, check_limit};
 use crate::driver::{Step, UserKernel, UserLaunch};
-use crate::runtime::{Call, Device};
+use crate::runtime::{Call, Device, Steps};
 use arguments::Packed;
 
 /// A kernel of your own, loaded on a device. `S` is the tuple of its parameters' types.
@@ -52,6 +53,8 @@ pub struct Function<S> {
     kernel: UserKernel,
     /// Whether it is written with `cumat-device`, whose grids and shared memory have rules of their own.
     is_rust: bool,
+    /// Its name in errors, if it takes a note for reporting an index that is outside.
+    reports_as: Option<&'static str>,
     signature: PhantomData<fn(S)>,
 }
 
@@ -100,11 +103,14 @@ impl<S: Signature> Function<S> {
         let kernel = match gpu.load_user(name, ptx, entry) {
             // The driver's log explains broken PTX best, but not a missing kernel.
             Err(log @ Fault::InvalidPtx(_)) => Err(log),
-            loaded => declared.and(loaded),
+            loaded => declared.and_then(|has_note| Ok((loaded?, has_note))),
         };
-        let kernel = kernel.map_err(|fault| fault.during(operation))?;
+        let (kernel, has_note) = kernel.map_err(|fault| fault.during(operation))?;
+        // Like the code, the name is never freed.
+        let reports_as =
+            has_note.then(|| entry.map_or_else(|| &*String::from(name).leak(), |it| it.name));
         let (device, name, is_rust) = (device.clone(), name.into(), entry.is_some());
-        Ok(Self { device, name, kernel, is_rust, signature: PhantomData })
+        Ok(Self { device, name, kernel, is_rust, reports_as, signature: PhantomData })
     }
 
     /// Queues the kernel, with a tuple of one [`Argument`] for each parameter. A grid of no blocks does nothing.
@@ -127,7 +133,8 @@ impl<S: Signature> Function<S> {
     ///
     /// # Errors
     /// If a matrix is on another device, or is passed as a pointer and is not contiguous and row-major. If the
-    /// grid or the shared memory is more than the kernel or the GPU takes.
+    /// grid or the shared memory is more than the kernel or the GPU takes. On a GPU, an index outside a view or
+    /// a `Shared` is a [late error](Error#late-errors).
     pub unsafe fn launch(&self, grid: Grid, arguments: impl Arguments<S>) -> Result<()> {
         // SAFETY: the caller vouches for the kernel.
         unsafe { self.launch_packed(grid, arguments.pack()?) }
@@ -154,15 +161,29 @@ impl<S> Function<S> {
             return Ok(());
         }
 
-        let Packed { words, starts, matrices, .. } = &packed;
-        let launch =
-            UserLaunch { code, blocks, threads, shared_bytes: shared_bytes as u32, words, starts };
+        let Packed { mut words, mut starts, matrices, .. } = packed;
+        let rule = self.reports_as.map(|kernel| Rule::Inside { kernel, threads: threads[0] });
+        starts.extend(rule.map(|_| words.len()));
+        words.push(0);
+        let (words, starts, shared_bytes) = (RefCell::new(words), &starts, shared_bytes as u32);
+        let plan = |steps: &mut Steps| {
+            let words = &mut *words.borrow_mut();
+            *words.last_mut().expect("the note has a word") = steps.note(rule).address;
+            steps.push(Step::LaunchUser(&UserLaunch {
+                code,
+                blocks,
+                threads,
+                shared_bytes,
+                words,
+                starts,
+            }));
+        };
         let written = matrices.iter().find(|&&(_, write)| write);
         let call = Call::on(LAUNCH, written.map_or(own, |(matrix, _)| matrix.stream));
         let accesses = matrices.iter().filter_map(|(matrix, write)| matrix.access(*write));
         // SAFETY: the matrices are on this GPU, and the written ones are mutably borrowed. The caller vouches
         // that the kernel touches nothing else.
-        unsafe { call.run_with_parts(accesses, |steps| steps.push(Step::LaunchUser(&launch))) }
+        unsafe { call.run_with_parts(accesses, plan) }
     }
 }
 

@@ -1,22 +1,28 @@
 //! Reads the declarations of entry points from PTX. The driver checks no argument against them.
 
-/// Fails unless the PTX has an entry point `name`, whose parameters have these sizes.
-pub(super) fn check_entry(ptx: &str, name: &str, sizes: &[usize]) -> Result<(), String> {
+use cumat_device::OUTSIDE_REGISTER;
+use cumat_kernels::check::Note;
+
+/// Fails unless the PTX has an entry point `name`, whose parameters have these sizes. Returns whether it
+/// takes a note after those, as a `#[kernel]` does to report a bad index.
+pub(super) fn check_entry(ptx: &str, name: &str, sizes: &[usize]) -> Result<bool, String> {
     let code = without_comments(ptx);
     let entries = Vec::from_iter(code.split(".entry").skip(1).map(|entry| {
         let head = entry.split_once('{').map_or(entry, |(head, _)| head);
         let (name, parameters) = head.split_once('(').unwrap_or((head, ""));
-        (name.split_whitespace().next().unwrap_or(""), parameters.split(')').next().unwrap_or(""))
+        let name = name.split_whitespace().next().unwrap_or("");
+        (name, parameters.split(')').next().unwrap_or(""), entry.contains(OUTSIDE_REGISTER))
     }));
-    let Some((_, parameters)) = entries.iter().find(|(found, _)| *found == name) else {
-        let names = Vec::from_iter(entries.iter().map(|(name, _)| name));
+    let Some(&(_, parameters, has_note)) = entries.iter().find(|(found, ..)| *found == name) else {
+        let names = Vec::from_iter(entries.iter().map(|(name, ..)| name));
         return Err(format!(
             "the PTX has no kernel `{name}`, but {names:?}; build it again, and in C++ use `extern \"C\"`"
         ));
     };
     let found = parameters.split(',').filter(|it| !it.trim().is_empty()).map(parameter_bytes);
-    match found.collect::<Option<Vec<_>>>() {
-        Some(found) if found == sizes => Ok(()),
+    let (found, note) = (found.collect::<Option<Vec<_>>>(), [size_of::<Note>()]);
+    match found.as_ref().and_then(|it| it.strip_suffix(&note[..usize::from(has_note)])) {
+        Some(found) if found == sizes => Ok(has_note),
         Some(found) => Err(format!(
             "in the PTX, the parameters of `{name}` have {found:?} bytes, but those of its signature have \
              {sizes:?}; build the PTX again, or correct the signature"
@@ -68,8 +74,11 @@ mod tests {
 
     #[test]
     fn parameters_are_read_past_comments_and_attributes() {
-        assert_eq!(check_entry(PTX, "first", &[8, 4, 40]), Ok(()));
-        assert_eq!(check_entry(PTX, "bare", &[]), Ok(()));
+        assert_eq!(check_entry(PTX, "first", &[8, 4, 40]), Ok(false));
+        assert_eq!(check_entry(PTX, "bare", &[]), Ok(false));
+        let noting = ".entry a(.param .u64 x, .param .b8 note[8]) { .reg .b32 %cumat_outside; }";
+        assert_eq!(check_entry(noting, "a", &[8]), Ok(true));
+        assert!(check_entry(noting, "a", &[8, 8]).is_err());
         let error = |name, sizes| check_entry(PTX, name, sizes).unwrap_err();
         assert!(error("first", &[8, 4]).contains("[8, 4, 40] bytes"));
         assert!(error("gone", &[4]).contains(r#"["first", "bare", "first_too"]"#));

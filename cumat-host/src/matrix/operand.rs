@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::storage::{Storage, StorageMut};
+use super::storage::{Shared, Storage, StorageMut};
 use super::{MatrixBase, View, ViewMut};
 use crate::base::Region;
 use crate::runtime::{Input, Output};
@@ -88,7 +88,7 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
 
 impl<'a, T: Pod> View<'a, T> {
     pub(crate) fn into_input(self) -> Input<'a> {
-        let (buffer, stream) = (self.storage.buffer, self.storage.stream);
+        let Shared { buffer, stream, is_lenient } = self.storage;
         let (rows, cols) = self.shape();
         let (row_stride, col_stride) = if self.is_empty() { (0, 0) } else { self.layout.strides() };
         // Only the stride of an axis with under two entries can wrap, and that is never used.
@@ -102,6 +102,6 @@ impl<'a, T: Pod> View<'a, T> {
             item_bytes: bytes(1),
             on_host: buffer.host_address().is_some(),
         };
-        Input { buffer, stream, region }
+        Input { buffer, stream, region, is_lenient }
     }
 }

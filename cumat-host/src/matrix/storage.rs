@@ -39,6 +39,10 @@ pub(crate) mod sealed {
 
     pub trait Parts {
         fn parts(&self) -> (&Buffer, &Stream);
+
+        fn is_lenient(&self) -> bool {
+            false
+        }
     }
 
     pub trait Home {
@@ -107,12 +111,13 @@ owners!(Owned, PageLocked);
 pub struct Shared<'a> {
     pub(super) buffer: &'a Buffer,
     pub(super) stream: &'a Stream,
+    pub(super) is_lenient: bool,
 }
 
 impl<'a> Shared<'a> {
     pub(crate) fn of(storage: &'a impl sealed::Parts) -> Self {
         let (buffer, stream) = storage.parts();
-        Self { buffer, stream }
+        Self { buffer, stream, is_lenient: storage.is_lenient() }
     }
 }
 
@@ -120,6 +125,11 @@ impl sealed::Parts for Shared<'_> {
     #[inline]
     fn parts(&self) -> (&Buffer, &Stream) {
         (self.buffer, self.stream)
+    }
+
+    #[inline]
+    fn is_lenient(&self) -> bool {
+        self.is_lenient
     }
 }
 
@@ -141,6 +151,11 @@ impl sealed::Parts for Exclusive<'_> {
     #[inline]
     fn parts(&self) -> (&Buffer, &Stream) {
         self.0.parts()
+    }
+
+    #[inline]
+    fn is_lenient(&self) -> bool {
+        self.0.is_lenient
     }
 }
 

@@ -106,6 +106,30 @@ impl<'a, T: Pod> View<'a, T> {
         self.stream().check_same_device("on", stream)?;
         Ok(Self::new(Shared { stream, ..self.storage }, self.layout))
     }
+
+    /// The same view, marked so that an operation accepts what would be a
+    /// [late error](crate::Error#late-errors) about it. Views of it are lenient too.
+    ///
+    /// | Marked | In place of the error |
+    /// |---|---|
+    /// | Indices | As for [`Lenient`](crate::Lenient): one out of range gathers zeros, and a scatter skips it. |
+    /// | Keys, expert ids, the positions of a combine | Any that is out of range is padding, as -1 is. |
+    /// | Offsets or lengths | They are [repaired](crate::Bags#lenient-bags), and the bags are cut at the end of each list. |
+    /// | The rows that are padded or unpadded | A bag may be longer than the width. |
+    /// | A [destination](crate::ViewMut::lenient) | It gets the results that fit. The count is still the true one. |
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// let keys = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 4), &[0, 1, 12, 1])?;
+    /// assert!(keys.bincount::<i64>(2).and_then(|counts| counts.to_vec()).is_err());
+    /// assert_eq!(keys.view().lenient().bincount::<i64>(2)?.to_vec()?, [1, 2]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    #[must_use]
+    #[doc(alias("unchecked", "truncate", "clip", "drop_invalid"))]
+    pub fn lenient(self) -> Self {
+        Self::new(Shared { is_lenient: true, ..self.storage }, self.layout)
+    }
 }
 
 impl<T> Clone for View<'_, T> {

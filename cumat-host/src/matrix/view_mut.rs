@@ -120,6 +120,23 @@ impl<'a, T: Pod> ViewMut<'a, T> {
         Ok(Self::new(Exclusive(Shared { stream, ..self.storage.0 }), self.layout))
     }
 
+    /// The same view, marked as a destination that may be too small, and then gets the results that fit.
+    /// [`View::lenient`](crate::View::lenient) has the rules.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// # let device = Device::cuda_or_cpu()?;
+    /// let (mut first, mut count) = (Matrix::<i64>::zeros(&device, (1, 2))?, Matrix::zeros(&device, (1, 1))?);
+    /// let mask = Matrix::from_slice(&device, (1, 4), &[1u8, 0, 1, 1])?;
+    /// mask.nonzero_into(&mut first.view_mut().lenient(), &mut count)?;
+    /// assert_eq!((first.to_vec()?, count.to_vec()?), (vec![0, 2], vec![3]));
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    #[must_use]
+    pub fn lenient(self) -> Self {
+        Self::new(Exclusive(Shared { is_lenient: true, ..self.storage.0 }), self.layout)
+    }
+
     fn narrow(self, inner: impl FnOnce(Layout) -> Result<Layout>) -> Result<Self> {
         Ok(self.part(inner(self.layout)?))
     }

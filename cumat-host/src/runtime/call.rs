@@ -3,13 +3,16 @@
 use std::iter::empty;
 
 use super::gpu::{Access, Gpu, Stage, Work};
-use super::{Input, Output, Steps, Stream};
+use super::{Bound, Input, Needs, Output, Places, Steps, Stream};
 use crate::base::limits::MAX_BLOCKS;
-use crate::base::{ALLOCATION_ALIGN, Fault, Region, Result, Shape, check_shape};
+use crate::base::{Fault, Region, Result, Shape, check_shape};
 use crate::driver::Step;
 
 /// The most operands that a call names one by one.
 const MAX_OPERANDS: usize = 8;
+
+/// The most operands whose values it has checked.
+const MAX_BOUNDS: usize = 2;
 
 /// One operation on its way to a device.
 ///
@@ -21,12 +24,13 @@ pub(crate) struct Call<'a> {
     pub stream: &'a Stream,
     accesses: [Option<Access>; MAX_OPERANDS],
     operands: usize,
+    bounds: [Option<Bound>; MAX_BOUNDS],
     writes_any_byte: bool,
     /// Whether the host fills or reads an operand, which the replay of a graph would not repeat.
     involves_host: bool,
 }
 
-/// What an operation's CPU code returns: nothing, unless it takes scratch memory.
+/// What an operation's CPU code returns: nothing, unless it can fail.
 pub(crate) trait Outcome {
     fn into_result(self) -> Result<(), Fault>;
 }
@@ -52,6 +56,7 @@ impl<'a> Call<'a> {
             stream,
             accesses,
             operands: 0,
+            bounds: [None; MAX_BOUNDS],
             writes_any_byte: false,
             involves_host: false,
         }
@@ -87,6 +92,16 @@ impl<'a> Call<'a> {
         stage.address()
     }
 
+    /// Has the device check integers that the call reads. A failure is a late error.
+    pub fn require(&mut self, bound: Bound) {
+        self.bounds[self.bounds.iter().flatten().count()] = Some(bound);
+    }
+
+    /// Runs the plan even if the outputs have no bytes, because it checks its inputs.
+    pub fn run_even_if_empty(&mut self) {
+        self.writes_any_byte = true;
+    }
+
     fn declare(&mut self, access: Option<Access>) {
         self.accesses[self.operands] = access;
         self.operands += 1;
@@ -96,7 +111,8 @@ impl<'a> Call<'a> {
         check_shape(self.operation, operand, expected, found.shape())
     }
 
-    /// Queues `plan` on a GPU, or runs `on_cpu`. Neither is called if the outputs have no bytes.
+    /// Queues `plan` on a GPU, or runs `on_cpu`. Neither is called if the outputs have no bytes, but
+    /// bounds are checked even then.
     ///
     /// # Safety
     /// Both touch only their scratch memory and the regions that this call has given out, and write
@@ -107,9 +123,11 @@ impl<'a> Call<'a> {
         on_cpu: impl FnOnce() -> R,
     ) -> Result<()> {
         let result = match self.stream.gpu() {
-            _ if !self.writes_any_byte => Ok(()),
             Some(gpu) => self.submit_alone(gpu, &plan),
-            None => on_cpu().into_result(),
+            None => match self.check_on_cpu() {
+                Ok(()) if self.writes_any_byte => on_cpu().into_result(),
+                checked => checked,
+            },
         };
         result.map_err(|fault| fault.during(self.operation))
     }
@@ -137,7 +155,17 @@ impl<'a> Call<'a> {
 
     /// Not generic, so that all operations share one copy.
     fn submit_alone(&self, gpu: &Gpu, plan: &dyn Fn(&mut Steps)) -> Result<(), Fault> {
-        self.submit(gpu, empty(), plan)
+        let mut bounds = self.bounds.iter().flatten();
+        match self.writes_any_byte {
+            true => self.submit(gpu, empty(), plan),
+            false if bounds.any(|it| !it.entries.is_empty()) => self.submit(gpu, empty(), &|_| {}),
+            false => Ok(()),
+        }
+    }
+
+    fn check_on_cpu(&self) -> Result<(), Fault> {
+        // SAFETY: the entries are among the call's inputs, which on the CPU are host memory.
+        self.bounds.iter().flatten().try_for_each(|bound| unsafe { bound.check_on_cpu() })
     }
 
     fn submit(
@@ -146,14 +174,19 @@ impl<'a> Call<'a> {
         parts: impl Iterator<Item = Access>,
         plan: &dyn Fn(&mut Steps),
     ) -> Result<(), Fault> {
+        let plan = &|steps: &mut Steps| {
+            self.bounds.iter().flatten().for_each(|&bound| steps.require(bound));
+            plan(steps);
+        };
         let work = Work {
-            scratch_bytes: rehearse(gpu, plan)?,
+            operation: self.operation,
+            needs: rehearse(gpu, plan)?,
             can_be_captured: !self.involves_host,
-            enqueue: &|stream, scratch| {
+            enqueue: &|stream, places| {
                 // SAFETY: the plan touches only what is declared below, which the GPU has ordered,
-                // and the scratch that it asked for. Its kernels are loaded.
+                // and the places that it asked for. Its kernels are loaded.
                 let mut enqueue = |step: Step| unsafe { gpu.driver.enqueue(stream, step) };
-                Steps::run(&gpu.card, scratch, plan, &mut enqueue).map(drop)
+                Steps::run(&gpu.card, places, plan, &mut enqueue).map(drop)
             },
         };
         let operands = self.accesses[..self.operands].iter().flatten().cloned();
@@ -162,9 +195,9 @@ impl<'a> Call<'a> {
 }
 
 /// Runs a plan without queuing it, to check its grids and load its kernels before anything is written
-/// or locked. Returns the bytes of scratch memory that it takes.
-pub(super) fn rehearse(gpu: &Gpu, plan: &dyn Fn(&mut Steps)) -> Result<u64, Fault> {
-    Steps::run(&gpu.card, ALLOCATION_ALIGN as u64, plan, &mut |step| {
+/// or locked.
+pub(super) fn rehearse(gpu: &Gpu, plan: &dyn Fn(&mut Steps)) -> Result<Needs, Fault> {
+    Steps::run(&gpu.card, Places::ANY, plan, &mut |step| {
         let Step::Launch { entry, grid, .. } = step else { return Ok(()) };
         let found = grid.blocks as usize;
         if found > MAX_BLOCKS {

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll};
 
-use super::gpu::{Signal, Ticket};
+use super::gpu::{Signal, Source};
 use super::{Context, Input, Stream};
 use crate::base::{Fault, Result};
 
@@ -18,9 +18,11 @@ use crate::base::{Fault, Result};
 pub struct Completion {
     operation: &'static str,
     context: Arc<Context>,
-    /// The work that has not been seen to finish, or why it cannot be awaited.
-    tickets: Result<Vec<Ticket>, Fault>,
-    /// Set while a thread waits for the last of the tickets.
+    /// The work, or why it cannot be awaited.
+    sources: Result<Vec<Source>, Fault>,
+    /// How many of those have been seen to finish.
+    finished: usize,
+    /// Set while a thread waits for the next.
     signal: Option<Arc<Signal>>,
 }
 
@@ -28,34 +30,32 @@ impl Completion {
     /// For the queued writes to `input`.
     pub(crate) fn of_writes(input: Input) -> Self {
         let watched = input.stream.gpu().zip(input.access(false));
-        let tickets = watched.map_or(Ok(Vec::new()), |(gpu, read)| gpu.conflicts(&read));
-        Self {
-            operation: "completion",
-            context: input.stream.context().clone(),
-            tickets,
-            signal: None,
-        }
+        let sources = watched.map_or(Ok(Vec::new()), |(gpu, read)| gpu.sources(&read));
+        Self::new("completion", input.stream, sources)
     }
 
     pub(super) fn of_stream(stream: &Stream) -> Self {
-        let tickets = stream.gpu().map(|gpu| gpu.end_of(stream.id())).into_iter().collect();
-        let context = stream.context().clone();
-        Self { operation: "Stream::completion", context, tickets, signal: None }
+        let end = stream.gpu().map(|gpu| gpu.end_of_replays(stream.id()).map(Source::Calls));
+        Self::new("Stream::completion", stream, end.into_iter().collect())
+    }
+
+    fn new(operation: &'static str, stream: &Stream, sources: Result<Vec<Source>, Fault>) -> Self {
+        Self { operation, context: stream.context().clone(), sources, finished: 0, signal: None }
     }
 
     fn advance(&mut self, waker: &task::Waker) -> Poll<Result<(), Fault>> {
-        let tickets = self.tickets.as_mut().map_err(|fault| fault.clone())?;
-        while let (Some(gpu), Some(&ticket)) = (self.context.gpu(), tickets.last()) {
+        let sources = self.sources.as_ref().map_err(Fault::clone)?;
+        let Some(gpu) = self.context.gpu() else { return Poll::Ready(Ok(())) };
+        for ticket in sources.iter().filter_map(Source::ticket).skip(self.finished) {
             if self.signal.is_none() && !gpu.poll(ticket)? {
                 self.signal = Some(Signal::watch(&self.context, ticket)?);
             }
             if let Some(signal) = &self.signal {
                 task::ready!(signal.poll(waker))?;
             }
-            self.signal = None;
-            tickets.pop();
+            (self.signal, self.finished) = (None, self.finished + 1);
         }
-        Poll::Ready(Ok(()))
+        Poll::Ready(gpu.report(sources))
     }
 }
 

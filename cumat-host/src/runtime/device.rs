@@ -179,7 +179,7 @@ impl Device {
             host::release_scratch();
             return Ok(());
         };
-        let result = gpu.release_unused_memory();
+        let result = gpu.release_unused_memory().and_then(|()| gpu.synchronize());
         result.map_err(|fault| fault.during("Device::release_unused_memory"))
     }
 }

@@ -1,5 +1,6 @@
 //! Devices, streams and memory, and the executor that runs each operation on them.
 
+mod bound;
 mod buffer;
 mod call;
 mod completion;
@@ -11,11 +12,12 @@ mod steps;
 mod stream;
 pub(crate) mod transfer;
 
+pub(crate) use bound::Bound;
 pub(crate) use buffer::Buffer;
 pub(crate) use call::Call;
 pub use completion::Completion;
 pub(crate) use device::Context;
 pub use device::{Device, MemoryUsage};
 pub(crate) use operand::{Input, Output};
-pub(crate) use steps::Steps;
+pub(crate) use steps::{Needs, Places, Steps};
 pub use stream::Stream;

@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 
 use super::gpu::Access;
 use super::{Buffer, Stream};
-use crate::base::{Error, Region, Result, Shape};
+use crate::base::{Error, Region, Result, Rule, Shape};
 
 /// Elements that may be read.
 #[derive(Clone, Copy)]
@@ -13,6 +13,8 @@ pub(crate) struct Input<'a> {
     pub stream: &'a Stream,
     /// It lies within the buffer.
     pub region: Region,
+    /// Whether the caller accepts what would otherwise be a late error about it.
+    pub is_lenient: bool,
 }
 
 /// Elements that may be written, because they come from a matrix that is mutably borrowed, or new.
@@ -87,9 +89,10 @@ impl Input<'_> {
 
     /// Fails if an open capture stands in the way of any part. A call in several pieces starts so.
     pub fn check_uncaptured(&self, operation: &'static str, write: bool) -> Result<()> {
-        let conflicts =
-            self.stream.gpu().zip(self.access(write)).map(|(gpu, it)| gpu.conflicts(&it));
-        conflicts.transpose().map(drop).map_err(|fault| fault.during(operation))
+        match self.stream.gpu().zip(self.access(write)) {
+            Some((gpu, it)) => gpu.check_uncaptured(&it).map_err(|fault| fault.during(operation)),
+            None => Ok(()),
+        }
     }
 
     /// Whether no queued work writes these elements.
@@ -117,6 +120,15 @@ impl<'a> Output<'a> {
 
     pub fn t_if(self, transpose: bool) -> Self {
         Self(self.0.t_if(transpose))
+    }
+
+    pub fn lenient(self) -> Self {
+        Self(Input { is_lenient: true, ..self.0 })
+    }
+
+    /// The rule that it holds all results, unless it is lenient or holds the `most` that there can be.
+    pub fn room_for(&self, what: &'static str, room: usize, most: usize) -> Option<Rule> {
+        (!self.is_lenient && room < most).then_some(Rule::Room { room, what })
     }
 
     /// A row or a column, as a row.

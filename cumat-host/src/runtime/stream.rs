@@ -68,7 +68,10 @@ impl Stream {
     /// # Errors
     /// If that work failed.
     pub fn synchronize(&self) -> Result<()> {
-        let result = self.gpu().map_or(Ok(()), |gpu| gpu.block_on(gpu.end_of(self.id())?));
+        let result = self.gpu().map_or(Ok(()), |gpu| {
+            let end = gpu.end_of_replays(self.id())?;
+            gpu.block_on(end).and_then(|()| gpu.report_stream(end))
+        });
         result.map_err(|fault| fault.during("Stream::synchronize"))
     }
 
@@ -77,8 +80,23 @@ impl Stream {
     /// # Errors
     /// If that work failed.
     pub fn is_idle(&self) -> Result<bool> {
-        let result = self.gpu().map_or(Ok(true), |gpu| gpu.poll(gpu.end_of(self.id())?));
+        let result = self.gpu().map_or(Ok(true), |gpu| {
+            let end = gpu.end_of(self.id())?;
+            if gpu.poll(end)? { gpu.report_stream(end).map(|()| true) } else { Ok(false) }
+        });
         result.map_err(|fault| fault.during("Stream::is_idle"))
+    }
+
+    /// Returns any [late error](Error#late-errors) of the work that has finished, and of the graphs that
+    /// were captured on this stream. Call it after waiting through another library, and before using what
+    /// that has read. It does not wait, unless hundreds of calls are still queued.
+    ///
+    /// # Errors
+    /// That error. Also if the stream is being captured, or the device has failed.
+    #[doc(alias("take_error", "last_error"))]
+    pub fn check(&self) -> Result<()> {
+        let result = self.gpu().map_or(Ok(()), |gpu| gpu.check_stream(self.id()));
+        result.map_err(|fault| fault.during("Stream::check"))
     }
 
     /// Like [`synchronize`](Self::synchronize), as a future. Work that is queued after this call does
@@ -133,6 +151,11 @@ impl Stream {
 
     pub(crate) fn gpu(&self) -> Option<&Gpu> {
         self.0.context.gpu()
+    }
+
+    /// Whether work on it would not run now, as it does not while a graph is being captured.
+    pub(crate) fn is_captured(&self) -> bool {
+        self.gpu().is_some_and(|gpu| gpu.check_running(self.id()).is_err())
     }
 
     pub(crate) fn id(&self) -> StreamId {

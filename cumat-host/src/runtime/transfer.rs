@@ -157,7 +157,7 @@ pub(crate) fn download_staged(
 ) -> Result<()> {
     fn finish<'a>((mut stage, values): (Stage<'a>, &mut [MaybeUninit<u8>])) -> Result<Stage<'a>> {
         let (len, filling) = (values.len(), &mut stage);
-        copy_when_ready(move || Ok(&{ filling }.bytes()?[..len]), values)?;
+        copy_when_ready(move || Ok(&{ filling }.results()?[..len]), values)?;
         Ok(stage)
     }
     let (gpu, chunks) = chunks(&src);
@@ -195,7 +195,7 @@ pub(crate) fn copy_from_peer(operation: &'static str, src: Input, dst: Output) -
 
     // To its own GPU, the source is lent to the other for the length of the copy.
     src.mark_use(operation, false)?;
-    ours.follow(dst.stream.id(), theirs, src.stream.id()).map_err(during)?;
+    ours.follow_results(dst.stream.id(), src.stream.context(), src.stream.id()).map_err(during)?;
     let (call, to) = Call::writing(operation, dst);
     let copy = Step::CopyFromPeer { src: src.region.address, dst: to.address, bytes: bytes as u64 };
     // SAFETY: the copy follows every write to the source, and every later one will follow the copy.

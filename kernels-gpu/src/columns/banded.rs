@@ -8,6 +8,7 @@ use cumat_device::Params;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, load, opaque, store};
 
+use crate::check::Checks;
 use crate::element::kernel_tables;
 use crate::index::Index;
 use crate::lines::Lines;
@@ -35,6 +36,8 @@ pub struct ColumnsParams {
     pub full_bands: u64,
     /// Lines in the band after those. Later ones are empty.
     pub last_lines: u64,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 kernel_tables! { ColumnsParams, W in [1 2 4 8]:
@@ -43,6 +46,8 @@ kernel_tables! { ColumnsParams, W in [1 2 4 8]:
 
 #[inline(always)]
 unsafe fn gather<W: Pod, const BANDS: usize>(p: Params<ColumnsParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let (line, item) = p.items.div_rem(index_1d());
     if line >= p.band_lines {
         return;

@@ -14,6 +14,7 @@ use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{lane_id, warp_id};
 use cumat_device::{Params, VECTOR_BYTES, Vector, WARP};
 
+use crate::check::Checks;
 use crate::element::kernel_tables;
 use crate::index::Index;
 use crate::lines::Lines;
@@ -41,6 +42,8 @@ pub struct StagedParams {
     pub tiling: Tiling,
     /// The vectors of shared memory for each line of a tile: [`pitch`].
     pub pitch: TileDivisor,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 /// The vectors that hold a line, which starts as far into the first as it does in global memory.
@@ -54,6 +57,8 @@ kernel_tables! { StagedParams, W in [1 2 4 8]:
 
 #[inline(always)]
 unsafe fn gather<W: Pod>(p: Params<StagedParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let (tile, size) = (p.tiling.tile(block_idx_x().into()), size_of::<W>() as u32);
     let copies = Copies {
         src: p.src.skip(tile.line, 0),

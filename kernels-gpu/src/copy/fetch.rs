@@ -17,6 +17,7 @@ use super::packets::packets;
 use super::tile::{LinePair, Lookup};
 use super::transform::{Cast, Float, Keep, Transform, vector};
 use super::{PACKET_SLOTS_PER_THREAD as SLOTS, PacketLayout, Transfer};
+use crate::check::Checks;
 use crate::element::kernel_tables;
 use crate::index::Index;
 use crate::tiling::Tile;
@@ -40,6 +41,8 @@ pub struct FetchParams {
     pub scale: f32,
     /// Zero.
     pub never: u32,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 kernel_tables! { FetchParams, W in [1 2 4 16]:
@@ -53,11 +56,15 @@ kernel_tables! { FetchParams, I in scaled, O in scaled:
 #[inline(always)]
 unsafe fn copy<W: Pod, const V: usize>(p: Params<FetchParams>) {
     // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
+    // SAFETY: the launch contract.
     unsafe { run::<_, V>(&p, Keep::<W>::BITS) }
 }
 
 #[inline(always)]
 unsafe fn cast<I: Float, O: Float, const V: usize>(p: Params<FetchParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     // SAFETY: the launch contract.
     unsafe { run::<_, V>(&p, Cast::<I, O>::new(p.scale)) }
 }

@@ -14,6 +14,7 @@ use super::{
     Transfer, aligned, dense_slots_per_thread, method, realign, strided_slots_per_thread,
     transpose, transpose_items_per_thread,
 };
+use crate::check::Checks;
 use crate::element::kernel_tables;
 use crate::index::Index;
 use crate::lines::Lines;
@@ -35,6 +36,8 @@ pub struct GatherParams {
     pub scale: f32,
     /// For the dense kernels: the bands of the tiling, if blocks are to take a tile of each in turn. Or zero.
     pub bands: u32,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 /// An index, and the axis of the source that it applies to.
@@ -93,6 +96,8 @@ kernel_tables! { GatherParams, I in scaled, O in scaled:
 
 #[inline(always)]
 unsafe fn dense<W: Pod, const N: usize>(p: Params<GatherParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let (block, line_tiles) = (block_idx_x(), p.transfer.tiling.line_tiles() as u32);
     let number = match NonZeroU32::new(p.bands) {
         Some(bands) => block % bands * line_tiles + block / bands,
@@ -106,11 +111,15 @@ unsafe fn dense<W: Pod, const N: usize>(p: Params<GatherParams>) {
 #[inline(always)]
 unsafe fn strided<W: Pod>(p: Params<GatherParams>) {
     // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
+    // SAFETY: the launch contract.
     unsafe { strided_tile::<W>(&p.transfer, block_idx_x().into(), &p.selection, p.item_bytes) }
 }
 
 #[inline(always)]
 unsafe fn transposed<W: Pod, const N: usize>(p: Params<GatherParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     // SAFETY: the launch contract.
     unsafe { transpose::tile::<W, N>(&p.transfer, &p.selection, block_idx_x().into()) }
 }
@@ -118,11 +127,15 @@ unsafe fn transposed<W: Pod, const N: usize>(p: Params<GatherParams>) {
 #[inline(always)]
 unsafe fn realigned<W>(p: Params<GatherParams>) {
     // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
+    // SAFETY: the launch contract.
     unsafe { realign::copy::<W>(&p.transfer, block_idx_x().into(), &p.selection.index) }
 }
 
 #[inline(always)]
 unsafe fn scaled<I: Float, O: Float, const V: usize>(p: Params<GatherParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let (number, cast) = (block_idx_x().into(), Cast::new(p.scale));
     // SAFETY: the launch contract.
     unsafe { cast_tile::<I, O, V>(&p.transfer, number, &p.selection, p.method, cast) }

@@ -12,6 +12,7 @@ use cumat_device::raw::intrinsics::{block_idx_x, grid_dim_x};
 use super::tile::{LinePair, Lookup};
 use super::transform::{Keep, vector};
 use super::{PacketLayout, Transfer, aligned, packets, strided_slots_per_thread};
+use crate::check::Checks;
 use crate::element::kernel_tables;
 use crate::index::Index;
 use crate::lines::Lines;
@@ -58,6 +59,8 @@ pub struct TwoScatters {
     pub scatters: [Scatter; 2],
     /// The blocks of the first. The rest, if any, take the second.
     pub first_blocks: u64,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 kernel_tables! { TwoScatters, W in [1 4 16]:
@@ -71,6 +74,8 @@ kernel_tables! { TwoScatters, W in [1 2 4 8 16]:
 
 #[inline(always)]
 unsafe fn by_packets<W: Pod, const V: usize>(p: Params<TwoScatters>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     p.for_each_tile(
         #[inline(always)]
         |scatter, number| {
@@ -85,6 +90,8 @@ unsafe fn by_packets<W: Pod, const V: usize>(p: Params<TwoScatters>) {
 #[inline(always)]
 unsafe fn strided<W: Pod>(p: Params<TwoScatters>) {
     const N: usize = strided_slots_per_thread(false);
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     p.for_each_tile(
         #[inline(always)]
         |scatter, number| {

@@ -12,6 +12,7 @@ use cumat_device::raw::intrinsics::{block_idx_x, load};
 use super::tile::{LinePair, Lookup};
 use super::transform::Keep;
 use super::{Transfer, aligned, dense_slots_per_thread, realign, strided_slots_per_thread};
+use crate::check::Checks;
 use crate::duplicates::LaterDuplicates;
 use crate::element::kernel_tables;
 use crate::index::Index;
@@ -45,6 +46,8 @@ pub struct ScatterTileParams {
     pub tile_len: u32,
     /// For the search: the base-2 logarithm of its slots.
     pub slots_log2: u32,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 kernel_tables! { ScatterTileParams, W in [1 2 4 8 16]:
@@ -60,6 +63,8 @@ kernel_tables! { ScatterTileParams, W in [1 4]:
 #[inline(always)]
 unsafe fn dense<W: Pod, const N: usize>(p: Params<ScatterTileParams>) {
     // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
+    // SAFETY: the launch contract.
     unsafe {
         let number = p.start(false);
         aligned::dense::<_, 1, N>(&p.transfer, number, &*p, Keep::<W>::BITS);
@@ -69,6 +74,8 @@ unsafe fn dense<W: Pod, const N: usize>(p: Params<ScatterTileParams>) {
 #[inline(always)]
 unsafe fn strided<W: Pod>(p: Params<ScatterTileParams>) {
     const N: usize = strided_slots_per_thread(false);
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let (t, is_turned) = (&p.transfer, p.turned != 0);
     // SAFETY: the launch contract.
     unsafe {
@@ -79,6 +86,8 @@ unsafe fn strided<W: Pod>(p: Params<ScatterTileParams>) {
 
 #[inline(always)]
 unsafe fn realigned<W>(p: Params<ScatterTileParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     // SAFETY: the launch contract.
     unsafe { realign::copy::<W>(&p.transfer, p.start(false), &*p) }
 }

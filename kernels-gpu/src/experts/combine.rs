@@ -6,9 +6,10 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::raw::intrinsics::{load, store};
+use cumat_device::raw::intrinsics::{load, opaque, store};
 
 use super::Routing;
+use crate::check::Screen;
 use crate::element::kernel_tables;
 use crate::lines::Lines;
 use crate::number::Number;
@@ -36,6 +37,8 @@ pub struct CombineParams {
     pub src: Lines,
     /// A line for each token.
     pub dst: Lines,
+    /// What becomes of a place out of range.
+    pub screen: Screen,
 }
 
 kernel_tables! { CombineParams, T in scaled:
@@ -56,7 +59,7 @@ unsafe fn combine<T: Number<Sum = f32>, W: Pod, const V: usize, const N: usize>(
         let stride = if V == 1 { lines.item_stride } else { VECTOR_BYTES };
         routing.addresses(lines.at(line, 0), first, stride)
     };
-    let (mut sums, mut next) = ([[0.0; V]; N], 0);
+    let (mut sums, mut next, mut has_missing) = ([[0.0; V]; N], 0, false);
     while next < routing.choices {
         let choices: [_; TERMS] = from_fn(|term| (next + term as u32).min(routing.choices - 1));
         // SAFETY: the choices are clamped to the token's, and each has a place and a weight.
@@ -79,6 +82,7 @@ unsafe fn combine<T: Number<Sum = f32>, W: Pod, const V: usize, const N: usize>(
         for term in 0..TERMS {
             // The weight of padding may be anything, even a NaN.
             let weight = if is_term[term] { weights[term] } else { 0.0 };
+            has_missing |= places[term] >= routing.limit;
             for i in 0..N {
                 let items: [T; V] = bytemuck::cast(pieces[term][i]);
                 for item in 0..V {
@@ -93,5 +97,25 @@ unsafe fn combine<T: Number<Sum = f32>, W: Pod, const V: usize, const N: usize>(
             // SAFETY: the piece is in the token's line, and only this thread has it.
             unsafe { store(at(&p.dst, token)[i], T::round_all(sums[i])) };
         }
+    }
+    if has_missing & (first == 0) & p.screen.note.is_wanted() {
+        // SAFETY: the launch contract.
+        unsafe { screen_places(&p, token) };
+    }
+}
+
+/// Looks again at the places of a token that has one out of range.
+#[inline(always)]
+unsafe fn screen_places(p: &CombineParams, token: u64) {
+    let mut choice = 0;
+    while choice < p.routing.choices {
+        // SAFETY: the token has this choice.
+        unsafe {
+            let [place] = p.routing.places(token, [choice]);
+            if place >= p.routing.limit {
+                p.screen.reject(token * u64::from(p.routing.choices) + u64::from(choice), place);
+            }
+        }
+        choice = opaque(choice + 1);
     }
 }

@@ -9,6 +9,7 @@ use cumat_device::raw::intrinsics::{index_1d, load, opaque, store};
 use cumat_device::{Params, kernels};
 
 use super::Routing;
+use crate::check::Checks;
 use crate::index::Index;
 use crate::lines::Lines;
 use crate::{VECTOR_BYTES, Vector};
@@ -30,6 +31,8 @@ pub struct DispatchParams {
     /// The address of a `u64` that all places are under, unless they are padding. The lines from
     /// there on get zeros.
     pub end: u64,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 kernels! { DispatchParams, registers = 32:
@@ -38,6 +41,8 @@ kernels! { DispatchParams, registers = 32:
 
 #[inline(always)]
 unsafe fn dispatch(p: Params<DispatchParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let routing = &p.routing;
     let Some((token, first)) = routing.own() else { return };
     let count = routing.count::<VECTORS_PER_THREAD>(first);

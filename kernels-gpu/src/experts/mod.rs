@@ -7,8 +7,9 @@ pub mod combine;
 pub mod dispatch;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::raw::intrinsics::{block_idx_x, load};
+use cumat_device::raw::intrinsics::block_idx_x;
 
+use crate::index::load_integers;
 use crate::lines::Lines;
 use crate::tiling::Tiling;
 
@@ -62,11 +63,6 @@ impl Routing {
     unsafe fn places<const N: usize>(&self, token: u64, choices: [u32; N]) -> [u64; N] {
         let addresses = choices.map(|choice| self.places.at(token, choice.into()));
         // SAFETY: each address is that of a place of this width.
-        unsafe {
-            match self.place_width {
-                4 => addresses.map(|address| load::<u32>(address).into()),
-                _ => addresses.map(|address| load(address)),
-            }
-        }
+        unsafe { load_integers(addresses, self.place_width.into()) }
     }
 }

@@ -21,8 +21,9 @@ use cumat_device::raw::warp::{lane_id, warp_id};
 
 pub use self::bits::Items;
 use crate::WARP;
+use crate::check::Note;
 use crate::element::kernel_tables;
-use crate::index::store_integer;
+use crate::index::{store_count, store_integer};
 use crate::key::Bits;
 use crate::lines::Lines;
 
@@ -45,6 +46,8 @@ pub struct NonzeroParams {
     pub capacity: u64,
     /// The address of the count.
     pub count: u64,
+    /// Receives the count, if it is above the capacity.
+    pub overflow: Note,
     /// Bytes in a position and in the count: 4 or 8.
     pub width: u64,
     /// A tree over the tiles, of `u64`s.
@@ -126,7 +129,7 @@ unsafe fn list_tile<W: Bits>(p: Params<NonzeroParams>) {
         let end = whole.min(first + tile_len);
         write_places(&p, whole - (end - after), whole - (first - before), |_| u64::MAX);
         if (end == whole) & (thread_idx_x() == 0) {
-            store_integer(p.count, p.width, after);
+            store_count(p.count, p.width, after, (p.capacity, p.overflow));
         }
 
         let (mut word, mut place) = (0, before);

@@ -11,6 +11,7 @@ use cumat_device::{Params, kernels};
 
 use super::NONE;
 use super::rank::ranks;
+use crate::check::Screen;
 use crate::index::{Index, store_integer};
 use crate::lines::Lines;
 
@@ -34,6 +35,10 @@ pub struct GroupByParams {
     pub offsets: u64,
     /// How many groups there are.
     pub groups: u64,
+    /// The keys before the sort, which has changed those out of range.
+    pub unsorted: Index,
+    /// What becomes of a key out of range.
+    pub screen: Screen,
 }
 
 kernels! { GroupByParams, registers = 32:
@@ -52,6 +57,9 @@ unsafe fn finish(p: Params<GroupByParams>) {
             let (line, item) = p.line_items.div_rem(position);
             store_integer(p.order.address + number * p.order.stride, p.order.width, entry);
             store_integer(p.inverse.at(line, item), p.order.width, place);
+            if (key >= limit) & p.screen.note.is_wanted() {
+                p.screen.reject(position, p.unsorted.lookup([position])[0]);
+            }
         }
         if number - u64::from(lane_id()) <= p.groups {
             let [offset] = ranks([number.min(limit)], p.len, |at| p.keys.lookup([at])[0]);

@@ -12,6 +12,7 @@ use cumat_device::raw::warp::{self, lane_id};
 use cumat_device::{Params, WARP, kernels};
 
 use super::NONE;
+use crate::check::Screen;
 use crate::index::{Index, store_integer};
 use crate::lines::Lines;
 
@@ -37,6 +38,8 @@ pub struct ShortGroupByParams {
     pub line_items: Divisor,
     /// Receives a dense `u64` for each group, and one more.
     pub offsets: u64,
+    /// What becomes of a key out of range.
+    pub screen: Screen,
 }
 
 kernels! { ShortGroupByParams, registers = 48:
@@ -77,5 +80,8 @@ unsafe fn count_earlier_keys(p: Params<ShortGroupByParams>) {
         let (line, item) = p.line_items.div_rem(number);
         store_integer(p.order.address + place * p.order.stride, p.order.width, entry);
         store_integer(p.inverse.at(line, item), p.order.width, inverse);
+        if key >= limit {
+            p.screen.reject(number, key);
+        }
     }
 }

@@ -8,13 +8,14 @@ use core::array::from_fn;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::operator::Operator;
 use cumat_device::raw::block::BlockScan;
-use cumat_device::raw::intrinsics::{block_dim_x, store, sync_threads, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, index_1d, store, sync_threads, thread_idx_x};
 use cumat_device::raw::look_back::{ByWarp, LookBack};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id, warp_id};
 use cumat_device::{Params, WARP, kernels};
 
 use super::Offsets;
+use crate::check::{Checks, Note, for_own};
 use crate::index::Index;
 
 /// Offsets that a thread makes.
@@ -102,6 +103,10 @@ pub struct OffsetsParams {
     pub bags: u64,
     /// A tree over the tiles.
     pub look_back: LookBack,
+    /// For [`Terms::OFFSETS`]: receives the first that is out of range, or below the one before it.
+    pub descent: Note,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 struct Shared {
@@ -129,7 +134,31 @@ kernels! { OffsetsParams, registers = 96:
 }
 
 #[inline(always)]
+unsafe fn check_ascent(p: &OffsetsParams) {
+    let (entries, len) = (&p.terms.entries, if p.descent.is_wanted() { p.bags + 1 } else { 0 });
+    // SAFETY: the launch contract; there is an entry for each offset.
+    for_own(
+        index_1d(),
+        len,
+        #[inline(always)]
+        |number| unsafe {
+            let [before, offset] = entries.lookup([number.saturating_sub(1), number]);
+            let is_good = (before <= offset) & (offset < entries.limit);
+            if !is_good {
+                p.descent.report(number, offset);
+            }
+            is_good
+        },
+    );
+}
+
+#[inline(always)]
 unsafe fn scan<const N: usize>(p: Params<OffsetsParams>) {
+    // SAFETY: the launch contract.
+    unsafe {
+        p.checks.run();
+        check_ascent(&p);
+    }
     let join = p.terms.join();
     // SAFETY: the launch contract. Every thread gets to the end, barriers follow the writes to shared
     // memory, and only offsets that exist are stored.

@@ -12,6 +12,7 @@ use cumat_device::{Params, WARP, kernels};
 
 use super::rank::{ranks_between, ranks_of_ends};
 use super::{NONE, Offsets};
+use crate::check::{Checks, Note, for_own};
 use crate::index::{Index, store_integer};
 
 /// Positions that a thread takes in a turn. Eight do not fit its registers.
@@ -35,6 +36,12 @@ pub struct PositionsParams {
     pub picks: Index,
     /// The positions that each bag has on the side that is padded.
     pub width: Divisor,
+    /// The same, where it may be zero.
+    pub longest: u64,
+    /// Receives the first bag on the other side that is longer than that, and its length.
+    pub too_long: Note,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 impl PositionsParams {
@@ -54,6 +61,25 @@ impl PositionsParams {
         let earlier = (index_1d() - lane) * u64::from(self.turns) + u64::from(turn * WARP);
         let first = earlier * N as u64 + lane;
         from_fn(|i| first + u64::from(i as u32 * WARP))
+    }
+
+    /// Reports the first of `bags` that does not fit the padded side.
+    #[inline(always)]
+    unsafe fn check_lengths(&self, bags: &Offsets) {
+        let count = if self.too_long.is_wanted() { bags.bags } else { 0 };
+        // SAFETY: the launch contract; the bag exists.
+        for_own(
+            index_1d(),
+            count,
+            #[inline(always)]
+            |bag| unsafe {
+                let len = bags.bag(bag).1;
+                if len > self.longest {
+                    self.too_long.report(bag, len);
+                }
+                len <= self.longest
+            },
+        );
     }
 
     #[inline(always)]
@@ -76,6 +102,11 @@ kernels! { PositionsParams, registers = 64:
 
 #[inline(always)]
 unsafe fn ragged<const N: usize>(p: Params<PositionsParams>) {
+    // SAFETY: the launch contract.
+    unsafe {
+        p.checks.run();
+        p.check_lengths(&p.result);
+    }
     let (lowest, highest) = (p.own_positions::<N>(0)[0], p.own_positions::<N>(p.turns - 1)[N - 1]);
     // SAFETY: all lanes are here, and the search stays among the offsets.
     unsafe {
@@ -118,6 +149,11 @@ unsafe fn list<const N: usize>(p: &PositionsParams, positions: [u64; N], ends: (
 
 #[inline(always)]
 unsafe fn padded<const N: usize>(p: Params<PositionsParams>) {
+    // SAFETY: the launch contract.
+    unsafe {
+        p.checks.run();
+        p.check_lengths(&p.source);
+    }
     let positions = p.own_positions::<N>(0);
     let mut entries = [NONE; N];
     // SAFETY: the launch contract; `bag` takes any number.

@@ -14,6 +14,7 @@ use cumat_device::raw::warp::{self, lane_id};
 use cumat_device::{Params, kernels};
 
 use crate::WARP;
+use crate::check::Checks;
 use crate::duplicates::{TileKeys, hash};
 use crate::index::Index;
 use crate::lines::Lines;
@@ -41,6 +42,8 @@ pub struct AtomicAddParams {
     pub scale: u64,
     /// The base-2 logarithm of the slots in a block's [`TileKeys`].
     pub slots_log2: u64,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 /// A block's shared memory.
@@ -71,6 +74,8 @@ kernels! { AtomicAddParams, registers = 64:
 #[inline(always)]
 unsafe fn add<T: Pod + Into<u64>>(p: Params<AtomicAddParams>) {
     const N: usize = ITEMS_PER_THREAD;
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let AtomicAddShared { keys, sums, .. } = p.shared::<T>(block_dim_x());
     let tile = p.tiling.tile(block_idx_x().into());
     let (places, own) = (p.tiling.places::<N>(), TileKeys::own_lines::<N>());

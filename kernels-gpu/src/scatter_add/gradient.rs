@@ -4,8 +4,9 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::intrinsics::{index_1d, load, store};
 use cumat_device::{Params, kernels};
 
+use crate::check::{Checks, Note};
 use crate::element::kernel_tables;
-use crate::index::{Index, store_integer};
+use crate::index::{Index, store_count, store_integer};
 use crate::lines::Lines;
 use crate::number::{Accumulator, Number};
 use crate::ragged::Offsets;
@@ -31,6 +32,8 @@ pub struct SpreadParams {
     pub sources: u64,
     /// Receives a sum for each, which multiplies its bag's line. Zero if that is always one.
     pub factors: u64,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 kernel_tables! { SpreadParams, T in words:
@@ -39,6 +42,8 @@ kernel_tables! { SpreadParams, T in words:
 
 #[inline(always)]
 unsafe fn spread<T: Number>(p: Params<SpreadParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let position = index_1d();
     let Offsets { address, bags, len } = p.offsets;
     if position >= len {
@@ -96,8 +101,12 @@ pub struct ListKeysParams {
     pub capacity: u64,
     /// Receives the number of such keys.
     pub count: u64,
+    /// Receives the count, if it is above the capacity.
+    pub overflow: Note,
     /// Bytes in that, and in an item of the list.
     pub width: u64,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 kernels! { ListKeysParams, registers = 32:
@@ -106,6 +115,8 @@ kernels! { ListKeysParams, registers = 32:
 
 #[inline(always)]
 unsafe fn list(p: Params<ListKeysParams>) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let (place, mut count) = (index_1d(), 0);
     // SAFETY: the launch contract. Places are checked, and a place of the list is either one run's, or
     // past them all.
@@ -127,7 +138,7 @@ unsafe fn list(p: Params<ListKeysParams>) {
             store_integer(p.list.at(0, place), p.width, u64::MAX);
         }
         if place == 0 {
-            store_integer(p.count, p.width, count);
+            store_count(p.count, p.width, count, (p.capacity, p.overflow));
         }
     }
 }

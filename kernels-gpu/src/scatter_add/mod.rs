@@ -34,6 +34,7 @@ use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 pub use class::MOST_KEYS_PER_THREAD;
 
 use crate::Vector;
+use crate::check::Checks;
 use crate::element::kernel_tables;
 use crate::index::Index;
 use crate::lines::Lines;
@@ -73,6 +74,8 @@ pub struct AddParams {
     pub overwrites: u16,
     /// The bits of the sum that each group's is multiplied by.
     pub scale: [u32; 2],
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 /// An entry is a key above this many bits, which in a short list are its position.
@@ -212,6 +215,8 @@ pub mod widening {
 unsafe fn add<I: Number, T: Number<Sum = I::Sum>, const V: usize, const VECTORS: bool>(
     p: Params<AddParams>,
 ) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let (shared, tile) =
         (p.shared(block_dim_x(), size_of::<T>()), p.tiling.tile(block_idx_x().into()));
     // SAFETY: the launch contract. All threads take the same arm, and both end with a barrier.

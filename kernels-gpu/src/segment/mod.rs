@@ -32,6 +32,7 @@ use slot::Slot;
 pub(crate) use slot::{load_sums, store_sums};
 
 use crate::Vector;
+use crate::check::Checks;
 use crate::element::kernel_tables;
 use crate::index::Index;
 use crate::lines::Lines;
@@ -81,6 +82,8 @@ pub struct SumParams {
     pub level: u16,
     /// One of the constants of this type.
     pub method: u16,
+    /// Lists that are checked first.
+    pub checks: Checks,
 }
 
 impl SumParams {
@@ -88,6 +91,17 @@ impl SumParams {
     pub const SUM: u16 = 0;
     /// The same, divided by how many of the group's positions count.
     pub const MEAN: u16 = 1;
+}
+
+/// The levels of windows that a group of `len` positions uses: those that it is as long as two of. The order
+/// of its sum follows from that, and so not from what the host knows of other groups.
+#[inline(always)]
+pub fn levels_for(mut len: u64, fan_log2: u32) -> u32 {
+    let mut levels = 0;
+    while len >> fan_log2 >= 2 {
+        (len, levels) = (len >> fan_log2, levels + 1);
+    }
+    levels
 }
 
 /// Items in a slot.
@@ -116,6 +130,8 @@ pub mod widening {
 unsafe fn sum<T: Number, O: Number<Sum = T::Sum>, const V: usize, const VECTORS: bool>(
     p: Params<SumParams>,
 ) {
+    // SAFETY: the launch contract.
+    unsafe { p.checks.run() };
     let thread = if p.parts_log2 == 0 { thread_idx_x() } else { lane_id() };
     let (tile, place) =
         (p.tiling.tile(block_idx_x().into()), p.tiling.tile_slots().div_rem(thread));
@@ -125,8 +141,10 @@ unsafe fn sum<T: Number, O: Number<Sum = T::Sum>, const V: usize, const VECTORS:
     // block that has parts join them, and then each group has a line of its own.
     unsafe {
         let range = if tile.contains(place) { p.terms_of(line) } else { None };
-        let levels = if level == 0 { (0, p.levels) } else { (level - 1, level - 1) };
-        let mut sums = p.total::<T, V, VECTORS>(slot, range.unwrap_or((0, 0)), levels);
+        let terms @ (begin, end) = range.unwrap_or((0, 0));
+        let top = levels_for(end.saturating_sub(begin), p.fan_log2).min(p.levels);
+        let levels = if level == 0 { (0, top) } else { (level - 1, level - 1) };
+        let mut sums = p.total::<T, V, VECTORS>(slot, terms, levels);
         if p.parts_log2 != 0 {
             sums = join_parts(sums);
         }

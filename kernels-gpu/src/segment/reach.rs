@@ -21,7 +21,8 @@ unsafe fn reach(p: Params<SumParams>) {
 }
 
 impl SumParams {
-    /// The end of the last group that begins at or before `position`, or else of the first.
+    /// The end of the last group that begins at or before `position`, or else of the first. It is zero
+    /// for a group that is too short to use windows.
     #[inline(always)]
     pub(super) unsafe fn end_of_group_at(&self, position: u64) -> u64 {
         let (mut group, mut len) = (0, self.groups);
@@ -34,7 +35,8 @@ impl SumParams {
                 }
                 len -= half;
             }
-            self.ends.lookup([group])[0]
+            let ([begin], [end]) = (self.begins.lookup([group]), self.ends.lookup([group]));
+            if end.saturating_sub(begin) >> self.fan_log2 >= 2 { end } else { 0 }
         }
     }
 }

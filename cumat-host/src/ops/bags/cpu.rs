@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cumat_kernels::ragged::{MAX_OFFSET, Offsets, Terms};
 
-use crate::base::{Region, pointer};
+use crate::base::{Fault, Region, Rule, pointer};
 use crate::indices::cpu::entry;
 
 /// Writes the dense row of offsets `dst`.
@@ -31,6 +31,22 @@ pub(crate) unsafe fn offsets(terms: &Terms, dst: Region) {
         // SAFETY: the CPU contract; `dst` has this column.
         unsafe { pointer::<u64>(dst.at(0, number)).write(offset) };
     }
+}
+
+/// Checks that the `len` entries of offsets keep a rule, if there is one.
+pub(super) unsafe fn check_ascent(
+    terms: &Terms,
+    ascent: Option<Rule>,
+    len: u64,
+) -> Result<(), Fault> {
+    let (Some(rule), mut before) = (ascent, 0) else { return Ok(()) };
+    (0..len).try_for_each(|number| {
+        // SAFETY: the CPU contract; there is an entry for each offset.
+        let offset = unsafe { entry(&terms.entries, number) };
+        let is_good =
+            (std::mem::replace(&mut before, offset)..terms.entries.limit).contains(&offset);
+        if is_good { Ok(()) } else { Err(rule.broken(number, offset)) }
+    })
 }
 
 /// All of the offsets, which nothing may write while the slice lives.

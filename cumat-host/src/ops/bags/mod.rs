@@ -7,13 +7,13 @@ use bytemuck::Zeroable;
 use cumat_kernels::index::Index;
 use cumat_kernels::ragged::{MAX_OFFSET, Offsets, Terms};
 
-use crate::base::{Error, Result};
-use crate::indices::{Bags, IndexList, IntegerIndex, Known};
+use crate::base::{Error, Result, Rule};
+use crate::indices::{Bags, Extent, IndexList, IntegerIndex, Known};
 use crate::matrix::{AsView, View};
-use crate::runtime::{Call, Input, Output, Stream};
+use crate::runtime::{Bound, Call, Output, Stream};
 
 impl Bags {
-    /// `count` checked bags of `len` positions each. `home` is a device or one of its streams.
+    /// `count` bags of `len` positions each. `home` is a device or one of its streams.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix, Pool};
@@ -30,36 +30,37 @@ impl Bags {
         uniform("Bags::uniform", home.as_ref(), count, len)
     }
 
-    /// [Lenient](Self#checked-and-lenient-bags) bags from a row or a column of offsets on the device,
-    /// with one more than there are bags. It copies them, on their stream, and does not wait.
-    /// [`from_matrix`](Self::from_matrix) waits, and checks them instead.
+    /// Bags from a row or a column of offsets on the device, with one more than there are bags. It copies
+    /// them, on their stream, and does not wait.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix};
-    /// let offsets = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 5), &[-1, 2, 5, 3, 6])?;
-    /// assert_eq!(Bags::from_offsets(&offsets)?.offsets().to_vec()?, [0, 2, 5, 5, 6]);
+    /// let offsets = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 4), &[0, 2, 5, 6])?;
+    /// assert_eq!(Bags::from_offsets(&offsets)?.len(), 3);
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
     /// # Errors
     /// If `offsets` is empty or is not one row or one column, or the copy does not fit in memory.
+    /// An offset that is negative or goes back is a [late error](Error#late-errors), unless `offsets` is
+    /// [lenient](Self#lenient-bags).
     pub fn from_offsets<I: IntegerIndex>(offsets: &impl AsView<I>) -> Result<Self> {
         Source::of("Bags::from_offsets", Terms::OFFSETS, offsets.as_view())?.build()
     }
 
-    /// [Lenient](Self#checked-and-lenient-bags) bags from a row or a column on the device, with the
-    /// length of each. It runs on their stream, and does not wait.
-    /// [`from_matrix`](Self::from_matrix) waits, and checks them instead.
+    /// Bags from a row or a column on the device, with the length of each. It runs on their stream, and
+    /// does not wait.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix};
-    /// let lengths = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 3), &[2, -1, 3])?;
+    /// let lengths = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 3), &[2, 0, 3])?;
     /// assert_eq!(Bags::from_lengths(&lengths)?.offsets().to_vec()?, [0, 2, 2, 5]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
     /// # Errors
-    /// If `lengths` is not one row or one column, or the offsets do not fit in memory.
+    /// If `lengths` is not one row or one column, or the offsets do not fit in memory. A negative length
+    /// is a [late error](Error#late-errors), unless `lengths` is [lenient](Self#lenient-bags).
     pub fn from_lengths<I: IntegerIndex>(lengths: &impl AsView<I>) -> Result<Self> {
         Source::of("Bags::from_lengths", Terms::LENGTHS, lengths.as_view())?.build()
     }
@@ -114,7 +115,7 @@ fn uniform(operation: &'static str, home: &Stream, count: usize, len: usize) -> 
     let known = Known { end, longest: len.min(end) as u64 };
     // SAFETY: the terms have no entries to read, and the scan writes every offset.
     unsafe {
-        Bags::build(operation, home, count, Some(known), &mut |dst| {
+        Bags::build(operation, home, count, Extent::Known(known), &mut |dst| {
             scan(operation, &terms, None, dst)
         })
     }
@@ -123,7 +124,7 @@ fn uniform(operation: &'static str, home: &Stream, count: usize, len: usize) -> 
 /// Offsets or lengths on a device, without their type.
 struct Source<'a> {
     operation: &'static str,
-    entries: Input<'a>,
+    list: IndexList<'a>,
     terms: Terms,
     count: usize,
 }
@@ -146,24 +147,24 @@ impl<'a> Source<'a> {
         let entries = list.below(usize::MAX);
         let entries = Index { limit: entries.limit.min(MAX_OFFSET + 1), ..entries };
         let terms = Terms { method, entries, source: Zeroable::zeroed() };
-        Ok(Self { operation, entries: list.entries, terms, count })
+        Ok(Self { operation, list, terms, count })
     }
 
     fn build(&self) -> Result<Bags> {
-        let Self { operation, entries, ref terms, count } = *self;
+        let Self { operation, list, ref terms, count } = *self;
         // SAFETY: the terms are those of `count` bags, and the scan writes every offset.
         unsafe {
-            let write = &mut |dst: Output| scan(operation, terms, Some(entries), dst);
-            Bags::build(operation, entries.stream, count, None, write)
+            let write = &mut |dst: Output| scan(operation, terms, Some(list), dst);
+            Bags::build(operation, list.entries.stream, count, Extent::of(&list.entries), write)
         }
     }
 
     fn refill(&self, bags: &mut Bags) -> Result<()> {
-        let Self { operation, entries, ref terms, count } = *self;
+        let Self { operation, list, ref terms, count } = *self;
         // SAFETY: the terms are those of `count` bags, and the scan writes every offset.
         unsafe {
-            let write = &mut |dst: Output| scan(operation, terms, Some(entries), dst);
-            bags.refill(operation, entries.stream, count, write)
+            let write = &mut |dst: Output| scan(operation, terms, Some(list), dst);
+            bags.refill(operation, list.entries.stream, count, Extent::of(&list.entries), write)
         }
     }
 }
@@ -171,15 +172,27 @@ impl<'a> Source<'a> {
 /// Writes the dense row of offsets `dst`.
 ///
 /// # Safety
-/// `terms` read only `entries`, which are enough for that many offsets.
+/// `terms` read only `list`, which is enough for that many offsets.
 unsafe fn scan(
     operation: &'static str,
     terms: &Terms,
-    entries: Option<Input>,
+    list: Option<IndexList>,
     dst: Output,
 ) -> Result<()> {
-    let (mut call, dst) = Call::writing(operation, dst);
-    entries.map(|entries| call.read(entries)).transpose()?;
+    let ((mut call, dst), mut ascent) = (Call::writing(operation, dst), None);
+    if let Some(list) = list {
+        let (entries, limit) = (call.read(list.entries)?, terms.entries.limit);
+        match terms.method {
+            _ if list.entries.is_lenient => {}
+            Terms::OFFSETS => ascent = Some(Rule::Offset(list.kind())),
+            _ => call.require(Bound { entries, limit, rule: Rule::Length(list.kind()) }),
+        }
+    }
     // SAFETY: both read the entries and write `dst`.
-    unsafe { call.run(|steps| plan::offsets(steps, terms, dst), || cpu::offsets(terms, dst)) }
+    unsafe {
+        call.run(
+            |steps| plan::offsets(steps, terms, ascent, dst),
+            || cpu::check_ascent(terms, ascent, dst.cols).map(|()| cpu::offsets(terms, dst)),
+        )
+    }
 }

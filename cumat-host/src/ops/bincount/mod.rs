@@ -4,8 +4,8 @@ mod cpu;
 pub(crate) mod plan;
 
 use crate::base::limits::MAX_BINS;
-use crate::base::{Result, check_limit, longest_rows};
-use crate::indices::{IntegerIndex, check_fits, entry_limit};
+use crate::base::{Result, check_limit, ids, longest_rows};
+use crate::indices::{IntegerIndex, check_fits, read_ids};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
@@ -13,8 +13,8 @@ use crate::runtime::{Call, Input, Output};
 impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
     /// One row of `bins` counts: how many of this matrix's elements are 0, how many are 1, and so on.
     ///
-    /// An element outside `0..bins` is padding, and is not counted. So unlike NumPy's and PyTorch's,
-    /// this never needs the largest element, and does not wait.
+    /// -1 is padding, and is not counted. Unlike NumPy's and PyTorch's, this never needs the largest
+    /// element, and does not wait.
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
@@ -25,7 +25,8 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
     ///
     /// # Errors
     /// If there are 2^32 bins or more, the number of elements is too large for `I`, or the result
-    /// does not fit in memory.
+    /// does not fit in memory. Any other element outside `0..bins` is a [late error](crate::Error#late-errors),
+    /// unless this matrix is [lenient](crate::View::lenient).
     #[doc(alias("histogram", "histc"))]
     pub fn bincount<I: IntegerIndex>(&self, bins: usize) -> Result<Matrix<I>> {
         const OPERATION: &str = "bincount";
@@ -43,14 +44,13 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
     /// # use cumat::{Device, Matrix};
     /// let device = Device::cuda_or_cpu()?;
     /// let mut counts = Matrix::<u32>::zeros(&device, (3, 1))?;
-    /// Matrix::from_slice(&device, (1, 4), &[2, 0, 2, 9])?.bincount_into(&mut counts)?;
+    /// Matrix::from_slice(&device, (1, 4), &[2, 0, 2, -1])?.bincount_into(&mut counts)?;
     /// assert_eq!(counts.to_vec()?, [1, 0, 2]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
     /// # Errors
-    /// If `counts` is not one row or one column, there are 2^32 bins or more, the number of elements
-    /// is too large for `I`, or devices differ.
+    /// If `counts` is not one row or one column, devices differ, or as for `bincount`.
     pub fn bincount_into<I: IntegerIndex>(&self, counts: &mut impl AsViewMut<I>) -> Result<()> {
         const OPERATION: &str = "bincount_into";
         check_fits::<I>(OPERATION, self.len())?;
@@ -62,16 +62,15 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
 fn bincount(operation: &'static str, keys: Input, signed: bool, counts: Output) -> Result<()> {
     let counts = counts.into_row(operation, "the counts")?;
     check_limit(operation, "bins", MAX_BINS, counts.ncols())?;
-    let limit = entry_limit(keys.region.item_bytes, signed, counts.ncols()) as u32;
     let (mut call, counts) = Call::writing(operation, counts);
-    let keys = call.read(keys)?;
-    // Their order does not matter.
-    let (keys, _) = longest_rows(keys, keys);
+    let (keys, limit) = read_ids(&mut call, (keys, signed), (counts.shape().1, ids::BINS))?;
+    let limit = limit as u32;
     // SAFETY: the counts are one row, with a place for each key below the limit.
     unsafe {
         call.run(
             |steps| plan::bincount(steps, keys, limit, counts),
-            || cpu::bincount(keys, limit, counts),
+            // Their order does not matter.
+            || cpu::bincount(longest_rows(keys, keys).0, limit, counts),
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use cumat_kernels::bincount::*;
 
-use crate::base::Region;
+use crate::base::{Region, longest_rows};
 use crate::driver::LaunchShape;
 use crate::ops::copy::{self, tiling};
 use crate::ops::fill;
@@ -41,7 +41,13 @@ pub(crate) fn bincount(steps: &mut Steps, keys: Region, limit: u32, counts: Regi
         return;
     }
 
-    let card = steps.card;
+    let (card, screen) = (steps.card, steps.take_screen(keys));
+    // The keys may be read in any order, as long as a bad one can be given its position.
+    let (keys, position_steps) = match longest_rows(keys, keys).0 {
+        _ if screen.note.is_wanted() && !keys.has_dense_rows() => (keys.t(), [1, keys.cols]),
+        _ if screen.note.is_wanted() && keys.cols == 1 => (keys.t(), [0, 1]),
+        longest => (longest, [longest.cols, 1]),
+    };
     let windows = limit.div_ceil(card.tuned(MAX_WINDOW_BINS, 20));
     let window_bins = limit.div_ceil(windows);
     let is_few = windows <= MAX_WINDOWS;
@@ -68,6 +74,8 @@ pub(crate) fn bincount(steps: &mut Steps, keys: Region, limit: u32, counts: Regi
         width: counts.item_bytes as u32,
         windows,
         window_bins,
+        screen,
+        position_steps,
     };
     steps.launch(&kernels[keys.item_bytes], LaunchShape { blocks, threads, shared_bytes }, &params);
 }

@@ -69,24 +69,25 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
         src: &impl AsView<T>,
     ) -> Result<()> {
         let (src, dst) = (input(src).t_if(true), self.output().t_if(true));
-        scatter("scatter_cols", IndexSource::of(indices), src, TableMut::plain(dst))
-            .map_err(transposed)
+        scatter(
+            "scatter_cols",
+            IndexSource::of(indices).selecting("columns"),
+            src,
+            TableMut::plain(dst),
+        )
+        .map_err(transposed)
     }
 }
 
 fn gather(operation: &'static str, src: Input, indices: IndexSource, dst: Output) -> Result<()> {
     let table = Table { rows: src.t_if(true), cast: None, hot: None };
-    table.gather(operation, indices, dst.t_if(true)).map_err(transposed)
+    table.gather(operation, indices.selecting("columns"), dst.t_if(true)).map_err(transposed)
 }
 
 /// An error about transposes, in terms of the matrices that the caller passed.
 fn transposed(mut error: Error) -> Error {
-    match &mut error {
-        Error::IndexOutOfRange { what, .. } => *what = "columns",
-        Error::ShapeMismatch { expected, found, .. } => {
-            (*expected, *found) = ((expected.1, expected.0), (found.1, found.0));
-        }
-        _ => {}
+    if let Error::ShapeMismatch { expected, found, .. } = &mut error {
+        (*expected, *found) = ((expected.1, expected.0), (found.1, found.0));
     }
     error
 }

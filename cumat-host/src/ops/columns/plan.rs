@@ -60,6 +60,7 @@ fn staged(steps: &mut Steps, src: Region, index: Index, dst: Region, tiling: Til
         dst: dst.as_lines(),
         tiling,
         pitch: TileDivisor::new(pitch),
+        checks: steps.take_checks(),
     };
     let shared_bytes = tiling.tile_lines() * pitch * VECTOR_BYTES as u32;
     let grid = LaunchShape { blocks: tiling.tiles(), threads: threads(steps.card), shared_bytes };
@@ -77,6 +78,7 @@ fn banded(steps: &mut Steps, src: Region, index: Index, dst: Region) {
         band_lines,
         full_bands: dst.rows / band_lines,
         last_lines: dst.rows % band_lines,
+        checks: steps.take_checks(),
     };
     let grid = LaunchShape {
         blocks: (band_lines * dst.cols).div_ceil(threads.into()),

@@ -6,8 +6,8 @@ pub(crate) mod plan;
 use super::cast::Castable;
 use crate::base::limits::MAX_COMBINED_CHOICES;
 use crate::base::number::ElementType;
-use crate::base::{Region, Result, check_limit, counted};
-use crate::indices::{IntegerIndex, entry_limit};
+use crate::base::{Region, Result, check_limit, counted, ids};
+use crate::indices::{IntegerIndex, read_ids};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
 use crate::runtime::{Call, Input, Output};
@@ -19,7 +19,7 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
     /// With the inverse from [`dispatch_rows`](Self::dispatch_rows), that brings the results of a
     /// mixture of experts back to their tokens. With weights of 1, it is the dispatch's gradient.
     ///
-    /// A position that is negative or too large is padding, and adds nothing, whatever its weight.
+    /// A position of -1 is padding, and adds nothing, whatever its weight.
     /// The terms are added in `f32` in the order of `k`, and rounded once, so results are repeatable.
     ///
     /// ```
@@ -34,7 +34,8 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If `weights` and `positions` differ in shape or have more than 1,024 columns, devices differ, or
-    /// the result does not fit in memory.
+    /// the result does not fit in memory. Any other position that is out of range is a
+    /// [late error](crate::Error#late-errors), unless `positions` is [lenient](crate::View::lenient).
     #[doc(alias("moe_unpermute", "moe_combine"))]
     pub fn combine_rows<I: IntegerIndex>(
         &self,
@@ -102,11 +103,11 @@ impl<'a> Terms<'a> {
 
     fn combine(self, dst: Output) -> Result<()> {
         let (mut call, dst) = Call::writing(self.operation, dst);
-        let (src, positions, weights) =
-            (call.read(self.rows)?, call.read(self.positions)?, call.read(self.weights)?);
+        let (src, weights) = (call.read(self.rows)?, call.read(self.weights)?);
+        let rows = (src.shape().0, ids::COMBINED_ROWS);
+        let (positions, limit) = read_ids(&mut call, (self.positions, self.signed), rows)?;
         call.check_shape("the matrix of weights", positions.shape(), weights)?;
         call.check_shape("the destination", (positions.shape().0, src.shape().1), dst)?;
-        let limit = entry_limit(positions.item_bytes, self.signed, src.shape().0);
         let job = Combine { items: self.items, src, positions, limit, weights, dst };
         // SAFETY: the shapes are as `Combine` says, and each position under the limit is a row of `src`.
         unsafe { call.run(|steps| plan::combine(steps, &job), || cpu::combine(&job)) }

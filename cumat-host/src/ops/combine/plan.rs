@@ -16,5 +16,6 @@ pub(crate) fn combine(steps: &mut Steps, job: &Combine) {
     };
     let (routing, grid) = routing(steps.card, (positions, limit), pieces);
     let [weights, src, dst] = [weights, src, dst].map(|region| region.as_lines());
-    steps.launch(&kernels[items], grid, &CombineParams { routing, weights, src, dst });
+    let screen = steps.take_screen(positions);
+    steps.launch(&kernels[items], grid, &CombineParams { routing, weights, src, dst, screen });
 }

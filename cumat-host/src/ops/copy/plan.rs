@@ -79,6 +79,7 @@ pub(crate) fn gather(
         method: method.code(),
         scale: cast.map_or(1.0, |cast| cast.scale),
         bands: bands_in_turn(steps.card, (src, dst), &index, &transfer.tiling),
+        checks: steps.take_checks(),
     };
     steps.launch(
         kernel,

@@ -8,7 +8,9 @@ use crate::indices::cpu::read_integer;
 use crate::ops::{copy, group_by};
 use crate::runtime::host::HostScratch;
 
-pub(super) unsafe fn dispatch(&Dispatch { group_by, src, dst }: &Dispatch) -> Result<(), Fault> {
+pub(super) unsafe fn dispatch(
+    &Dispatch { group_by, src, dst, room }: &Dispatch,
+) -> Result<(), Fault> {
     let (order, len) = (group_by.order, if dst.is_empty() { 0 } else { dst.shape().0 });
     // Taken first, so that nothing has been written if it is lacking.
     let mut scratch = HostScratch::new(size_of::<u32>() * len)?;
@@ -27,6 +29,6 @@ pub(super) unsafe fn dispatch(&Dispatch { group_by, src, dst }: &Dispatch) -> Re
                 Index { address: address_of(sources), stride: 4, limit: src.rows, width: 4 };
             copy::cpu::gather(src, &index, dst);
         }
+        room.map_or(Ok(()), |room| room.check_on_cpu())
     }
-    Ok(())
 }

@@ -6,11 +6,11 @@ pub(crate) mod plan;
 use bytemuck::Pod;
 
 use super::group_by::{GroupBy, Grouped, Keys};
-use crate::base::{Error, Order, Region, Result, check_len};
-use crate::indices::{Bags, IntegerIndex};
+use crate::base::{Error, Order, Region, Result, check_len, ids};
+use crate::indices::{Bags, Extent, IntegerIndex, last_offset_bound};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Bound, Call, Input, Output};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// Copies each row, a *token*, to each of its experts. It does not wait.
@@ -21,7 +21,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// experts' shares, each in the order of the tokens. Its inverse has the row of each choice, which
     /// is what [`combine_rows`](Self::combine_rows) takes.
     ///
-    /// A choice outside `0..n` is padding: it gets no row, and its inverse is -1. The rows that this
+    /// A choice of -1 is padding: it gets no row, and its inverse is -1. The rows that this
     /// leaves unused at the end are zeros.
     ///
     /// ```
@@ -38,7 +38,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If `experts` has another number of rows or more than 2^31 elements, devices differ, or the
-    /// results do not fit in memory.
+    /// results do not fit in memory. Any other choice outside `0..n` is a [late error](crate::Error#late-errors),
+    /// unless `experts` is [lenient](crate::View::lenient), as it can be for the experts of other GPUs.
     #[doc(alias("moe_permute", "moe_dispatch"))]
     pub fn dispatch_rows<I: IntegerIndex>(
         &self,
@@ -59,7 +60,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
             let write = &mut |offsets: Output| {
                 tokens.dispatch(rows.output(), order.output(), inverse.output(), offsets)
             };
-            let bags = Bags::build(OPERATION, home, n, None, write)?;
+            let bags = Bags::build(OPERATION, home, n, Extent::Unknown, write)?;
             Ok((rows, Grouped { order, inverse, bags }))
         }
     }
@@ -68,11 +69,12 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// `inverse` and `bags` are as in [`group_by_into`](Self::group_by_into).
     ///
     /// `dst` may have fewer rows than there are choices, which saves memory where many are padding.
-    /// Rows that do not fit are dropped, and `combine_rows` skips them. The last
-    /// [offset](Bags::offsets) is the room that was needed.
+    /// If it is [lenient](crate::ViewMut::lenient), rows that do not fit are dropped, and `combine_rows` skips
+    /// them if its positions are lenient too. The last [offset](Bags::offsets) is the room that was needed.
     ///
     /// # Errors
-    /// If a destination has the wrong shape, a clone shares `bags`, or as for `dispatch_rows`.
+    /// If a destination has the wrong shape, a clone shares `bags`, or as for `dispatch_rows`. Too few
+    /// rows are a [late error](crate::Error#late-errors), unless `dst` is lenient.
     pub fn dispatch_rows_into<I: IntegerIndex>(
         &self,
         experts: &impl AsView<I>,
@@ -102,6 +104,8 @@ pub(crate) struct Dispatch {
     pub src: Region,
     /// It has the columns of `src`, and at most a row for each key.
     pub dst: Region,
+    /// That the groups end within `dst`.
+    pub room: Option<Bound>,
 }
 
 impl<'a> Tokens<'a> {
@@ -123,13 +127,14 @@ impl<'a> Tokens<'a> {
     ) -> Result<()> {
         let write = &mut |offsets: Output| self.dispatch(dst, order, inverse, offsets);
         // SAFETY: the grouping writes every offset.
-        unsafe { bags.refill(self.operation, dst.stream, bags.len(), write) }
+        unsafe { bags.refill(self.operation, dst.stream, bags.len(), Extent::of(&dst), write) }
     }
 
     fn dispatch(self, dst: Output, order: Output, inverse: Output, offsets: Output) -> Result<()> {
+        let room = dst.room_for("rows to dispatch", dst.nrows(), order.nrows() * order.ncols());
         let (mut call, dst) = Call::writing(self.operation, dst);
         let src = call.read(self.rows)?;
-        let group_by = self.experts.group_in(&mut call, order, inverse, offsets)?;
+        let group_by = self.experts.group_in(&mut call, ids::EXPERTS, order, inverse, offsets)?;
         call.check_shape("the destination", (dst.shape().0, src.shape().1), dst)?;
         let (rows, choices) = (dst.rows, group_by.order.cols);
         if rows > choices {
@@ -139,7 +144,8 @@ impl<'a> Tokens<'a> {
             );
             return Err(Error::layout(self.operation, reason));
         }
-        let job = Dispatch { group_by, src, dst };
+        let room = room.map(|rule| last_offset_bound(group_by.offsets, rows, rule));
+        let job = Dispatch { group_by, src, dst, room };
         // SAFETY: the shapes are as `Dispatch` and `GroupBy` say.
         unsafe { call.run(|steps| plan::dispatch(steps, &job), || cpu::dispatch(&job)) }
     }

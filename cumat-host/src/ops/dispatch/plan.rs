@@ -40,8 +40,9 @@ pub(crate) fn routing(
     (routing, LaunchShape { blocks: tiling.tiles(), threads, shared_bytes: 0 })
 }
 
-pub(crate) fn dispatch(steps: &mut Steps, job @ &Dispatch { group_by, src, dst }: &Dispatch) {
+pub(crate) fn dispatch(steps: &mut Steps, job @ &Dispatch { group_by, src, dst, .. }: &Dispatch) {
     steps.scope(|steps| group_by::plan::group_by(steps, &group_by));
+    job.room.into_iter().for_each(|room| steps.require(room));
     if dst.is_empty() {
         return;
     }
@@ -56,16 +57,17 @@ pub(crate) fn dispatch(steps: &mut Steps, job @ &Dispatch { group_by, src, dst }
 }
 
 /// Reads each token once.
-fn write_copies(steps: &mut Steps, &Dispatch { group_by, src, dst }: &Dispatch) {
+fn write_copies(steps: &mut Steps, &Dispatch { group_by, src, dst, .. }: &Dispatch) {
     let vectors = (dst.row_bytes() / VECTOR_BYTES, VECTORS_PER_THREAD);
     let (routing, grid) = routing(steps.card, (group_by.inverse, dst.rows), vectors);
     let end = group_by.offsets.at(0, group_by.offsets.cols - 1);
-    let params = DispatchParams { routing, src: src.as_lines(), dst: dst.as_lines(), end };
+    let checks = steps.take_checks();
+    let params = DispatchParams { routing, src: src.as_lines(), dst: dst.as_lines(), end, checks };
     steps.launch(&dispatch_vectors, grid, &params);
 }
 
 /// Reads a token for each copy, with the gather's movers, which suit every layout.
-fn gather_copies(steps: &mut Steps, &Dispatch { group_by, src, dst }: &Dispatch) {
+fn gather_copies(steps: &mut Steps, &Dispatch { group_by, src, dst, .. }: &Dispatch) {
     let (sources, threads) = (steps.scratch::<u32>(dst.rows), copy::plan::threads(steps.card));
     let params = SourcesParams {
         order: entries_of(group_by.order, group_by.order.cols),

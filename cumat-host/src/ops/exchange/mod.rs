@@ -56,9 +56,8 @@ fn exchange(
     // A copy one way runs on the stream of its destination.
     let mut call =
         Call::on(OPERATION, if incoming.is_empty() { theirs.stream } else { ours.stream });
-    let check = |list, pool: Output, what| {
-        IndexSource::of(list).check(&call, pool.nrows()).map_err(|error| error.selecting(what))
-    };
+    let check =
+        |list, pool: Output, what| IndexSource::of(list).selecting(what).check(&call, pool.nrows());
     let lists = [
         [check(&out_from, ours, SOURCE_ROWS)?, check(&out_to, theirs, DESTINATION_ROWS)?],
         [check(&in_from, theirs, SOURCE_ROWS)?, check(&in_to, ours, DESTINATION_ROWS)?],

@@ -1,8 +1,10 @@
 //! A matrix of indices as a list.
 
 use super::copy::copy;
-use crate::indices::{IntegerIndex, Lenient};
-use crate::matrix::View;
+use crate::indices::{AsIndices, Entries, IntegerIndex, Integers, Lenient, sealed};
+use crate::matrix::storage::Storage;
+use crate::matrix::{MatrixBase, View};
+use crate::runtime::{Input, Output};
 
 impl<'a> Lenient<'a> {
     /// Borrows a matrix of integers of any shape, to be read row after row.
@@ -23,10 +25,19 @@ impl<'a> Lenient<'a> {
     /// ```
     #[doc(alias("flatten", "ravel"))]
     pub fn flattened<I: IntegerIndex>(values: impl Into<View<'a, I>>) -> Self {
-        Self {
-            entries: values.into().into_input(),
-            signed: I::SIGNED,
-            copy: Some(|operation, src, dst| copy(operation, None, src, dst)),
-        }
+        Self(integers(values.into().lenient()))
     }
+}
+
+impl<I: IntegerIndex, S: Storage> AsIndices for MatrixBase<I, S> {}
+
+impl<I: IntegerIndex, S: Storage> sealed::Sealed for MatrixBase<I, S> {
+    fn entries(&self) -> Entries<'_> {
+        Entries::Matrix(integers(self.view()))
+    }
+}
+
+fn integers<I: IntegerIndex>(values: View<I>) -> Integers {
+    let copy = |operation, src: Input, dst: Output| copy(operation, None, src, dst);
+    Integers { input: values.into_input(), signed: I::SIGNED, copy: Some(copy) }
 }

@@ -99,18 +99,18 @@ impl<'a> Table<'a> {
         let (mut call, dst) = Call::writing(operation, output);
         let src = call.read(rows)?;
         call.check_shape("the destination", (indices.len(), rows.ncols()), dst)?;
-        if let (IndexSource::Host(from), None, None) = (indices, cast, hot)
+        if let (Some(from), None, None) = (indices.on_host(), cast, hot)
             && copy_engine::suits_both(rows, output)
         {
-            from.check(operation, rows.nrows())?;
+            from.check(operation, rows.nrows(), indices.what)?;
             // SAFETY: the rows suit the engine, and each pair names a row of both.
             return unsafe {
                 copy_engine::copy(operation, rows, output, from.len(), &|i| (from.get(i), i as u64))
             };
         }
 
-        // Only lenient indices can be out of range, and the gather itself writes zeros for them.
-        let can_miss = matches!(indices, IndexSource::Lenient(_)) && !dst.is_empty();
+        // Only lenient indices may be out of range, and the gather itself writes zeros for them.
+        let can_miss = indices.is_lenient() && !dst.is_empty();
         let fill = fill.filter(|item| can_miss && item.iter().any(|&byte| byte != 0));
         let indices = indices.check(&call, rows.nrows())?;
         let index = indices.read_in(&mut call)?;

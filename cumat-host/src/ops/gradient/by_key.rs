@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::{Gradient, Keyed, Terms, cpu, plan};
-use crate::base::{Order, Region, Result};
+use crate::base::{Order, Region, Result, Rule};
 use crate::indices::{AsIndices, IndexSource, IntegerIndex, check_fits};
 use crate::matrix::{AsViewMut, Matrix, output};
 use crate::ops::scan::Summable;
@@ -64,7 +64,7 @@ impl<T: Summable> Gradient<'_, T> {
             terms.sum_by_key(
                 OPERATION,
                 (indices, rows),
-                [keys.output(), sums.output(), count.output()],
+                [keys.output().lenient(), sums.output(), count.output()],
             )?;
             Ok((KeySums { keys, sums }, count))
         };
@@ -76,9 +76,9 @@ impl<T: Summable> Gradient<'_, T> {
     ///
     /// | Destination | Shape | Gets | Places left over |
     /// |---|---|---|---|
-    /// | `keys` | A row or a column of any length | As many of the distinct indices as fit | Get -1, which [`Lenient`](crate::Lenient) takes as padding |
+    /// | `keys` | A row or a column of any length | The distinct indices | Get -1, which [`Lenient`](crate::Lenient) takes as padding |
     /// | `sums` | A row for each place in `keys` | Their totals | Are not written |
-    /// | `count` | 1 x 1 | Their number, even if that is more | |
+    /// | `count` | 1 x 1 | Their number | |
     ///
     /// ```
     /// # use cumat::{Device, Gradient, Matrix};
@@ -93,7 +93,8 @@ impl<T: Summable> Gradient<'_, T> {
     /// ```
     ///
     /// # Errors
-    /// If a destination has the wrong shape or device, or as for `sum_by_key`.
+    /// If a destination has the wrong shape or device, or as for `sum_by_key`. Too few places are a
+    /// [late error](crate::Error#late-errors), unless `keys` or `sums` is [lenient](crate::ViewMut::lenient).
     pub fn sum_by_key_into<I: IntegerIndex, U: Pod>(
         self,
         indices: &(impl AsIndices + ?Sized),
@@ -121,6 +122,7 @@ pub(super) struct Totals {
     pub sums: Region,
     /// One integer, of the keys' type.
     pub count: u64,
+    pub room: Option<Rule>,
 }
 
 impl Terms<'_> {
@@ -130,15 +132,17 @@ impl Terms<'_> {
         (indices, rows): (IndexSource, usize),
         [keys, sums, count]: [Output; 3],
     ) -> Result<()> {
+        let keys =
+            if sums.is_lenient { keys.lenient() } else { keys }.into_row(operation, "the keys")?;
+        let room = keys.room_for("distinct indices", keys.ncols(), rows.min(indices.len()));
         let (mut call, sums) = Call::writing(operation, sums);
-        let (keys, count) =
-            (call.write(keys.into_row(operation, "the keys")?)?, call.write(count)?);
+        let (keys, count) = (call.write(keys)?, call.write(count)?);
         call.check_shape("the sums", (keys.shape().1, self.rows.ncols()), sums)?;
         call.check_shape("the count", (1, 1), count)?;
         let keyed = self.read_in(&mut call, indices, self.rows.ncols())?;
         let indices = indices.check(&call, rows)?;
         let keyed = Keyed { keys: indices.read_in(&mut call)?, ..keyed };
-        let totals = Totals { keys, sums, count: count.address };
+        let totals = Totals { keys, sums, count: count.address, room };
         // SAFETY: the source has a row for each key or bag, and the shapes are as `Totals` says.
         unsafe {
             call.run(

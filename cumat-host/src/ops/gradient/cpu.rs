@@ -5,7 +5,7 @@ use cumat_kernels::index::Index;
 use super::Keyed;
 use super::by_key::Totals;
 use crate::base::number::{Accumulator, Number, by_element};
-use crate::base::{Fault, Region, address_of, pointer};
+use crate::base::{Fault, Region, Rule, address_of, pointer};
 use crate::indices::cpu::{entry, read_integer, write_integer};
 use crate::ops::pool::Pooled;
 use crate::ops::segment::cpu::{Addition, sum, with_groups};
@@ -22,7 +22,7 @@ pub(super) unsafe fn add(keyed: &Keyed, scale: u64, dst: Region) -> Result<(), F
 }
 
 pub(super) unsafe fn sum_by_key(keyed: &Keyed, totals: &Totals) -> Result<(), Fault> {
-    let Totals { keys: list, sums, count } = *totals;
+    let (Totals { keys: list, sums, count, room }, mut found) = (*totals, 0);
     // SAFETY: the CPU contract; only as many groups are summed as there are rows for.
     unsafe {
         with_terms(keyed, sums, &mut |terms, groups, keys| {
@@ -34,8 +34,10 @@ pub(super) unsafe fn sum_by_key(keyed: &Keyed, totals: &Totals) -> Result<(), Fa
             if !sums.is_empty() {
                 sum(terms, &Groups { count: groups.count.min(sums.rows), ..*groups }, None);
             }
+            found = groups.count;
         })
-    }
+    }?;
+    Rule::check_room(room, found)
 }
 
 /// Calls `visit` with the terms grouped by key, and with the key of each group.
@@ -108,8 +110,8 @@ unsafe fn spread<T: Number>(
                 [bag, bag + 1].map(|it| read_integer(offsets.address + 8 * it, 8).min(offsets.len));
             let count = match finish {
                 Finish::Sum => 1,
-                Finish::Mean { skips_padding: false } => end.saturating_sub(begin),
-                Finish::Mean { skips_padding: true } => {
+                Finish::Mean { has_padding: false } => end.saturating_sub(begin),
+                Finish::Mean { has_padding: true } => {
                     (begin..end).filter(|&it| entry(&keys, it) < keys.limit).count() as u64
                 }
             };

@@ -27,7 +27,7 @@ pub(super) fn add(steps: &mut Steps, keyed: &Keyed, scale: u64, dst: Region) {
 }
 
 pub(super) fn sum_by_key(steps: &mut Steps, keyed: &Keyed, totals: &Totals) {
-    let (Totals { keys: list, sums, count }, len) = (*totals, u64::from(keyed.len));
+    let (Totals { keys: list, sums, count, room }, len) = (*totals, u64::from(keyed.len));
     let mut params = ListKeysParams {
         len,
         list: list.as_lines(),
@@ -41,6 +41,7 @@ pub(super) fn sum_by_key(steps: &mut Steps, keyed: &Keyed, totals: &Totals) {
         params.sorted = terms.sorted.keys;
         (params.runs, params.found) = unique::plan::number_entries(steps, params.sorted, len);
     }
+    (params.checks, params.overflow) = (steps.take_checks(), steps.note(room));
     steps.launch(&list_keys, thread_for_each(steps.card, len.max(list.cols).max(1)), &params);
 
     if let Some(mut terms) = terms.filter(|_| !sums.is_empty()) {
@@ -88,9 +89,10 @@ fn spread(
         kept_keys: steps.scratch::<u64>(len).address,
         sources: steps.scratch::<u32>(len).address,
         factors: if has_factors { steps.scratch::<u8>(len * sum.bytes()).address } else { 0 },
+        checks: steps.take_checks(),
     };
     steps.scope(|steps| {
-        if let Finish::Mean { skips_padding: true } = finish {
+        if let Finish::Mean { has_padding: true } = finish {
             params.counted = segment::plan::count_members(steps, keys, len);
         }
         steps.launch(&spread_bags[sum], thread_for_each(steps.card, len), &params);

@@ -6,8 +6,8 @@ pub(crate) mod plan;
 use bytemuck::Pod;
 
 use crate::base::limits::MAX_GROUPED_KEYS;
-use crate::base::{Order, Region, Result, check_len, check_limit};
-use crate::indices::{Bags, IntegerIndex, check_fits, entry_limit};
+use crate::base::{Order, Region, Result, check_len, check_limit, ids};
+use crate::indices::{Bags, Extent, IntegerIndex, check_fits, read_ids};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
@@ -21,7 +21,7 @@ pub struct Grouped<I: Pod> {
     pub order: Matrix<I>,
     /// With the shape of the keys: the place of each position in the order.
     pub inverse: Matrix<I>,
-    /// [Lenient](Bags#checked-and-lenient-bags) bags that cut the order into the groups.
+    /// Bags that cut the order into the groups.
     pub bags: Bags,
 }
 
@@ -29,7 +29,7 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
     /// Groups the positions of these keys, counted row after row, into `n` bags: one for each key in
     /// `0..n`. It does not wait.
     ///
-    /// A key outside `0..n` is in no group, and its inverse is -1. The places that this leaves unused
+    /// A key of -1 is in no group, and its inverse is -1. The places that this leaves unused
     /// at the end of the order are -1 too, which [`Lenient`](crate::Lenient) takes as padding.
     ///
     /// ```
@@ -44,7 +44,8 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
     /// ```
     ///
     /// # Errors
-    /// If there are more than 2^31 keys, or the results do not fit in memory.
+    /// If there are more than 2^31 keys, or the results do not fit in memory. Any other key outside
+    /// `0..n` is a [late error](crate::Error#late-errors), unless this matrix is [lenient](crate::View::lenient).
     #[doc(alias("counting_sort"))]
     pub fn group_by<I: IntegerIndex>(&self, n: usize) -> Result<Grouped<I>> {
         const OPERATION: &str = "group_by";
@@ -56,7 +57,7 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
             let mut inverse = Matrix::unwritten(OPERATION, home, Order::RowMajor, self.shape())?;
             let write =
                 &mut |offsets: Output| keys.group(order.output(), inverse.output(), offsets);
-            let bags = Bags::build(OPERATION, home, n, None, write)?;
+            let bags = Bags::build(OPERATION, home, n, Extent::Unknown, write)?;
             Ok(Grouped { order, inverse, bags })
         }
     }
@@ -128,32 +129,33 @@ impl<'a> Keys<'a> {
     fn group_into(self, order: Output, inverse: Output, bags: &mut Bags) -> Result<()> {
         let write = &mut |offsets: Output| self.group(order, inverse, offsets);
         // SAFETY: the grouping writes every offset.
-        unsafe { bags.refill(self.operation, order.stream, bags.len(), write) }
+        unsafe { bags.refill(self.operation, order.stream, bags.len(), Extent::Unknown, write) }
     }
 
     fn group(self, order: Output, inverse: Output, offsets: Output) -> Result<()> {
         let mut call = Call::on(self.operation, order.stream);
-        let job = self.group_in(&mut call, order, inverse, offsets)?;
+        let job = self.group_in(&mut call, ids::GROUPS, order, inverse, offsets)?;
         // SAFETY: the shapes are as `GroupBy` says, and each key under the limit has a bag.
         unsafe { call.run(|steps| plan::group_by(steps, &job), || cpu::group_by(&job)) }
     }
 
-    /// Makes the keys and the results operands of `call`. `order` and `inverse` have the same items.
+    /// Makes the keys and the results operands of `call`. The keys name `what`, and `order` and `inverse`
+    /// have the same items.
     pub fn group_in(
         self,
         call: &mut Call<'a>,
+        what: &'static str,
         order: Output<'a>,
         inverse: Output<'a>,
         offsets: Output<'a>,
     ) -> Result<GroupBy> {
         let Self { operation, keys, signed } = self;
         let order = call.write(order.into_row(operation, "the order")?)?;
-        let (keys, inverse, offsets) =
-            (call.read(keys)?, call.write(inverse)?, call.write(offsets)?);
+        let (keys, limit) = read_ids(call, (keys, signed), (offsets.ncols() - 1, what))?;
+        let (inverse, offsets) = (call.write(inverse)?, call.write(offsets)?);
         let len = (keys.rows * keys.cols) as usize;
         check_len(operation, "places in the order", len, order.shape().1)?;
         call.check_shape("the inverse", keys.shape(), inverse)?;
-        let limit = entry_limit(keys.item_bytes, signed, offsets.shape().1 - 1);
         Ok(GroupBy { keys, limit, order, inverse, offsets })
     }
 }

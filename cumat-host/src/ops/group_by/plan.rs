@@ -38,6 +38,7 @@ fn count(steps: &mut Steps, job: &GroupBy) {
         inverse: job.inverse.as_lines(),
         line_items: Divisor::new(job.inverse.cols),
         offsets: job.offsets.address,
+        screen: steps.take_screen(job.keys),
     };
     let blocks = (len + job.offsets.cols).div_ceil((threads / WARP).into());
     steps.launch(&group_by_short, LaunchShape { blocks, threads, shared_bytes: 0 }, &params);
@@ -57,6 +58,7 @@ fn sort_and_finish(steps: &mut Steps, job: &GroupBy) {
         let keys = entries_of(copy::plan::as_one_row(steps, job.keys), job.limit);
         let sorted = sort::positions(steps, keys, len as u32, u64::BITS);
         (params.keys, params.positions) = (sorted.keys, sorted.order);
+        (params.unsorted, params.screen) = (keys, steps.take_screen(job.keys));
         params.line_items = Divisor::new(job.inverse.cols);
     }
     let blocks = len.max(job.offsets.cols).div_ceil(threads.into());

@@ -23,7 +23,7 @@ impl<'a> HotRows<'a, Input<'a>> {
     /// have been replaced.
     pub fn read_in(hot: Option<Self>, call: &mut Call<'a>) -> Result<Option<Cache>> {
         let stream = call.stream;
-        hot.filter(|_| stream.gpu().is_some_and(|gpu| gpu.check_running(stream.id()).is_ok()))
+        hot.filter(|_| !stream.is_captured())
             .map(|hot| Ok(Cache::new(call.read(hot.copies)?, call.read(hot.places)?)))
             .transpose()
     }

@@ -17,11 +17,11 @@ pub(super) unsafe fn count(items: Region, magnitude: u64) -> u64 {
     let count = (&raw mut found).expose_provenance() as u64;
     let positions = Region::dense(count, (1, 0), size_of::<u64>() as u64);
     // SAFETY: the CPU contract; there are no positions, and the count is as wide as one would be.
-    unsafe { nonzero(&Nonzero { items, magnitude, positions, count }) };
-    found
+    unsafe { nonzero(&Nonzero { items, magnitude, positions, count, room: None }) }
 }
 
-pub(super) unsafe fn nonzero(job: &Nonzero) {
+/// Returns the count too.
+pub(super) unsafe fn nonzero(job: &Nonzero) -> u64 {
     // SAFETY: the CPU contract; each type has the size of an item.
     unsafe {
         match job.items.item_bytes {
@@ -33,8 +33,8 @@ pub(super) unsafe fn nonzero(job: &Nonzero) {
     }
 }
 
-unsafe fn nonzero_as<T: Pod + Into<u64>>(job: &Nonzero) {
-    let Nonzero { items, magnitude, positions, count } = *job;
+unsafe fn nonzero_as<T: Pod + Into<u64>>(job: &Nonzero) -> u64 {
+    let Nonzero { items, magnitude, positions, count, .. } = *job;
     // SAFETY: the CPU contract; only positions within the row are tested.
     let is_set = |at: u64| unsafe { pointer::<T>(items.at(0, at)).read() }.into() & magnitude != 0;
     // SAFETY: the CPU contract; each place is within the capacity, and belongs to one task.
@@ -72,4 +72,5 @@ unsafe fn nonzero_as<T: Pod + Into<u64>>(job: &Nonzero) {
     }
     // SAFETY: the CPU contract; the count has the positions' type.
     unsafe { write_integer(count, positions.item_bytes, found) };
+    found
 }

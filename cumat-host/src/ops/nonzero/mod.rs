@@ -6,7 +6,7 @@ pub(crate) mod plan;
 use bytemuck::Pod;
 
 use crate::base::number::for_each_element;
-use crate::base::{Region, Result};
+use crate::base::{Region, Result, Rule};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
@@ -60,9 +60,8 @@ impl<T: MaskElement, S: Storage> MatrixBase<T, S> {
         Mask::new::<I>("nonzero", self.input(), T::MAGNITUDE)?.list_new()
     }
 
-    /// Like [`nonzero`](Self::nonzero), with no wait. `positions` is a row or a column of any length,
-    /// and gets as many as it has room for. `count` is 1 x 1, and gets the number that there are,
-    /// even if that is more. It runs on the stream of `positions`.
+    /// Like [`nonzero`](Self::nonzero), with no wait. `positions` is a row or a column with room for them,
+    /// and `count` is 1 x 1, and gets their number. It runs on the stream of `positions`.
     ///
     /// Places that are left over become -1, which [`Lenient`](crate::Lenient) takes as padding. In an
     /// unsigned type, that is the largest value.
@@ -82,7 +81,8 @@ impl<T: MaskElement, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If this or `positions` is not one row or one column, `count` is not 1 x 1, this one's length
-    /// is too large for `I`, or devices differ.
+    /// is too large for `I`, or devices differ. Too few places are a [late error](crate::Error#late-errors),
+    /// unless `positions` is [lenient](crate::ViewMut::lenient).
     #[doc(alias("nonzero_static", "count_nonzero"))]
     pub fn nonzero_into<I: IntegerIndex>(
         &self,
@@ -113,6 +113,7 @@ pub(crate) struct Nonzero {
     pub positions: Region,
     /// The address of one more such integer.
     pub count: u64,
+    pub room: Option<Rule>,
 }
 
 impl<'a> Mask<'a> {
@@ -132,7 +133,9 @@ impl<'a> Mask<'a> {
         let write = &mut |positions: Output| {
             // SAFETY: a listing writes the count.
             unsafe {
-                Matrix::<I>::build(operation, home, (1, 1), &mut |it| self.list(positions, it))
+                Matrix::<I>::build(operation, home, (1, 1), &mut |it| {
+                    self.list(positions.lenient(), it)
+                })
             }
             .map(drop)
         };
@@ -157,7 +160,7 @@ impl<'a> Mask<'a> {
         let (items, counts) = (call.read(items)?, call.stage(&stage, true));
         // SAFETY: the items are one row, and the stage has room for the count of each block.
         unsafe { call.run_on_gpu(|steps| plan::count(steps, items, magnitude, counts)) }?;
-        Ok(bytemuck::cast_slice::<_, u64>(stage.bytes()?).iter().sum())
+        Ok(bytemuck::cast_slice::<_, u64>(stage.results()?).iter().sum())
     }
 
     fn list(self, positions: Output, count: Output) -> Result<()> {
@@ -165,9 +168,16 @@ impl<'a> Mask<'a> {
         let mut call = Call::on(operation, positions.stream);
         let (items, count) = (call.read(items)?, call.write(count)?);
         call.check_shape("the count", (1, 1), count)?;
-        let positions = call.write(positions.into_row(operation, "the positions")?)?;
-        let job = Nonzero { items, magnitude, positions, count: count.address };
+        let positions = positions.into_row(operation, "the positions")?;
+        let room = positions.room_for("nonzero elements", positions.ncols(), items.shape().1);
+        let positions = call.write(positions)?;
+        let job = Nonzero { items, magnitude, positions, count: count.address, room };
         // SAFETY: the items and the positions are each one row, and the count is one integer.
-        unsafe { call.run(|steps| plan::nonzero(steps, &job), || cpu::nonzero(&job)) }
+        unsafe {
+            call.run(
+                |steps| plan::nonzero(steps, &job),
+                || Rule::check_room(room, cpu::nonzero(&job)),
+            )
+        }
     }
 }

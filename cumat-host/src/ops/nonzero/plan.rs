@@ -20,7 +20,7 @@ const MAX_ROUNDS: u64 = 4;
 const SM_BLOCKS: u64 = 3;
 
 pub(crate) fn nonzero(steps: &mut Steps, job: &Nonzero) {
-    let Nonzero { items, magnitude, positions, count } = *job;
+    let Nonzero { items, magnitude, positions, count, room } = *job;
     // Even with no items and no places, one block writes the count.
     let len = items.cols.max(positions.cols).max(1);
     let most_threads = steps.card.tuned(THREADS, 64);
@@ -37,6 +37,7 @@ pub(crate) fn nonzero(steps: &mut Steps, job: &Nonzero) {
             positions: positions.as_lines(),
             capacity: positions.cols,
             count,
+            overflow: steps.note(room),
             width: positions.item_bytes,
             look_back,
             rounds,

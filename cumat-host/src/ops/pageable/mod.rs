@@ -111,7 +111,7 @@ fn gather(
     let shape @ (_, cols) = dst.shape();
     let rows = count_rows(operation, values.shape().1, cols)?;
     check_shape(operation, "the destination", (indices.len(), cols), shape)?;
-    indices.check(operation, rows)?;
+    indices.check(operation, rows, "rows")?;
     if dst.region.is_empty() {
         return Ok(());
     }

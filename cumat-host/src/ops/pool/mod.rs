@@ -19,23 +19,17 @@ use crate::runtime::{Call, Input, Output};
 #[derive(Clone, Copy, Debug)]
 pub struct Pool<'a, W: Pod> {
     mean: bool,
-    skips_padding: bool,
     weights: Option<View<'a, W>>,
 }
 
 impl<'a, W: Pod> Pool<'a, W> {
     /// Their sum.
     pub const fn sum() -> Self {
-        Self { mean: false, skips_padding: false, weights: None }
+        Self { mean: false, weights: None }
     }
 
-    /// Their sum, divided by the number of indices in the bag. It is for floats only.
-    pub const fn mean() -> Self {
-        Self { mean: true, ..Self::sum() }
-    }
-
-    /// Leaves [`Lenient`](crate::Lenient) indices that are out of range out of a mean's count, as
-    /// PyTorch's `padding_idx` does. A bag of nothing but those gives zeros. Sums never include them.
+    /// Their sum, divided by their number. It is for floats only. [`Lenient`](crate::Lenient) indices that
+    /// are out of range do not count, and a bag of nothing but those gives zeros.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Lenient, Matrix, Pool};
@@ -43,14 +37,11 @@ impl<'a, W: Pod> Pool<'a, W> {
     /// let table = Matrix::from_slice(&device, (2, 1), &[2.0f32, 4.0])?;
     /// let tokens = Matrix::from_slice(&device, (1, 4), &[0, 1, -1, -1])?;
     /// let (tokens, bags) = (Lenient::new(&tokens)?, Bags::from_slice(&device, &[0, 4])?);
-    /// let mean = |pool| table.gather_rows_pooled(&tokens, &bags, pool)?.to_vec();
-    /// assert_eq!(mean(Pool::mean())?, [1.5]);
-    /// assert_eq!(mean(Pool::mean().skip_padding())?, [3.0]);
+    /// assert_eq!(table.gather_rows_pooled(&tokens, &bags, Pool::mean())?.to_vec()?, [3.0]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
-    #[must_use]
-    pub const fn skip_padding(self) -> Self {
-        Self { skips_padding: true, ..self }
+    pub const fn mean() -> Self {
+        Self { mean: true, ..Self::sum() }
     }
 
     /// Multiplies each row by a weight first. They are a row or a column, with one for each index.
@@ -63,8 +54,7 @@ impl<'a, W: Pod> Pool<'a, W> {
 impl<T: Summable, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose row `i` pools the rows that the indices in bag `i` name: an
     /// *embedding bag*. An empty bag gives zeros, and a [`Lenient`](crate::Lenient) index that is out
-    /// of range stands for a row of zeros, unless the pool [skips padding](Pool::skip_padding).
-    /// [Lenient bags](Bags#checked-and-lenient-bags) need not cover the indices.
+    /// of range is left out. Bags [from the device](Bags#checks) may end before the indices do.
     ///
     /// Rows are summed in a fixed order, so the same input gives the same bits on the same kind of
     /// device. `f16` and `bf16` are summed in `f32` and rounded once.
@@ -83,8 +73,8 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
     /// ```
     ///
     /// # Errors
-    /// If an index is out of range, the last offset of checked bags or the number of weights is not
-    /// the number of indices, devices differ, a mean is of integers, or the result does not fit in
+    /// If an index is out of range, the bags [do not suit](Bags#checks) the indices, there is not
+    /// a weight for each, devices differ, a mean is of integers, or the result does not fit in
     /// memory.
     #[doc(alias("embedding_bag", "EmbeddingBag", "segment_sum", "segment_mean"))]
     pub fn gather_rows_pooled(
@@ -183,7 +173,6 @@ impl<T: Summable, S: Storage> MatrixBase<T, S> {
 pub(crate) struct Pooling<'a> {
     pub bags: &'a Bags,
     mean: bool,
-    skips_padding: bool,
     weights: Option<Input<'a>>,
 }
 
@@ -197,8 +186,8 @@ pub(crate) struct Pooled {
 }
 
 impl<'a> Pooling<'a> {
-    pub fn new<W: Pod>(bags: &'a Bags, Pool { mean, skips_padding, weights }: Pool<'a, W>) -> Self {
-        Self { bags, mean, skips_padding, weights: weights.map(View::into_input) }
+    pub fn new<W: Pod>(bags: &'a Bags, Pool { mean, weights }: Pool<'a, W>) -> Self {
+        Self { bags, mean, weights: weights.map(View::into_input) }
     }
 
     /// Checks it against rows of `items` and their indices, and makes it an input of `call`.
@@ -213,15 +202,13 @@ impl<'a> Pooling<'a> {
             let reason = "a mean needs floats; use `Pool::sum` for integers".into();
             return Err(Error::InvalidOption { operation, reason });
         }
-        let offsets = self.bags.read_in(call, len)?;
-        self.bags.check_end(operation, counted::BAG_INDICES, len)?;
+        let offsets = self.bags.read_over(call, counted::BAG_INDICES, len)?;
         let weights =
             self.weights.map(|it| call.read(it.into_row(operation, "weights")?)).transpose()?;
         weights
             .map_or(Ok(()), |weights| check_len(operation, "weights", len, weights.shape().1))?;
-        // Checked indices have no padding to count.
-        let skips_padding = self.skips_padding && matches!(indices, IndexSource::Lenient(_));
-        let finish = if self.mean { Finish::Mean { skips_padding } } else { Finish::Sum };
+        let has_padding = indices.is_lenient();
+        let finish = if self.mean { Finish::Mean { has_padding } } else { Finish::Sum };
         Ok(Pooled { offsets, finish, weights })
     }
 

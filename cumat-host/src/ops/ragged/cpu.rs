@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cumat_kernels::ragged::{NONE, Offsets};
 
-use super::{Mapping, RaggedCopy};
+use super::{Mapping, RaggedCopy, Width};
 use crate::base::{Fault, Region};
 use crate::indices::cpu::{entry, write_integer};
 use crate::indices::entries_of;
@@ -20,8 +20,14 @@ pub(super) unsafe fn copy(job: &RaggedCopy, fill: Option<&[u8]>) -> Result<(), F
         Region::dense(scratch.values::<u64>().as_mut_ptr().expose_provenance() as u64, (1, len), 8);
     // SAFETY: the CPU contract; the list has an entry for each row of `dst`.
     unsafe {
-        if let Some((terms, offsets)) = job.new_offsets() {
+        if let Some((terms, offsets, room)) = job.new_offsets() {
             bags::cpu::offsets(&terms, offsets);
+            room.map_or(Ok(()), |room| room.check_on_cpu())?;
+        }
+        if let Some((bags, rule, width)) = mapping.width_rule() {
+            let lengths = (0..bags.bags).map(|bag| bags::cpu::bag(&bags, bag).count() as u64);
+            let too_long = (0..).zip(lengths).find(|&(_, len)| len > width);
+            too_long.map_or(Ok(()), |(bag, len)| Err(rule.broken(bag, len)))?;
         }
         if len > 0 {
             positions(mapping, list);
@@ -42,19 +48,23 @@ pub(super) unsafe fn positions(mapping: Mapping, dst: Region) {
         let write = |position, entry| write_integer(dst.at(0, position), dst.item_bytes, entry);
         match mapping {
             Mapping::BagIds { result } => walk(&result, positions, write, |bag, _| bag),
-            Mapping::Picked { result, source, picks } => {
+            Mapping::Picked { result, source, picks, .. } => {
                 walk(&result, positions, write, |bag, place| {
                     bags::cpu::bag(&source, entry(&picks, bag)).start + place
                 })
             }
-            Mapping::Unpad { result, width } => walk(&result, positions, write, |bag, place| {
-                if place < width { bag * width + place } else { NONE }
-            }),
-            Mapping::Pad { source, width } => positions.for_each(|position| {
-                let Range { start, end } = bags::cpu::bag(&source, position / width);
-                let place = position % width;
-                write(position, if place < end - start { start + place } else { NONE });
-            }),
+            Mapping::Unpad { result, width: Width { len: width, .. } } => {
+                walk(&result, positions, write, |bag, place| {
+                    if place < width { bag * width + place } else { NONE }
+                })
+            }
+            Mapping::Pad { source, width: Width { len: width, .. } } => {
+                positions.for_each(|position| {
+                    let Range { start, end } = bags::cpu::bag(&source, position / width);
+                    let place = position % width;
+                    write(position, if place < end - start { start + place } else { NONE });
+                })
+            }
         }
     });
 }

@@ -4,15 +4,16 @@ use bytemuck::{Pod, bytes_of};
 
 use super::{Mapping, RaggedCopy, end_of};
 use crate::base::{Result, counted};
-use crate::indices::{AsIndices, Bags, Checked, IndexSource, offsets_in};
+use crate::indices::{
+    AsIndices, Bags, Checked, Extent, IndexSource, last_offset_bound, offsets_in,
+};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output, Stream};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
-    /// The rows of the bags that `indices` name, one bag after another, and the
-    /// [lenient](Bags#checked-and-lenient-bags) bags that they then form. It waits once, to learn how
-    /// many rows that is.
+    /// The rows of the bags that `indices` name, one bag after another, and the bags that they then form.
+    /// It waits once, to learn how many rows that is.
     ///
     /// `bags` cut up the *rows* of this matrix. So the column ids of a CSR matrix are one column: if
     /// they are stored as a row, call this on its [`t`](Self::t). A [`Lenient`](crate::Lenient) index
@@ -30,7 +31,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// ```
     ///
     /// # Errors
-    /// If an index is out of range, checked bags do not end at the last row, devices differ, or the
+    /// If an index is out of range, the bags [do not suit](Bags#checks) the rows, devices differ, or the
     /// results do not fit in memory.
     #[doc(alias("jagged_index_select", "csr_row_index", "ragged_gather"))]
     pub fn gather_bags(
@@ -43,9 +44,9 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         let picks = Picks::new(OPERATION, home, self.input(), bags, IndexSource::of(indices))?;
         // With no room, only the offsets are made.
         let mut values = Matrix::<T>::zeros(home, (0, self.ncols()))?;
-        let mut picked = picks.measure(values.output())?;
+        let mut picked = picks.measure(values.output().lenient())?;
         let shape = (end_of(OPERATION, &picked)?, self.ncols());
-        let write = &mut |dst: Output| picks.gather(&[], dst, &mut picked);
+        let write = &mut |dst: Output| picks.gather(&[], dst, Extent::Unknown, &mut picked);
         // SAFETY: a gather writes every element.
         values = unsafe { Matrix::build(OPERATION, home, shape, write) }?;
         Ok((values, picked))
@@ -55,8 +56,9 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// `dst_bags` are [refilled](Bags#refilling), and must have a bag for each index.
     ///
     /// Rows that are left over get `fill`. For column ids that is usually -1, which
-    /// [`Lenient`](crate::Lenient) takes as padding. Rows that do not fit are dropped, but `dst_bags`
-    /// keep their full lengths, so their last [offset](Bags::offsets) is the room that was needed.
+    /// [`Lenient`](crate::Lenient) takes as padding. If `dst` is [lenient](crate::ViewMut::lenient), rows
+    /// that do not fit are dropped. `dst_bags` keep their full lengths either way, so their last
+    /// [offset](Bags::offsets) is the room that was needed.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix};
@@ -66,7 +68,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// let (mut neighbours, mut batch) = (Matrix::zeros(&device, (4, 1))?, Bags::uniform(&device, 2, 0)?);
     /// edges.gather_bags_into(&nodes, &[1, 0], -1, &mut neighbours, &mut batch)?;
     /// assert_eq!(neighbours.to_vec()?, [1, 2, -1, -1]);
-    /// edges.gather_bags_into(&nodes, &[2, 2], -1, &mut neighbours, &mut batch)?;
+    /// edges.gather_bags_into(&nodes, &[2, 2], -1, &mut neighbours.view_mut().lenient(), &mut batch)?;
     /// assert_eq!(neighbours.to_vec()?, [0, 1, 2, 0]);
     /// assert_eq!(batch.offsets().to_vec()?, [0, 3, 6]);
     /// # Ok::<(), cumat::Error>(())
@@ -74,6 +76,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If `dst` has other columns than this matrix, `dst_bags` cannot be refilled, or as for `gather_bags`.
+    /// Too few rows are a [late error](crate::Error#late-errors), unless `dst` is lenient.
     pub fn gather_bags_into(
         &self,
         bags: &Bags,
@@ -84,7 +87,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ) -> Result<()> {
         let (indices, dst) = (IndexSource::of(indices), output(dst));
         let picks = Picks::new("gather_bags_into", dst.stream, self.input(), bags, indices)?;
-        picks.gather(bytes_of(&fill), dst, dst_bags)
+        picks.gather(bytes_of(&fill), dst, Extent::of(&dst), dst_bags)
     }
 }
 
@@ -106,8 +109,7 @@ impl<'a> Picks<'a> {
         indices: IndexSource<'a>,
     ) -> Result<Self> {
         bags.check_end(operation, counted::BAG_ROWS, rows.nrows())?;
-        let checked = indices.check(&Call::on(operation, home), bags.len());
-        let checked = checked.map_err(|error| error.selecting("bags"))?;
+        let checked = indices.selecting("bags").check(&Call::on(operation, home), bags.len())?;
         Ok(Self { operation, rows, bags, indices: checked, count: indices.len() })
     }
 
@@ -115,23 +117,25 @@ impl<'a> Picks<'a> {
     fn measure(&self, no_rows: Output) -> Result<Bags> {
         let write = &mut |offsets: Output| self.write(&[], no_rows, offsets);
         // SAFETY: it writes every offset.
-        unsafe { Bags::build(self.operation, no_rows.stream, self.count, None, write) }
+        unsafe { Bags::build(self.operation, no_rows.stream, self.count, Extent::Unknown, write) }
     }
 
-    fn gather(&self, fill: &[u8], dst: Output, dst_bags: &mut Bags) -> Result<()> {
+    fn gather(&self, fill: &[u8], dst: Output, extent: Extent, dst_bags: &mut Bags) -> Result<()> {
         let write = &mut |offsets: Output| self.write(fill, dst, offsets);
         // SAFETY: it writes every offset.
-        unsafe { dst_bags.refill(self.operation, dst.stream, self.count, write) }
+        unsafe { dst_bags.refill(self.operation, dst.stream, self.count, extent, write) }
     }
 
     /// There is one more offset than there are indices.
     fn write(&self, fill: &[u8], dst: Output, offsets: Output) -> Result<()> {
+        let room = dst.room_for("rows in the picked bags", dst.nrows(), usize::MAX);
         let (mut call, dst) = Call::writing(self.operation, dst);
-        let src = call.read(self.rows)?;
+        let (src, offsets) = (call.read(self.rows)?, call.write(offsets)?);
         let mapping = Mapping::Picked {
-            result: offsets_in(call.write(offsets)?, dst.shape().0),
-            source: self.bags.read_in(&mut call, src.shape().0)?,
+            result: offsets_in(offsets, dst.shape().0),
+            source: self.bags.read_over(&mut call, counted::BAG_ROWS, src.shape().0)?,
             picks: self.indices.read_in(&mut call)?,
+            room: room.map(|rule| last_offset_bound(offsets, dst.rows, rule)),
         };
         // SAFETY: all of these are from the call, and each index has a bag of the result.
         unsafe { RaggedCopy { mapping, src, dst }.run(call, fill) }

@@ -8,7 +8,7 @@ use crate::runtime::{Call, Output};
 
 impl Bags {
     /// One row with the number of the bag that each position is in, up to the last offset. It waits to
-    /// learn that offset, unless the bags are [checked](Self#checked-and-lenient-bags).
+    /// learn that offset, unless [the host knows it](Self#checks).
     ///
     /// A gather by these repeats row `i` as often as bag `i` is long.
     ///
@@ -28,11 +28,13 @@ impl Bags {
         let (home, shape) = (self.offsets(), (1, end_of(OPERATION, self)?));
         // SAFETY: every position gets a number.
         unsafe {
-            Matrix::build(OPERATION, home.stream(), shape, &mut |dst| ids(OPERATION, self, dst))
+            Matrix::build(OPERATION, home.stream(), shape, &mut |dst| {
+                ids(OPERATION, self, dst.lenient())
+            })
         }
     }
 
-    /// Like [`bag_ids`](Self::bag_ids), into a row or a column of any length, with no wait. A position
+    /// Like [`bag_ids`](Self::bag_ids), into a row or a column with room for them, with no wait. A position
     /// that is in no bag gets -1.
     ///
     /// ```
@@ -45,7 +47,9 @@ impl Bags {
     /// ```
     ///
     /// # Errors
-    /// If `I` cannot number the bags, `dst` is not one row or one column, or devices differ.
+    /// If `I` cannot number the bags, `dst` is not one row or one column, or devices differ. If the
+    /// bags end past `dst`, unless it or they are [lenient](crate::ViewMut::lenient); that can be a
+    /// [late error](crate::Error#late-errors).
     pub fn bag_ids_into<I: IntegerIndex>(&self, dst: &mut impl AsViewMut<I>) -> Result<()> {
         const OPERATION: &str = "Bags::bag_ids_into";
         check_fits::<I>(OPERATION, self.len().saturating_sub(1))?;
@@ -55,8 +59,9 @@ impl Bags {
 
 /// The items of `dst` are integers.
 fn ids(operation: &'static str, bags: &Bags, dst: Output) -> Result<()> {
-    let (mut call, dst) = Call::writing(operation, dst.into_row(operation, "the destination")?);
-    let result = bags.read_in(&mut call, dst.shape().1)?;
+    let row = dst.into_row(operation, "the destination")?;
+    let (mut call, dst) = Call::writing(operation, row);
+    let result = bags.read_into(&mut call, &row, row.ncols())?;
     let mapping = Mapping::BagIds { result };
     // SAFETY: both read the offsets, and write an integer at each position of `dst`.
     unsafe {

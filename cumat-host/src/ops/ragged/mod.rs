@@ -13,21 +13,40 @@ use cumat_kernels::ragged::{Offsets, Terms};
 
 use super::gather_or::FillValue;
 use super::transfer::to_vec;
-use crate::base::{Error, Region, Result};
+use crate::base::{Error, Region, Result, Rule};
 use crate::indices::Bags;
-use crate::runtime::Call;
+use crate::runtime::{Bound, Call};
 
 /// What each position of a result stands for. One that stands for nothing gets -1.
 #[derive(Clone, Copy)]
 pub(crate) enum Mapping {
     /// The number of its bag.
     BagIds { result: Offsets },
-    /// Bag `i` of the result is bag `picks[i]` of the source.
-    Picked { result: Offsets, source: Offsets, picks: Index },
+    /// Bag `i` of the result is bag `picks[i]` of the source. Its offsets must keep any `room`.
+    Picked { result: Offsets, source: Offsets, picks: Index, room: Option<Bound> },
     /// Each bag of the result has `width` positions.
-    Pad { source: Offsets, width: u64 },
+    Pad { source: Offsets, width: Width },
     /// Each bag of the source has `width` positions.
-    Unpad { result: Offsets, width: u64 },
+    Unpad { result: Offsets, width: Width },
+}
+
+/// The positions that each bag has on the side that is padded.
+#[derive(Clone, Copy)]
+pub(crate) struct Width {
+    pub len: u64,
+    /// Whether the device must check that no bag is longer.
+    pub is_checked: bool,
+}
+
+impl Mapping {
+    /// The bags whose lengths are to be checked, their rule, and the most that it allows.
+    fn width_rule(&self) -> Option<(Offsets, Rule, u64)> {
+        let (Self::Pad { source: bags, width } | Self::Unpad { result: bags, width }) = *self
+        else {
+            return None;
+        };
+        width.is_checked.then_some((bags, Rule::Width(width.len), width.len))
+    }
 }
 
 /// A gather of the rows that a mapping names.
@@ -39,11 +58,11 @@ pub(crate) struct RaggedCopy {
 }
 
 impl RaggedCopy {
-    /// The offsets that must be made before the mapping can be used, and their terms.
-    fn new_offsets(&self) -> Option<(Terms, Region)> {
-        let Mapping::Picked { result, source, picks } = self.mapping else { return None };
+    /// The offsets that must be made before the mapping can be used, their terms, and any bound on them.
+    fn new_offsets(&self) -> Option<(Terms, Region, Option<Bound>)> {
+        let Mapping::Picked { result, source, picks, room } = self.mapping else { return None };
         let terms = Terms { method: Terms::PICKED, entries: picks, source };
-        Some((terms, Region::dense(result.address, (1, result.bags + 1), 8)))
+        Some((terms, Region::dense(result.address, (1, result.bags + 1), 8), room))
     }
 
     /// Rows that have no source get the item `fill`, or zeros if it is empty.
@@ -64,6 +83,9 @@ impl RaggedCopy {
         let mut upload = None;
         // Rebound, so that it may borrow the upload.
         let mut call = call;
+        if self.mapping.width_rule().is_some() {
+            call.run_even_if_empty();
+        }
         // The gather itself writes zeros.
         let fill = Some(fill).filter(|item| !self.dst.is_empty() && item.iter().any(|&it| it != 0));
         let value =
@@ -73,7 +95,7 @@ impl RaggedCopy {
     }
 }
 
-/// The last offset. It waits, unless the bags are checked.
+/// The last offset. It waits, unless the host knows it.
 fn end_of(operation: &'static str, bags: &Bags) -> Result<usize> {
     if let Some(known) = bags.known() {
         return Ok(known.end);

@@ -2,16 +2,16 @@
 
 use bytemuck::{Pod, bytes_of};
 
-use super::{Mapping, RaggedCopy, end_of};
-use crate::base::{Error, Result, counted};
+use super::{Mapping, RaggedCopy, Width, end_of};
+use crate::base::{Error, Result, Rule, counted};
 use crate::indices::Bags;
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
-    /// A row-major matrix with `width` rows for each bag: the bag's own, and then rows of `fill`. A
-    /// longer bag is cut. It does not wait.
+    /// A row-major matrix with `width` rows for each bag: the bag's own, and then rows of `fill`. It
+    /// does not wait. If this matrix is [lenient](crate::View::lenient), a longer bag is cut.
     ///
     /// `bags` cut up the *rows* of this matrix, so single values are one column: if they are stored as
     /// a row, call this on its [`t`](Self::t). [`reshape`](Self::reshape) then gives each bag one row,
@@ -20,16 +20,17 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// ```
     /// # use cumat::{Bags, Device, Matrix};
     /// # let device = Device::cuda_or_cpu()?;
-    /// let tokens = Matrix::from_slice(&device, (4, 1), &[5, 6, 7, 8])?;
-    /// let padded = tokens.pad_bags(&Bags::from_slice(&device, &[0, 1, 1, 4])?, 2, -1)?;
+    /// let tokens = Matrix::from_slice(&device, (3, 1), &[5, 6, 7])?;
+    /// let padded = tokens.pad_bags(&Bags::from_slice(&device, &[0, 1, 1, 3])?, 2, -1)?;
     /// assert_eq!(padded.to_vec()?, [5, -1, -1, -1, 6, 7]);
     /// assert_eq!(padded.reshape((3, 2))?.row(2)?.to_vec()?, [6, 7]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
     /// # Errors
-    /// If [checked bags](Bags#checked-and-lenient-bags) do not end at the last row, devices differ, or
-    /// the result does not fit in memory.
+    /// If the bags [do not suit](Bags#checks) the rows, devices differ, or the result does not fit in memory.
+    /// If a bag is longer than `width` and this matrix is not lenient, which can be a
+    /// [late error](crate::Error#late-errors).
     #[doc(alias("pad_sequence", "to_padded_tensor", "jagged_to_padded_dense"))]
     pub fn pad_bags(&self, bags: &Bags, width: usize, fill: T) -> Result<Matrix<T>> {
         const OPERATION: &str = "pad_bags";
@@ -40,6 +41,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     }
 
     /// Like [`pad_bags`](Self::pad_bags), into `dst`, whose rows are shared equally among the bags.
+    /// A longer bag is also cut if `dst` is lenient.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix};
@@ -59,34 +61,35 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     }
 
     /// The reverse of [`pad_bags`](Self::pad_bags): this matrix has equally many rows for each bag, and
-    /// the result has each bag's first rows at its offset. The rest of a longer bag gets `fill`.
+    /// the result has each bag's first rows at its offset. If this matrix is
+    /// [lenient](crate::View::lenient), a bag may be longer, and the rest of it gets `fill`.
     ///
-    /// The result ends at the last offset. It waits to learn that, unless the bags are
-    /// [checked](Bags#checked-and-lenient-bags).
+    /// The result ends at the last offset. It waits to learn that, unless [the host knows it](Bags#checks).
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix};
     /// # let device = Device::cuda_or_cpu()?;
     /// let batch = Matrix::from_slice(&device, (3, 2), &[5, 0, 0, 0, 6, 7])?;
-    /// let bags = Bags::from_slice(&device, &[0, 1, 1, 4])?;
-    /// assert_eq!(batch.reshape((6, 1))?.unpad_bags(&bags, -1)?.to_vec()?, [5, 6, 7, -1]);
+    /// let bags = Bags::from_slice(&device, &[0, 1, 1, 3])?;
+    /// assert_eq!(batch.reshape((6, 1))?.unpad_bags(&bags, -1)?.to_vec()?, [5, 6, 7]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
     /// # Errors
     /// If the rows of this matrix are not a multiple of the bags, devices differ, or the result does
-    /// not fit in memory.
+    /// not fit in memory. If a bag is too long, as for `pad_bags`.
     #[doc(alias("unpad_sequence", "unpad_input", "dense_to_jagged"))]
     pub fn unpad_bags(&self, bags: &Bags, fill: T) -> Result<Matrix<T>> {
         const OPERATION: &str = "unpad_bags";
         let shape = (end_of(OPERATION, bags)?, self.ncols());
-        let write = &mut |dst: Output| unpad(OPERATION, self.input(), bags, bytes_of(&fill), dst);
+        let write =
+            &mut |dst: Output| unpad(OPERATION, self.input(), bags, bytes_of(&fill), dst.lenient());
         // SAFETY: unpadding writes every element.
         unsafe { Matrix::build(OPERATION, self.stream(), shape, write) }
     }
 
     /// Like [`unpad_bags`](Self::unpad_bags), with no wait, into as many rows as `dst` has. Those that
-    /// are in no bag get `fill` too.
+    /// are in no bag get `fill`.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Matrix};
@@ -99,7 +102,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// ```
     ///
     /// # Errors
-    /// If `dst` has other columns than this matrix, or as for `unpad_bags`.
+    /// If `dst` has other columns than this matrix, or as for `unpad_bags`. If the bags end past
+    /// `dst`, unless it or they are [lenient](crate::ViewMut::lenient); that can be a late error too.
     pub fn unpad_bags_into(&self, bags: &Bags, fill: T, dst: &mut impl AsViewMut<T>) -> Result<()> {
         unpad("unpad_bags_into", self.input(), bags, bytes_of(&fill), output(dst))
     }
@@ -113,34 +117,43 @@ fn padded_rows(operation: &'static str, bags: &Bags, width: usize) -> Result<usi
     })
 }
 
-/// The rows that each bag has in a padded matrix.
-fn width_of(operation: &'static str, bags: &Bags, rows: usize) -> Result<u64> {
-    let count = bags.len();
-    if rows.is_multiple_of(count) {
-        return Ok((rows / count.max(1)) as u64);
+/// The rows that each bag has in a padded matrix. A bag may be longer only if the call `is_lenient`.
+fn width_of(call: &Call, bags: &Bags, rows: usize, is_lenient: bool) -> Result<Width> {
+    let (operation, count) = (call.operation, bags.len());
+    if !rows.is_multiple_of(count) {
+        let reason = format_args!(
+            "the padded matrix has {rows} rows, but needs equally many for each of {count} bags; \
+             reshape it to a row for each value"
+        );
+        return Err(Error::layout(operation, reason));
     }
-    let reason = format_args!(
-        "the padded matrix has {rows} rows, but needs equally many for each of {count} bags; \
-         reshape it to a row for each value"
-    );
-    Err(Error::layout(operation, reason))
+    let (len, known) = ((rows / count.max(1)) as u64, bags.known_during(call));
+    match known.map(|known| known.longest).filter(|_| !is_lenient) {
+        Some(longest) if longest > len => Err(Rule::too_long(operation, "a bag", longest, len)),
+        _ => Ok(Width { len, is_checked: !is_lenient && known.is_none() }),
+    }
 }
 
 fn pad(operation: &'static str, src: Input, bags: &Bags, fill: &[u8], dst: Output) -> Result<()> {
+    let is_lenient = src.is_lenient || dst.is_lenient;
     let (mut call, dst) = Call::writing(operation, dst);
     let src = call.read(src)?;
-    let source = bags.read_in(&mut call, src.shape().0)?;
-    bags.check_end(operation, counted::BAG_ROWS, src.shape().0)?;
-    let mapping = Mapping::Pad { source, width: width_of(operation, bags, dst.shape().0)? };
+    let source = bags.read_over(&mut call, counted::BAG_ROWS, src.shape().0)?;
+    let mapping = Mapping::Pad { source, width: width_of(&call, bags, dst.shape().0, is_lenient)? };
     // SAFETY: all of these are from the call, and each row of `dst` is that of a bag.
     unsafe { RaggedCopy { mapping, src, dst }.run(call, fill) }
 }
 
-fn unpad(operation: &'static str, src: Input, bags: &Bags, fill: &[u8], dst: Output) -> Result<()> {
-    let (mut call, dst) = Call::writing(operation, dst);
-    let src = call.read(src)?;
-    let result = bags.read_in(&mut call, dst.shape().0)?;
-    let mapping = Mapping::Unpad { result, width: width_of(operation, bags, src.shape().0)? };
+fn unpad(
+    operation: &'static str,
+    src: Input,
+    bags: &Bags,
+    fill: &[u8],
+    rows: Output,
+) -> Result<()> {
+    let (mut call, dst) = Call::writing(operation, rows);
+    let width = width_of(&call, bags, src.nrows(), src.is_lenient)?;
+    let (src, result) = (call.read(src)?, bags.read_into(&mut call, &rows, rows.nrows())?);
     // SAFETY: all of these are from the call.
-    unsafe { RaggedCopy { mapping, src, dst }.run(call, fill) }
+    unsafe { RaggedCopy { mapping: Mapping::Unpad { result, width }, src, dst }.run(call, fill) }
 }

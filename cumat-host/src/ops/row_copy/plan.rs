@@ -113,7 +113,8 @@ fn launch_striding(
         threads: threads(steps.card),
         shared_bytes: 0,
     };
-    steps.launch(kernel, grid, &TwoScatters { scatters, first_blocks: blocks[0] });
+    let params = TwoScatters { scatters, first_blocks: blocks[0], checks: steps.take_checks() };
+    steps.launch(kernel, grid, &params);
 }
 
 impl IndexedRows {
@@ -206,7 +207,8 @@ impl RowCopy {
         };
         let grid =
             LaunchShape { blocks: tiles.min(fetch_blocks(steps.card)), threads, shared_bytes: 0 };
-        let params = FetchParams { transfer, tiles, from, order, packets, scale, never: 0 };
+        let checks = steps.take_checks();
+        let params = FetchParams { transfer, tiles, from, order, packets, scale, never: 0, checks };
         steps.launch(kernel, grid, &params);
     }
 }

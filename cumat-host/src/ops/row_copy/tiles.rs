@@ -42,6 +42,7 @@ impl RowCopy {
             params.marks = mark(steps, self.dst.index, self.len);
         }
         let grid = LaunchShape { blocks: params.transfer.tiling.tiles(), threads, shared_bytes };
+        params.checks = steps.take_checks();
         steps.launch(kernel, grid, &params);
         true
     }

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::hot_rows::TableMut;
 use super::row_copy::{self, IndexedRows, RowCopy, copy_engine};
-use crate::base::{Error, Result, check_len, check_shape};
+use crate::base::{Result, check_len, check_shape};
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::StorageMut;
 use crate::matrix::{AsView, MatrixBase, input};
@@ -64,7 +64,9 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
         from: &(impl AsIndices + ?Sized),
     ) -> Result<()> {
         const OPERATION: &str = "copy_rows";
-        let (from, to) = (IndexSource::of(from), IndexSource::of(to));
+        // With two lists, an error must say which it is about.
+        let from = IndexSource::of(from).selecting(SOURCE_ROWS);
+        let to = IndexSource::of(to).selecting(DESTINATION_ROWS);
         let (src, dst) = (input(src), self.output());
         check_pools(OPERATION, *dst, src)?;
         check_len(OPERATION, "source indices", to.len(), from.len())?;
@@ -100,33 +102,22 @@ unsafe fn copy_rows(
     (input, from): (Input, Option<IndexSource>),
     (table, to): (TableMut, IndexSource),
 ) -> Result<()> {
-    let output = table.rows;
-    // With two lists, an error must say which it is about.
-    let in_from = |error: Error| error.selecting(SOURCE_ROWS);
-    let in_to =
-        |error: Error| if from.is_some() { error.selecting(DESTINATION_ROWS) } else { error };
-    let (len, from_on_host) = (
-        to.len(),
-        match from {
-            None => Some(None),
-            Some(IndexSource::Host(from)) => Some(Some(from)),
-            Some(_) => None,
-        },
-    );
-    if let (IndexSource::Host(to), Some(from), None) = (to, from_on_host, table.hot)
+    let (output, len) = (table.rows, to.len());
+    let from_on_host = from.map_or(Some(None), |from| from.on_host().map(Some));
+    if let (Some(rows), Some(from), None) = (to.on_host(), from_on_host, table.hot)
         && copy_engine::suits_both(input, output)
     {
-        to.check(operation, output.nrows()).map_err(in_to)?;
-        from.map_or(Ok(()), |from| from.check(operation, input.nrows())).map_err(in_from)?;
-        let pair = |i: usize| (from.map_or(i as u64, |from| from.get(i)), to.get(i));
+        rows.check(operation, output.nrows(), to.what)?;
+        from.map_or(Ok(()), |from| from.check(operation, input.nrows(), SOURCE_ROWS))?;
+        let pair = |i: usize| (from.map_or(i as u64, |from| from.get(i)), rows.get(i));
         // SAFETY: the rows suit the engine, and each pair names a row of both.
         return unsafe { copy_engine::copy(operation, input, output, len, &pair) };
     }
 
     let (mut call, dst, cache) = table.call(operation)?;
     let src = call.read(input)?;
-    let to = to.check(&call, output.nrows()).map_err(in_to)?;
-    let from = from.map(|from| from.check(&call, input.nrows())).transpose().map_err(in_from)?;
+    let to = to.check(&call, output.nrows())?;
+    let from = from.map(|from| from.check(&call, input.nrows())).transpose()?;
     if len == 0 {
         return Ok(());
     }

@@ -48,8 +48,8 @@ fn copy_rows_within(matrix: Output, to: IndexSource, from: IndexSource) -> Resul
     let (len, rows) = (to.len() as u64, matrix.nrows());
     let (mut call, region) = Call::writing("copy_rows_within", matrix);
     check_len(call.operation, "source indices", to.len(), from.len())?;
-    let to = to.check(&call, rows).map_err(|error| error.selecting(DESTINATION_ROWS))?;
-    let from = from.check(&call, rows).map_err(|error| error.selecting(SOURCE_ROWS))?;
+    let to = to.selecting(DESTINATION_ROWS).check(&call, rows)?;
+    let from = from.selecting(SOURCE_ROWS).check(&call, rows)?;
     if len == 0 {
         return Ok(());
     }

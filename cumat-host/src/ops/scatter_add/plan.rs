@@ -125,7 +125,8 @@ impl ScatterAdd {
         };
         let shared_bytes = self.shared_bytes(params, threads);
         let grid = LaunchShape { blocks: params.tiling.tiles(), threads, shared_bytes };
-        steps.launch(&kernels[self.items.summed_as()], grid, params);
+        let params = AddParams { checks: steps.take_checks(), ..*params };
+        steps.launch(&kernels[self.items.summed_as()], grid, &params);
     }
 
     /// The one launch of a short list and its threads, if the list is short enough.
@@ -232,6 +233,7 @@ impl ScatterAdd {
             keys,
             scale,
             slots_log2: (4 * lines).next_power_of_two().ilog2().into(),
+            checks: steps.take_checks(),
         };
         let (kernel, shared) = match dst.item_bytes {
             4 => (&scatter_add_atomic_4, params.shared::<u32>(threads)),

@@ -97,7 +97,7 @@ unsafe fn sum_each<T: Number, O: Number<Sum = T::Sum>>(
                 let (begin, end) = (begin.min(groups.len), end.min(groups.len));
                 let is_member = |&it: &u64| entry(&groups.members, it) < groups.members.limit;
                 let count = match sum.finish {
-                    Finish::Mean { skips_padding: true } => {
+                    Finish::Mean { has_padding: true } => {
                         (begin..end).filter(is_member).count() as u64
                     }
                     _ => end - begin,

@@ -12,9 +12,9 @@ use crate::base::number::ElementType;
 #[derive(Clone, Copy)]
 pub(crate) enum Finish {
     Sum,
-    /// It is divided by the number of positions, or of those whose member is in range.
+    /// It is divided by the number of members in range, which only padding makes fewer than the positions.
     Mean {
-        skips_padding: bool,
+        has_padding: bool,
     },
 }
 

@@ -72,8 +72,7 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups, cache: Opt
         None => (sum.src.as_lines(), groups.members),
     };
     let (fan_log2, threads) = (fan_log2(steps.card), steps.card.tuned(128, 32));
-    // A level pays only if some group can hold two of its windows.
-    let levels = (groups.longest / 2).max(1).ilog2() / fan_log2;
+    let levels = levels_for(groups.longest, fan_log2);
     let windows = |level: u32| groups.len >> (level * fan_log2);
     let line_bytes = sum.slots() * sum.vector_items() * sum.dst.item_bytes.max(4);
     let all_windows =
@@ -83,8 +82,8 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups, cache: Opt
 
     let (method, counted) = match sum.finish {
         Finish::Sum => (SumParams::SUM, Index::IDENTITY),
-        Finish::Mean { skips_padding: false } => (SumParams::MEAN, Index::IDENTITY),
-        Finish::Mean { skips_padding: true } => {
+        Finish::Mean { has_padding: false } => (SumParams::MEAN, Index::IDENTITY),
+        Finish::Mean { has_padding: true } => {
             (SumParams::MEAN, count_members(steps, members, groups.len))
         }
     };
@@ -107,6 +106,7 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups, cache: Opt
         levels,
         level: 0,
         method,
+        checks: Zeroable::zeroed(),
     };
     if let Some(reach) = reach {
         steps.launch(&window_reach, thread_for_each(steps.card, reach.len), &params);
@@ -121,7 +121,8 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups, cache: Opt
         };
         let tiling = tiling::flat((lines, sum.slots()), tile_slots);
         let grid = LaunchShape { blocks: tiling.tiles(), threads, shared_bytes };
-        let params = SumParams { tiling, parts_log2, level: level as u16, ..params };
+        let (level, checks) = (level as u16, steps.take_checks());
+        let params = SumParams { tiling, parts_log2, level, checks, ..params };
         steps.launch(sum.kernel(cache), grid, &params);
     }
 }

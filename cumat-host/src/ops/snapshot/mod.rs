@@ -11,8 +11,8 @@ use crate::runtime::gpu::Gpu;
 use crate::runtime::{Call, Output};
 
 impl Indices {
-    /// Copies indices from a row or a column on the device. It waits once, to learn their maximum;
-    /// [`Lenient`](crate::Lenient) never does.
+    /// Copies indices from a row or a column on the device. It waits once, to learn their maximum.
+    /// Passing the matrix itself as the indices never waits.
     ///
     /// ```
     /// # use cumat::{Device, Indices, Matrix};
@@ -71,7 +71,7 @@ impl Indices {
 
 impl Bags {
     /// Copies offsets from a row or a column on the device. It waits once, to check them.
-    /// [`from_offsets`](Self::from_offsets) does neither.
+    /// [`from_offsets`](Self::from_offsets) checks them on the device instead.
     ///
     /// # Errors
     /// If `offsets` is not one row or one column, or as for [`from_slice`](Self::from_slice).
@@ -104,5 +104,5 @@ fn snapshot<'a>(operation: &'static str, list: IndexList, dst: Output<'a>) -> Re
         )
     }?;
     let Some(stage) = &mut stage else { return Ok(max) };
-    Ok(bytemuck::cast_slice(stage.bytes()?).iter().copied().fold(0, u64::max))
+    Ok(bytemuck::cast_slice(stage.results()?).iter().copied().fold(0, u64::max))
 }

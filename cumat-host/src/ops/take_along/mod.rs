@@ -5,18 +5,18 @@ pub(crate) mod plan;
 
 use bytemuck::Pod;
 
-use crate::base::{Error, Region, Result, Shape, check_shape};
-use crate::indices::{AsIndices, IndexSource, Lenient, entry_limit};
+use crate::base::{Error, Region, Result, Rule, Shape, check_shape};
+use crate::indices::{AsIndices, Entries, IndexSource, Integers};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Bound, Call, Input, Output};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose element `[i][j]` is element `[i][columns[i][j]]` of this one.
     ///
-    /// `indices` lists `columns` row after row, with equally many for each row of this matrix. It may
-    /// also be a [`Lenient::flattened`] matrix that has as many rows as this one, such as the
-    /// positions from a sort. A lenient index that is out of range gives zero.
+    /// `indices` lists `columns` row after row, with equally many for each row of this matrix. A matrix of
+    /// them, such as the positions from a sort, must have as many rows as this one, and so must a
+    /// [flattened](crate::Lenient::flattened) one. A lenient index that is out of range gives zero.
     ///
     /// ```
     /// # use cumat::{Device, Lenient, Matrix};
@@ -66,6 +66,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     }
 }
 
+const COLUMNS: &str = "columns";
+
 /// The operands of a plan. `entries` and `dst` have one shape, and the rows of `src`.
 #[derive(Clone, Copy)]
 pub(crate) struct Take {
@@ -78,10 +80,10 @@ pub(crate) struct Take {
     pub dst: Region,
 }
 
-/// The indices, if they are a matrix rather than a list.
-fn as_matrix(indices: IndexSource) -> Option<Lenient> {
-    match indices {
-        IndexSource::Lenient(lenient) if lenient.is_flattened() => Some(lenient),
+/// The indices, unless they were given as a list.
+fn as_matrix(indices: IndexSource) -> Option<Integers> {
+    match indices.entries {
+        Entries::Matrix(matrix) if matrix.copy.is_some() => Some(matrix),
         _ => None,
     }
 }
@@ -93,7 +95,7 @@ fn result_shape(
     indices: IndexSource,
     default_cols: usize,
 ) -> Result<Shape> {
-    if let Some(Lenient { entries, .. }) = as_matrix(indices) {
+    if let Some(Integers { input: entries, .. }) = as_matrix(indices) {
         let shape = (rows, entries.ncols());
         return check_shape(operation, "the matrix of indices", shape, entries.shape())
             .map(|()| shape);
@@ -116,11 +118,16 @@ fn take(operation: &'static str, src: Input, indices: IndexSource, dst: Output) 
     let src = call.read(src)?;
     call.check_shape("the destination", shape, dst)?;
     let (entries, limit) = match as_matrix(indices) {
-        Some(Lenient { entries, signed, .. }) => {
-            (call.read(entries)?, entry_limit(entries.region.item_bytes, signed, cols))
+        Some(matrix) => {
+            let (entries, kind) = (call.read(matrix.input)?, matrix.kind());
+            let (limit, rule) = (kind.limit(cols), Rule::Index { kind, len: cols, what: COLUMNS });
+            if !indices.is_lenient() {
+                call.require(Bound { entries, limit, rule });
+            }
+            (entries, limit)
         }
         None => {
-            checked = indices.check(&call, cols).map_err(|error| error.selecting("columns"))?;
+            checked = indices.selecting(COLUMNS).check(&call, cols)?;
             let list = checked.read_in(&mut call)?;
             let dense = Region::dense(list.address, (0, 0), list.width);
             let (row_stride, col_stride) = (dst.cols.wrapping_mul(list.stride), list.stride);

@@ -16,7 +16,7 @@ pub(crate) fn take(steps: &mut Steps, take: &Take) {
     let is_turned = !dst.has_dense_rows();
     let [row_starts, entries, dst] =
         [Region { col_stride: 0, ..src }, entries, dst].map(|it| it.t_if(is_turned));
-    let threads = threads(steps.card);
+    let (threads, note) = (threads(steps.card), steps.take_screen(take.entries).note);
     let tiling = tiling::flat((dst.rows, dst.cols), threads * ITEMS_PER_THREAD as u32);
     let params = TakeParams {
         src: row_starts.as_lines(),
@@ -27,6 +27,8 @@ pub(crate) fn take(steps: &mut Steps, take: &Take) {
         dst: dst.as_lines(),
         tiling,
         item_bytes: dst.item_bytes,
+        note,
+        position_steps: if is_turned { [1, dst.rows] } else { [dst.cols, 1] },
     };
     let kernel = &take_along[access_width(src.address | dst.address | dst.item_bytes)];
     steps.launch(kernel, LaunchShape { blocks: tiling.tiles(), threads, shared_bytes: 0 }, &params);

@@ -87,7 +87,7 @@ fn by_way_of(operation: &'static str, src: Input, home: &Stream, dst: Output) ->
     let buffer = Buffer::new(home, bytes, 1).map_err(|fault| fault.during(operation))?;
     let region = Region { on_host: home.gpu().is_none(), ..src.region.dense_at(buffer.address()) };
     // SAFETY: the buffer is new, and holds the region.
-    let temporary = unsafe { Output::new(Input { buffer: &buffer, stream: home, region }) };
+    let temporary = unsafe { Output::new(Input { buffer: &buffer, stream: home, region, ..src }) };
     transfer(operation, src, temporary)?;
     transfer(operation, *temporary, dst)
 }

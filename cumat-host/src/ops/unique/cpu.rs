@@ -3,7 +3,7 @@
 use cumat_kernels::key::Bits;
 
 use super::Distinct;
-use crate::base::{Fault, Region, address_of, pointer};
+use crate::base::{Fault, Region, Rule, address_of, pointer};
 use crate::indices::cpu::write_integer;
 use crate::ops::copy::cpu::copy_or_cast;
 use crate::ops::sort::{self, RowSort};
@@ -21,7 +21,7 @@ pub(super) unsafe fn unique(job: &Distinct) -> Result<(), Fault> {
 }
 
 unsafe fn unique_as<K: Bits>(job: &Distinct) -> Result<(), Fault> {
-    let Distinct { order, keys, values, count, inverse, counts } = *job;
+    let Distinct { order, keys, values, count, inverse, counts, room } = *job;
     let len = (keys.rows * keys.cols) as usize;
     let mut scratch = HostScratch::new(len * (2 * size_of::<K>() + size_of::<u32>()))?;
     let (both, positions) = scratch.values::<u8>().split_at_mut(2 * len * size_of::<K>());
@@ -59,6 +59,6 @@ unsafe fn unique_as<K: Bits>(job: &Distinct) -> Result<(), Fault> {
         }
         (found..values.cols).for_each(|run| write_run(run, K::truncate(u64::MAX), 0));
         write_integer(count.address, count.item_bytes, found);
+        Rule::check_room(room, found)
     }
-    Ok(())
 }

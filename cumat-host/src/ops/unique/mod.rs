@@ -10,7 +10,7 @@ use super::copy::copy;
 use super::sort::{Direction, Sortable};
 use super::transfer::to_vec;
 use crate::base::limits::MAX_UNIQUE_LEN;
-use crate::base::{Order, Region, Result, check_len, check_limit};
+use crate::base::{Order, Region, Result, Rule, check_len, check_limit};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, ViewMut, output};
@@ -70,8 +70,8 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     ///
     /// | Destination | Shape | Gets | Places left over get |
     /// |---|---|---|---|
-    /// | `values` | A row or a column of any length | As many of the values as fit | All ones: -1, which [`Lenient`](crate::Lenient) takes as padding, or a NaN |
-    /// | `count` | 1 x 1 | Their number, even if that is more | |
+    /// | `values` | A row or a column of any length | The values | All ones: -1, which [`Lenient`](crate::Lenient) takes as padding, or a NaN |
+    /// | `count` | 1 x 1 | Their number | |
     /// | `inverse` | This matrix's | Each element's position among all of them | |
     /// | `counts` | A row or a column as long as `values` | How often each occurs | 0 |
     ///
@@ -91,7 +91,8 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     /// ```
     ///
     /// # Errors
-    /// If a destination has the wrong shape or device, or as for `unique`.
+    /// If a destination has the wrong shape or device, or as for `unique`. Too few places are a
+    /// [late error](crate::Error#late-errors), unless `values` is [lenient](ViewMut::lenient).
     pub fn unique_into<I: IntegerIndex>(
         &self,
         values: &mut impl AsViewMut<T>,
@@ -140,6 +141,7 @@ pub(crate) struct Distinct {
     pub inverse: Option<Region>,
     /// It has the shape of `values`, and is not empty.
     pub counts: Option<Region>,
+    pub room: Option<Rule>,
 }
 
 impl Keys<'_> {
@@ -151,8 +153,9 @@ impl Keys<'_> {
         counts: Option<Output>,
     ) -> Result<()> {
         let Self { operation, order, keys } = self;
-        let (mut call, values) =
-            Call::writing(operation, values.into_row(operation, "the values")?);
+        let values = values.into_row(operation, "the values")?;
+        let room = values.room_for("distinct values", values.ncols(), keys.nrows() * keys.ncols());
+        let (mut call, values) = Call::writing(operation, values);
         let (keys, count) = (call.read(keys)?, call.write(count)?);
         call.check_shape("the count", (1, 1), count)?;
         let inverse = inverse.map(|it| call.write(it)).transpose()?;
@@ -162,7 +165,7 @@ impl Keys<'_> {
         counts
             .map_or(Ok(()), |it| check_len(operation, "counts", values.shape().1, it.shape().1))?;
         let [inverse, counts] = [inverse, counts].map(|it| it.filter(|it| !it.is_empty()));
-        let job = Distinct { order, keys, values, count, inverse, counts };
+        let job = Distinct { order, keys, values, count, inverse, counts, room };
         // SAFETY: the shapes are as `Distinct` says, and there are fewer than 2^32 keys.
         unsafe { call.run(|steps| plan::unique(steps, &job), || cpu::unique(&job)) }
     }

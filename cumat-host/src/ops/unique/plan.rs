@@ -16,7 +16,7 @@ use crate::ops::sort::{self, RowSort};
 use crate::runtime::Steps;
 
 pub(crate) fn unique(steps: &mut Steps, job: &Distinct) {
-    let Distinct { order, keys, values, count, inverse, counts } = *job;
+    let Distinct { order, keys, values, count, inverse, counts, room } = *job;
     let len = keys.rows * keys.cols;
     let mut params = UniqueParams {
         order,
@@ -27,6 +27,7 @@ pub(crate) fn unique(steps: &mut Steps, job: &Distinct) {
         inverse: Region::lines_if_any(inverse),
         line_items: Divisor::new(keys.cols.max(1)),
         count: count.address,
+        overflow: steps.note(room),
         width: count.item_bytes,
         ..UniqueParams::zeroed()
     };

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::foreign::{Foreign, NOT_CAPTURABLE};
-use super::order::MIN_SCRATCH_BYTES;
-use super::{Access, Allocation, Gpu, HostOwner, State, StreamId, Work};
-use crate::base::{ALLOCATION_ALIGN, Fault, lock};
+use super::late::Reserved;
+use super::order::{MIN_SCRATCH_BYTES, places};
+use super::{Access, Allocation, Gpu, HostOwner, State, StreamId, Ticket, Work};
+use crate::base::{Fault, lock};
 use crate::driver::{Capture, EventKind, RawEvent};
 
 const USED_BY_CAPTURE: &str = "an operand is in use by a graph that is still being captured, whose \
@@ -93,38 +94,47 @@ impl Graphs {
 }
 
 impl Gpu {
-    /// Like [`Gpu::submit`], on a stream that is recording `capture`.
+    /// Like [`Gpu::submit`], on a stream that is recording `capture`, and whose `next` ticket comes after it.
     pub(super) fn record(
         &self,
         capture: u64,
-        stream: Foreign,
+        (stream, next): (Foreign, Ticket),
         accesses: Vec<Access>,
         work: &Work,
+        notes: &mut Reserved,
     ) -> Result<(), Fault> {
         if !work.can_be_captured {
             return Err(Fault::InvalidStream(NOT_CAPTURABLE));
         }
         // A capture cannot wait for outside work, but what is done now precedes every replay.
         accesses.iter().try_for_each(|access| self.wait_for_queued(access))?;
-        let scratch = self.open_lane(capture, stream, work.scratch_bytes)?;
+        let scratch = self.open_lane(capture, stream, work.needs.scratch_bytes)?;
+        let places = places(scratch, notes.slot);
 
-        let graphs = &mut self.state()?.graphs;
+        let State { graphs, ledger, .. } = &mut *self.state()?;
+        let written = accesses.iter().filter(|access| access.write).map(|access| access.slot);
+        ledger.record(capture, next, notes.slot.take(), written);
         graphs.hold(capture, accesses.iter().map(|access| access.slot));
         for other in graphs.lanes.iter().filter(|it| it.capture == capture && it.stream != stream) {
             if other.conflicts_with(&accesses) {
                 self.driver.wait(stream.raw, other.event)?;
             }
         }
-        self.declare(stream.raw, &accesses, scratch, work);
-        (work.enqueue)(stream.raw, scratch)?;
+        self.declare(stream.raw, &accesses, places, work);
+        (work.enqueue)(stream.raw, places)?;
         let Some(lane) = graphs.lane(capture, stream) else { return Ok(()) };
         self.driver.record(lane.event, stream.raw)?;
         lane.accesses.extend(accesses);
         Ok(())
     }
 
-    /// Makes sure of the records for a stream of a capture. Returns the address of its scratch.
-    fn open_lane(&self, capture: u64, stream: Foreign, scratch_bytes: u64) -> Result<u64, Fault> {
+    /// Makes sure of the records for a stream of a capture. Returns its scratch.
+    fn open_lane(
+        &self,
+        capture: u64,
+        stream: Foreign,
+        scratch_bytes: u64,
+    ) -> Result<Option<Allocation>, Fault> {
         if self.state()?.graphs.lane(capture, stream).is_none() {
             self.free_after_graphs();
             let is_gone = self.driver.watch_graph(stream.raw)?;
@@ -136,10 +146,8 @@ impl Gpu {
             graphs.lanes.push(Lane { capture, stream, accesses: Vec::new(), event, scratch: None });
         }
         let scratch = self.state()?.graphs.lane(capture, stream).and_then(|lane| lane.scratch);
-        match scratch {
-            _ if scratch_bytes == 0 => return Ok(ALLOCATION_ALIGN as u64),
-            Some(scratch) if scratch.bytes as u64 >= scratch_bytes => return Ok(scratch.address),
-            _ => {}
+        if scratch.map_or(0, |scratch| scratch.bytes as u64) >= scratch_bytes {
+            return Ok(scratch);
         }
         let scratch =
             self.allocate(StreamId::OWN, scratch_bytes.max(MIN_SCRATCH_BYTES) as usize)?;
@@ -151,7 +159,7 @@ impl Gpu {
         if let Some(lane) = self.state()?.graphs.lane(capture, stream) {
             lane.scratch = Some(scratch);
         }
-        Ok(scratch.address)
+        Ok(Some(scratch))
     }
 
     /// Refuses work that would run now, although the order of the calls puts it after captured work.
@@ -188,8 +196,10 @@ impl Gpu {
     /// Frees what was kept only for graphs that are gone.
     pub(super) fn free_after_graphs(&self) {
         let kept = {
-            let Graphs { alive, lanes, kept } = &mut lock(&self.state).graphs;
-            alive.retain(|graph| !graph.is_gone.load(Ordering::Acquire));
+            let State { graphs: Graphs { alive, lanes, kept }, ledger, .. } =
+                &mut *lock(&self.state);
+            let gone = alive.extract_if(.., |graph| graph.is_gone.load(Ordering::Acquire));
+            gone.for_each(|graph| ledger.retire(graph.capture));
             let ended =
                 lanes.extract_if(.., |lane| alive.iter().all(|it| it.capture != lane.capture));
             self.return_events(EventKind::Plain, ended.map(|lane| lane.event));

@@ -96,7 +96,7 @@ impl Gpu {
                 let id = self.add_timeline(&mut state, timeline);
                 state.adoptions.push(Adoption { id, foreign, handles: 0, moves: 0 });
             }
-            if let Some(position) = self.find_adoption(&state.adoptions, foreign) {
+            if let Some(position) = self.find_adoption(&mut state, foreign) {
                 let adoption = &mut state.adoptions[position];
                 adoption.moves += u64::from(adoption.handles == 0);
                 (adoption.foreign, adoption.handles) = (foreign, adoption.handles + 1);
@@ -109,8 +109,12 @@ impl Gpu {
 
     /// The place of the one for `foreign`, or else of one with no handles, and no work that would
     /// hold an unrelated stream back.
-    fn find_adoption(&self, adoptions: &[Adoption], foreign: Foreign) -> Option<usize> {
-        let is_idle = |id| self.last_ticket(id).and_then(|ticket| self.poll(ticket)) == Ok(true);
+    fn find_adoption(&self, state: &mut State, foreign: Foreign) -> Option<usize> {
+        let State { adoptions, ledger, .. } = state;
+        let mut is_idle = |id| {
+            self.last_ticket(id).and_then(|it| self.poll(it)) == Ok(true)
+                && self.is_clear(ledger, id)
+        };
         let same = adoptions.iter().position(|it| it.foreign == foreign);
         same.or_else(|| adoptions.iter().position(|it| it.handles == 0 && is_idle(it.id)))
     }
@@ -152,7 +156,7 @@ impl Gpu {
         let all = allocation.exclusive();
         let waited = if blocks { self.wait_for_queued(&all) } else { Ok(()) };
         // If the owner's stream cannot be made to wait, the host must.
-        let ordered = self.mark(owner, Some(all)).or_else(|_| self.synchronize());
+        let ordered = self.mark(owner, Some(all)).or_else(|_| self.drain());
         self.forget(allocation);
         waited.and(ordered)
     }

@@ -65,6 +65,7 @@ impl State {
 
     pub(super) fn untrack(&mut self, allocation: Allocation) {
         self.uses[allocation.slot].clear();
+        self.ledger.forget_allocation(allocation.slot);
         self.free_slots.push(allocation.slot);
     }
 }
@@ -139,6 +140,7 @@ impl Gpu {
             // SAFETY: the allocation maps this memory, and nothing will use it again.
             return unsafe { self.unmap(allocation, host) };
         }
+        state.abandon(allocation);
         // The stream that used it last has the least to wait for.
         let stream = state.uses[allocation.slot].latest().map_or(StreamId::OWN, |it| it.stream);
         drop(state);
@@ -176,13 +178,14 @@ impl Gpu {
         MemoryUsage { device_bytes: state.held.device_bytes - self.spare_bytes.get(), ..state.held }
     }
 
-    /// Frees what is kept only for reuse: idle staging buffers, scratch, spares, what graphs that are
+    /// Frees what is kept only for reuse: idle staging buffers, notes, scratch, spares, what graphs that are
     /// gone have left, and the driver's pool.
     pub fn release_unused_memory(&self) -> Result<(), Fault> {
         self.free_staging();
         self.free_after_graphs();
         self.streams()?.try_for_each(|stream| self.free_kept(stream))?;
-        self.synchronize()?;
+        self.drain()?;
+        self.free_notes()?;
         self.driver.trim()
     }
 

@@ -6,7 +6,10 @@
 
 mod capture;
 mod foreign;
+mod late;
+mod ledger;
 mod memory;
+mod notes;
 mod order;
 mod spare;
 mod staging;
@@ -22,6 +25,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use cumat_device::Entry;
+pub(crate) use ledger::Source;
 pub(crate) use memory::{Allocation, HostOwner};
 pub(crate) use order::Work;
 pub(crate) use staging::{Stage, staging_bytes};
@@ -72,6 +76,7 @@ struct State {
     /// All allocations, the spare ones too.
     held: MemoryUsage,
     graphs: capture::Graphs,
+    ledger: ledger::Ledger,
 }
 
 impl Gpu {
@@ -129,9 +134,12 @@ impl Gpu {
             if found > MAX_STREAMS {
                 return Err(Fault::TooMany { what: "open streams", limit: MAX_STREAMS, found });
             }
-            let is_alike = |&stream: &StreamId| self.timelines.get(stream).urgent == urgent;
-            if let Some(closed) = state.closed_streams.iter().rposition(is_alike) {
-                return Ok(state.closed_streams.remove(closed));
+            let State { closed_streams, ledger, .. } = &mut *state;
+            let is_alike = |&stream: &StreamId| {
+                self.timelines.get(stream).urgent == urgent && self.is_clear(ledger, stream)
+            };
+            if let Some(closed) = closed_streams.iter().rposition(is_alike) {
+                return Ok(closed_streams.remove(closed));
             }
             drop(state);
             new = Some(self.new_timeline(urgent)?);

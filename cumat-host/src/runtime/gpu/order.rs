@@ -1,21 +1,34 @@
 //! Queuing work behind whatever conflicts with it on other streams.
 
+use std::sync::Arc;
+
 use super::foreign::capture_on;
+use super::ledger::Entry;
+use super::notes::{SLOT_BYTES, Slot};
 use super::turn::Turn;
 use super::uses::Use;
-use super::{Access, Gpu, StreamId};
-use crate::base::{ALLOCATION_ALIGN, Fault};
+use super::{Access, Allocation, Gpu, StreamId};
+use crate::base::Fault;
 use crate::driver::RawStream;
+use crate::runtime::{Context, Needs, Places};
 
 /// Covers all but very large scans, so that a stream usually allocates scratch memory once.
 pub(super) const MIN_SCRATCH_BYTES: u64 = 256 << 10;
 
 /// The steps of one operation.
 pub(crate) struct Work<'a> {
-    pub scratch_bytes: u64,
+    pub operation: &'static str,
+    pub needs: Needs,
     pub can_be_captured: bool,
-    /// Puts the steps on a stream, given the address of their scratch memory.
-    pub enqueue: &'a dyn Fn(RawStream, u64) -> Result<(), Fault>,
+    /// Puts the steps on a stream.
+    pub enqueue: &'a dyn Fn(RawStream, Places) -> Result<(), Fault>,
+}
+
+pub(super) fn places(scratch: Option<Allocation>, notes: Option<Slot>) -> Places {
+    Places {
+        scratch: scratch.map_or(Places::ANY.scratch, |it| it.address),
+        notes: notes.map_or(Places::ANY.notes, |it| it.address),
+    }
 }
 
 impl Gpu {
@@ -28,31 +41,43 @@ impl Gpu {
         work: &Work,
     ) -> Result<(), Fault> {
         self.check()?;
+        let mut notes = self.reserve_notes(work)?;
         let mut turn = self.turn(stream);
         if let Some((capture, foreign)) = capture_on(&*self.driver, turn.foreign)?.zip(turn.foreign)
         {
+            let next = turn.next_ticket();
             drop(turn);
-            return self.record(capture, foreign, accesses.collect(), work);
+            return self.record(capture, (foreign, next), accesses.collect(), work, &mut notes);
         }
-        if turn.scratch_bytes() < work.scratch_bytes {
+        if turn.scratch_bytes() < work.needs.scratch_bytes {
             drop(turn);
-            turn = self.grow_scratch(stream, work.scratch_bytes)?;
+            turn = self.grow_scratch(stream, work.needs.scratch_bytes)?;
         }
-        let scratch = turn.queue.scratch.map_or(ALLOCATION_ALIGN as u64, |it| it.address);
-        let enqueue = |raw| (work.enqueue)(raw, scratch);
+        let places = places(turn.queue.scratch, notes.slot);
+        let enqueue = |raw| (work.enqueue)(raw, places);
         let mut state = self.state()?;
-        if !self.card.checks_accesses && !state.graphs.any_open() {
-            return turn.submit(state, accesses, enqueue);
+        let (mut accesses, mut listed) = (Some(accesses), Vec::new());
+        if self.card.checks_accesses || state.graphs.any_open() {
+            listed.extend(accesses.take().into_iter().flatten());
+            self.check_against_captures(&mut state, &listed)?;
+            self.declare(turn.raw(), &listed, places, work);
         }
-        let accesses = Vec::from_iter(accesses);
-        self.check_against_captures(&mut state, &accesses)?;
-        self.declare(turn.raw(), &accesses, scratch, work);
-        turn.submit(state, accesses, enqueue)
+        if let Some(slot) = notes.slot.take() {
+            state.ledger.add(turn.next_ticket(), Entry::Notes(slot));
+        }
+        let overdue = state.ledger.overdue(stream);
+        match accesses {
+            Some(accesses) => turn.submit(state, accesses, enqueue),
+            None => turn.submit(state, listed, enqueue),
+        }?;
+        drop(turn);
+        overdue.map_or(Ok(()), |ticket| self.settle_overdue(ticket))
     }
 
     /// Submits no work, so that `access` stands for whatever else is on the stream by now.
     pub fn mark(&self, stream: StreamId, access: Option<Access>) -> Result<(), Fault> {
-        let nothing = Work { scratch_bytes: 0, can_be_captured: true, enqueue: &|_, _| Ok(()) };
+        let (needs, enqueue) = (Needs::NOTHING, &|_, _| Ok(()));
+        let nothing = Work { operation: "", needs, can_be_captured: true, enqueue };
         self.submit(stream, access.into_iter(), &nothing)
     }
 
@@ -69,11 +94,26 @@ impl Gpu {
         self.running_turn(stream)?.submit(self.state()?, [], wait)
     }
 
-    pub(super) fn declare(&self, raw: RawStream, accesses: &[Access], scratch: u64, work: &Work) {
+    /// Like [`Gpu::follow`], for work that reads what the peer's has written.
+    pub fn follow_results(
+        &self,
+        stream: StreamId,
+        peer: &Arc<Context>,
+        theirs: StreamId,
+    ) -> Result<(), Fault> {
+        let gpu = peer.gpu().expect("a peer is a GPU");
+        let ticket = gpu.last_ticket(theirs)?;
+        self.follow(stream, gpu, theirs)?;
+        self.rest_on_peer(stream, peer, ticket)
+    }
+
+    pub(super) fn declare(&self, raw: RawStream, accesses: &[Access], places: Places, work: &Work) {
         if self.card.checks_accesses {
             let operands = accesses.iter().map(|access| (access.bytes.clone(), access.write));
-            let scratch = (scratch..scratch + work.scratch_bytes, true);
-            self.driver.declare(raw, operands.chain([scratch]).collect());
+            let note_bytes = if work.needs.rules[0].is_some() { SLOT_BYTES } else { 0 };
+            let own = [(places.scratch, work.needs.scratch_bytes), (places.notes, note_bytes)];
+            let own = own.map(|(address, bytes)| (address..address + bytes, true));
+            self.driver.declare(raw, operands.chain(own).collect());
         }
     }
 
@@ -101,6 +141,7 @@ impl Gpu {
             // Calls do not declare their scratch, so any ticket so far may have used it.
             let (Access { bytes, write, .. }, ticket) = (scratch.exclusive(), turn.last_ticket());
             state.uses[scratch.slot].add(Use { bytes, write, ticket }, |_, _| false);
+            state.abandon(scratch);
             kept.push(scratch);
         }
         drop(state);

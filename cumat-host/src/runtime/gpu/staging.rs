@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use super::{Access, Allocation, Gpu, HostOwner};
-use crate::base::{Error, Fault, HostMemory, Result, lock, pointer};
+use crate::base::{Error, Fault, HostMemory, Result, lock, lock_briefly, pointer};
 use crate::driver::Card;
 
 /// The largest chunk of a plain slice that is staged at once. It takes far longer to copy than to
@@ -65,7 +65,7 @@ impl Gpu {
         }
         // The oldest may be behind a stream that is held up, while other streams go on.
         for position in [0, buffers.len() / 2] {
-            if self.is_ready(&buffers[position].0.exclusive())? {
+            if self.is_unused(buffers[position].0)? {
                 return Ok(buffers.remove(position));
             }
         }
@@ -105,9 +105,16 @@ impl Stage<'_> {
         Ok(())
     }
 
+    /// What a call has written, unless that rests on a late error.
+    pub fn results(&mut self) -> Result<&[u8]> {
+        self.gpu.wait(&self.access(false)).map_err(|fault| fault.during(self.operation))?;
+        self.bytes().map(|bytes| &*bytes)
+    }
+
     /// The bytes, once the device has finished with them.
     pub fn bytes(&mut self) -> Result<&mut [u8]> {
-        self.gpu.wait(&self.allocation.exclusive()).map_err(|it| it.during(self.operation))?;
+        let waited = self.gpu.wait_for_queued(&self.allocation.exclusive());
+        waited.map_err(|fault| fault.during(self.operation))?;
         let address = self.memory.as_ref().map_or(0, HostMemory::address);
         // SAFETY: the memory is there until `drop`, initialised and this long. Its uses are done,
         // and another would have to borrow `self`.
@@ -118,6 +125,7 @@ impl Stage<'_> {
 impl Drop for Stage<'_> {
     fn drop(&mut self) {
         let Some(memory) = self.memory.take() else { return };
+        lock_briefly(&self.gpu.state).abandon(self.allocation);
         match self.pool {
             Some(pool) => lock(&self.gpu.staging.0[pool]).push_back((self.allocation, memory)),
             // SAFETY: the stage owned the buffer.

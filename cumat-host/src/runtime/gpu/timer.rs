@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Gpu, StreamId};
+use super::{Gpu, StreamId, Ticket};
 use crate::base::Fault;
 use crate::driver::{EventKind, RawEvent};
 
@@ -17,20 +17,22 @@ impl Gpu {
     pub fn start_timer(&self, stream: StreamId) -> Result<Timer<'_>, Fault> {
         let events = self.take_events(EventKind::Timed, 2)?;
         let timer = Timer { gpu: self, stream, events: [events[0], events[1]] };
-        timer.stamp(events[0]).map(|()| timer)
+        timer.stamp(events[0]).map(|_| timer)
     }
 }
 
 impl Timer<'_> {
-    fn stamp(&self, event: RawEvent) -> Result<(), Fault> {
+    /// Returns the ticket that the event follows.
+    fn stamp(&self, event: RawEvent) -> Result<Ticket, Fault> {
         let turn = self.gpu.running_turn(self.stream)?;
-        self.gpu.driver.record(event, turn.raw())
+        self.gpu.driver.record(event, turn.raw()).map(|()| turn.last_ticket())
     }
 
     pub fn stop(self) -> Result<Duration, Fault> {
         let ([start, end], driver) = (self.events, &self.gpu.driver);
-        self.stamp(end)?;
+        let last = self.stamp(end)?;
         driver.synchronize(end)?;
+        self.gpu.report_stream(last)?;
         driver.elapsed(start, end)
     }
 }

@@ -10,6 +10,7 @@
 use std::sync::MutexGuard;
 
 use super::foreign::{Foreign, check_running};
+use super::ledger::{Entry, Ledger, Source};
 use super::timeline::Timeline;
 use super::uses::{Use, Uses};
 use super::{Access, Allocation, Gpu, State, StreamId, Ticket};
@@ -81,6 +82,10 @@ impl Turn<'_> {
         Ticket { stream: self.stream, number: self.timeline.issued() }
     }
 
+    pub fn next_ticket(&self) -> Ticket {
+        Ticket { stream: self.stream, number: self.timeline.issued() + 1 }
+    }
+
     /// Queues one operation after whatever conflicts with `accesses`, and releases `state` before it
     /// calls the driver. The stream is [running](Gpu::check_running).
     pub fn submit<R>(
@@ -90,13 +95,18 @@ impl Turn<'_> {
         enqueue: impl FnOnce(RawStream) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
         let (gpu, raw, last) = (self.gpu, self.raw(), self.last_ticket());
-        let ticket = Ticket { number: last.number + 1, ..last };
+        let ticket = self.next_ticket();
         let ending = Ending { gpu, timeline: self.timeline, raw };
+        let State { uses, ledger, .. } = &mut *state;
+        let has_replays = ledger.has_replays();
         // `for_each` compiles to a tighter loop than `for`, which counts with many parts.
         accesses.into_iter().for_each(|Access { slot, bytes, write }| {
             let new = Use { bytes, write, ticket };
-            if !state.uses[slot].try_repeat(&new) {
-                self.order(&mut state.uses[slot], new);
+            if !uses[slot].try_repeat(&new) {
+                self.order(&mut uses[slot], ledger, new);
+            }
+            if has_replays {
+                ledger.add_use(ticket, slot);
             }
         });
         drop(state);
@@ -111,17 +121,23 @@ impl Turn<'_> {
         result.and_then(|value| gpu.check().map(|()| value))
     }
 
-    /// Notes a use, and what its stream must wait for first.
+    /// Notes a use, what its stream must wait for first, and whose late errors it may inherit.
     #[inline(never)] // so that the loop over repeated uses stays tight
-    fn order(&mut self, uses: &mut Uses, new: Use) {
+    fn order(&mut self, uses: &mut Uses, ledger: &mut Ledger, new: Use) {
         let gpu = self.gpu;
         for conflict in uses.conflicts(&new.bytes, new.write) {
             if conflict.stream != self.stream && gpu.is_pending(conflict) {
                 self.queue.follow(conflict);
             }
         }
+        for write in uses.conflicts(&new.bytes, false) {
+            if write.stream != self.stream && ledger.is_in_doubt(write) {
+                ledger.add(new.ticket, Entry::Reads(Source::Calls(write)));
+            }
+        }
         // A failure to poll is left for the next wait to report.
-        uses.add(new, |it, polls| !gpu.is_pending(it) || polls && gpu.poll(it) == Ok(true));
+        let is_done = |it, polls| !gpu.is_pending(it) || polls && gpu.poll(it) == Ok(true);
+        uses.add(new, |it, polls| !ledger.is_in_doubt(it) && is_done(it, polls));
     }
 }
 

@@ -80,6 +80,17 @@ impl Uses {
         latest.map(|latest| latest.ticket = new.ticket).is_some()
     }
 
+    /// If a write `is_in_doubt`, makes reads of all of them. The next owner's first write still follows
+    /// those, but takes nothing from them.
+    pub fn disown(&mut self, is_in_doubt: impl Fn(Ticket) -> bool) {
+        let [reads, writes] = &mut self.earlier.lists;
+        if self.latest.iter().chain(&*writes).any(|it| it.write && is_in_doubt(it.ticket)) {
+            reads.append(writes);
+            reads.sort_unstable_by_key(|it| it.ticket);
+            self.latest.iter_mut().chain(reads).for_each(|it| it.write = false);
+        }
+    }
+
     /// What a new read or write of `bytes` must wait for.
     pub fn conflicts(&self, bytes: &Range<u64>, write: bool) -> impl Iterator<Item = Ticket> {
         let conflicts = move |old: &&Use| {

@@ -4,28 +4,58 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::foreign::{NOT_CAPTURABLE, capture_on};
-use super::{Access, Gpu, StreamId, Ticket};
+use super::{Access, Allocation, Gpu, Source, State, StreamId, Ticket};
 use crate::base::Fault;
 use crate::driver::RawEvent;
 
 impl Gpu {
-    /// Blocks until the host may make this access itself.
+    /// Blocks until the host may make this access itself. It returns any late error that this covers.
     pub fn wait(&self, access: &Access) -> Result<(), Fault> {
-        self.conflicts(access)?.into_iter().try_for_each(|ticket| self.block_on(ticket))
+        let sources = self.sources(access)?;
+        sources.iter().filter_map(Source::ticket).try_for_each(|ticket| self.block_on(ticket))?;
+        self.report(&sources)
     }
 
-    /// Like [`Gpu::wait`], but it passes over work that is only being captured.
+    /// A wait of cumat's own, which leaves late errors where they are, and passes over work that is only
+    /// being captured.
     pub(super) fn wait_for_queued(&self, access: &Access) -> Result<(), Fault> {
         self.queued_conflicts(access)?.into_iter().try_for_each(|ticket| self.block_on(ticket))
     }
 
-    /// Whether [`Gpu::wait`] would return at once.
+    /// Whether [`Gpu::wait`] would return at once, or the late error that it would return.
     pub fn is_ready(&self, access: &Access) -> Result<bool, Fault> {
-        let mut tickets = self.conflicts(access)?.into_iter();
+        let sources = self.sources(access)?;
+        let is_ready = self.are_done(sources.iter().filter_map(Source::ticket))?;
+        if is_ready { self.report(&sources).map(|()| true) } else { Ok(false) }
+    }
+
+    /// Whether all work on an allocation is done.
+    pub(super) fn is_unused(&self, allocation: Allocation) -> Result<bool, Fault> {
+        self.are_done(self.queued_conflicts(&allocation.exclusive())?.into_iter())
+    }
+
+    fn are_done(&self, mut tickets: impl Iterator<Item = Ticket>) -> Result<bool, Fault> {
         tickets.try_fold(true, |so_far, ticket| Ok(so_far && self.poll(ticket)?))
     }
 
+    /// Waits for all streams, and returns the first late error.
     pub fn synchronize(&self) -> Result<(), Fault> {
+        let mut sources = Vec::new();
+        for stream in self.streams()? {
+            self.mark_replays(stream)?;
+            let ticket = self.last_ticket(stream)?;
+            self.block_on(ticket)?;
+            let ledger = &self.state()?.ledger;
+            if ledger.has_doubts_on(stream) {
+                sources
+                    .extend([Source::Calls(ticket)].into_iter().chain(ledger.replays_on(stream)));
+            }
+        }
+        self.report(&sources)
+    }
+
+    /// Waits for all streams, and leaves late errors where they are.
+    pub(super) fn drain(&self) -> Result<(), Fault> {
         self.streams()?.try_for_each(|stream| self.block_on(self.last_ticket(stream)?))
     }
 
@@ -41,11 +71,26 @@ impl Gpu {
         self.last_ticket(stream)
     }
 
-    /// The unfinished work that `access` must follow. It is a snapshot, so that a thread which goes
-    /// on queuing work cannot keep the caller waiting.
-    pub fn conflicts(&self, access: &Access) -> Result<Vec<Ticket>, Fault> {
-        self.check_against_captures(&mut *self.state()?, std::slice::from_ref(access))?;
-        self.queued_conflicts(access)
+    /// Like [`Gpu::end_of`], behind any replays that can have a late error.
+    pub fn end_of_replays(&self, stream: StreamId) -> Result<Ticket, Fault> {
+        self.mark_replays(stream)?;
+        self.end_of(stream)
+    }
+
+    /// Fails if an open capture conflicts with `access`.
+    pub fn check_uncaptured(&self, access: &Access) -> Result<(), Fault> {
+        self.check_against_captures(&mut *self.state()?, std::slice::from_ref(access))
+    }
+
+    /// The work that `access` must follow, if it is unfinished or may have failed. It is a snapshot, so
+    /// that a thread which goes on queuing work cannot keep the caller waiting.
+    pub fn sources(&self, access: &Access) -> Result<Vec<Source>, Fault> {
+        self.check_uncaptured(access)?;
+        let State { uses, ledger, .. } = &*self.state()?;
+        let conflicts = uses[access.slot].conflicts(&access.bytes, access.write);
+        let calls =
+            conflicts.filter(|&ticket| self.is_pending(ticket) || ledger.is_in_doubt(ticket));
+        Ok(calls.map(Source::Calls).chain(ledger.replays_into(access.slot)).collect())
     }
 
     fn queued_conflicts(&self, access: &Access) -> Result<Vec<Ticket>, Fault> {

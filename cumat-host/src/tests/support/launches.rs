@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use cumat_kernels::zero::zero;
 
 use crate::driver::{Card, LaunchShape, Step};
-use crate::runtime::Steps;
+use crate::runtime::{Places, Steps};
 
 /// Where a plan's scratch memory starts.
 pub const SCRATCH: u64 = 1 << 48;
@@ -24,7 +24,7 @@ impl Launch {
 /// The launches of a plan but for those that clear scratch memory, and the bytes of that.
 pub fn launches(card: &Card, plan: impl Fn(&mut Steps)) -> (Vec<Launch>, u64) {
     let mut launches = Vec::new();
-    let scratch = Steps::run(card, SCRATCH, &plan, &mut |step| {
+    let needs = Steps::run(card, Places { scratch: SCRATCH, ..Places::ANY }, &plan, &mut |step| {
         if let Step::Launch { entry, grid, params } = step
             && entry.name != zero.entry.name
         {
@@ -32,7 +32,7 @@ pub fn launches(card: &Card, plan: impl Fn(&mut Steps)) -> (Vec<Launch>, u64) {
         }
         Ok(())
     });
-    (launches, scratch.unwrap())
+    (launches, needs.unwrap().scratch_bytes)
 }
 
 pub fn last_launch(plan: impl Fn(&mut Steps)) -> Launch {
