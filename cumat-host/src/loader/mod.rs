@@ -53,8 +53,8 @@ const NEXT: &str = "Loader::next";
 ///
 /// # The order
 ///
-/// The batches depend only on the options and the number of rows. They are the same on every device
-/// and in every release.
+/// The batches depend only on the options and the number of rows, and are the same on every device.
+/// The order of the rows is the same in every release, so a checkpoint stays valid.
 ///
 /// The shuffle is a Feistel network with cycle walking. Let `mix(s)` be the first output of
 /// SplitMix64 from state `s`, `b` the bits in `rows - 1` but at least 8, and `h = b / 2`. Round `r`

@@ -19,7 +19,8 @@ pub struct LoaderOptions {
     pub(super) epochs: u64,
     pub(super) shuffle: bool,
     pub(super) drop_last: bool,
-    pub(super) every_row: bool,
+    /// `None` until it is set, so that `drop_last` conflicts only with an explicit `true`.
+    every_row: Option<bool>,
     pub(super) prefetch: usize,
     pub(super) rank: usize,
     pub(super) world_size: usize,
@@ -36,7 +37,7 @@ impl LoaderOptions {
             epochs: 1,
             shuffle: true,
             drop_last: false,
-            every_row: false,
+            every_row: None,
             prefetch: 2,
             rank: 0,
             world_size: 1,
@@ -60,7 +61,8 @@ impl LoaderOptions {
         Self { epochs, ..self }
     }
 
-    /// Whether to leave out an epoch's last batch if it is short. By default it is kept.
+    /// Whether to leave out the rows at the end of an epoch that do not make a full batch for every
+    /// rank. By default they are kept.
     pub fn drop_last(self, drop_last: bool) -> Self {
         Self { drop_last, ..self }
     }
@@ -72,30 +74,36 @@ impl LoaderOptions {
 
     /// Takes the share of one of `world_size` loaders, whose other options must be the same.
     ///
-    /// The shuffled rows are dealt to the ranks in turn. All ranks get batches of the same number
-    /// and sizes, so that collectives never hang, and no row goes to two. The last
-    /// `rows % world_size` of each shuffle go to none, unless [`every_row`](Self::every_row) says
-    /// otherwise. With a shuffle, which those are changes with the epoch.
+    /// The shuffled rows are dealt to the ranks in turn, so an epoch has each row exactly once. All
+    /// ranks get the same number of batches, so that collectives never hang.
+    ///
+    /// If the rows do not divide evenly, the later ranks get one fewer. A rank whose last batch would
+    /// then be empty moves a row into it from the batch before. So a batch is empty only if there are
+    /// fewer rows than batches: with more ranks than rows, or with uneven shares in batches of 1.
+    ///
+    /// ```
+    /// # use cumat::{Device, Loader, LoaderOptions, PageableTable};
+    /// let table = PageableTable::new((7, 1), [0u8; 7])?;
+    /// let batches = |rank| -> cumat::Result<Vec<_>> {
+    ///     let options = LoaderOptions::new(3).shuffle(false).shard(rank, 2);
+    ///     let loader = Loader::new(&Device::cpu(), table.clone(), options)?;
+    ///     loader.map(|batch| Ok(batch?.indices().to_vec())).collect()
+    /// };
+    /// assert_eq!(batches(0)?, [vec![0, 2, 4], vec![6]]);
+    /// assert_eq!(batches(1)?, [vec![1, 3], vec![5]]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
     pub fn shard(self, rank: usize, world_size: usize) -> Self {
         Self { rank, world_size, ..self }
     }
 
-    /// Whether the rows that do not divide among the ranks are dealt out too, so that an epoch has
-    /// each row exactly once, as an evaluation needs. By default they are not.
+    /// Whether the rows that do not divide among the ranks are dealt out too, which is the default.
     ///
-    /// Every rank still gets the same number of batches, but some ranks' last batch is a row shorter
-    /// than the others', and may be empty. It cannot be combined with [`drop_last`](Self::drop_last).
-    ///
-    /// ```
-    /// # use cumat::{Device, Loader, LoaderOptions, PageableTable};
-    /// let table = PageableTable::new((5, 1), [0u8; 5])?;
-    /// let options = LoaderOptions::new(8).shuffle(false).every_row(true).shard(0, 2);
-    /// let batch = Loader::new(&Device::cpu(), table, options)?.next().unwrap()?;
-    /// assert_eq!(batch.indices(), [0, 2, 4]);
-    /// # Ok::<(), cumat::Error>(())
-    /// ```
+    /// With `false`, all ranks get batches of the same sizes, none of them empty, and the last
+    /// `rows % world_size` rows of each shuffle go to nobody. [`drop_last`](Self::drop_last) implies
+    /// that, and cannot be combined with `true`.
     pub fn every_row(self, every_row: bool) -> Self {
-        Self { every_row, ..self }
+        Self { every_row: Some(every_row), ..self }
     }
 
     /// Starts at the batch with this [`epoch`](crate::Batch::epoch) and
@@ -107,6 +115,10 @@ impl LoaderOptions {
         Self { first_epoch: epoch, first_number: number, ..self }
     }
 
+    pub(super) fn deals_every_row(&self) -> bool {
+        self.every_row.unwrap_or(!self.drop_last)
+    }
+
     /// Checks what does not depend on the tables.
     pub(super) fn check(&self, operation: &'static str) -> Result<()> {
         let Self { prefetch, rank, world_size, .. } = *self;
@@ -116,7 +128,7 @@ impl LoaderOptions {
             format!("the prefetch depth is {prefetch}, but must be in 1..={MAX_PREFETCH}")
         } else if rank >= world_size {
             format!("the rank is {rank}, but must be less than the world size, {world_size}")
-        } else if self.every_row && self.drop_last {
+        } else if self.deals_every_row() && self.drop_last {
             "`drop_last` leaves out rows that `every_row` asks for; set only one of them".into()
         } else {
             return Ok(());

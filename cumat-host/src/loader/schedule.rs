@@ -52,9 +52,9 @@ impl Schedule {
 
     /// The rows of one of [`Schedule::batches`].
     pub fn rows(&self, operation: &'static str, epoch: u64, number: usize) -> Result<Vec<usize>> {
-        let LoaderOptions { batch_size, seed, rank, world_size, shuffle, .. } = self.options;
-        let start = number * batch_size;
-        let mut rows = zeroed_vec(operation, batch_size.min(self.shard_rows(rank) - start))?;
+        let LoaderOptions { seed, rank, world_size, shuffle, .. } = self.options;
+        let start = self.start_of(number);
+        let mut rows = zeroed_vec(operation, self.start_of(number + 1) - start)?;
         let shuffle = shuffle.then(|| Shuffle::new(self.table_rows, seed, epoch));
         let task_rows = if rows.len() < 2 * TASK_ROWS { 2 * TASK_ROWS } else { TASK_ROWS };
         threads::for_each_chunk(&mut rows, task_rows, &|first, rows| {
@@ -66,9 +66,19 @@ impl Schedule {
         Ok(rows)
     }
 
+    /// Where a batch begins among this rank's rows: after full batches, but early enough to leave a
+    /// row for each batch from it on, if the rank has that many.
+    ///
+    /// Stored checkpoints count on a start of at most `number * batch_size`. A later one would skip rows.
+    fn start_of(&self, number: usize) -> usize {
+        let (rows, batches) = (self.shard_rows(self.options.rank), self.batches_per_epoch());
+        let reserved = if rows >= batches { batches - number } else { 0 };
+        number.saturating_mul(self.options.batch_size).min(rows - reserved)
+    }
+
     /// Rank 0 has the most, and no other has more than one fewer.
     fn shard_rows(&self, rank: usize) -> usize {
-        let LoaderOptions { world_size, every_row, .. } = self.options;
-        self.table_rows / world_size + usize::from(every_row && rank < self.table_rows % world_size)
+        let (rows, world_size) = (self.table_rows, self.options.world_size);
+        rows / world_size + usize::from(self.options.deals_every_row() && rank < rows % world_size)
     }
 }

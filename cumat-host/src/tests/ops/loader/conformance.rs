@@ -13,12 +13,13 @@ use crate::tests::support::{assert_error, assert_same, random_values};
 
 conformance!(
     every_row_reaches_one_rank,
+    the_last_batch_is_empty_only_for_lack_of_rows,
     no_shuffle_keeps_the_order_of_the_table,
     tables_of_every_kind_share_one_shuffle,
     the_order_never_changes,
     every_epoch_has_every_row_once,
     resuming_gives_the_remaining_batches,
-    ranks_get_equal_and_disjoint_shares,
+    ranks_can_get_equal_shares,
     reused_buffers_wait_for_queued_work,
     held_batches_outlive_the_loader,
     matrices_may_be_replaced,
@@ -127,12 +128,13 @@ fn resuming_gives_the_remaining_batches(device: &Target) -> Result<()> {
     Ok(())
 }
 
-fn ranks_get_equal_and_disjoint_shares(device: &Target) -> Result<()> {
+fn ranks_can_get_equal_shares(device: &Target) -> Result<()> {
     for (rows, world_size) in [(24, 3), (25, 3), (29, 3), (2, 3)] {
         let order = batches(device, rows, LoaderOptions::new(rows))?.remove(0).2;
         for rank in 0..world_size {
             let dealt = order.chunks_exact(world_size).map(|round| round[rank]).collect::<Vec<_>>();
-            let found = batches(device, rows, LoaderOptions::new(4).shard(rank, world_size))?;
+            let options = LoaderOptions::new(4).every_row(false).shard(rank, world_size);
+            let found = batches(device, rows, options)?;
             assert!(found.iter().map(|it| &it.2[..]).eq(dealt.chunks(4)));
         }
     }
@@ -271,21 +273,33 @@ fn bad_input(device: &Target) -> Result<()> {
     Ok(())
 }
 
+/// The rows in each batch of each of four ranks.
+fn of_four_ranks(device: &Target, rows: usize, options: LoaderOptions) -> Result<Vec<Vec<Vec<usize>>>> {
+    let of_rank = |rank| batches(device, rows, options.clone().shard(rank, 4));
+    (0..4).map(|rank| Ok(Vec::from_iter(of_rank(rank)?.into_iter().map(|it| it.2)))).collect()
+}
+
 fn every_row_reaches_one_rank(device: &Target) -> Result<()> {
-    for (rows, batch, lost) in [(1001, 125, 1), (3, 2, 3), (0, 1, 0)] {
-        let of_ranks = |options: LoaderOptions| {
-            (0..4).map(|rank| batches(device, rows, options.clone().shard(rank, 4))).collect::<Result<Vec<_>>>()
-        };
-        let all = |ranks: &[Vec<(_, _, Vec<usize>)>]| Vec::from_iter(ranks.iter().flatten().flat_map(|it| it.2.clone()));
-        assert_eq!(all(&of_ranks(LoaderOptions::new(batch))?).len(), rows - lost);
-        let ranks = of_ranks(LoaderOptions::new(batch).every_row(true))?;
-        assert!(ranks.iter().all(|rank| rank.len() == ranks[0].len()));
-        let mut seen = all(&ranks);
-        seen.sort_unstable();
-        assert_eq!(seen, Vec::from_iter(0..rows));
+    let options = || LoaderOptions::new(120);
+    let mut seen = of_four_ranks(device, 1001, options())?.concat().concat();
+    seen.sort_unstable();
+    assert_eq!(seen, Vec::from_iter(0..1001));
+    for (options, kept) in [(options().every_row(false), 1000), (options().drop_last(true), 960)] {
+        assert_eq!(of_four_ranks(device, 1001, options)?.concat().concat().len(), kept);
     }
-    let both = LoaderOptions::new(2).every_row(true).drop_last(true);
+    let both = options().every_row(true).drop_last(true);
     assert_error(batches(device, 5, both), &["every_row", "drop_last"]);
+    Ok(())
+}
+
+fn the_last_batch_is_empty_only_for_lack_of_rows(device: &Target) -> Result<()> {
+    let sizes = |rows, size| -> Result<Vec<Vec<usize>>> {
+        let ranks = of_four_ranks(device, rows, LoaderOptions::new(size))?;
+        Ok(ranks.iter().map(|rank| rank.iter().map(Vec::len).collect()).collect())
+    };
+    assert_eq!(sizes(401, 100)?, [[100, 1], [99, 1], [99, 1], [99, 1]]);
+    assert_eq!(sizes(3, 2)?, [[1], [1], [1], [0]]);
+    assert_eq!(sizes(6, 1)?, [[1, 1], [1, 1], [1, 0], [1, 0]]);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Shuffled minibatches.
 
 mod conformance;
+mod sharding;
 mod splice;
 
 use super::cache::host_copy;

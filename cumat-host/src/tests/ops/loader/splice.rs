@@ -68,9 +68,9 @@ fn neighbours_stay_in_their_sequence(device: &Target) -> Result<()> {
 
 fn the_order_and_the_checkpoints_are_those_of_the_plain_table(device: &Target) -> Result<()> {
     let numbers = Arc::new(Matrix::<u64>::arange(device, 0..ROWS as u64)?.into_transposed());
-    // The last rank's last batch is empty.
+    // The last rank's rows would fill one batch, and are spread over two.
     let options =
-        LoaderOptions::new(7).seed(3).epochs(3).shard(2, 3).every_row(true).resume_at(1, 1);
+        LoaderOptions::new(7).seed(3).epochs(3).shard(2, 3).resume_at(1, 1);
     let plain = Loader::new(device, numbers.clone(), options.clone())?;
     let tables = (numbers.clone(), Spliced::new(numbers.clone(), 1, 2), numbers);
     let plain = plain.collect::<Result<Vec<_>>>()?;
