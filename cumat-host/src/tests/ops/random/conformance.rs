@@ -5,9 +5,14 @@ use fastrand::Rng;
 
 use super::uniform;
 use crate::tests::support::*;
-use crate::{Matrix, Result, Uniform};
+use crate::{Draw, Matrix, Random, Result, Uniform};
 
-conformance!(the_bits_never_change, any_layout_gets_the_documented_numbers, bad_states_are_refused);
+conformance!(
+    the_bits_never_change,
+    a_stored_state_goes_on_with_the_same_numbers,
+    any_layout_gets_the_documented_numbers,
+    bad_states_are_refused,
+);
 
 /// The known answers that come with Random123, the library of the generator's authors.
 #[test]
@@ -28,6 +33,34 @@ fn the_bits_never_change(device: &Target) -> Result<()> {
     doubles.fill_uniform(&mut Matrix::zeros(device, (1, 2))?)?;
     let bits = doubles.to_vec()?.into_iter().map(|it| (it * 2f64.powi(53)) as u64);
     assert_eq!(Vec::from_iter(bits), [0xe169c58d_6627e8d5 >> 11, 0x9b00dbd8_bc57ac4c >> 11]);
+    Ok(())
+}
+
+/// Version 0.1.0 gives these values, and so does a separate implementation of the documented algorithm.
+fn a_stored_state_goes_on_with_the_same_numbers(device: &Target) -> Result<()> {
+    let stored = [0x0123_4567_89ab_cdef, 0x1_ffff_ffff, 42, 1000];
+    let advanced = [stored[0], 0x2_0000_0002, 42, 1003];
+    // The first row is the same with one state for all rows, and with one for each.
+    for (states, second_singles, second_double, second_token) in [
+        (1, [0x9f4e33, 0xe86a01, 0xc11e1a], 0xecfc760944a74, 402),
+        (2, [0xf681cc, 0xd5beac, 0x1822ba], 0x199385b7e906d0, 278),
+    ] {
+        let mut state = Matrix::<u64>::from_slice(device, (states, 2), &stored[..2 * states])?;
+        let mut singles = Matrix::<f32>::zeros(device, (2, 3))?;
+        singles.fill_uniform(&mut state)?;
+        let bits = singles.to_vec()?.into_iter().map(|it| (it * 2f32.powi(24)) as u32);
+        assert_eq!(Vec::from_iter(bits), [[0xb99706, 0x21d71f, 0x894a15], second_singles].concat());
+
+        let mut doubles = Matrix::<f64>::zeros(device, (2, 1))?;
+        doubles.fill_uniform(&mut state)?;
+        let bits = doubles.to_vec()?.into_iter().map(|it| (it * 2f64.powi(53)) as u64);
+        assert_eq!(Vec::from_iter(bits), [0xbec8d1c68d8bf, second_double]);
+
+        let equal_logits = Matrix::<f32>::zeros(device, (2, 1000))?;
+        let tokens = equal_logits.draw::<i64>(Draw::new(), Random::philox(&mut state))?;
+        assert_eq!(tokens.to_vec()?, [369, second_token]);
+        assert_eq!(state.to_vec()?, advanced[..2 * states]);
+    }
     Ok(())
 }
 
