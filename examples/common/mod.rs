@@ -15,7 +15,8 @@ pub enum DeviceKind {
 pub fn open_device(kind: Option<DeviceKind>) -> cumat::Result<Device> {
     let device = match kind {
         // Tests use a GPU only when the `cuda` feature asks for one.
-        None if cfg!(test) => Device::preferred()?,
+        None if cfg!(all(test, feature = "cuda")) => Device::cuda(0)?,
+        None if cfg!(test) => Device::cpu(),
         None => Device::cuda_or_cpu()?,
         Some(DeviceKind::Cpu) => Device::cpu(),
         Some(DeviceKind::Cuda) => Device::cuda(0)?,

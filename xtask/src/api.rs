@@ -1,9 +1,10 @@
-//! Guards the released API: `api/` lists it item by item, and those lists may only grow.
+//! Guards the released API: `api/` lists it item by item, and one may go only if the changelog names it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use changelog::Changelog;
 use clap::Parser;
 use regex_lite::Regex;
 use xshell::{Shell, cmd};
@@ -14,10 +15,11 @@ const FEATURES: [&str; 4] = ["cuda", "dlpack", "emulator", "ndarray"];
 /// Each has a list of its own.
 const KERNEL_CRATES: [&str; 2] = ["cumat-builder", "cumat-device"];
 
-/// Fails if an item of cumat's released API is gone or has changed, with any feature.
+/// Fails if an item of cumat's released API is gone or has changed, with any feature, unless an entry under
+/// "Unreleased" in CHANGELOG.md begins with its name.
 #[derive(Parser)]
 struct Cli {
-    /// Also add the new items to the lists, which freezes them. Do this at a release.
+    /// Also make the lists those of today's API. Do this at a release, before "Unreleased" gets its version.
     #[arg(long)]
     freeze: bool,
 }
@@ -31,6 +33,7 @@ fn main() -> Result<()> {
         Ok(shell.read_file(format!("api/{name}.txt"))?.lines().map(without_private_field).collect())
     };
 
+    let changelog = Changelog::parse(&shell.read_file("CHANGELOG.md")?);
     let default = public_items(&shell, "cumat", "")?;
     for name in ["default"].into_iter().chain(FEATURES).chain(KERNEL_CRATES) {
         let is_feature = FEATURES.contains(&name);
@@ -40,15 +43,24 @@ fn main() -> Result<()> {
             _ => public_items(&shell, name, "")?,
         };
         let promised = &released(if is_feature { "default" } else { name })? | &released(name)?;
-        let breaks = breaks(&promised, &found);
-        ensure!(breaks.is_empty(), "the API of `{name}` breaks:\n{}", breaks.join("\n"));
+        let breaks = breaks(&promised, &found, &changelog);
+        ensure!(
+            breaks.is_empty(),
+            "the API of `{name}` breaks:\n{}\nIf that is meant, begin an entry under \"Unreleased\" in \
+             CHANGELOG.md with each name, as `Type::method` or `crate_name::Item`.",
+            breaks.join("\n")
+        );
         if cli.freeze {
-            let own = if is_feature { &(&found - &default) | &released(name)? } else { found };
+            let own = if is_feature {
+                &(&found - &default) | &(&released(name)? & &found)
+            } else {
+                found
+            };
             let lines = String::from_iter(own.into_iter().map(|item| item + "\n"));
             shell.write_file(format!("api/{name}.txt"), lines)?;
         }
     }
-    println!("The released API is intact.");
+    println!("The released API is intact, but for what the changelog names.");
     Ok(())
 }
 
@@ -77,11 +89,14 @@ fn without_private_field(item: &str) -> String {
     item.strip_suffix("(_)").filter(|_| item.starts_with("pub struct ")).unwrap_or(item).into()
 }
 
-/// Items that are gone, and new variants of enums that programs may match exhaustively.
-fn breaks(released: &Items, found: &Items) -> Vec<String> {
+/// Items that are gone, and new variants of enums that programs may match exhaustively, unless the
+/// changelog names them.
+fn breaks(released: &Items, found: &Items, changelog: &Changelog) -> Vec<String> {
     let exhaustive = released.iter().filter_map(|item| item.strip_prefix("pub enum "));
     let variants = Vec::from_iter(exhaustive.map(|name| format!("pub {name}::")));
-    let gone = released.difference(found).map(|item| format!("  gone: {item}"));
+    let gone = released.difference(found).map(|item| ("gone", item));
     let added = found.difference(released).filter(|it| variants.iter().any(|v| it.starts_with(v)));
-    gone.chain(added.map(|item| format!("  new variant: {item}"))).collect()
+    let all = gone.chain(added.map(|item| ("new variant", item)));
+    let unnamed = all.filter(|(_, item)| !changelog.names(item));
+    unnamed.map(|(how, item)| format!("  {how}: {item}")).collect()
 }

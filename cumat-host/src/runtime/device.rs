@@ -75,15 +75,6 @@ impl Device {
         }
     }
 
-    /// `Device::cuda(0)` in a build with the `cuda` feature, and the CPU in one without. To choose by
-    /// the machine rather than by the build, use [`cuda_or_cpu`](Self::cuda_or_cpu).
-    ///
-    /// # Errors
-    /// As for [`Device::cuda`].
-    pub fn preferred() -> Result<Self> {
-        if cfg!(feature = "cuda") { Self::cuda(0) } else { Ok(Self::cpu()) }
-    }
-
     /// The CPU. Large operations use a thread for each core, or `RAYON_NUM_THREADS`.
     pub fn cpu() -> Self {
         static CPU: LazyLock<Arc<Context>> =
