@@ -51,8 +51,8 @@ impl HostTable {
         })
     }
 
-    /// Page-locks `values` where they are, with no copy. [`cumat::HostMatrix::from_vec`] says what that
-    /// means for a process that forks.
+    /// Page-locks `values` where they are, with no copy, except on the systems that
+    /// [`cumat::HostMatrix::from_vec`] names.
     ///
     /// # Errors
     /// If `shape` is that of a scalar or does not fit `values`, or they cannot be page-locked.

@@ -38,10 +38,16 @@ impl HostMemory {
         Ok(Self { address, allocation, unforked_bytes: 0 })
     }
 
-    /// Zeros that are fit to be page-locked: whole pages, which stay with this process if it forks.
+    /// Whether any heap memory is fit to be page-locked.
     ///
     /// On WSL2, and on Linux before 5.9, a fork makes locked pages copy-on-write. The parent's next
     /// write would move it to a new page, while the GPU went on using the old one.
+    pub fn can_lock_in_place() -> bool {
+        pages::locks_survive_forks()
+    }
+
+    /// Zeros that are fit to be page-locked on any system: whole pages, which stay with this process
+    /// if it forks.
     pub fn for_locking(bytes: usize, align: usize) -> Result<Self, Fault> {
         let fault = Fault::OutOfMemory { bytes, memory: "host memory" };
         let whole_pages = bytes.checked_next_multiple_of(pages::size()).ok_or(fault.clone())?;
@@ -106,6 +112,9 @@ pub(crate) fn try_vec<T>(operation: &'static str, len: usize) -> Result<Vec<T>> 
 
 #[cfg(target_os = "linux")]
 mod pages {
+    use std::ffi::CStr;
+    use std::path::Path;
+
     use super::pointer;
 
     pub fn size() -> usize {
@@ -129,6 +138,22 @@ mod pages {
         // SAFETY: the pages hold nobody else's data, and the advice changes no contents.
         bytes == 0 || unsafe { libc::madvise(pointer(start as u64), bytes, advice) } == 0
     }
+
+    pub fn locks_survive_forks() -> bool {
+        // WSL2 reaches its GPU through this device, whatever its kernel is called.
+        kernel_version().is_some_and(|version| version >= (5, 9)) && !Path::new("/dev/dxg").exists()
+    }
+
+    fn kernel_version() -> Option<(u32, u32)> {
+        // SAFETY: the struct is only arrays of bytes, and the pointer is to it.
+        let system = unsafe {
+            let mut system = std::mem::zeroed::<libc::utsname>();
+            (libc::uname(&raw mut system) == 0).then_some(system)?
+        };
+        let release = CStr::from_bytes_until_nul(bytemuck::cast_slice(&system.release)).ok()?;
+        let mut numbers = release.to_str().ok()?.split(|it: char| !it.is_ascii_digit());
+        Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+    }
 }
 
 /// The only other system with CUDA is Windows, which has neither fork nor transparent huge pages.
@@ -141,6 +166,10 @@ mod pages {
     pub fn ask_for_huge_pages(_: usize, _: usize) {}
 
     pub fn share_with_children(_: usize, _: usize, _: bool) -> bool {
+        true
+    }
+
+    pub fn locks_survive_forks() -> bool {
         true
     }
 }

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::HostMatrix;
 use super::owned::{byte_len, check_values};
 use super::storage::PageLocked;
-use crate::base::{FromVecError, Layout, Order, Result, Shape, pointer};
+use crate::base::{Fault, FromVecError, HostMemory, Layout, Order, Result, Shape, pointer};
 use crate::runtime::{Buffer, Stream};
 
 impl<T: Pod> HostMatrix<T> {
@@ -25,9 +25,9 @@ impl<T: Pod> HostMatrix<T> {
     /// A row-major matrix that page-locks `values` where they are, with no copy. `home` is a device
     /// or one of its streams.
     ///
-    /// On WSL2, and on Linux before 5.9, a process must not `fork` while it has such a matrix: the
-    /// host's next write moves it to pages that the GPU does not see. Spawning a `Command` can fork.
-    /// A matrix from [`zeros`](Self::zeros) is immune, and a forked child cannot reach it.
+    /// On WSL2, and on Linux before 5.9, a `fork` would part the vector's pages from the GPU's view of
+    /// them. There the values are copied to memory like that of [`zeros`](Self::zeros), which a forked
+    /// child does not get, so they briefly take twice the room. This is untested on those systems.
     ///
     /// # Errors
     /// If `values` has another length than `shape`, or cannot be page-locked. The error holds the
@@ -41,7 +41,10 @@ impl<T: Pod> HostMatrix<T> {
         const OPERATION: &str = "HostMatrix::from_vec";
         let stream = home.as_ref();
         let matrix = check_values(OPERATION, shape, values.len()).and_then(|layout| {
-            let buffer = Buffer::from_vec(stream, &mut values);
+            let buffer = match stream.gpu().is_none() || HostMemory::can_lock_in_place() {
+                true => Buffer::from_vec(stream, &mut values),
+                false => page_locked_copy(stream, &values),
+            };
             let buffer = buffer.map_err(|fault| fault.during(OPERATION))?;
             Ok(Self::new(PageLocked { buffer, stream: stream.clone() }, layout))
         });
@@ -74,4 +77,12 @@ impl<T: Pod> HostMatrix<T> {
             self.storage.buffer.host_address().expect("page-locked memory is on the host");
         std::ptr::slice_from_raw_parts_mut(pointer(address), self.len())
     }
+}
+
+fn page_locked_copy<T: Pod>(stream: &Stream, values: &[T]) -> Result<Buffer, Fault> {
+    let buffer = Buffer::page_locked(stream, size_of_val(values), align_of::<T>())?;
+    let address = buffer.host_address().expect("page-locked memory is on the host");
+    // SAFETY: the buffer is new, aligned, and as long as the values.
+    unsafe { pointer::<T>(address).copy_from_nonoverlapping(values.as_ptr(), values.len()) };
+    Ok(buffer)
 }

@@ -132,6 +132,37 @@ fn page_locked_buffers_are_kept_out_of_forks_until_they_are_freed() -> Result<()
 }
 
 #[test]
+fn a_vector_is_copied_only_where_a_fork_would_part_it_from_the_gpu() -> Result<()> {
+    /// The personality under which Linux gives its version as 2.6.
+    const UNAME26: libc::c_ulong = 0x2_0000;
+
+    isolated(|| {
+        let device = Target::emulated(Emulation::new());
+        let is_copied = || -> Result<bool> {
+            let (values, before) = (Vec::from_iter(0..100_000u32), unforked_bytes());
+            let place = values.as_ptr();
+            let mut table = HostMatrix::from_vec(&device, (100_000, 1), values)?;
+            let has_moved = table.as_slice()?.as_ptr() != place;
+            assert_eq!(unforked_bytes() >= before + 400_000, has_moved);
+            table.as_mut_slice()?[1] = 7;
+            assert_eq!(table.gather_rows(&[99_999, 1, 2])?.to_vec()?, [99_999, 7, 2]);
+            drop(table);
+            device.release_unused_memory().map(|()| has_moved)
+        };
+        let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+        let version =
+            Vec::from_iter(release.split(['.', '-']).map_while(|it| it.parse::<u32>().ok()));
+        assert_eq!(is_copied()?, version < vec![5, 9] || fs::exists("/dev/dxg").unwrap());
+
+        // SAFETY: this changes only what `uname` tells this thread.
+        assert_ne!(unsafe { libc::personality(UNAME26) }, -1);
+        assert!(is_copied()?);
+        assert!(HostMatrix::<u64>::from_vec(&device, (0, 3), vec![])?.as_slice()?.is_empty());
+        Ok(())
+    })
+}
+
+#[test]
 fn the_emulator_goes_on_after_host_memory_has_run_out() -> Result<()> {
     isolated(|| {
         let device = Target::emulated(Emulation::new());

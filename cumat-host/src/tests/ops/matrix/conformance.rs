@@ -138,7 +138,9 @@ fn host_matrices_lock_a_vector_in_place(device: &Target) -> Result<()> {
     for values in vectors {
         let pointer = values.as_ptr();
         let matrix = HostMatrix::from_vec(device, (2, 3), values)?;
-        assert_eq!(matrix.as_slice()?.as_ptr(), pointer);
+        if device.is_cpu() || crate::base::HostMemory::can_lock_in_place() {
+            assert_eq!(matrix.as_slice()?.as_ptr(), pointer);
+        }
         matrices.push(matrix);
     }
     for (i, matrix) in (0..).zip(matrices) {
