@@ -30,6 +30,7 @@ pub(crate) struct Cuda {
     pool: MemoryPool,
     modules: Modules,
     launch: Launch,
+    batches_copies: bool,
     streams: Mutex<Vec<RawStream>>,
     events: Mutex<Vec<RawEvent>>,
     pub(super) context: Context,
@@ -48,6 +49,8 @@ impl Cuda {
             pool,
             modules,
             launch,
+            batches_copies: properties.can_batch_copies()
+                && api::get().cuMemcpyBatchAsync.is_some(),
             streams: Mutex::default(),
             events: Mutex::default(),
             context,
@@ -167,7 +170,7 @@ impl Driver for Cuda {
     }
 
     fn has_batched_copies(&self, stream: RawStream) -> bool {
-        api::get().cuMemcpyBatchAsync.is_some() && !stream.is_legacy_default()
+        self.batches_copies && !stream.is_legacy_default()
     }
 
     unsafe fn enqueue(&self, stream: RawStream, step: Step) -> Result<(), Fault> {

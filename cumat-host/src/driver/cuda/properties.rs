@@ -8,6 +8,8 @@ use crate::driver::Card;
 /// The first driver that reads PTX 7.8, as `1000 * major + 10 * minor`.
 const MIN_DRIVER: i32 = 11_080;
 const MIN_CAPABILITY: (i32, i32) = (7, 5);
+/// Blackwell, on which lmdeploy and vLLM report crashes and hangs in `cuMemcpyBatchAsync`.
+const FIRST_WITH_UNSAFE_BATCHES: (i32, i32) = (10, 0);
 
 /// Values of `CUdevice_attribute`.
 mod attribute {
@@ -85,6 +87,11 @@ impl Properties {
                 ..Card::H100
             },
         })
+    }
+
+    /// Whether the driver's batches of copies are safe to use, if it has them.
+    pub fn can_batch_copies(&self) -> bool {
+        self.capability < FIRST_WITH_UNSAFE_BATCHES
     }
 
     pub fn check(&self) -> Result<(), String> {

@@ -73,6 +73,17 @@ fn an_unfit_machine_is_told_the_cause_and_the_remedy() {
 }
 
 #[test]
+fn copies_are_not_batched_from_blackwell_on() {
+    let can_batch = |capability| {
+        let (name, driver_version, card) = (String::new(), 13_000, Card::H100);
+        Properties { name, driver_version, capability, has_memory_pools: true, is_tcc: false, card }
+            .can_batch_copies()
+    };
+    assert_eq!([(7, 5), (8, 9), (9, 0)].map(can_batch), [true; 3]);
+    assert_eq!([(10, 0), (10, 3), (12, 0)].map(can_batch), [false; 3]);
+}
+
+#[test]
 fn a_failure_is_told_its_own_cause() {
     let status = |code| Status { function: "cuModuleLoadData", code };
     assert!(status(code::LAUNCH_TIMEOUT).advice().unwrap().contains("watchdog"));
