@@ -79,11 +79,13 @@ impl<T: Pod> CachedTable<T> {
     /// Lets `change` write the table, and then copies the hot rows again, even if it failed.
     ///
     /// # Errors
-    /// Those of `change`, or of the copy. After the latter, gathers are right but not cached.
+    /// Those of `change`, or of the copy. After the latter, gathers are right but not cached. If a
+    /// CUDA graph is recording the table's stream, `change` is not called.
     pub fn update<R, E: From<Error>>(
         &mut self,
         change: impl FnOnce(&mut HostMatrix<T>) -> Result<R, E>,
     ) -> Result<R, E> {
+        self.check_not_recorded("CachedTable::update")?;
         self.copies = None;
         let result = change(&mut self.table);
         self.copies = self.copy_rows(&self.hot_rows).map_err(|error| error.within("update"))?;
@@ -109,6 +111,13 @@ impl<T: Pod> CachedTable<T> {
         dst: &mut impl AsViewMut<T>,
     ) -> Result<()> {
         self.source().gather("CachedTable::gather_rows_into", IndexSource::of(indices), output(dst))
+    }
+
+    /// The replay of a recorded change would leave the copies stale.
+    fn check_not_recorded(&self, operation: &'static str) -> Result<()> {
+        let stream = self.table.stream();
+        let running = stream.gpu().map_or(Ok(()), |gpu| gpu.check_running(stream.id()));
+        running.map_err(|fault| fault.during(operation))
     }
 
     fn source(&self) -> Table<'_> {

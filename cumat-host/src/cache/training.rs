@@ -64,9 +64,8 @@ impl<T: Pod> CachedTable<T> {
         operation: &'static str,
         run: impl FnOnce(TableMut) -> Result<()>,
     ) -> Result<()> {
+        self.check_not_recorded(operation)?;
         let rows = self.table.output();
-        let running = rows.stream.gpu().map_or(Ok(()), |gpu| gpu.check_running(rows.stream.id()));
-        running.map_err(|fault| fault.during(operation))?;
         let hot = self
             .copies
             .as_mut()

@@ -8,8 +8,8 @@ use crate::Direction::Descending;
 use crate::tests::runtime::streams::busy;
 use crate::tests::support::*;
 use crate::{
-    CachedTable, Error, HostMatrix, Indices, Lenient, Loader, LoaderOptions, Matrix, PageableTable,
-    Result, Scan, Stream,
+    CachedTable, Device, Error, HostMatrix, Indices, Lenient, Loader, LoaderOptions, Matrix,
+    PageableTable, Result, Scan, Stream,
 };
 
 graph_tests!(
@@ -20,6 +20,8 @@ graph_tests!(
     a_loader_runs_during_a_capture,
     a_loader_never_reuses_a_batch_of_a_graph,
     a_recorded_gather_from_a_cache_is_never_stale,
+    an_update_of_a_cache_is_never_recorded,
+    copies_of_a_host_matrix_are_recorded,
     a_refused_upload_writes_nothing,
 );
 
@@ -176,6 +178,50 @@ fn a_recorded_gather_from_a_cache_is_never_stale(device: &Target) -> Result<()> 
     cache.update(|table| table.fill(9))?;
     graph.replay();
     assert_eq!(dst.to_vec()?, [9, 9]);
+    Ok(())
+}
+
+fn an_update_of_a_cache_is_never_recorded(device: &Target) -> Result<()> {
+    let mut cache = CachedTable::new(HostMatrix::from_vec(device, (2, 1), vec![1, 2])?);
+    let mut other = Matrix::zeros(device, (1, 1))?;
+    let (graph, result) = Graph::capture(device, device.stream(), || {
+        other.fill(1).map(|()| cache.update(|table| table.fill(9)))
+    })?;
+    assert_error(result, &["CachedTable::update", "captured"]);
+    cache.set_hot_rows(&[0])?;
+    graph.replay();
+    assert_eq!(cache.gather_rows(&[0, 1])?.to_vec()?, [1, 2]);
+    Ok(())
+}
+
+/// Each replay reads and writes the host's memory anew. What the CPU would have to copy is refused.
+fn copies_of_a_host_matrix_are_recorded(device: &Target) -> Result<()> {
+    let on_host = || HostMatrix::<i32>::zeros(device, (2, 2));
+    let (mut input, mut output, mut last) = (on_host()?, on_host()?, on_host()?);
+    let (mut first, mut second) = (Matrix::zeros(device, (2, 2))?, Matrix::zeros(device, (2, 2))?);
+    let mut on_cpu = Matrix::zeros(&Device::cpu(), (2, 2))?;
+    let (graph, ()) = Graph::capture(device, device.stream(), || {
+        first.copy_from(&input)?;
+        output.copy_from(&first.t())?;
+        output.to_device_into(&mut second)?;
+        second.to_device_into(&mut last)?;
+        output.copy_from(&input)?;
+        for result in [
+            on_cpu.to_device_into(&mut first),
+            first.to_device_into(&mut on_cpu),
+            input.copy_from_slice(&[0; 4]),
+            output.as_slice().map(drop),
+        ] {
+            assert!(matches!(result, Err(Error::InvalidStream { .. })), "{result:?}");
+        }
+        Ok(())
+    })?;
+    for n in [10, 20] {
+        input.as_mut_slice()?.copy_from_slice(&[n, n + 1, n + 2, n + 3]);
+        output.lend_mut(|_| last.lend_mut(|_| graph.replay()))??;
+        assert_eq!(last.as_slice()?, [n, n + 2, n + 1, n + 3]);
+        assert_eq!(output.as_slice()?, [n, n + 1, n + 2, n + 3]);
+    }
     Ok(())
 }
 
