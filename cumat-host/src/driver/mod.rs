@@ -170,6 +170,14 @@ pub(crate) trait Driver: Interop + Send + Sync {
     unsafe fn enqueue(&self, stream: RawStream, step: Step) -> Result<(), Fault>;
 }
 
+/// Where a byte is that kernels can reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Device,
+    /// In page-locked memory, where the host finds it at this address.
+    Host(u64),
+}
+
 /// What a [`Driver`] needs to share its GPU with other libraries, and to work with other GPUs.
 pub(crate) trait Interop {
     /// The GPU's number in CUDA, unless it is emulated.
@@ -178,8 +186,8 @@ pub(crate) trait Interop {
     fn with_context(&self, body: &mut dyn FnMut()) -> Result<(), Fault>;
     /// Checks that the driver can queue work on a live stream, or says why not.
     unsafe fn check_stream(&self, stream: RawStream) -> Result<(), String>;
-    /// Whether kernels can reach the byte at `address`.
-    fn can_reach(&self, address: u64) -> Result<bool, Fault>;
+    /// Where the byte at `address` is, if kernels on a live `stream` can reach it.
+    fn locate(&self, address: u64, stream: RawStream) -> Result<Option<Place>, Fault>;
 
     fn capture(&self, stream: RawStream) -> Result<Capture, Fault>;
     /// A flag that is set once the graph that `stream` is recording is gone: it and all its copies

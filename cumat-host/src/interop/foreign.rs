@@ -23,6 +23,9 @@ impl<T: Pod> ForeignView<T> {
     /// `owner` is the stream on which the owner uses them, usually an [adopted](Stream::adopt) one.
     /// Neither this call nor the drop blocks, unless the view is the last thing on its device.
     ///
+    /// Page-locked host memory is treated as a [`HostMatrix`](crate::HostMatrix) is. While `owner` is
+    /// being captured into a CUDA graph, the memory may be some that the capture has allocated.
+    ///
     /// ```
     /// # use cumat::{Device, ForeignView, Layout, Order};
     /// let values = [1, 2, 0, 3, 4];

@@ -1,6 +1,7 @@
 //! Another library's memory, from the checks on its way in until it is handed back.
 
 use crate::base::{Error, Layout, Result};
+use crate::driver::Place;
 use crate::runtime::{Buffer, Stream};
 
 pub(super) struct Lease {
@@ -28,12 +29,16 @@ impl Lease {
             return Err(Error::layout(operation, reason));
         };
         let bytes = if layout.is_empty() { 0 } else { end - address };
+        let mut host = None;
         if bytes > 0 {
             check_pointer(operation, pointer)?;
-            check_reach(operation, owner, address + layout.offset() * size_of::<T>())?;
-            check_reach(operation, owner, end - 1)?;
+            let skipped = layout.offset() * size_of::<T>();
+            if let Place::Host(first) = locate(operation, owner, address + skipped)? {
+                host = first.checked_sub(skipped as u64);
+            }
+            locate(operation, owner, end - 1)?;
         }
-        let buffer = Buffer::foreign(owner, address as u64, bytes);
+        let buffer = Buffer::foreign(owner, address as u64, bytes, host);
         let buffer = buffer.map_err(|fault| fault.during(operation))?;
         Ok(Self { buffer, owner: owner.clone(), release: None })
     }
@@ -85,10 +90,12 @@ fn check_pointer<T>(operation: &'static str, pointer: *const T) -> Result<()> {
     Ok(())
 }
 
-fn check_reach(operation: &'static str, owner: &Stream, address: usize) -> Result<()> {
-    let reached = owner.gpu().map_or(Ok(true), |gpu| gpu.driver.can_reach(address as u64));
-    if reached.map_err(|fault| fault.during(operation))? {
-        return Ok(());
+/// Where a byte is. It is an error if the device cannot reach it.
+fn locate(operation: &'static str, owner: &Stream, address: usize) -> Result<Place> {
+    let Some(gpu) = owner.gpu() else { return Ok(Place::Host(address as u64)) };
+    let place = gpu.locate(owner.id(), address as u64);
+    if let Some(place) = place.map_err(|fault| fault.during(operation))? {
+        return Ok(place);
     }
     let reason = format!(
         "{} cannot reach the byte at {address:#x}; check the layout, \

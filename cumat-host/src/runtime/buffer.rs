@@ -90,13 +90,19 @@ impl Buffer {
         Ok(Self::with(stream, allocation, Some(HostOwner::Peer(address, owner))))
     }
 
-    /// Another library's memory, whose record the caller must [`disown`](Self::disown).
-    pub(crate) fn foreign(owner: &Stream, address: u64, bytes: usize) -> Result<Self, Fault> {
+    /// Another library's memory, whose record the caller must [`disown`](Self::disown). `host` is its
+    /// address on the host, if it is page-locked.
+    pub(crate) fn foreign(
+        owner: &Stream,
+        address: u64,
+        bytes: usize,
+        host: Option<u64>,
+    ) -> Result<Self, Fault> {
         let Some(gpu) = owner.gpu() else {
             return Ok(Self::on_host(owner, None, HostMemory::borrowed(address)));
         };
         let allocation = (bytes > 0).then(|| gpu.borrow(owner.id(), address, bytes)).transpose()?;
-        Ok(Self::with(owner, allocation, None))
+        Ok(Self::with(owner, allocation, host.map(HostMemory::borrowed).map(HostOwner::Own)))
     }
 
     /// Takes the GPU's record, so that dropping the buffer leaves the GPU alone.

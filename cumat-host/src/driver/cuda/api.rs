@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use super::Unavailable;
 use crate::driver::{RawEvent, RawStream};
 
-/// A context, pool, module, library, function, graph or user object.
+/// A context, pool, module, library, function, graph, node or user object.
 pub(super) type Handle = usize;
 
 /// `CUmemLocation`, for a GPU.
@@ -42,6 +42,16 @@ pub(super) struct PoolProperties {
 pub(super) struct PoolAccess {
     pub location: Location,
     pub flags: u32,
+}
+
+/// `CUDA_MEM_ALLOC_NODE_PARAMS`.
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct AllocationNode {
+    /// A [`PoolProperties`], and a list of [`PoolAccess`]es with its length.
+    settings: [u64; 13],
+    pub bytes: u64,
+    pub address: u64,
 }
 
 /// `CUmemcpyAttributes`.
@@ -185,6 +195,9 @@ functions! {
         11_030: cuUserObjectCreate(*mut Handle, *mut c_void, unsafe extern "system" fn(*mut c_void), u32, u32);
         11_030: cuUserObjectRelease(Handle, u32);
         11_030: cuGraphRetainUserObject(Handle, Handle, u32, u32);
+        11_040: cuGraphGetNodes(Handle, *mut Handle, *mut usize);
+        11_040: cuGraphNodeGetType(Handle, *mut u32);
+        11_040: cuGraphMemAllocNodeGetParams(Handle, *mut AllocationNode);
         12_000: cuLibraryLoadData(*mut Handle, *const u8, usize, usize, u32, usize, usize, u32);
         12_000: cuLibraryGetKernel(*mut Handle, Handle, *const c_char);
         12_000: cuKernelGetFunction(*mut Handle, Handle);

@@ -4,13 +4,17 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::api::Handle;
+use super::graph::{allocates, capture_info};
 use super::{Cuda, Status, code};
 use crate::base::{Fault, pointer};
-use crate::driver::{Capture, Driver, Interop, RawEvent, RawStream};
+use crate::driver::{Capture, Driver, Interop, Place, RawEvent, RawStream};
 
-/// `CU_POINTER_ATTRIBUTE_DEVICE_POINTER`.
+/// Values of `CUpointer_attribute`.
+const MEMORY_TYPE: u32 = 2;
 const DEVICE_POINTER: u32 = 3;
+const HOST_POINTER: u32 = 4;
+/// `CU_MEMORYTYPE_HOST`.
+const HOST_MEMORY: u64 = 1;
 /// `CU_STREAM_CAPTURE_STATUS_NONE` and `CU_STREAM_CAPTURE_STATUS_ACTIVE`.
 const NOT_CAPTURING: u32 = 0;
 const CAPTURING: u32 = 1;
@@ -45,14 +49,20 @@ impl Interop for Cuda {
         Ok(())
     }
 
-    fn can_reach(&self, address: u64) -> Result<bool, Fault> {
-        let (_bound, mut mapped) = (self.context.bind()?, 0);
-        // SAFETY: the attribute is a 64-bit address, and the driver only looks `address` up.
-        match unsafe { call!(cuPointerGetAttribute(&raw mut mapped, DEVICE_POINTER, address)) } {
-            Ok(()) => Ok(mapped == address),
-            Err(Status { code: code::INVALID_VALUE, .. }) => Ok(false),
-            Err(status) => Err(status.into()),
-        }
+    fn locate(&self, address: u64, stream: RawStream) -> Result<Option<Place>, Fault> {
+        let _bound = self.context.bind()?;
+        Ok(match attribute(address, DEVICE_POINTER)? {
+            // What a capture allocates has an address, but no memory until its graph is launched.
+            None => {
+                let is_recording = matches!(self.capture(stream)?, Capture::Recording(_));
+                (is_recording && allocates(stream, address)?).then_some(Place::Device)
+            }
+            Some(mapped) if mapped != address => None,
+            Some(_) if attribute(address, MEMORY_TYPE)? == Some(HOST_MEMORY) => {
+                Some(attribute(address, HOST_POINTER)?.map_or(Place::Device, Place::Host))
+            }
+            Some(_) => Some(Place::Device),
+        })
     }
 
     fn capture(&self, stream: RawStream) -> Result<Capture, Fault> {
@@ -109,12 +119,14 @@ impl Interop for Cuda {
     }
 }
 
-/// The number and the graph of the capture that `stream` is in. Its context is current.
-fn capture_info(stream: RawStream) -> Result<(u64, Handle), Status> {
-    let (mut number, mut graph) = (0, 0);
-    // SAFETY: the stream is live, and the pointers are to live variables or may be null.
-    unsafe {
-        call!(optional cuStreamGetCaptureInfo(stream, &mut 0, &raw mut number, &raw mut graph, 0, 0))
-    }?;
-    Ok((number, graph))
+/// An attribute of the byte at `address`, if the driver knows it. The context is current.
+fn attribute(address: u64, attribute: u32) -> Result<Option<u64>, Status> {
+    let mut value = 0;
+    // SAFETY: none of the attributes above is longer than `value`, and the driver only looks `address`
+    // up. CUDA's hosts are little-endian, so a shorter one reads right too.
+    match unsafe { call!(cuPointerGetAttribute(&raw mut value, attribute, address)) } {
+        Ok(()) => Ok(Some(value)),
+        Err(Status { code: code::INVALID_VALUE, .. }) => Ok(None),
+        Err(status) => Err(status),
+    }
 }

@@ -6,6 +6,7 @@ mod api;
 mod assemble;
 mod context;
 mod driver;
+mod graph;
 mod interop;
 mod launch;
 #[cfg(not(feature = "cuda"))]

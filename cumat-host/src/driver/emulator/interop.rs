@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::Emulator;
 use crate::base::{Fault, lock};
-use crate::driver::{Capture, Driver, Interop, RawEvent, RawStream};
+use crate::driver::{Capture, Driver, Interop, Place, RawEvent, RawStream};
 
 impl Interop for Emulator {
     fn ordinal(&self) -> Option<i32> {
@@ -24,8 +24,8 @@ impl Interop for Emulator {
         }
     }
 
-    fn can_reach(&self, address: u64) -> Result<bool, Fault> {
-        Ok(self.state()?.memory.has(address))
+    fn locate(&self, address: u64, _: RawStream) -> Result<Option<Place>, Fault> {
+        Ok(self.state()?.memory.locate(address))
     }
 
     fn capture(&self, stream: RawStream) -> Result<Capture, Fault> {

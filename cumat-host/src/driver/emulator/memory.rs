@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::base::{ALLOCATION_ALIGN, Fault, HostMemory, pointer};
-use crate::driver::Declared;
+use crate::driver::{Declared, Place};
 
 pub(super) const CAPACITY: usize = 8 << 30;
 
@@ -83,11 +83,14 @@ impl Memory {
         Ok(())
     }
 
-    /// Whether a byte is live, or will be once a stream gets to its allocation.
-    pub fn has(&self, address: u64) -> bool {
+    /// Where a byte is, if it is live or will be once a stream gets to its allocation.
+    pub fn locate(&self, address: u64) -> Option<Place> {
         let below = self.owned.range(..=address).next_back();
-        below.is_some_and(|(start, (_, bytes))| address - start < *bytes as u64)
-            || self.live.range(..=address).next_back().is_some_and(|(_, &(end, _))| address < end)
+        if below.is_some_and(|(start, (_, bytes))| address - start < *bytes as u64) {
+            return Some(Place::Device);
+        }
+        let (_, &(end, _)) = self.live.range(..=address).next_back()?;
+        (address < end).then_some(Place::Host(address))
     }
 
     /// Sets what the work that runs next may touch.

@@ -19,7 +19,8 @@ use crate::runtime::Stream;
 impl<T: DlpackElement> ForeignView<T> {
     /// Takes over a `DLManagedTensorVersioned`, with no copy. A tensor of one dimension becomes one
     /// row, and of more than two, a row for each entry of all but the last. It may be in the device's
-    /// own memory, or in page-locked or managed memory that the device can reach. `stream` is the one that the producer's `__dlpack__` was given.
+    /// own memory, or in page-locked or managed memory that the device can reach. `stream` is the one
+    /// that the producer's `__dlpack__` was given.
     ///
     /// Dropping the view blocks until cumat's work on it is done, and then calls the tensor's
     /// deleter: DLPack does not say on which stream a producer frees. To avoid that wait, keep the
@@ -162,7 +163,7 @@ fn may_reach(stream: &Stream, tensor: &DLTensor) -> bool {
         // PyTorch labels its page-locked tensors so.
         DLDeviceType::CPU => stream.gpu().is_some_and(|gpu| {
             let first = (tensor.data.addr() as u64).wrapping_add(tensor.byte_offset);
-            tensor.data.is_null() || gpu.driver.can_reach(first) != Ok(false)
+            tensor.data.is_null() || gpu.locate(stream.id(), first) != Ok(None)
         }),
         _ => false,
     }

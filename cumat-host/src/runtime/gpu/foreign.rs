@@ -8,7 +8,7 @@ use std::thread::{self, ThreadId};
 use super::timeline::Timeline;
 use super::{Allocation, Gpu, State, StreamId, thread_end};
 use crate::base::{Fault, lock, lock_briefly};
-use crate::driver::{Capture, Driver, RawStream};
+use crate::driver::{Capture, Driver, Place, RawStream};
 
 const OTHER_THREAD: &str = "the stream is another thread's default stream; move the matrix to a \
     stream of this thread with `set_stream` or `on`";
@@ -132,6 +132,11 @@ impl Gpu {
     pub fn check_running(&self, stream: StreamId) -> Result<(), Fault> {
         self.check()?;
         check_running(&*self.driver, self.whereabouts(stream).0)
+    }
+
+    /// Where a byte of foreign memory is, if work on `owner` can reach it.
+    pub fn locate(&self, owner: StreamId, address: u64) -> Result<Option<Place>, Fault> {
+        self.driver.locate(address, self.raw_stream(owner))
     }
 
     /// Tracks foreign memory. Every use of it will follow the work now on `owner`.

@@ -8,6 +8,8 @@ mod graphs;
 pub mod lending;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod owners_graph;
+mod page_locked;
 mod per_thread;
 #[cfg(feature = "dlpack")]
 mod strides;

@@ -10,8 +10,8 @@ use cumat_device::Entry;
 use super::Target;
 use crate::base::{Fault, lock};
 use crate::driver::{
-    Capture, Card, Declared, Driver, EventKind, Interop, RawEvent, RawStream, Step, UserKernel,
-    cuda,
+    Capture, Card, Declared, Driver, EventKind, Interop, Place, RawEvent, RawStream, Step,
+    UserKernel, cuda,
 };
 use crate::{Device, Emulation};
 
@@ -204,8 +204,8 @@ impl Interop for Spy {
         unsafe { self.inner.check_stream(stream) }
     }
 
-    fn can_reach(&self, address: u64) -> Result<bool, Fault> {
-        self.inner.can_reach(address)
+    fn locate(&self, address: u64, stream: RawStream) -> Result<Option<Place>, Fault> {
+        self.inner.locate(address, stream)
     }
 
     fn capture(&self, stream: RawStream) -> Result<Capture, Fault> {
