@@ -38,6 +38,10 @@ pub(super) fn adopted_stream(device: &CudaDevice) -> Result<Stream> {
     // SAFETY: cudarc destroys the stream with its last owner. `Adopted` and `Queue` hold the only
     // lasting handles, and each drops its handle before the owner that it holds too.
     let stream = unsafe { Stream::adopt(&gpu, owner.cu_stream().cast()) }?;
+    // Windows drops the list under its loader lock, where a call of the driver may deadlock.
+    if cfg!(windows) {
+        return Ok(stream);
+    }
     // A thread that is ending has no list left, and adopts at each call.
     let _ = ADOPTED.try_with(|adopted| {
         let mut adopted = adopted.borrow_mut();

@@ -14,7 +14,7 @@ impl Stream {
     ///
     /// `cudaStreamPerThread`, which candle uses, is the calling thread's own default stream. A call on
     /// it from another thread gives [`Error::InvalidStream`]; moving a matrix off it, and dropping
-    /// one, work on any thread. The thread waits for its stream as it ends.
+    /// one, work on any thread. The thread waits for its stream as it ends, except on Windows.
     ///
     /// [`synchronize`](Self::synchronize) and [`is_idle`](Self::is_idle) cover the stream up to
     /// cumat's last work on it. Adopting a stream again is cheap.
@@ -32,9 +32,10 @@ impl Stream {
     /// # CUDA graphs
     /// While the stream's owner captures it, each `_into` or in-place operation on it, with
     /// [`Indices`](crate::Indices) or [`Lenient`](crate::Lenient) ones, is recorded into the graph, and
-    /// so is a loan. The host first waits for queued work that conflicts with it. A call that allocates,
-    /// as it does to copy a [flattened](crate::Lenient::flattened) matrix with gaps, or that
-    /// involves the host gives [`Error::InvalidStream`], and leaves the capture valid. So does a
+    /// so is a loan. An operand may be a [`HostMatrix`](crate::HostMatrix). The host first waits for
+    /// queued work that conflicts with the call. A call that allocates, as it does to copy a
+    /// [flattened](crate::Lenient::flattened) matrix with gaps, or in which the CPU reads or writes
+    /// elements, gives [`Error::InvalidStream`], and leaves the capture valid. So does a
     /// call on another stream that would have to follow a recorded one, as long as cumat can see the
     /// capture: while the stream has a handle and, if it is a per-thread one, on its own thread.
     ///

@@ -10,10 +10,13 @@ use super::{DlpackElement, data_type, device_of};
 use crate::base::{Error, Result, pointer};
 use crate::matrix::Matrix;
 use crate::runtime::Stream;
+use crate::runtime::gpu::Consumer;
 
 /// What a tensor's `manager_ctx` points to. The matrix's home is the consumer's stream.
 struct Export<T> {
     matrix: Matrix<T>,
+    /// `None` on the CPU.
+    consumer: Option<Consumer>,
     shape: [i64; 2],
     strides: [i64; 2],
 }
@@ -26,8 +29,9 @@ impl<T: DlpackElement> Matrix<T> {
     /// queued on it from now on follows every use of the matrix. The tensor's deleter frees the
     /// memory after the work that is then on `consumer`, so a consumer that moves on to other
     /// streams must first make `consumer` wait for them. Neither this call nor the deleter blocks,
-    /// unless the matrix is the last thing on its device. Any thread may call the deleter, once; if
-    /// `consumer` is another thread's default stream, that leaks the memory.
+    /// unless the matrix is the last thing on its device. Any thread may call the deleter, once. If
+    /// `consumer` is another thread's default stream, the memory is freed when that thread next
+    /// allocates, exports or [releases memory](crate::Device::release_unused_memory), or has ended.
     ///
     /// A consumer that passes the stream -1 wants no synchronisation. Give it the matrix's own
     /// [`stream`](crate::MatrixBase::stream).
@@ -59,8 +63,12 @@ impl<T: DlpackElement> Matrix<T> {
         let data = if self.is_empty() { null_mut() } else { pointer(self.input().region.address) };
         // An owned matrix has no gaps, so no stride is longer than an axis.
         let strides = <[usize; 2]>::from(self.layout().strides()).map(|stride| stride as i64);
-        let export =
-            Box::into_raw(Box::new(Export { matrix: self, shape: [height, width], strides }));
+        let export = Box::into_raw(Box::new(Export {
+            matrix: self,
+            consumer: consumer.gpu().map(|gpu| gpu.export_to(consumer.id())),
+            shape: [height, width],
+            strides,
+        }));
         // SAFETY: the box is live until the deleter runs.
         let (shape, strides) = unsafe { (&raw mut (*export).shape, &raw mut (*export).strides) };
         let tensor = DLManagedTensorVersioned {
@@ -90,9 +98,10 @@ unsafe extern "C" fn delete<T: DlpackElement>(tensor: *mut DLManagedTensorVersio
     }
     // SAFETY: the caller's contract; `into_dlpack` made both boxes.
     let export = unsafe { Box::from_raw(Box::from_raw(tensor).manager_ctx.cast::<Export<T>>()) };
-    // The consumer's work becomes a use, whichever stream the free goes to. A failure leaks the
-    // memory, because that work might still reach it.
-    if export.matrix.input().mark_use("deleter", true).is_err() {
-        std::mem::forget(export.matrix);
+    let Export { matrix, consumer, .. } = *export;
+    // The matrix may be the last thing on its device, which must outlive the call below.
+    let (device, access) = (matrix.device(), matrix.input().access(true));
+    if let Some((gpu, consumer)) = device.stream().gpu().zip(consumer) {
+        gpu.take_back(consumer, access, Box::new(matrix));
     }
 }

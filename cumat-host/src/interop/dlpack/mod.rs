@@ -15,7 +15,7 @@ use crate::runtime::Stream;
 pub trait DlpackElement: Pod + sealed::Sealed {}
 
 mod sealed {
-    pub trait Sealed {
+    pub trait Sealed: Send + Sync {
         /// Its `DLDataTypeCode`.
         const CODE: u8;
     }

@@ -103,6 +103,7 @@ impl Gpu {
     /// Device memory with arbitrary contents. `bytes` is not zero.
     pub fn allocate(&self, stream: StreamId, bytes: usize) -> Result<Allocation, Fault> {
         self.check_running(stream)?;
+        self.free_returned_exports();
         let new = || self.with_room_for(bytes, || self.running_turn(stream)?.allocate(bytes));
         self.take_spare(stream, bytes).map_or_else(new, Ok)
     }
@@ -177,9 +178,10 @@ impl Gpu {
     }
 
     /// Frees what is kept only for reuse: idle staging buffers, scratch, spares, what graphs that are
-    /// gone have left, and the driver's pool.
+    /// gone have left, exports that have come back, and the driver's pool.
     pub fn release_unused_memory(&self) -> Result<(), Fault> {
         self.free_staging();
+        self.free_returned_exports();
         self.free_after_graphs();
         self.streams()?.try_for_each(|stream| self.free_kept(stream))?;
         self.synchronize()?;

@@ -5,6 +5,7 @@
 //! device's lock covers only the records. Neither is held in a driver call that may wait for the GPU.
 
 mod capture;
+mod exports;
 mod foreign;
 mod memory;
 mod order;
@@ -22,6 +23,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use cumat_device::Entry;
+#[cfg(feature = "dlpack")]
+pub(crate) use exports::Consumer;
 pub(crate) use memory::{Allocation, HostOwner};
 pub(crate) use order::Work;
 pub(crate) use staging::{Stage, staging_bytes};
@@ -41,6 +44,7 @@ pub(crate) struct Gpu {
     state: Mutex<State>,
     timelines: Timelines,
     spare_bytes: spare::SpareBytes,
+    returned_exports: exports::ReturnedExports,
     /// Set if work was queued but its event was not, after which nothing can be ordered.
     broken: OnceLock<Fault>,
     staging: staging::Pools,
@@ -81,6 +85,7 @@ impl Gpu {
             state: Mutex::default(),
             timelines: Timelines::default(),
             spare_bytes: spare::SpareBytes::default(),
+            returned_exports: exports::ReturnedExports::default(),
             broken: OnceLock::new(),
             staging: staging::Pools::default(),
             watchers: Mutex::default(),

@@ -3,6 +3,8 @@ use std::fmt::Debug;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use dlpark::DlpackFlags;
 use dlpark::ffi::{DLDeviceType, DLManagedTensorVersioned as Tensor};
@@ -24,6 +26,11 @@ conformance!(
     page_locked_and_managed_tensors_are_imported,
     unfit_tensors_are_refused_and_left_alone,
     an_import_is_deleted_only_after_its_uses,
+);
+
+graph_tests!(
+    an_export_that_another_thread_deletes_is_freed_by_the_consumers,
+    an_export_is_freed_when_the_consumers_thread_has_ended,
 );
 
 /// An exported column of the numbers in `0..LEN`, which tests describe in other ways.
@@ -148,6 +155,87 @@ fn the_deleter_spares_the_consumers_queued_work(device: &Target) -> Result<()> {
         assert_eq!(copy.to_vec()?, [value; LEN]);
     }
     Ok(())
+}
+
+fn device_bytes(device: &Target) -> Result<usize> {
+    device.release_unused_memory().map(|()| device.memory_usage().device_bytes)
+}
+
+/// Exports a column to this thread's default stream, and has a consumer copy it there, behind other work.
+/// Returns the tensor's address, and the copy.
+fn export_to_this_thread(device: &Target, value: i32) -> Result<(usize, Matrix<i32>)> {
+    let (consumer, mut delay) = (device.default_stream(2)?, filled(device, 0)?);
+    let tensor = filled(device, value)?.into_dlpack(&consumer)?;
+    delay.view_mut().on(&busy(device)?)?.fill(1)?;
+    delay.view_mut().on(&consumer)?.fill(2)?;
+    // SAFETY: the tensor was exported to this stream.
+    let mut copy = unsafe { consume(&consumer, tensor) }?;
+    copy.set_stream(device.stream())?;
+    Ok((tensor.expose_provenance(), copy))
+}
+
+fn an_export_that_another_thread_deletes_is_freed_by_the_consumers(device: &Target) -> Result<()> {
+    let before = device_bytes(device)?;
+    for value in ROUNDS {
+        let (tensor, copy) = export_to_this_thread(device, value)?;
+        let on_another_thread = || {
+            // SAFETY: the tensor is live, and is deleted once.
+            unsafe { delete(std::ptr::with_exposed_provenance_mut(tensor)) };
+            filled(device, -1)?.wait()
+        };
+        thread::scope(|scope| scope.spawn(on_another_thread).join().unwrap())?;
+        let held = device.memory_usage().device_bytes;
+        let next = Matrix::<i32>::zeros(device, (LEN, 1))?;
+        assert_eq!(device.memory_usage().device_bytes, held, "one is freed as the next is made");
+        next.wait()?;
+        assert_eq!(copy.to_vec()?, [value; LEN]);
+    }
+    assert_eq!(device_bytes(device)?, before);
+    Ok(())
+}
+
+fn an_export_is_freed_when_the_consumers_thread_has_ended(device: &Target) -> Result<()> {
+    let handles = || Arc::strong_count(device.stream().context());
+    let before = (device_bytes(device)?, handles());
+    for is_deleted_first in [true, false] {
+        let ((sender, exports), (end, ending)) = (mpsc::channel(), mpsc::channel::<()>());
+        let theirs = device.clone();
+        let consumer = thread::spawn(move || {
+            sender.send(export_to_this_thread(&theirs, 7)).unwrap();
+            let _ = ending.recv();
+        });
+        let (tensor, copy) = exports.recv().unwrap()?;
+        // SAFETY: the tensor is live, and is deleted once.
+        let delete = || unsafe { delete(std::ptr::with_exposed_provenance_mut(tensor)) };
+        is_deleted_first.then(delete);
+        drop(end);
+        consumer.join().unwrap();
+        (!is_deleted_first).then(delete);
+        if cfg!(windows) {
+            device.release_unused_memory()?;
+        }
+        assert_eq!(handles(), before.1 + 1, "only the copy still holds the device");
+        assert_eq!(copy.to_vec()?, [7; LEN]);
+    }
+    assert_eq!(device_bytes(device)?, before.0);
+    Ok(())
+}
+
+gpu_test! {
+    /// The legacy default stream takes no work while a blocking stream is being captured.
+    alone fn an_export_that_is_deleted_beside_a_capture_is_freed_after_it() {
+        let device = &Target::cuda()?;
+        let (before, captured) = (device_bytes(device)?, device.default_stream(2)?);
+        let tensor = filled(device, 1)?.into_dlpack(&device.default_stream(0)?)?;
+        let mut other = filled(&captured, 0)?;
+        Graph::capture(device, &captured, || {
+            // SAFETY: the tensor is live, and is deleted once.
+            unsafe { delete(tensor) };
+            other.fill(1)
+        })?;
+        assert_eq!(device_bytes(device)?, before + size_of::<[i32; LEN]>());
+        Ok(())
+    }
 }
 
 fn strided_tensors_are_imported(device: &Target) -> Result<()> {
