@@ -5,6 +5,7 @@
 //! device's lock covers only the records. Neither is held in a driver call that may wait for the GPU.
 
 mod capture;
+mod exports;
 mod foreign;
 mod late;
 mod ledger;
@@ -25,6 +26,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use cumat_device::Entry;
+#[cfg(feature = "dlpack")]
+pub(crate) use exports::Consumer;
 pub(crate) use ledger::Source;
 pub(crate) use memory::{Allocation, HostOwner};
 pub(crate) use order::Work;
@@ -45,6 +48,7 @@ pub(crate) struct Gpu {
     state: Mutex<State>,
     timelines: Timelines,
     spare_bytes: spare::SpareBytes,
+    returned_exports: exports::ReturnedExports,
     /// Set if work was queued but its event was not, after which nothing can be ordered.
     broken: OnceLock<Fault>,
     staging: staging::Pools,
@@ -86,6 +90,7 @@ impl Gpu {
             state: Mutex::default(),
             timelines: Timelines::default(),
             spare_bytes: spare::SpareBytes::default(),
+            returned_exports: exports::ReturnedExports::default(),
             broken: OnceLock::new(),
             staging: staging::Pools::default(),
             watchers: Mutex::default(),
