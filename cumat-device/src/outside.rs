@@ -33,13 +33,14 @@ pub unsafe fn report_outside(note: Note, kernel: impl FnOnce()) {
     }
 }
 
-/// Marks this thread unless its access `is_inside`, which it returns. The emulator has checks of its own.
+/// Marks this thread unless its access `is_inside`. The emulator has checks of its own.
 #[inline(always)]
-pub(crate) fn check_inside(is_inside: bool) -> bool {
+#[cfg_attr(not(target_arch = "nvptx64"), allow(unused_variables))]
+pub(crate) fn expect_inside(is_inside: bool) {
+    // SAFETY: it changes only the register that the entry point has declared. A branch would cost more.
     #[cfg(target_arch = "nvptx64")]
-    if !is_inside {
-        // SAFETY: it sets the register that the entry point has declared.
-        unsafe { asm!("mov.b32 %cumat_outside, 1;", options(nomem, nostack)) };
+    unsafe {
+        asm!("or.b32 %cumat_outside, %cumat_outside, {};",
+            in(reg32) u32::from(!is_inside), options(nomem, nostack));
     }
-    is_inside
 }

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use crate::outside::check_inside;
+use crate::outside::expect_inside;
 use crate::raw::intrinsics;
 
 /// An array of which each block has its own, on the chip. The launch gives its length.
@@ -64,7 +64,8 @@ impl<T: Pod> Shared<T> {
                 self.len
             ));
         }
-        check_inside(index < self.len()).then(|| self.offset + index as u32 * size_of::<T>() as u32)
+        expect_inside(index < self.len());
+        (index < self.len()).then(|| self.offset + index as u32 * size_of::<T>() as u32)
     }
 }
 

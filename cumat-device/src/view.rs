@@ -8,7 +8,7 @@ use core::ops::Deref;
 use bytemuck::Pod;
 
 use crate::atomic::{Atomic, AtomicInteger};
-use crate::outside::check_inside;
+use crate::outside::expect_inside;
 use crate::raw::intrinsics::{load, store};
 
 /// A matrix that a kernel may read. It has either storage order, and may be part of a larger one.
@@ -70,6 +70,7 @@ impl<T: Pod> View<T> {
     #[cfg_attr(feature = "emulator", track_caller)]
     pub fn load(self, row: usize, col: usize) -> T {
         called!("View::load");
+        expect_inside(self.contains(row, col));
         self.read(row, col)
     }
 
@@ -81,23 +82,34 @@ impl<T: Pod> View<T> {
     #[cfg_attr(feature = "emulator", track_caller)]
     pub fn load_vector<const N: usize>(self, row: usize, col: usize) -> [T; N] {
         called!("View::load_vector");
+        self.expect_row(row, col);
         if let Some(address) = self.vector::<N>(row, col, Access::Load) {
             // SAFETY: the elements are in bounds and aligned, and the launch vouches that nobody writes them.
             return unsafe { load(address) };
         }
         let mut values = [T::zeroed(); N];
         for i in 0..N {
-            if self.is_used(row, col, i) {
-                values[i] = self.read(row, col.wrapping_add(i));
+            if i < self.cols.saturating_sub(col) {
+                values[i] = self.read(row, col + i);
             }
         }
         values
     }
 
-    /// Whether a vector from `col` on uses its element `i`. A row that does not exist is a mistake.
+    /// A vector may run past the end of its row, or start there, but the row must exist.
     #[inline(always)]
-    fn is_used(self, row: usize, col: usize, i: usize) -> bool {
-        (i < self.cols.saturating_sub(col)) | ((i == 0) & (row >= self.rows))
+    fn expect_row(self, row: usize, col: usize) {
+        expect_inside(row < self.rows);
+        #[cfg(feature = "emulator")]
+        if row >= self.rows {
+            self.element(row, col, Access::Load);
+        }
+    }
+
+    #[inline(always)]
+    fn atomic(self, row: usize, col: usize) -> Option<u64> {
+        expect_inside(self.contains(row, col));
+        self.element(row, col, Access::Atomic)
     }
 
     #[inline(always)]
@@ -120,7 +132,7 @@ impl<T: Pod> View<T> {
     /// The address of an element that is about to be used, if there is one.
     #[inline(always)]
     fn element(self, row: usize, col: usize, access: Access) -> Option<u64> {
-        let address = check_inside(self.contains(row, col)).then(|| self.address(row, col));
+        let address = self.contains(row, col).then(|| self.address(row, col));
         #[cfg(feature = "emulator")]
         crate::emulator::machine::use_element(address, access, (row, col), (self.rows, self.cols));
         address
@@ -157,6 +169,7 @@ impl<T: Pod> ViewMut<T> {
     #[cfg_attr(feature = "emulator", track_caller)]
     pub fn store(self, row: usize, col: usize, value: T) {
         called!("ViewMut::store");
+        expect_inside(self.contains(row, col));
         self.write(row, col, value);
     }
 
@@ -166,13 +179,14 @@ impl<T: Pod> ViewMut<T> {
     #[cfg_attr(feature = "emulator", track_caller)]
     pub fn store_vector<const N: usize>(self, row: usize, col: usize, values: [T; N]) {
         called!("ViewMut::store_vector");
+        self.expect_row(row, col);
         if let Some(address) = self.vector::<N>(row, col, Access::Store) {
             // SAFETY: the elements are in bounds and aligned, and the launch vouches that nobody uses them.
             return unsafe { store(address, values) };
         }
         for i in 0..N {
-            if self.is_used(row, col, i) {
-                self.write(row, col.wrapping_add(i), values[i]);
+            if i < self.cols.saturating_sub(col) {
+                self.write(row, col + i, values[i]);
             }
         }
     }
@@ -198,7 +212,7 @@ impl<T: Atomic> ViewMut<T> {
         called!("ViewMut::atomic_add");
         // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
         let update = |address| unsafe { T::add(address, value) };
-        self.element(row, col, Access::Atomic).map_or(T::zeroed(), update)
+        self.atomic(row, col).map_or(T::zeroed(), update)
     }
 }
 
@@ -211,7 +225,7 @@ impl<T: AtomicInteger> ViewMut<T> {
         called!("ViewMut::atomic_min");
         // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
         let update = |address| unsafe { T::min(address, value) };
-        self.element(row, col, Access::Atomic).map_or(T::zeroed(), update)
+        self.atomic(row, col).map_or(T::zeroed(), update)
     }
 
     /// Raises an element atomically to at least `value`, and returns its old value.
@@ -222,7 +236,7 @@ impl<T: AtomicInteger> ViewMut<T> {
         called!("ViewMut::atomic_max");
         // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
         let update = |address| unsafe { T::max(address, value) };
-        self.element(row, col, Access::Atomic).map_or(T::zeroed(), update)
+        self.atomic(row, col).map_or(T::zeroed(), update)
     }
 
     /// Atomically replaces an element with `new` if it is `expected`, and returns its old value.
@@ -233,6 +247,6 @@ impl<T: AtomicInteger> ViewMut<T> {
         called!("ViewMut::atomic_cas");
         // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
         let update = |address| unsafe { T::cas(address, expected, new) };
-        self.element(row, col, Access::Atomic).map_or(T::zeroed(), update)
+        self.atomic(row, col).map_or(T::zeroed(), update)
     }
 }

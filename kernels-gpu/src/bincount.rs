@@ -86,9 +86,9 @@ unsafe fn count_few<W: Bits>(p: Params<BincountParams>) {
     unsafe {
         for_own_bins(len, |bin| counters.store(bin, 0));
         sync_threads();
-        let mut tile = u64::from(block_idx_x() / windows);
+        let (mut tile, mut has_bad_key) = (u64::from(block_idx_x() / windows), false);
         while tile < p.tiles {
-            let bins = load_bins::<W>(&p, tile);
+            let bins = load_bins::<W>(&p, tile, &mut has_bad_key);
             for i in 0..KEYS_PER_THREAD {
                 let bin = bins[i].wrapping_sub(first);
                 if bin < len {
@@ -103,6 +103,10 @@ unsafe fn count_few<W: Bits>(p: Params<BincountParams>) {
             0 => {}
             count => add_to_bin(&p, first + bin, count),
         });
+        if has_bad_key {
+            let (block, blocks) = (opaque(block_idx_x()) / windows, grid_dim_x() / windows);
+            screen_keys::<W>(&p, block.into(), blocks.into());
+        }
     }
 }
 
@@ -121,7 +125,10 @@ unsafe fn count_many<W: Bits>(p: Params<BincountParams>) {
     // SAFETY: there are as many tiles as blocks, keys are checked, and barriers separate the table's
     // clearing, its insertions and its reads.
     unsafe {
-        let bins = load_bins::<W>(&p, block_idx_x().into());
+        let mut has_bad_key = false;
+        let bins = load_bins::<W>(&p, block_idx_x().into(), &mut has_bad_key);
+        // Or the keys would stay in registers until it is used.
+        let has_bad_key = opaque(has_bad_key.into()) != 0;
         table.clear();
         sync_threads();
         let mut claimed = [None; KEYS_PER_THREAD];
@@ -135,6 +142,9 @@ unsafe fn count_many<W: Bits>(p: Params<BincountParams>) {
             if let Some(entry) = claimed[i] {
                 add_to_bin(&p, bins[i], 1 + table.repeats.load(entry));
             }
+        }
+        if has_bad_key {
+            screen_keys::<W>(&p, opaque(block_idx_x()).into(), p.tiles);
         }
     }
 }
@@ -195,10 +205,14 @@ impl HashTable {
     }
 }
 
-/// The bins of this thread's keys in a tile that exists.
+/// The bins of this thread's keys in a tile that exists. It also tells of any that is neither in range nor -1.
 #[inline(always)]
-unsafe fn load_bins<W: Bits>(p: &BincountParams, number: u64) -> [u32; KEYS_PER_THREAD] {
-    let tile = p.tiling.tile(number);
+unsafe fn load_bins<W: Bits>(
+    p: &BincountParams,
+    tile: u64,
+    has_bad_key: &mut bool,
+) -> [u32; KEYS_PER_THREAD] {
+    let tile = p.tiling.tile(tile);
     let lines = p.keys.within(&tile);
     let mut keys = [W::truncate(u64::MAX); KEYS_PER_THREAD];
     if tile.slots == block_dim_x() * KEYS_PER_THREAD as u32 {
@@ -219,19 +233,17 @@ unsafe fn load_bins<W: Bits>(p: &BincountParams, number: u64) -> [u32; KEYS_PER_
         }
     }
     let is_bad = |key: W| (key.into() >= p.bins.into()) & (key != W::truncate(u64::MAX));
-    if keys.iter().fold(false, |any, &key| any | is_bad(key)) & p.screen.note.is_wanted() {
-        // SAFETY: the tile exists.
-        unsafe { screen_keys::<W>(p, number) };
-    }
+    *has_bad_key |= keys.iter().fold(false, |any, &key| any | is_bad(key));
     keys.map(|key| if key.into() < p.bins.into() { key.word_from(0) } else { NO_BIN })
 }
 
-/// Looks again at this thread's keys in a tile, one by one, which takes few registers.
+/// Looks again at this thread's keys in tiles `step` apart. Doing so apart from the counting takes
+/// no registers from that.
 #[inline(always)]
-unsafe fn screen_keys<W: Bits>(p: &BincountParams, number: u64) {
+unsafe fn screen_keys<W: Bits>(p: &BincountParams, mut number: u64, step: u64) {
     let mut i = 0;
-    while i < KEYS_PER_THREAD as u32 {
-        let (tile, place) = (p.tiling.tile(number), p.tiling.place(i as usize));
+    while (number < p.tiles) & p.screen.note.is_wanted() {
+        let (tile, place) = (p.tiling.tile(number), p.tiling.opaque_place(i as usize));
         if tile.contains(place) {
             // SAFETY: the key is in the tile.
             unsafe {
@@ -241,7 +253,8 @@ unsafe fn screen_keys<W: Bits>(p: &BincountParams, number: u64) {
                 }
             }
         }
-        i = opaque(i + 1);
+        i = opaque(i + 1) % KEYS_PER_THREAD as u32;
+        number += if i == 0 { step } else { 0 };
     }
 }
 

@@ -8,7 +8,9 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::divisor::Divisor;
-use cumat_device::raw::intrinsics::{block_dim_x, grid_dim_x, index_1d, opaque};
+use cumat_device::raw::intrinsics::{
+    block_dim_x, block_idx_x, grid_dim_x, index_1d, opaque, thread_idx_x,
+};
 pub use cumat_device::raw::note::Note;
 use cumat_device::{Params, kernels};
 
@@ -54,7 +56,9 @@ impl Checks {
 impl Check {
     #[inline(always)]
     unsafe fn run(&self) {
-        let (mut first, step) = (index_1d(), grid_threads());
+        // Hidden, or the thread's number would stay in registers for the kernel's own work.
+        let block = u64::from(opaque(block_idx_x())) * u64::from(opaque(block_dim_x()));
+        let (mut first, step) = (block + u64::from(opaque(thread_idx_x())), grid_threads());
         // SAFETY: the launch contract. Positions are clamped to the list.
         unsafe {
             while first < self.len {

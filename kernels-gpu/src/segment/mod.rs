@@ -93,15 +93,11 @@ impl SumParams {
     pub const MEAN: u16 = 1;
 }
 
-/// The levels of windows that a group of `len` positions uses: those that it is as long as two of. The order
-/// of its sum follows from that, and so not from what the host knows of other groups.
+/// Whether `len` terms are summed by way of the next level's windows. So the order of a group's sum follows
+/// from its own range, and not from what the host knows of the longest.
 #[inline(always)]
-pub fn levels_for(mut len: u64, fan_log2: u32) -> u32 {
-    let mut levels = 0;
-    while len >> fan_log2 >= 2 {
-        (len, levels) = (len >> fan_log2, levels + 1);
-    }
-    levels
+pub fn uses_windows(len: u64, fan_log2: u32) -> bool {
+    len >> fan_log2 >= 2
 }
 
 /// Items in a slot.
@@ -111,7 +107,7 @@ const fn slot_items<T>() -> usize {
 
 kernel_tables! { SumParams, T in summed:
     sum_vectors = sum::<T, T, { slot_items::<T>() }, true>,
-        registers = if size_of::<T>() == 4 { 64 } else { 80 };
+        registers = match size_of::<T>() { 2 => 88, 4 => 64, _ => 80 };
     sum_items = sum::<T, T, { slot_items::<T>() }, false>,
         registers = if size_of::<T>() == 4 { 96 } else { 128 };
 }
@@ -121,7 +117,7 @@ pub mod widening {
     use super::*;
 
     kernel_tables! { SumParams, T in halves as "_f32":
-        sum_vectors = sum::<T, f32, { slot_items::<T>() }, true>, registers = 80;
+        sum_vectors = sum::<T, f32, { slot_items::<T>() }, true>, registers = 88;
         sum_items = sum::<T, f32, { slot_items::<T>() }, false>, registers = 128;
     }
 }
@@ -141,10 +137,8 @@ unsafe fn sum<T: Number, O: Number<Sum = T::Sum>, const V: usize, const VECTORS:
     // block that has parts join them, and then each group has a line of its own.
     unsafe {
         let range = if tile.contains(place) { p.terms_of(line) } else { None };
-        let terms @ (begin, end) = range.unwrap_or((0, 0));
-        let top = levels_for(end.saturating_sub(begin), p.fan_log2).min(p.levels);
-        let levels = if level == 0 { (0, top) } else { (level - 1, level - 1) };
-        let mut sums = p.total::<T, V, VECTORS>(slot, terms, levels);
+        let levels = if level == 0 { (0, p.levels) } else { (level - 1, level - 1) };
+        let mut sums = p.total::<T, V, VECTORS>(slot, range.unwrap_or((0, 0)), levels);
         if p.parts_log2 != 0 {
             sums = join_parts(sums);
         }
@@ -239,7 +233,8 @@ impl SumParams {
         while begin < end {
             let fan = self.fan_log2;
             let (first, last) = ((begin + (1 << fan) - 1) >> fan, end >> fan);
-            let windows = if level < top { last.saturating_sub(first) } else { 0 };
+            let has_windows = (level < top) & uses_windows(end - begin, fan);
+            let windows = if has_windows { last - first } else { 0 };
             let (split, hole) = (((first << fan) - begin) as u32, windows << fan);
             let terms = Terms { begin, split, hole, count: (end - begin - hole) as u32 };
             // SAFETY: the terms are in the group, so any that are windows have been summed.

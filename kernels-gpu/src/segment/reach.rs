@@ -3,7 +3,7 @@
 use cumat_device::raw::intrinsics::{index_1d, store};
 use cumat_device::{Params, kernels};
 
-use super::SumParams;
+use super::{SumParams, uses_windows};
 
 kernels! { SumParams, registers = 32:
     window_reach = reach,
@@ -36,7 +36,7 @@ impl SumParams {
                 len -= half;
             }
             let ([begin], [end]) = (self.begins.lookup([group]), self.ends.lookup([group]));
-            if end.saturating_sub(begin) >> self.fan_log2 >= 2 { end } else { 0 }
+            if uses_windows(end.saturating_sub(begin), self.fan_log2) { end } else { 0 }
         }
     }
 }

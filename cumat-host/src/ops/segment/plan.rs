@@ -72,7 +72,8 @@ pub(crate) fn sum(steps: &mut Steps, sum: &GroupSum, groups: &Groups, cache: Opt
         None => (sum.src.as_lines(), groups.members),
     };
     let (fan_log2, threads) = (fan_log2(steps.card), steps.card.tuned(128, 32));
-    let levels = levels_for(groups.longest, fan_log2);
+    let has_level = |below: &u32| uses_windows(groups.longest >> (below * fan_log2), fan_log2);
+    let levels = (0..).take_while(has_level).count() as u32;
     let windows = |level: u32| groups.len >> (level * fan_log2);
     let line_bytes = sum.slots() * sum.vector_items() * sum.dst.item_bytes.max(4);
     let all_windows =
