@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use cumat::{Bags, Device, Direction, Lenient, Matrix, Shape, View, ViewMut};
+use cumat::{Bags, Device, Direction, Matrix, Shape, View, ViewMut};
 use fastrand::Rng;
 
 use common::{DeviceKind, open_device};
@@ -85,8 +85,8 @@ impl Layer {
     /// A model lends `rows` and the offsets of `shares` to a grouped matrix product here.
     fn run_experts(&mut self) -> cumat::Result<()> {
         self.shares.bag_ids_into(&mut self.owners)?;
-        self.biases.gather_rows_into(&Lenient::new(&self.owners)?, &mut self.added)?;
-        self.rows.scatter_add_rows(&Lenient::new(&self.every_row)?, &self.added, 1.0)
+        self.biases.gather_rows_into(&self.owners, &mut self.added)?;
+        self.rows.scatter_add_rows(&self.every_row, &self.added, 1.0)
     }
 }
 

@@ -68,11 +68,10 @@ impl Minibatch {
     /// Room that is left over holds -1, for which nothing crosses PCIe.
     fn step(&mut self, graph: &Graph, seeds: View<usize>, mut means: ViewMut<f32>) -> Result<()> {
         let Self { neighbours, bags, distinct, count, inverse, fetched } = self;
-        graph.edges.gather_bags_into(&graph.nodes, &Lenient::new(seeds)?, -1, neighbours, bags)?;
+        graph.edges.gather_bags_into(&graph.nodes, &seeds, -1, neighbours, bags)?;
         neighbours.unique_into(distinct, count, Some(inverse.view_mut()), None)?;
         graph.features.gather_rows_into(&Lenient::new(&*distinct)?, fetched)?;
-        let places = Lenient::new(&*inverse)?;
-        Ok(fetched.gather_rows_pooled_into(&places, bags, Pool::mean(), &mut means)?)
+        Ok(fetched.gather_rows_pooled_into(&*inverse, bags, Pool::mean(), &mut means)?)
     }
 }
 

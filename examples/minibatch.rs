@@ -10,8 +10,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use cumat::{
-    Device, HostMatrix, Lenient, Loader, LoaderOptions, Matrix, Order, PageableTable, Pod, Scan,
-    Shape, View, f16,
+    Device, HostMatrix, Loader, LoaderOptions, Matrix, Order, PageableTable, Pod, Scan, Shape,
+    View, f16,
 };
 use fastrand::Rng;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -119,7 +119,7 @@ impl Pipeline {
         let mut sums = self.sums.rows_mut(..len)?;
         let mut embedded = self.embedded.rows_mut(..len)?;
 
-        self.embeddings.gather_rows_into(&Lenient::new(classes)?, &mut embedded)?;
+        self.embeddings.gather_rows_into(classes, &mut embedded)?;
         fetched.prefix_sum_into(Scan::along_rows(), &mut sums)?;
         let parts = [fetched.view(), sums.view(), embedded.view()];
         cumat::concat_cols_into(&parts, &mut self.joined.rows_mut(..len)?)?;

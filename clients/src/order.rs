@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use cumat::Direction::{Ascending, Descending};
-use cumat::{Bags, Lenient, MaskElement, Sortable};
+use cumat::{Bags, MaskElement, Sortable};
 
 use crate::handle::Handle;
 
@@ -51,20 +51,20 @@ pub fn on_floats<T: Sortable + MaskElement>(
         }
         ("argmax", []) => Handle::owned(matrix.argmax::<i64>()?),
         ("nonzero", []) => Handle::owned(matrix.nonzero::<i64>()?),
-        ("take_along_rows", [at]) => {
-            Handle::owned(matrix.take_along_rows(&Lenient::flattened(at.view::<i64>()?))?)
-        }
+        ("take_along_rows", [at]) => Handle::owned(matrix.take_along_rows(&at.view::<i64>()?)?),
         ("dispatch_rows_into", [experts, rows, order, inverse, bags]) => {
-            let (experts, rows) = (experts.view::<i64>()?, &mut rows.view_mut()?);
+            let (experts, rows) = (experts.view::<i64>()?.lenient(), &mut rows.view_mut()?);
             let (order, inverse) = (&mut order.view_mut()?, &mut inverse.view_mut()?);
             matrix
                 .dispatch_rows_into(&experts, rows, order, inverse, bags.get_mut()?)
                 .map(Handle::new)?
         }
-        ("pad_bags", [bags]) => Handle::owned(matrix.pad_bags(bags.get()?, width, T::zeroed())?),
+        ("pad_bags", [bags]) => {
+            Handle::owned(matrix.lenient().pad_bags(bags.get()?, width, T::zeroed())?)
+        }
         ("unpad_bags", [bags]) => Handle::owned(matrix.unpad_bags(bags.get()?, T::zeroed())?),
         ("gather_bags", [bags, at]) => {
-            Handle::owned(matrix.gather_bags(bags.get()?, &Lenient::new(at.view::<i64>()?)?)?.0)
+            Handle::owned(matrix.gather_bags(bags.get()?, &at.view::<i64>()?)?.0)
         }
         _ => return Ok(None),
     }))

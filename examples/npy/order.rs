@@ -211,7 +211,7 @@ fn bincount<N: Pod, I: IntegerIndex + From<N> + Into<i128>>(
     bins: usize,
     output: &Output,
 ) -> Result<()> {
-    // cumat would take a key outside the bins as padding.
+    // cumat would take -1 as padding.
     let keys = widen::<N, I>(input)?;
     if let Some(at) = keys.iter().position(|&key| !(0..bins as i128).contains(&key.into())) {
         let (path, key) = (input.path.display(), keys[at].into());

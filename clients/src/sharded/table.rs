@@ -61,7 +61,7 @@ impl<'a, A: AllToAll> ShardedTable<'a, A> {
     /// Adds `scale` times each row of `gradient` to the row that its id looked up.
     pub fn add(&mut self, route: &Route, gradient: View<f32>, scale: f32) -> Result<()> {
         let order = route.grouped.order.cols(..route.sent.total())?;
-        let by_owner = gradient.gather_rows(&Lenient::new(order)?)?;
+        let by_owner = gradient.gather_rows(&order)?;
         let terms = self.ranks.all_to_all(by_owner.view(), &route.sent, &route.received)?;
         Ok(self.rows.scatter_add_rows(&Lenient::new(&route.wanted)?, &terms, scale)?)
     }
@@ -69,7 +69,8 @@ impl<'a, A: AllToAll> ShardedTable<'a, A> {
     fn send_to_owners(&self, ids: View<i64>) -> Result<Route> {
         // An id past the table gets no owner. A negative one goes to rank 0, as padding.
         let owners = self.ends.search_sorted(&ids.t(), Side::Right)?;
-        let (by_owner, grouped) = ids.dispatch_rows(&owners.t(), self.ranks.world_size())?;
+        let (by_owner, grouped) =
+            ids.dispatch_rows(&owners.t().lenient(), self.ranks.world_size())?;
         let (sent, received) = self.agree_on_shares(grouped.bags.offsets())?;
         let mut wanted = self.ranks.all_to_all(by_owner.rows(..sent.total())?, &sent, &received)?;
 

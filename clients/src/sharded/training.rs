@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use cumat::{Lenient, Matrix, Stream};
+use cumat::{Matrix, Stream};
 
 use super::{AllToAll, ShardedTable};
 use crate::{ensure_same, whole_numbers};
@@ -88,7 +88,7 @@ pub fn check_training(home: &Stream, ranks: &impl AllToAll, training: Training) 
             table.lookup(Matrix::from_slice(home, (ids.len(), 1), &ids)?.view())?;
         // That of half the squared error.
         let mut gradient = found.to_matrix()?;
-        gradient.scatter_add_rows(&Lenient::new(&every_row)?, &targets, -1.0)?;
+        gradient.scatter_add_rows(&every_row, &targets, -1.0)?;
         table.add(&route, gradient.view(), -LEARNING_RATE)?;
         lookups.push(found);
     }
