@@ -4,7 +4,7 @@ use crate::{CudaBuilderError, Flaw, Modules};
 
 /// The driver compiles a module at first use, in time that grows with its size.
 pub(crate) const MAX_MODULE_BYTES: usize = 128 << 10;
-pub(crate) const MAX_TOTAL_BYTES: usize = 8 << 20;
+pub(crate) const MAX_TOTAL_BYTES: usize = 9 << 20;
 
 /// The kernel that `cumat-device` adds to every crate. It tempts the compiler to copy a barrier.
 const PROBE: &str = "convergence_probe";
@@ -84,7 +84,9 @@ mod tests {
 
     #[test]
     fn modules_that_fit_alone_can_be_too_large_together() {
-        let modules = (0..65).map(|i| (i.to_string(), " ".repeat(MAX_MODULE_BYTES - 1))).collect();
+        let modules = (0..=MAX_TOTAL_BYTES / MAX_MODULE_BYTES)
+            .map(|i| (i.to_string(), " ".repeat(MAX_MODULE_BYTES - 1)))
+            .collect();
         assert!(matches!(check_modules(&modules), Err(CudaBuilderError::TooLarge { .. })));
     }
 }

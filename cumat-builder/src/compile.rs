@@ -6,11 +6,9 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::script::BuildScript;
-use crate::{CudaBuilder, CudaBuilderError};
+use crate::{CudaBuilder, CudaBuilderError, toolchain};
 
 const RUSTFLAGS: &[&str] = &[
-    "-Ctarget-cpu=sm_75",
-    "-Ctarget-feature=+ptx78",
     "-Zunstable-options",
     "-Cpanic=immediate-abort",
     // Jump threading copies barriers into the arms of branches. The probe kernel guards this.
@@ -38,42 +36,74 @@ const PROFILE: &[&str] = &[
 /// The unstable features that an entry point expands to.
 const FEATURES: &str = "-Zcrate-attr=feature(abi_ptx,asm_experimental_arch)";
 
-const TARGET: &str = "nvptx64-nvidia-cuda";
+pub(crate) const TARGET: &str = "nvptx64-nvidia-cuda";
 
-/// The PTX of the whole crate.
-pub(crate) fn compile(builder: &CudaBuilder) -> Result<String, CudaBuilderError> {
+/// The whole crate.
+#[derive(Debug)]
+pub(crate) struct Compiled {
+    pub ptx: String,
+    /// The optimised LLVM IR that the PTX was made from.
+    pub ir: String,
+}
+
+pub(crate) fn compile(builder: &CudaBuilder) -> Result<Compiled, CudaBuilderError> {
     let manifest = builder.path_to_crate.join("Cargo.toml");
     fs::metadata(&manifest).map_err(CudaBuilderError::io("find", &manifest))?;
 
     // A fresh output path also makes cargo run rustc even if it believes nothing has changed.
     let folder = TempFolder::new()?;
-    let output = folder.0.join("kernels.ptx");
+    let [ptx, ir] = ["kernels.ptx", "kernels.ll"].map(|name| folder.0.join(name));
     let program = env::var_os("CARGO").unwrap_or("cargo".into());
     let (mut cargo, script) = (Command::new(&program), BuildScript::current());
     if let Some(BuildScript { target_dir }) = &script {
         cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
     }
-    let status = cargo
+    let output = cargo
         .args(["rustc", "--quiet", "--lib", "--profile=ptx", "--crate-type=staticlib"])
         .args(["--target", TARGET, "-Zbuild-std=core", "--manifest-path"])
         .arg(&manifest)
         .args(PROFILE.iter().map(|setting| format!("--config=profile.ptx.{setting}")))
         .args(builder.locked.then_some("--locked"))
-        .args(["--", FEATURES, &format!("--emit=asm={}", output.display())])
+        .args(["--", FEATURES, &format!("--emit=asm={}", ptx.display())])
+        .arg(format!("--emit=llvm-ir={}", ir.display()))
         .args(builder.deny_warnings.then_some("-Dwarnings"))
         // Under `cargo clippy` it would be clippy.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("CARGO_ENCODED_RUSTFLAGS", RUSTFLAGS.join("\x1f"))
-        .status()
+        .env("CARGO_ENCODED_RUSTFLAGS", rustflags(&builder.arch).join("\x1f"))
+        .output()
         .map_err(CudaBuilderError::io("run", Path::new(&program)))?;
-    if !status.success() {
-        return Err(CudaBuilderError::BuildFailed { path: builder.path_to_crate.clone() });
+    let messages = String::from_utf8_lossy(&output.stderr);
+    eprint!("{messages}");
+    if !output.status.success() {
+        return Err(failure(builder, &messages)?);
     }
     if let Some(script) = script {
         script.watch(&manifest, &script.target_dir.join(TARGET).join("ptx"))?;
     }
-    fs::read_to_string(&output).map_err(CudaBuilderError::io("read", &output))
+    let read = |path| fs::read_to_string(path).map_err(CudaBuilderError::io("read", path));
+    Ok(Compiled { ptx: read(&ptx)?, ir: read(&ir)? })
+}
+
+fn rustflags(arch: &str) -> Vec<String> {
+    // Otherwise PTX has the first version that knows the GPU, and lacks instructions that came later.
+    let version = match toolchain::generation(arch) {
+        Some(..90) => Some("-Ctarget-feature=+ptx78"),
+        Some(90) => Some("-Ctarget-feature=+ptx80"),
+        _ => None,
+    };
+    let others = version.iter().chain(RUSTFLAGS).map(|&flag| flag.into());
+    [format!("-Ctarget-cpu={arch}")].into_iter().chain(others).collect()
+}
+
+/// The error for a build that failed with these messages.
+fn failure(builder: &CudaBuilder, messages: &str) -> Result<CudaBuilderError, CudaBuilderError> {
+    // Building `core` resolves the dependencies of the whole standard library.
+    let is_vendored = messages.contains("directory source") && messages.contains("rustlib");
+    Ok(match is_vendored {
+        true => CudaBuilderError::NotVendored { sysroot: toolchain::sysroot()? },
+        false => CudaBuilderError::BuildFailed { path: builder.path_to_crate.clone() },
+    })
 }
 
 /// A new folder with a random name, which is removed when this is dropped.

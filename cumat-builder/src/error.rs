@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use crate::check::{MAX_MODULE_BYTES, MAX_TOTAL_BYTES};
-use crate::toolchain::TESTED;
+use crate::toolchain::{LIBRARY, TESTED};
 
 /// A failure to build, check or store PTX.
 #[non_exhaustive]
@@ -30,6 +30,26 @@ pub enum CudaBuilderError {
     NoRustSrc {
         /// The toolchain's folder.
         sysroot: PathBuf,
+    },
+    /// The compiler does not know the GPU that was asked for, or cumat does not support it.
+    #[non_exhaustive]
+    UnknownArch {
+        /// Its name.
+        arch: String,
+        /// The names that will do.
+        known: String,
+    },
+    /// The build uses vendored crates, which lack the dependencies of the standard library.
+    #[non_exhaustive]
+    NotVendored {
+        /// The toolchain's folder.
+        sysroot: PathBuf,
+    },
+    /// A kernel has a `%` of floats in a form that the builder cannot make exact.
+    #[non_exhaustive]
+    InexactRemainder {
+        /// The kernel's name.
+        kernel: String,
     },
     /// The crate did not compile.
     #[non_exhaustive]
@@ -117,6 +137,20 @@ impl fmt::Display for CudaBuilderError {
                 "{} lacks the source of `core`: run `rustup component add rust-src`",
                 sysroot.display()
             ),
+            Self::UnknownArch { arch, known } => {
+                write!(f, "cannot build for `{arch}`: give `arch` one of {known}")
+            }
+            Self::NotVendored { sysroot } => write!(
+                f,
+                "the vendored crates lack the dependencies of the standard library, whose `core` is \
+                 compiled for the GPU: run `RUSTC_BOOTSTRAP=1 cargo vendor --sync \"{}\"`",
+                sysroot.join(LIBRARY).join("Cargo.toml").display()
+            ),
+            Self::InexactRemainder { kernel } => write!(
+                f,
+                "{kernel} has a float `%` that a GPU would compute inexactly: pass its operands as \
+                 parameters rather than constants, and truncate no other float in that kernel"
+            ),
             Self::BuildFailed { path } => {
                 write!(
                     f,
@@ -160,7 +194,7 @@ impl fmt::Display for Flaw {
             }
             Self::CanPanic => write!(
                 f,
-                "can panic: look for indexing, `unwrap`, assertions, and division by a variable, for which there is `checked_div`"
+                "can panic: look for indexing, `unwrap`, assertions, and division by a variable, for which there is `checked_div`, or `wrapping_div` after a test for zero"
             ),
             Self::TooLarge { bytes } => write!(
                 f,

@@ -17,9 +17,18 @@ impl BuildScript {
         Some(Self { target_dir: Path::new(&out_dir).join("cumat-builder") })
     }
 
-    /// Has the script run again when the manifest changes, or any source of what was built in `artifacts`.
+    /// Has the script run again when the manifest or the lock file changes, or any source of what was built
+    /// in `artifacts`.
     pub fn watch(&self, manifest: &Path, artifacts: &Path) -> Result<(), CudaBuilderError> {
         println!("cargo::rerun-if-changed={}", manifest.display());
+        // Only it tells of a new version of a dependency. Without it, `cargo update` would change the
+        // host's copy of the kernels, and leave the PTX as it was.
+        let manifest =
+            fs::canonicalize(manifest).map_err(CudaBuilderError::io("find", manifest))?;
+        let locks = manifest.ancestors().map(|folder| folder.join("Cargo.lock"));
+        for lock in locks.filter(|lock| lock.is_file()) {
+            println!("cargo::rerun-if-changed={}", lock.display());
+        }
         for entry in fs::read_dir(artifacts).map_err(CudaBuilderError::io("list", artifacts))? {
             let path = entry.map_err(CudaBuilderError::io("list", artifacts))?.path();
             if path.extension().is_some_and(|extension| extension == "d") {

@@ -1,24 +1,51 @@
 //! Checks the compiler first, since its own errors would not name the remedy.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::CudaBuilderError;
+use crate::compile::TARGET;
+use crate::{CudaBuilderError, OLDEST_ARCH};
 
 /// The version whose traps the flags and the checks were chosen for.
 pub(crate) const TESTED: &str = env!("CARGO_PKG_RUST_VERSION");
 
+/// Where a sysroot has the source of the standard library.
+pub(crate) const LIBRARY: &str = "lib/rustlib/src/rust/library";
+
 pub(crate) fn check(allow_untested: bool) -> Result<(), CudaBuilderError> {
     if !allow_untested {
-        check_version(&ask_rustc("--version")?)?;
+        check_version(&ask_rustc(&["--version"])?)?;
     }
-    check_sources(Path::new(&ask_rustc("--print=sysroot")?))
+    check_sources(&sysroot()?)
 }
 
-fn ask_rustc(question: &str) -> Result<String, CudaBuilderError> {
+/// The compiler would only warn of a GPU that it does not know.
+pub(crate) fn check_arch(arch: &str) -> Result<(), CudaBuilderError> {
+    if arch == OLDEST_ARCH {
+        return Ok(());
+    }
+    let list = ask_rustc(&["--print=target-cpus", "--target", TARGET])?;
+    let names = list.lines().filter_map(|line| line.split_whitespace().next());
+    let known = Vec::from_iter(names.filter(|name| generation(name) >= generation(OLDEST_ARCH)));
+    match known.contains(&arch) {
+        true => Ok(()),
+        false => Err(CudaBuilderError::UnknownArch { arch: arch.into(), known: known.join(", ") }),
+    }
+}
+
+/// The number in a name such as `sm_90a`.
+pub(crate) fn generation(arch: &str) -> Option<u32> {
+    arch.strip_prefix("sm_")?.trim_end_matches(char::is_alphabetic).parse().ok()
+}
+
+pub(crate) fn sysroot() -> Result<PathBuf, CudaBuilderError> {
+    ask_rustc(&["--print=sysroot"]).map(PathBuf::from)
+}
+
+fn ask_rustc(question: &[&str]) -> Result<String, CudaBuilderError> {
     let rustc = env::var_os("RUSTC").unwrap_or("rustc".into());
-    let output = Command::new(&rustc).arg(question).output();
+    let output = Command::new(&rustc).args(question).output();
     let output = output.map_err(CudaBuilderError::io("run", Path::new(&rustc)))?;
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
 }
@@ -31,7 +58,7 @@ fn check_version(found: &str) -> Result<(), CudaBuilderError> {
 }
 
 fn check_sources(sysroot: &Path) -> Result<(), CudaBuilderError> {
-    match sysroot.join("lib/rustlib/src/rust/library/core").is_dir() {
+    match sysroot.join(LIBRARY).join("core").is_dir() {
         true => Ok(()),
         false => Err(CudaBuilderError::NoRustSrc { sysroot: sysroot.into() }),
     }
@@ -40,6 +67,15 @@ fn check_sources(sysroot: &Path) -> Result<(), CudaBuilderError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_unknown_gpu_is_refused_with_the_known_ones() {
+        ["sm_75", "sm_80", "sm_90a", "sm_120"].into_iter().try_for_each(check_arch).unwrap();
+        for arch in ["sm_99", "sm_70", "80", ""] {
+            let error = check_arch(arch).unwrap_err().to_string();
+            assert!(error.contains(&format!("`{arch}`")) && error.contains("sm_86"), "{error}");
+        }
+    }
 
     #[test]
     fn a_toolchain_that_will_not_do_gets_its_remedy() {
