@@ -188,6 +188,13 @@ impl<'a, 'm> Launch<'a, 'm> {
         self.ready.extend(threads.map(|thread| (slot as u16, thread as u16)));
     }
 
+    /// It goes anywhere in the queue, so that others run between its atomics.
+    fn requeue(&mut self, id: ThreadId) {
+        self.ready.push(id);
+        let (last, place) = (self.ready.len() - 1, self.rng.usize(..self.ready.len()));
+        self.ready.swap(place, last);
+    }
+
     /// Runs a thread until it pauses or returns.
     fn step(&mut self, id: ThreadId) -> Result<(), String> {
         let (slot, thread) = (usize::from(id.0), u32::from(id.1));
@@ -206,10 +213,12 @@ impl<'a, 'm> Launch<'a, 'm> {
         let gathering = &mut block.warps[warp as usize];
         let site = &mut block.sites[thread as usize];
         self.machine.site.set(*site);
+        self.machine.polls.borrow_mut().step();
         let resumed = coroutine.resume(gathering.answers[lane]);
         *site = self.machine.site.get();
         let CoroutineResult::Yield(pause) = resumed else {
             self.stacks.give_back(place.take().expect("it has just run").into_stack());
+            self.machine.polls.borrow_mut().progress();
             block.alive -= 1;
             if block.alive == 0 {
                 self.start_block(slot);
@@ -237,12 +246,11 @@ impl<'a, 'm> Launch<'a, 'm> {
                 }
             }
             Pause::Spin => self.spinning.push(id),
+            Pause::Poll => self.requeue(id),
             Pause::Signal => {
-                // It goes anywhere in the queue, so that others run between its atomic writes.
-                self.ready.push(id);
-                let (last, place) = (self.ready.len() - 1, self.rng.usize(..self.ready.len()));
-                self.ready.swap(place, last);
+                self.requeue(id);
                 self.has_signal = true;
+                self.machine.polls.borrow_mut().progress();
             }
             Pause::Fault => return Err(self.machine.fault.take()),
         }

@@ -17,6 +17,7 @@ use half::f16;
 
 use super::GlobalMemory;
 use super::elements::{Elements, Use};
+use super::polls::Polls;
 use super::shared::SharedMemory;
 use crate::view::Access;
 
@@ -79,6 +80,8 @@ pub(super) enum Pause {
     Spin,
     /// Follows an atomic write.
     Signal,
+    /// Follows an atomic that changed nothing, and so may be waiting for another thread.
+    Poll,
     /// Never resumes. The reason is in [`Machine::fault`].
     Fault,
 }
@@ -100,6 +103,7 @@ pub(super) struct Machine<'a> {
     params: &'a [u64],
     shared: RefCell<&'a mut [SharedMemory]>,
     elements: RefCell<Elements>,
+    pub polls: RefCell<Polls>,
     /// Of the running thread, as is the next.
     pub position: Cell<Position>,
     pub site: Cell<Option<Site>>,
@@ -117,12 +121,13 @@ impl<'a> Machine<'a> {
         params: &'a [u64],
         shared: &'a mut [SharedMemory],
     ) -> Self {
-        let (elements, position, site, yielder, fault) = Default::default();
+        let (elements, polls, position, site, yielder, fault) = Default::default();
         Self {
             memory,
             params,
             shared: RefCell::new(shared),
             elements,
+            polls,
             position,
             site,
             yielder,
@@ -191,6 +196,30 @@ fn or_fail<T>(result: Result<T, String>) -> T {
     result.unwrap_or_else(|fault| fail(&fault))
 }
 
+/// Tells the [`Polls`] of an access, and fails if they find it to be part of an endless one.
+#[inline]
+fn check_poll(is_endless: impl FnOnce(&mut Polls) -> bool) {
+    if with(|machine| is_endless(&mut machine.polls.borrow_mut())) {
+        fail("deadlock: it polls memory that no running thread changes");
+    }
+}
+
+#[inline]
+fn note_store(address: u64, bits: u128) {
+    with(|machine| machine.polls.borrow_mut().store(address, bits));
+}
+
+/// See [`Polls::operand`].
+pub(crate) fn note_operand<T: Pod>(operand: T) {
+    with(|machine| machine.polls.borrow_mut().operand(to_bits(operand)));
+}
+
+/// Lets other threads run after an atomic that changed nothing.
+fn poll(address: u64) {
+    check_poll(|polls| polls.idle_atomic(address));
+    pause(Pause::Poll);
+}
+
 #[inline]
 fn check_alignment(address: u64, len: usize) {
     if address & (len as u64 - 1) != 0 {
@@ -235,6 +264,7 @@ unsafe fn copy(src: *const u8, dst: *mut u8, len: usize) {
 /// `len` is 1, 2, 4, 8 or 16, here and in the other accesses.
 pub(crate) fn load(address: u64, len: usize) -> u128 {
     check_alignment(address, len);
+    check_poll(|polls| polls.load(address));
     let src = or_fail(with(|machine| machine.memory.readable(address, len as u64)));
     let mut bits = 0u128;
     // SAFETY: `GlobalMemory` makes `src` good for `len` bytes, and `bits` holds the widest access.
@@ -249,6 +279,7 @@ fn writable(address: u64, len: usize) -> *mut u8 {
 
 pub(crate) fn store(address: u64, len: usize, bits: u128) {
     let dst = writable(address, len);
+    note_store(address, bits);
     // SAFETY: `GlobalMemory` makes `dst` good for `len` bytes, and `bits` holds the widest access.
     unsafe { copy((&raw const bits).cast(), dst, len) };
 }
@@ -257,12 +288,17 @@ pub(crate) fn store(address: u64, len: usize, bits: u128) {
 pub(crate) fn update<T: Pod>(address: u64, change: impl FnOnce(T) -> T) -> T {
     let place = writable(address, size_of::<T>()).cast::<T>();
     // SAFETY: `GlobalMemory` makes `place` good for reading and writing a `T`.
-    let old = unsafe {
+    let (old, new) = unsafe {
         let old = place.read_unaligned();
-        place.write_unaligned(change(old));
-        old
+        let new = change(old);
+        place.write_unaligned(new);
+        (old, new)
     };
-    pause(Pause::Signal);
+    if to_bits(new) == to_bits(old) {
+        poll(address);
+    } else {
+        pause(Pause::Signal);
+    }
     old
 }
 
@@ -297,6 +333,7 @@ pub(crate) fn use_element(
 
 pub(crate) fn load_shared(offset: u32, len: usize) -> u128 {
     check_alignment(offset.into(), len);
+    check_poll(|polls| polls.load(offset.into()));
     let mut bits = 0u128;
     or_fail(with(|machine| {
         let Position { thread, slot, .. } = machine.position.get();
@@ -311,6 +348,7 @@ pub(crate) fn load_shared(offset: u32, len: usize) -> u128 {
 
 pub(crate) fn store_shared(offset: u32, len: usize, bits: u128) {
     check_alignment(offset.into(), len);
+    note_store(offset.into(), bits);
     or_fail(with(|machine| {
         let Position { thread, slot, .. } = machine.position.get();
         let mut shared = machine.shared(slot);
@@ -323,14 +361,20 @@ pub(crate) fn store_shared(offset: u32, len: usize, bits: u128) {
 
 pub(crate) fn update_shared(offset: u32, change: impl FnOnce(u32) -> u32) -> u32 {
     check_alignment(offset.into(), size_of::<u32>());
-    or_fail(with(|machine| {
+    let (old, new) = or_fail(with(|machine| {
         let Position { thread, slot, .. } = machine.position.get();
         let mut shared = machine.shared(slot);
         let word = shared.update(thread, offset as usize)?;
         let old = u32::from_ne_bytes(*word);
         *word = change(old).to_ne_bytes();
-        Ok(old)
-    }))
+        Ok((old, u32::from_ne_bytes(*word)))
+    }));
+    if new == old {
+        poll(offset.into());
+    } else {
+        with(|machine| machine.polls.borrow_mut().progress());
+    }
+    old
 }
 
 pub(crate) fn load_param(address: u64) -> u64 {

@@ -7,6 +7,7 @@
 mod elements;
 mod launch;
 pub(crate) mod machine;
+mod polls;
 mod shared;
 mod stacks;
 

@@ -108,7 +108,10 @@ pub(crate) unsafe fn atomic_max_shared(offset: u32, value: u32) -> u32 {
                 out(reg32) old, in(reg32) address, in(reg32) value, options(nostack));
             old
         },
-        emulator: machine::update_shared(offset, |old| old.max(value)),
+        emulator: {
+            machine::note_operand(value);
+            machine::update_shared(offset, |old| old.max(value))
+        },
     }
 }
 
@@ -124,7 +127,10 @@ pub(crate) unsafe fn atomic_min_shared(offset: u32, value: u32) -> u32 {
                 out(reg32) old, in(reg32) address, in(reg32) value, options(nostack));
             old
         },
-        emulator: machine::update_shared(offset, |old| old.min(value)),
+        emulator: {
+            machine::note_operand(value);
+            machine::update_shared(offset, |old| old.min(value))
+        },
     }
 }
 
