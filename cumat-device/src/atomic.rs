@@ -2,6 +2,8 @@
 
 #![cfg_attr(not(any(target_arch = "nvptx64", feature = "emulator")), allow(unused))]
 
+use crate::raw::intrinsics::atomic_cas;
+
 /// An integer of 32 or 64 bits, an `f32` or an `f64`. It cannot be implemented outside this crate.
 pub trait Atomic: sealed::Add {}
 
@@ -35,7 +37,10 @@ macro_rules! update {
                         out($class) old, in(reg64) address, $(in($class) $operand,)+ options(nostack));
                     old
                 },
-                emulator: machine::update::<Self>(address, $change),
+                emulator: {
+                    $(machine::note_operand($operand);)+
+                    machine::update::<Self>(address, $change)
+                },
             }
         }
     };
@@ -69,8 +74,42 @@ integers! {
 impl Atomic for f32 {}
 impl Atomic for f64 {}
 
+/// A GPU's own atomic sum of `f32`s, in which a subnormal term or result counts as zero.
+trait FlushingAdd {
+    unsafe fn add(address: u64, value: Self) -> Self;
+}
+
+impl FlushingAdd for f32 {
+    update!(add(value), ".f32", reg32, |old| {
+        let flush = |it: f32| if it.is_subnormal() { 0.0f32.copysign(it) } else { it };
+        flush(flush(old) + flush(value))
+    });
+}
+
 impl sealed::Add for f32 {
-    update!(add(value), ".f32", reg32, |old| old + value);
+    #[inline(always)]
+    unsafe fn add(address: u64, value: f32) -> f32 {
+        /// From here up, a subnormal is too small to change a term, and no sum with the term is one.
+        const LEAST_UNAFFECTED: f32 = f32::MIN_POSITIVE * (1 << 25) as f32;
+
+        // SAFETY: the address is valid, and every access to it is atomic.
+        unsafe {
+            if value.abs() >= LEAST_UNAFFECTED || value.is_nan() {
+                return FlushingAdd::add(address, value);
+            }
+            // This only reads.
+            let mut old = atomic_cas(address, 0, 0);
+            loop {
+                let sum = (f32::from_bits(old) + value).to_bits();
+                // Most such terms change nothing, and need not compete for the element.
+                let found = if sum == old { old } else { atomic_cas(address, old, sum) };
+                if found == old {
+                    return f32::from_bits(old);
+                }
+                old = found;
+            }
+        }
+    }
 }
 
 impl sealed::Add for f64 {
