@@ -1,6 +1,10 @@
-//! A `no_std` crate around a module of cumat's tests, for `cargo xtask ptx`.
+//! A `no_std` crate around some modules of cumat's tests, for `cargo xtask ptx`.
 
 #![no_std]
 
+#[path = "../src/tests/launch/arithmetic_kernels.rs"]
+pub mod arithmetic_kernels;
 #[path = "../src/tests/launch/kernels.rs"]
 pub mod kernels;
+#[path = "../src/tests/launch/poll_kernels.rs"]
+pub mod poll_kernels;

@@ -1,10 +1,14 @@
 //! Kernels of the user's own.
 
-/// Loads one of [`kernels`] with its committed PTX.
+/// Loads one of [`kernels`], or a kernel of another module, with its committed PTX.
 macro_rules! load {
     ($device:expr, $kernel:ident) => {{
+        use super::kernels;
+        load!($device, kernels::$kernel)
+    }};
+    ($device:expr, $module:ident::$kernel:ident) => {{
         let ptx = include_str!(concat!("ptx/", stringify!($kernel), ".ptx"));
-        crate::Function::load($device, &super::kernels::$kernel, ptx)
+        crate::Function::load($device, &$module::$kernel, ptx)
     }};
 }
 
@@ -18,8 +22,12 @@ macro_rules! kernel_tests {
     )+};
 }
 
+mod arithmetic;
+mod arithmetic_kernels;
 mod device_api;
 mod foreign;
 mod kernels;
 mod mistakes;
 mod ordering;
+mod poll_kernels;
+mod polls;
