@@ -16,9 +16,9 @@ pub struct Arguments {
     /// Divide the logits by this. Zero draws the largest.
     #[arg(long, value_name = "T", default_value_t = 1.0)]
     temperature: f32,
-    /// Then keep the K largest.
-    #[arg(long, value_name = "K")]
-    top_k: Option<i64>,
+    /// Then keep the K largest. Zero or less keeps all.
+    #[arg(long, value_name = "K", default_value_t = 0)]
+    top_k: i64,
     /// Then keep the fewest whose share reaches P.
     #[arg(long, value_name = "P", default_value_t = 1.0)]
     top_p: f32,
@@ -49,8 +49,7 @@ pub fn run(device: &Device, arguments: &Arguments) -> Result<()> {
 
 fn draw<T: Logit>(device: &Device, logits: &Array, arguments: &Arguments) -> Result<()> {
     let Arguments { temperature, top_k, top_p, min_p, seed, .. } = *arguments;
-    let options = Draw::new().temperature(temperature).top_p(top_p).min_p(min_p);
-    let options = top_k.map_or(options, |k| options.top_k(k));
+    let options = Draw::new().temperature(temperature).top_k(top_k).top_p(top_p).min_p(min_p);
     let mut state = Matrix::from_slice(device, (1, 2), &[seed, 0])?;
     let tokens = to_rows::<T>(device, logits)?.draw::<i64>(options, Random::philox(&mut state))?;
     save(&arguments.output.path, INT64, true, &tokens)

@@ -112,6 +112,7 @@ fn a_draw_gives_a_column_for_each_row() {
         ("draw --seed 0 row.npy", &[2]),
         ("draw --temperature 0.1 --seed 0 row.npy", &[1]),
         ("draw --top-k 1 --seed 0 row.npy", &[1]),
+        ("draw --top-k -1 --seed 0 row.npy", &[2]),
         ("draw --top-p 0.7 --seed 0 row.npy", &[1]),
         ("draw --min-p 0.4 --seed 0 row.npy", &[1]),
     ] {

@@ -29,7 +29,7 @@ impl Sampler {
     pub fn new(seed: u64) -> Self {
         Self {
             temperature: 1.0.into(),
-            top_k: usize::MAX.into(),
+            top_k: 0usize.into(),
             top_p: 1.0.into(),
             min_p: 0.0.into(),
             is_lenient: false,
@@ -44,7 +44,7 @@ impl Sampler {
         Self { temperature: temperature.into(), ..self }
     }
 
-    /// Keeps the `k` largest logits, and `k` is at least 1.
+    /// Keeps the `k` largest logits. A `k` of 0 keeps them all, as does a negative one in a tensor.
     #[must_use]
     pub fn top_k(self, k: impl Into<PerRow<usize>>) -> Self {
         Self { top_k: k.into(), ..self }

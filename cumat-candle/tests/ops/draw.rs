@@ -38,6 +38,7 @@ fn draws_in_proportion(device: &Device) -> Result<()> {
         (Sampler::new(1), [1.0, 4.0, 0.0, 2.0, 3.0]),
         (Sampler::new(2).temperature(0.5), [1.0, 16.0, 0.0, 4.0, 9.0]),
         (Sampler::new(3).top_k(3), [0.0, 4.0, 0.0, 2.0, 3.0]),
+        (Sampler::new(6).top_k(0), [1.0, 4.0, 0.0, 2.0, 3.0]),
         (Sampler::new(4).top_p(0.6), [0.0, 4.0, 0.0, 0.0, 3.0]),
         (Sampler::new(5).min_p(0.4), [0.0, 4.0, 0.0, 2.0, 3.0]),
     ];
@@ -60,7 +61,7 @@ fn takes_an_option_for_each_row(device: &Device) -> Result<()> {
     let each = |values: [f64; 6], dtype| tensor(&values, &[2, 3], dtype, device);
     let mut sampler = Sampler::new(9)
         .temperature(&each([0.0, 1.0, 1.0, 1.0, 1.0, 1.0], DType::F64)?)
-        .top_k(&each([3.0, 1.0, 3.0, 3.0, 3.0, 3.0], DType::U32)?)
+        .top_k(&each([3.0, 1.0, 3.0, 3.0, 3.0, 0.0], DType::U32)?)
         .top_p(&each([1.0, 1.0, 0.0, 1.0, 1.0, 1.0], DType::F32)?)
         .min_p(&each([0.0, 0.0, 0.0, 1.0, 0.0, 0.0], DType::BF16)?);
     let mut varies = [false; 6];
@@ -96,7 +97,6 @@ fn refuses_bad_input(device: &Device) -> Result<()> {
     }
     let draw = |mut sampler: Sampler| random(&[2, 3], DType::F32, device)?.draw(1, &mut sampler);
     assert_error(draw(Sampler::new(0).temperature(-1.0)), &["temperature is -1"]);
-    assert_error(draw(Sampler::new(0).top_k(0)), &["top-k is 0"]);
     assert_error(draw(Sampler::new(0).top_p(1.5)), &["top-p is 1.5"]);
     assert_error(draw(Sampler::new(0).top_p(&Tensor::new(&[1f32, 1.5], device)?)), &["row 1"]);
     assert_error(draw(Sampler::new(0).min_p(&Tensor::new(&[0f32], device)?)), &["min_p", "of [2]"]);

@@ -3,6 +3,7 @@
 use core::f32::consts::LOG2_E;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::raw::intrinsics::scale_and_add;
 
 /// The longest row. Its masses still have 32 bits.
 pub const MAX_COLUMNS: usize = 1 << 30;
@@ -36,10 +37,9 @@ impl Setting {
 pub struct Settings {
     /// What the logits are divided by.
     pub temperature: Setting,
-    /// How many tokens to keep.
+    /// How many tokens to keep. Zero keeps them all. So does a negative number, whose bits exceed
+    /// [`MAX_COLUMNS`] at either width.
     pub top_k: Setting,
-    /// The greatest bits of a `top_k` that is not negative.
-    pub top_k_limit: u64,
     /// The share of those to keep.
     pub top_p: Setting,
     /// The least probability to keep, as a fraction of the largest.
@@ -58,17 +58,59 @@ pub fn is_share(value: f32) -> bool {
     (0.0..=1.0).contains(&value)
 }
 
-/// What turns a difference of logits into a power of two. It is finite, so that equal logits give no NaN.
-#[inline(always)]
-pub fn scale(temperature: f32) -> f32 {
-    (LOG2_E / temperature.abs()).min(f32::MAX)
+/// What turns a difference of logits into a power of two: `log2(e) / temperature`, as two factors.
+///
+/// With one, the factor would overflow at the lowest temperatures, and the difference at the highest.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    /// A power of two, which multiplies the logits before they are subtracted. It is usually one.
+    stretch: f32,
+    /// Multiplies the difference. It is finite, so that equal logits give no NaN.
+    factor: f32,
+}
+
+impl Scale {
+    /// Between this temperature and its reciprocal, a difference that overflows has no mass anyway.
+    const EXTREME: f32 = (1u128 << 100) as f32;
+
+    /// For a valid temperature.
+    #[inline(always)]
+    pub fn new(temperature: f32) -> Self {
+        let temperature = temperature.abs();
+        let stretch = if temperature > Self::EXTREME { 0.25 } else { 1.0 };
+        let stretch = if temperature < 1.0 / Self::EXTREME { (1u64 << 32) as f32 } else { stretch };
+        Self { stretch, factor: (LOG2_E / (temperature * stretch)).min(f32::MAX) }
+    }
+
+    /// The scale for logits up to `max`. A large one would overflow if it were stretched, and need not
+    /// be: the next logit is so far below it that the factor alone leaves that no mass.
+    #[inline(always)]
+    pub fn below(self, max: f32) -> Self {
+        Self { stretch: if max.abs() < 1.0 { self.stretch } else { self.stretch.min(1.0) }, ..self }
+    }
+
+    /// A logit's probability is two to this power times that of `max`, which was given to [`Scale::below`].
+    #[inline(always)]
+    pub fn exponent(self, logit: f32, max: f32) -> f32 {
+        scale_and_add(logit, self.stretch, -max * self.stretch) * self.factor
+    }
+
+    /// The inverse of [`Scale::exponent`], but for rounding.
+    #[inline(always)]
+    fn logit(self, exponent: f32, max: f32) -> f32 {
+        // The reciprocal of a power of two, with no division.
+        let shrink = f32::from_bits(2 * 1.0f32.to_bits() - self.stretch.to_bits());
+        let logit = scale_and_add(max, self.stretch, exponent / self.factor) * shrink;
+        // A subnormal `max` may not have survived the round trip.
+        if exponent == 0.0 { max } else { logit }
+    }
 }
 
 /// The valid settings of one row.
 #[derive(Clone, Copy)]
 pub struct Filters {
-    /// See [`scale`].
-    pub scale: f32,
+    /// That of the temperature.
+    pub scale: Scale,
     /// Unless it keeps the whole row.
     pub top_k: Option<u32>,
     /// As a fraction of 2^64, unless it is one.
@@ -85,13 +127,12 @@ impl Filters {
         let top_k = read(&settings.top_k);
         let top_p = f32::from_bits(read(&settings.top_p) as u32);
         let min_p = f32::from_bits(read(&settings.min_p) as u32);
-        let is_count = (top_k != 0) & (top_k <= settings.top_k_limit);
-        let is_valid = is_temperature(temperature) & is_count & is_share(top_p) & is_share(min_p);
+        let is_valid = is_temperature(temperature) & is_share(top_p) & is_share(min_p);
         let top_k = if temperature == 0.0 { 1 } else { top_k };
         let share = (top_p * (1u128 << 64) as f32) as u64;
         is_valid.then_some(Self {
-            scale: scale(temperature),
-            top_k: (top_k < cols.into()).then_some(top_k as u32),
+            scale: Scale::new(temperature),
+            top_k: (1..cols.into()).contains(&top_k).then_some(top_k as u32),
             // Less what rounding to an `f32` can have added: 0.3 of ten equal tokens is three.
             top_p: (top_p < 1.0).then_some(share - (share >> f32::MANTISSA_DIGITS)),
             min_p,
@@ -181,8 +222,7 @@ impl Cut {
 pub struct Softmax {
     /// The largest logit, which is finite.
     pub max: f32,
-    /// See [`scale`].
-    pub scale: f32,
+    scale: Scale,
     /// The mass of that logit: a power of two that keeps the row's total within 2^62.
     pub unit: f32,
 }
@@ -190,22 +230,22 @@ pub struct Softmax {
 impl Softmax {
     /// For a row of `cols` logits, which is not empty. There is none unless the largest is finite.
     #[inline(always)]
-    pub fn new(max: f32, scale: f32, cols: u32) -> Option<Self> {
+    pub fn new(max: f32, scale: Scale, cols: u32) -> Option<Self> {
         let unit = (1u64 << (30 + (cols - 1).leading_zeros())) as f32;
-        max.is_finite().then_some(Self { max, scale, unit })
+        max.is_finite().then_some(Self { max, scale: scale.below(max), unit })
     }
 
     /// A logit's probability is two to this power times the largest.
     #[inline(always)]
     pub fn exponent(&self, logit: f32) -> f32 {
-        (logit - self.max) * self.scale
+        self.scale.exponent(logit, self.max)
     }
 
     /// The last ordinal whose exponent is at least `exponent`, and no earlier than the largest logit's.
     #[inline(always)]
     pub fn last_from(&self, exponent: f32) -> u32 {
         let exponent = exponent.min(0.0);
-        let least = self.max + exponent / self.scale;
+        let least = self.scale.logit(exponent, self.max);
         // That sum may have been rounded down.
         ordinal(least) - u32::from(self.exponent(least) < exponent)
     }

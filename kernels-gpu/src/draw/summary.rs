@@ -7,7 +7,7 @@ use cumat_device::raw::intrinsics::{exp2, index_1d, store};
 
 use super::load::Logit;
 use super::row::Row;
-use super::rules::scale;
+use super::rules::Scale;
 use super::{Batch, GROUP};
 use crate::element::kernel_tables;
 
@@ -48,9 +48,10 @@ unsafe fn summarise<T: Logit>(p: Params<SummaryParams>) {
     }
     let lead = leads[0].max(leads[1]).max(leads[2].max(leads[3]));
     // A group that is all masked has a sum of zero. Only a NaN or an infinity makes it NaN.
-    let (origin, scale) = (lead.max(f32::MIN), scale(temperature));
+    let origin = lead.max(f32::MIN);
+    let scale = Scale::new(temperature).below(origin);
     for i in 0..GROUP {
-        sums[i % CHAINS] += exp2((logits[i] - origin) * scale);
+        sums[i % CHAINS] += exp2(scale.exponent(logits[i], origin));
     }
     let sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     // SAFETY: only this thread has this group, and only a row's first group has its state.

@@ -67,7 +67,8 @@ unsafe fn draw<T: Logit>(p: Params<TokenParams>) {
             None => NO_TOKEN,
         };
         if thread_idx_x() == 0 {
-            p.batch.store_token(number, token);
+            // Otherwise the row's number is held in registers until now.
+            p.batch.store_token(opaque(block_idx_x()).into(), token);
         }
     }
 }

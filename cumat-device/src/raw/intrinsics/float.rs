@@ -98,6 +98,24 @@ pub fn f32_to_u64(value: f32) -> u64 {
     }
 }
 
+/// `value * power_of_two + addend`, in one instruction on a GPU. Since the product is exact unless it
+/// overflows or underflows, the host need not fuse the two, and can run this outside a launch.
+#[inline(always)]
+pub fn scale_and_add(value: f32, power_of_two: f32, addend: f32) -> f32 {
+    cfg_select! {
+        target_arch = "nvptx64" => {
+            let sum;
+            // SAFETY: the instruction touches only registers.
+            unsafe {
+                asm!("fma.rn.f32 {}, {}, {}, {};", out(reg32) sum, in(reg32) value,
+                    in(reg32) power_of_two, in(reg32) addend, options(pure, nomem, nostack));
+            }
+            sum
+        }
+        _ => { value * power_of_two + addend }
+    }
+}
+
 /// Two to the power of `exponent`, to within two units in the last place. It is exact for zero and the
 /// infinities, and a subnormal result may be zero.
 #[inline(always)]

@@ -66,6 +66,8 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
         random: Random<'_>,
     ) -> Result<Matrix<I>> {
         const OPERATION: &str = "draw";
+        // Bad input is refused before the result is allocated.
+        declare(&mut Call::on(OPERATION, self.stream()), self.input(), options, random.0)?;
         let write =
             &mut |dst: Output| draw(OPERATION, T::TYPE, self.input(), options, random.0, dst);
         // SAFETY: every row gets a token, or -1.
@@ -123,22 +125,34 @@ fn draw(
     tokens: Output,
 ) -> Result<()> {
     let (mut call, tokens) = Call::writing(operation, tokens);
-    let logits = call.read(logits)?;
-    let (rows, cols) = logits.shape();
+    let rows = logits.nrows();
     call.check_shape("the column of tokens", (rows, 1), tokens)?;
-    check_limit(operation, "logits in a row", MAX_DRAWN_COLUMNS, cols)?;
-    let settings = options.declare(&mut call, rows)?;
-    let (states, uniforms) = match random {
-        Source::Philox(state) => (random::declare(&mut call, state, rows)?, Setting::zeroed()),
-        Source::Uniforms(uniforms) => {
-            let name = "the column of uniform numbers";
-            (States::zeroed(), options::column(&mut call, name, uniforms, rows)?)
-        }
-    };
+    let (logits, settings, states, uniforms) = declare(&mut call, logits, options, random)?;
     if rows == 0 {
         return Ok(());
     }
     let draw = TokenDraw { element, logits, settings, states, uniforms, tokens };
     // SAFETY: each column has an item for each row, and each caller takes `element` from the logits' type.
     unsafe { call.run(|steps| plan::draw(steps, &draw), || cpu::draw(&draw)) }
+}
+
+/// Checks and declares every operand but the tokens.
+fn declare<'a>(
+    call: &mut Call<'a>,
+    logits: Input<'a>,
+    options: Draw<'a>,
+    random: Source<'a>,
+) -> Result<(Region, Settings, States, Setting)> {
+    let logits = call.read(logits)?;
+    let (rows, cols) = logits.shape();
+    check_limit(call.operation, "logits in a row", MAX_DRAWN_COLUMNS, cols)?;
+    let settings = options.declare(call, rows)?;
+    let (states, uniforms) = match random {
+        Source::Philox(state) => (random::declare(call, state, rows)?, Setting::zeroed()),
+        Source::Uniforms(uniforms) => {
+            let name = "the column of uniform numbers";
+            (States::zeroed(), options::column(call, name, uniforms, rows)?)
+        }
+    };
+    Ok((logits, settings, states, uniforms))
 }

@@ -80,7 +80,6 @@ impl<T: fmt::Debug> fmt::Debug for Value<'_, T> {
 pub struct Draw<'a> {
     temperature: Value<'a, f32>,
     top_k: Value<'a, i128>,
-    top_k_is_signed: bool,
     top_p: Value<'a, f32>,
     min_p: Value<'a, f32>,
 }
@@ -90,8 +89,7 @@ impl<'a> Draw<'a> {
     pub const fn new() -> Self {
         Self {
             temperature: Value::One(1.0),
-            top_k: Value::One(u64::MAX as i128),
-            top_k_is_signed: false,
+            top_k: Value::One(0),
             top_p: Value::One(1.0),
             min_p: Value::One(0.0),
         }
@@ -103,10 +101,10 @@ impl<'a> Draw<'a> {
         Self { temperature: Value::new(temperature, |it| it), ..self }
     }
 
-    /// Keeps the `k` largest, and `k` is at least 1. The row's length, or more, keeps them all.
+    /// Keeps the `k` largest. A `k` of 0 or less keeps them all, as does the row's length or more.
     #[must_use]
     pub fn top_k<I: IntegerIndex>(self, k: impl PerRow<'a, I>) -> Self {
-        Self { top_k: Value::new(k, I::index_value), top_k_is_signed: I::SIGNED, ..self }
+        Self { top_k: Value::new(k, I::index_value), ..self }
     }
 
     /// Keeps the fewest of the largest whose share of what top-k left reaches `p`, which is from 0 to 1.
@@ -135,22 +133,11 @@ impl<'a> Draw<'a> {
         let temperature = float("the temperature", self.temperature, is_temperature, finite)?;
         let top_p = float("top-p", self.top_p, is_share, "use 0 to 1, where 1 is no filter")?;
         let min_p = float("min-p", self.min_p, is_share, "use 0 to 1, where 0 is no filter")?;
-        let (top_k, top_k_limit) = match self.top_k {
-            Value::One(k @ 1..) => (constant(k as u64), u64::MAX),
-            Value::One(k) => {
-                return Err(invalid(
-                    call,
-                    "top-k",
-                    k,
-                    "use at least 1, or leave it out for no filter",
-                ));
-            }
-            Value::Column(values) => {
-                let bits = 8 * values.region.item_bytes - u64::from(self.top_k_is_signed);
-                (column(call, "top-k", values, rows)?, u64::MAX >> (64 - bits))
-            }
+        let top_k = match self.top_k {
+            Value::One(k) => constant(k.max(0) as u64),
+            Value::Column(values) => column(call, "top-k", values, rows)?,
         };
-        Ok(Settings { temperature, top_k, top_k_limit, top_p, min_p })
+        Ok(Settings { temperature, top_k, top_p, min_p })
     }
 }
 

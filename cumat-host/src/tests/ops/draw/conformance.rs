@@ -13,6 +13,8 @@ conformance!(
     a_row_draws_alike_in_any_batch,
     the_generator_gives_its_documented_numbers,
     filters_at_their_edges,
+    the_ends_of_f32,
+    top_k_of_zero_or_less_is_off,
     ties_go_to_the_first_tokens,
     filters_apply_in_order,
     rows_that_cannot_be_drawn_from,
@@ -259,6 +261,9 @@ fn filters_at_their_edges(device: &Target) -> Result<()> {
         plain.top_p(1.0 - f32::EPSILON),
         plain.top_k(3),
         plain.top_k(5),
+        plain.top_k(0),
+        plain.top_k(-1),
+        plain.top_k(i64::MIN),
         plain.top_k(u64::MAX),
         plain.min_p(f32::from_bits(1)),
         plain.temperature(f32::MAX),
@@ -280,6 +285,54 @@ fn filters_at_their_edges(device: &Target) -> Result<()> {
     // The least logit that min-p keeps lies between these two, and rounds to the second.
     let close = [60_000.0, 60_000.0f32.next_down()];
     assert_eq!(drawn::<f32>(device, &close, plain.temperature(0.004).min_p(0.5))?, [0]);
+    Ok(())
+}
+
+/// Logits of every size, at temperatures as large as their differences, and at any other.
+fn the_ends_of_f32(device: &Target) -> Result<()> {
+    fn of<T: TestLogit>(device: &Target, rng: &mut Rng, cols: usize) -> Result<()> {
+        let least = f32::from_bits(1);
+        let sizes = [f32::MAX, 2e38, 1e37, 1e30, 1.0, 1e-30, 1e-38, 1e-40, 8.0 * least, least];
+        let mut rows = Rows::<T>::random(rng, (3 * sizes.len(), cols));
+        for (row, &size) in sizes.repeat(3).iter().enumerate() {
+            let other = sizes[rng.usize(..sizes.len())];
+            rows.options[row].temperature = if row < 2 * sizes.len() { size } else { other };
+            // The largest `bf16` is a little under the largest `f32`.
+            rows.logits[row * cols..][..cols].fill_with(|| T::nearest(size * (1.98 * rng.f32() - 0.99)));
+        }
+        rows.draw(device, rng).map(|tokens| rows.check(&tokens))
+    }
+    let (rng, rounds) = (&mut Rng::with_seed(7), if device.emulator.is_some() { 1 } else { 40 });
+    for cols in [3, 100, 700].repeat(rounds) {
+        of::<f32>(device, rng, cols)?;
+        of::<bf16>(device, rng, cols)?;
+    }
+
+    for (row, temperature, token) in [([-2e38, 2e38], f32::MAX, 0), ([0.0, 1e-38], 1e-40, 1)] {
+        for padding in [0, 300] {
+            let logits = Matrix::from_slice(device, (1, 2 + padding), &[&row[..], &vec![MASKED; padding]].concat())?;
+            let (options, uniform) = (Draw::new().temperature(temperature), Matrix::from_slice(device, (1, 1), &[0.01])?);
+            assert_eq!(logits.draw::<i64>(options, Random::uniforms::<f32>(&uniform))?.to_vec()?, [token]);
+        }
+    }
+    // The first has 0.31 of the second's probability.
+    let hot = Draw::new().temperature(f32::MAX);
+    assert_eq!(drawn::<f32>(device, &[-2e38, 2e38], hot.min_p(0.3))?, [0, 1]);
+    assert_eq!(drawn::<f32>(device, &[-2e38, 2e38], hot.min_p(0.32))?, [1]);
+    assert_eq!(drawn::<f32>(device, &[0.0, f32::from_bits(1)], hot.min_p(1.0))?, [1]);
+    Ok(())
+}
+
+fn top_k_of_zero_or_less_is_off(device: &Target) -> Result<()> {
+    let uniforms = Matrix::from_slice(device, (3, 1), &[0.75f32; 3])?;
+    let (narrow, wide) = (Matrix::from_slice(device, (3, 1), &[2i32, 0, -1])?, Matrix::from_slice(device, (3, 1), &[2, 0, i64::MIN + 1])?);
+    let unsigned = Matrix::from_slice(device, (3, 1), &[2, 0, u32::MAX])?;
+    for (cols, unfiltered) in [(10, 7), (1001, 750)] {
+        let logits = Matrix::<f32>::zeros(device, (3, cols))?;
+        for options in [Draw::new().top_k(&narrow), Draw::new().top_k(&wide), Draw::new().top_k(&unsigned)] {
+            assert_eq!(logits.draw::<i64>(options, Random::uniforms(&uniforms))?.to_vec()?, [1, unfiltered, unfiltered]);
+        }
+    }
     Ok(())
 }
 
@@ -312,7 +365,7 @@ fn filters_apply_in_order(device: &Target) -> Result<()> {
 
 /// Each spoils one row, and leaves the others alone.
 fn rows_that_cannot_be_drawn_from(device: &Target) -> Result<()> {
-    let spoilers: [fn(&mut [f32], &mut Options, &mut f64); 17] = [
+    let spoilers: [fn(&mut [f32], &mut Options, &mut f64); 15] = [
         |logits, _, _| logits[logits.len() - 1] = f32::NAN,
         |logits, _, _| logits[40] = -f32::NAN,
         |logits, _, _| logits[32..64].fill(f32::NAN),
@@ -321,8 +374,6 @@ fn rows_that_cannot_be_drawn_from(device: &Target) -> Result<()> {
         |_, options, _| options.temperature = -1.0,
         |_, options, _| options.temperature = f32::NAN,
         |_, options, _| options.temperature = f32::INFINITY,
-        |_, options, _| options.top_k = 0,
-        |_, options, _| options.top_k = -1,
         |_, options, _| options.top_p = 1.5,
         |_, options, _| options.top_p = f32::NAN,
         |_, options, _| options.min_p = -0.1,
@@ -344,10 +395,8 @@ fn rows_that_cannot_be_drawn_from(device: &Target) -> Result<()> {
     }
 
     let (logits, zeros) = (Matrix::<f32>::zeros(device, (1, 3))?, Matrix::<f32>::zeros(device, (1, 1))?);
-    let (signed, unsigned) = (Matrix::from_slice(device, (1, 1), &[-1i32])?, Matrix::from_slice(device, (1, 1), &[u32::MAX])?);
-    let token = |options| logits.draw::<u32>(options, Random::uniforms(&zeros))?.to_vec();
-    assert_eq!(token(Draw::new().top_k(&signed))?, [u32::MAX]);
-    assert_eq!(token(Draw::new().top_k(&unsigned))?, [0]);
+    let token = logits.cols(..0)?.draw::<u32>(Draw::new(), Random::uniforms(&zeros))?;
+    assert_eq!(token.to_vec()?, [u32::MAX]);
     Ok(())
 }
 
@@ -359,8 +408,6 @@ fn bad_arguments_are_refused(device: &Target) -> Result<()> {
     for (options, words) in [
         (plain.temperature(-1.0), ["temperature is -1", "from 0 up"]),
         (plain.temperature(f32::INFINITY), ["temperature is inf", "finite"]),
-        (plain.top_k(0), ["top-k is 0", "at least 1"]),
-        (plain.top_k(-1), ["top-k is -1", "leave it out"]),
         (plain.top_p(f32::NAN), ["top-p is NaN", "0 to 1"]),
         (plain.min_p(1.5), ["min-p is 1.5", "0 to 1"]),
         (plain.top_p(&two), ["top-p", "3 x 1"]),

@@ -34,7 +34,7 @@ const DRAW_INTO: Operation = Operation {
     },
 };
 
-/// With the caller's numbers, and a top-k for each row, of which half are invalid.
+/// With the caller's numbers, and a top-k for each row, of which half are off.
 const DRAW: Operation = Operation {
     name: "draw",
     is_capturable: false,

@@ -30,7 +30,6 @@ impl Options {
         let [temperature, top_p, min_p] = [self.temperature, self.top_p, self.min_p].map(f64::from);
         let max = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let is_valid = (0.0..f64::INFINITY).contains(&temperature)
-            && self.top_k > 0
             && [top_p, min_p].iter().all(|p| (0.0..=1.0).contains(p));
         if !is_valid || !max.is_finite() || logits.iter().any(|logit| logit.is_nan()) {
             return None;
@@ -41,7 +40,8 @@ impl Options {
         };
         let mut order = Vec::from_iter(0..logits.len());
         order.sort_by(|&a, &b| logits[b].partial_cmp(&logits[a]).unwrap());
-        order.truncate(if temperature == 0.0 { 1 } else { self.top_k as usize });
+        let top_k = if self.top_k > 0 { self.top_k as usize } else { usize::MAX };
+        order.truncate(if temperature == 0.0 { 1 } else { top_k });
 
         let goal = top * top_p * order.iter().map(|&token| weight(token)).sum::<f64>();
         let (mut weights, mut sum) = (vec![0.0; logits.len()], 0.0);
