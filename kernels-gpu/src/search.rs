@@ -172,8 +172,8 @@ fn own_query<const LANES: u32>(p: &SearchParams) -> Option<(u64, u64)> {
 
 /// Where `value` belongs among a line's first `len` items. `LANES` threads make this call together.
 ///
-/// Even in an unsorted line, `value` belongs after the item before the result, and not after the
-/// item at it. So those two differ, which keeps a draw off a zero weight among negative ones.
+/// `value` belongs after the item before the result, and not after the item at it. So those two differ,
+/// which keeps a draw off a zero weight.
 #[inline(always)]
 unsafe fn locate<T: Item, const LANES: u32>(
     sorted: &Lines,

@@ -18,6 +18,7 @@ use cumat_device::raw::look_back::ByThread;
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{lane_id, warp_id};
 
+use super::weights::Term;
 use super::{ScanParams, run_items};
 use crate::number::Number;
 use crate::{SECTOR_BYTES, WARP};
@@ -72,7 +73,7 @@ pub const fn across_shared_bytes(tile_items: u32, width: usize, runs: u32, level
 
 #[inline(always)]
 pub(super) unsafe fn across<
-    I: Number,
+    I: Term,
     O: Number<Sum = I::Sum>,
     const N: usize,
     const NARROW: bool,
@@ -123,7 +124,7 @@ pub(super) unsafe fn across<
 
         // Scan the run, then join runs top to bottom.
         let mut total = I::Sum::IDENTITY;
-        let mut sums = items.map(|item| {
+        let mut sums = p.terms::<I, O, N>(items).map(|item| {
             total = total.plus(item.widen());
             total
         });

@@ -11,6 +11,7 @@ use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, sync_threads, sync
 use cumat_device::raw::shared::SharedLayout;
 use cumat_device::raw::warp::GlobalTile;
 
+use super::weights::Term;
 use super::{ScanParams, run_bytes};
 use crate::lines::Lines;
 use crate::number::Number;
@@ -47,7 +48,7 @@ fn items_of(side: &Lines, tile: &Tile) -> GlobalTile {
 
 /// Items stay in shared memory until their prefixes are known, which saves registers.
 #[inline(always)]
-pub(super) unsafe fn along<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
+pub(super) unsafe fn along<I: Term, O: Number<Sum = I::Sum>, const N: usize>(
     p: Params<ScanParams>,
 ) {
     let shared = Shared::new(block_dim_x(), size_of::<O>());
@@ -57,6 +58,7 @@ pub(super) unsafe fn along<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
     // SAFETY: the tile is within both operands, and every thread makes every call.
     unsafe {
         buffer.load::<I>(&items_of(&p.src, &tile).in_lines(line_items, p.src.line_stride));
+        p.make_terms::<I, O, N>(buffer);
         let mut prefix = scan.scan_warps(&run, buffer.read(), I::widen, Add);
         sync_threads();
         scan.join_warps(&run, &mut prefix, Add);

@@ -16,6 +16,7 @@ use cumat_device::raw::look_back::ByWarp;
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{GlobalTile, WarpBuffer, lane_id, warp_id};
 
+use super::weights::Term;
 use super::{ScanParams, run_bytes};
 use crate::WARP;
 use crate::lines::Lines;
@@ -105,9 +106,7 @@ pub const fn long_shared_bytes(threads: u32, width: usize, levels: u32) -> u32 {
 }
 
 #[inline(always)]
-pub(super) unsafe fn long<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
-    p: Params<ScanParams>,
-) {
+pub(super) unsafe fn long<I: Term, O: Number<Sum = I::Sum>, const N: usize>(p: Params<ScanParams>) {
     let Shared { mut tiles, scan, next_tile, level_prefixes, .. } =
         Shared::new(block_dim_x(), size_of::<O>(), p.look_back.levels());
     let (run, warps) = (Run::<N>::unsegmented(), block_dim_x() / WARP);
@@ -124,6 +123,7 @@ pub(super) unsafe fn long<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
                 newer.prefetch_later::<N>(&p);
                 let buffer = tiles.front().for_this_warp::<N>();
                 buffer.load::<I>(&newer.items(&p, &p.src));
+                p.make_terms::<I, O, N>(buffer);
                 newer_prefix = scan.scan_warps(&run, buffer.read(), I::widen, Add);
             } else if !older.exists(&p) {
                 break;

@@ -27,6 +27,7 @@ mod across;
 mod along;
 mod long;
 mod serial;
+mod weights;
 
 use across::across;
 pub use across::{ACROSS_FAN_LOG2, across_shared_bytes, is_narrow, overlap_items};
@@ -74,6 +75,8 @@ pub struct ScanParams {
     pub line_starts: u32,
     /// Zero for an inclusive scan.
     pub exclusive: u32,
+    /// Not zero if a negative item counts as NaN. Only kernels that write `f32`s or `f64`s read it.
+    pub are_weights: u64,
 }
 
 impl ScanParams {
@@ -110,7 +113,7 @@ kernel_tables! { ScanParams, T in summed:
     scan_along = along::<T, T, { run::<T>() }>,
         registers = match ELEMENT { U64 | F64 => 96, U32 => 72, _ => 64 };
     scan_long = long::<T, T, { run::<T>() }>,
-        registers = match ELEMENT { U64 => 96, F64 => 92, F32 => 76, U32 => 78, _ => 80 };
+        registers = match ELEMENT { U64 => 96, F64 => 92, F32 => 77, U32 => 78, _ => 80 };
     scan_across = across::<T, T, { run::<T>() }, false, false>,
         registers = match ELEMENT { U64 | F64 => 80, U32 | Bf16 => 72, _ => 64 };
     scan_narrow = across::<T, T, { run::<T>() }, true, false>, registers = 80;

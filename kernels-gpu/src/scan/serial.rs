@@ -9,6 +9,7 @@ use cumat_device::operator::Addend;
 use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
 
 use super::ScanParams;
+use super::weights::Term;
 use crate::number::Number;
 
 /// Positions that a thread takes, for outputs of `width` bytes.
@@ -17,7 +18,7 @@ pub const fn serial_items_per_thread(width: usize) -> usize {
 }
 
 #[inline(always)]
-pub(super) unsafe fn serial<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
+pub(super) unsafe fn serial<I: Term, O: Number<Sum = I::Sum>, const N: usize>(
     p: Params<ScanParams>,
 ) {
     let tile = p.tiling.tile(block_idx_x().into());
@@ -32,6 +33,7 @@ pub(super) unsafe fn serial<I: Number, O: Number<Sum = I::Sum>, const N: usize>(
                 items[i] = unsafe { load(src.at_place((line, item(i)))) };
             }
         }
+        let items = p.terms::<I, O, N>(items);
         for i in 0..N {
             let before = if line == 0 { I::Sum::zeroed() } else { sums[i] };
             sums[i] = sums[i].plus(items[i].widen());

@@ -196,6 +196,21 @@ impl<const N: usize> WarpBuffer<N> {
         run
     }
 
+    /// The bits that are set in any 64-bit word of this lane's run.
+    ///
+    /// # Safety
+    /// As for [`WarpBuffer::read`].
+    #[inline(always)]
+    pub unsafe fn set_bits<T: Pod>(self) -> u64 {
+        let (mut low, mut high) = (0, 0);
+        for i in 0..vectors::<T, N>() {
+            // SAFETY: a barrier has followed the buffer's writes.
+            let vector = unsafe { self.blocked::<T>(i).load(0) };
+            (low, high) = (low | vector[0] | vector[2], high | vector[1] | vector[3]);
+        }
+        u64::from(high) << 32 | u64::from(low)
+    }
+
     /// Replaces this lane's run.
     ///
     /// # Safety

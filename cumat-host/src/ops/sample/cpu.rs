@@ -6,7 +6,7 @@ use cumat_kernels::search::{NO_SAMPLE, WeightSum, threshold};
 use super::Draws;
 use crate::base::number::{ElementType, by_element};
 use crate::base::{Fault, Region, Result, pointer};
-use crate::ops::scan::{self, Scan};
+use crate::ops::scan;
 use crate::ops::search::cpu::{answer_each, locate, read};
 use crate::runtime::host::{HostScratch, TASK_BYTES, for_each_block};
 
@@ -18,9 +18,9 @@ pub(super) unsafe fn sample(draws: &Draws) -> Result<(), Fault> {
     unsafe {
         if draws.widens() {
             by_element!(T in scaled => widen::<T> as unsafe fn(_, _))[items](weights, sums);
-            scan::cpu::scan(ElementType::F64, Scan::along_rows(), sums, sums);
+            scan::cpu::sum_weights(ElementType::F64, sums, sums);
         } else {
-            scan::cpu::scan(items, Scan::along_rows(), weights, sums);
+            scan::cpu::sum_weights(items, weights, sums);
         }
         match items {
             _ if draws.has_wide_uniforms() => draw::<f64, f64>(sums, draws),

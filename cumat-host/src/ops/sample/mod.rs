@@ -33,10 +33,8 @@ impl<T: Weight, S: Storage> MatrixBase<T, S> {
     /// - **A weight of zero is never picked**, wherever it is in the row. Nor is one that is too
     ///   small to change the running sum.
     /// - **A draw that cannot be made gives -1**, which [`Lenient`](crate::Lenient) indices take as
-    ///   padding. That is so if the row's total is not positive and finite, if there are no columns,
-    ///   or if `u` is NaN or outside `[0, 1)`.
-    /// - Negative weights are not detected. They count towards the total and leave the proportions
-    ///   unspecified, but both rules above still hold.
+    ///   padding. That is so if the row has a negative weight, if its total is not positive and finite,
+    ///   if there are no columns, or if `u` is NaN or outside `[0, 1)`.
     ///
     /// **Resolution.** A uniform `f32` has 2^24 steps, and so has an `f32` sum. A column's chance is
     /// therefore right to about 2^-24, and one with a smaller share may never be drawn. That suits a
@@ -106,6 +104,8 @@ impl<T: Weight, S: Storage> MatrixBase<T, S> {
     }
 
     fn sample_new(&self, operation: &'static str, uniforms: Input) -> Result<Matrix<i64>> {
+        // Bad input is refused before the result is allocated.
+        declare(&mut Call::on(operation, self.stream()), self.input(), uniforms)?;
         let write = &mut |dst: Output| sample(operation, T::TYPE, self.input(), uniforms, dst);
         // SAFETY: the draws write every element.
         unsafe { Matrix::build(operation, self.stream(), uniforms.shape(), write) }
@@ -154,16 +154,27 @@ fn sample(
     output: Output,
 ) -> Result<()> {
     let (mut call, dst) = Call::writing(operation, output);
-    let draws = Draws { items, weights: call.read(weights)?, uniforms: call.read(uniforms)?, dst };
-    let shape = (weights.nrows(), uniforms.ncols());
-    call.check_shape("the matrix of uniform numbers", shape, draws.uniforms)?;
-    call.check_shape("the destination", shape, dst)?;
-    if draws.weights.is_empty() || dst.is_empty() {
+    let (weights, uniforms) = declare(&mut call, weights, uniforms)?;
+    call.check_shape("the destination", uniforms.shape(), dst)?;
+    if weights.is_empty() || dst.is_empty() {
         return fill(operation, output, bytes_of(&NO_SAMPLE));
     }
-    if !draws.has_wide_uniforms() {
-        check_limit(operation, counted::SAMPLED_COLUMNS, MAX_SAMPLED_COLUMNS, weights.ncols())?;
-    }
+    let draws = Draws { items, weights, uniforms, dst };
     // SAFETY: the shapes agree, and each caller takes `items` from the weights' type.
     unsafe { call.run(|steps| plan::sample(steps, &draws), || cpu::sample(&draws)) }
+}
+
+/// Checks and declares the weights and the uniform numbers.
+fn declare<'a>(
+    call: &mut Call<'a>,
+    weights: Input<'a>,
+    uniforms: Input<'a>,
+) -> Result<(Region, Region)> {
+    let ((rows, cols), draws) = (weights.shape(), uniforms.ncols());
+    let (weights, uniforms) = (call.read(weights)?, call.read(uniforms)?);
+    call.check_shape("the matrix of uniform numbers", (rows, draws), uniforms)?;
+    if uniforms.item_bytes == 4 && !uniforms.is_empty() {
+        check_limit(call.operation, counted::SAMPLED_COLUMNS, MAX_SAMPLED_COLUMNS, cols)?;
+    }
+    Ok((weights, uniforms))
 }

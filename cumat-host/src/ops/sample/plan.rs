@@ -9,7 +9,7 @@ use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::LaunchShape;
 use crate::ops::copy;
-use crate::ops::scan::{self, Scan};
+use crate::ops::scan;
 use crate::ops::search::{self, Side};
 use crate::runtime::Steps;
 
@@ -19,9 +19,9 @@ pub(crate) fn sample(steps: &mut Steps, draws: &Draws) {
     let sums = draws.running_sums(scratch.address);
     if draws.widens() {
         widen(steps, items, weights, sums);
-        scan::plan::scan(steps, ElementType::F64, Scan::along_rows(), sums, sums);
+        scan::plan::sum_weights(steps, ElementType::F64, sums, sums);
     } else {
-        scan::plan::scan(steps, items, Scan::along_rows(), weights, sums);
+        scan::plan::sum_weights(steps, items, weights, sums);
     }
     let kernels = match items {
         _ if draws.has_wide_uniforms() => [&sample_thread_wide, &sample_warp_wide],

@@ -19,11 +19,22 @@ pub(crate) unsafe fn scan(items: ElementType, scan: Scan, src: Region, dst: Regi
     });
     let job = Job { src, dst, exclusive: scan.exclusive };
     let runs = match dst.item_bytes > src.item_bytes {
-        false => by_element!(T in summed => Job::run::<T, T> as unsafe fn(&Job)),
-        true => by_element!(T in halves => Job::run::<T, f32> as unsafe fn(&Job)),
+        false => by_element!(T in summed => Job::sum::<T, T> as unsafe fn(&Job)),
+        true => by_element!(T in halves => Job::sum::<T, f32> as unsafe fn(&Job)),
     };
     // SAFETY: the CPU contract; `items` and the sizes name the types, and `dst` may be `src`.
     unsafe { runs[items.summed_as()](&job) }
+}
+
+/// Like [`scan`] along rows, into `f32`s or `f64`s. A negative weight counts as NaN.
+pub(crate) unsafe fn sum_weights(items: ElementType, src: Region, dst: Region) {
+    let job = Job { src: src.t(), dst: dst.t(), exclusive: false };
+    let run = match items {
+        ElementType::F64 => Job::sum_weights::<f64, f64>,
+        _ => by_element!(T in scaled => Job::sum_weights::<T, f32> as unsafe fn(&Job))[items],
+    };
+    // SAFETY: the CPU contract; `items` names the types, and `dst` may be `src`.
+    unsafe { run(&job) }
 }
 
 #[derive(Clone, Copy)]
@@ -44,14 +55,29 @@ struct Column<S, O> {
 }
 
 impl Job {
-    unsafe fn run<I: Number, O: Number<Sum = I::Sum>>(&self) {
+    unsafe fn sum<I: Number, O: Number<Sum = I::Sum>>(&self) {
+        // SAFETY: the caller vouches for the types.
+        unsafe { self.run::<I, O>(I::widen) }
+    }
+
+    unsafe fn sum_weights<I: Number<Sum = S>, S>(&self)
+    where
+        S: Number<Sum = S> + Accumulator + PartialOrd + From<f32>,
+    {
+        let term =
+            |weight: I| if weight.widen() < S::zeroed() { f32::NAN.into() } else { weight.widen() };
+        // SAFETY: the caller vouches for the types.
+        unsafe { self.run::<I, S>(term) }
+    }
+
+    unsafe fn run<I: Number, O: Number<Sum = I::Sum>>(&self, term: impl Fn(I) -> I::Sum + Sync) {
         let (Self { src, dst, exclusive }, identity) = (*self, I::Sum::IDENTITY);
         let new =
             || Column { inner: identity, middle: identity, outer: identity, previous: O::zeroed() };
         let step = |column: &mut Column<I::Sum, O>, row: u64, col: u64| {
             // SAFETY: the CPU contract; each column belongs to one task.
             unsafe {
-                column.inner = column.inner + pointer::<I>(src.at(row, col)).read().widen();
+                column.inner = column.inner + term(pointer::<I>(src.at(row, col)).read());
                 let sum = O::round(column.outer + (column.middle + column.inner));
                 pointer::<O>(dst.at(row, col)).write(if exclusive { column.previous } else { sum });
                 column.previous = sum;

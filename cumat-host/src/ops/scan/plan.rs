@@ -101,10 +101,20 @@ fn should_transpose_first(src: Region, dst: Region) -> bool {
 
 /// The regions have one shape, and may be the same. `src` has `items`, and `dst` has too, or `f32`s
 /// if its items are wider.
-pub(crate) fn scan(
+pub(crate) fn scan(steps: &mut Steps, items: ElementType, scan: Scan, src: Region, dst: Region) {
+    sum(steps, items, scan, false, src, dst);
+}
+
+/// Like [`scan`] along rows, into `f32`s or `f64`s. A negative weight counts as NaN.
+pub(crate) fn sum_weights(steps: &mut Steps, items: ElementType, src: Region, dst: Region) {
+    sum(steps, items, Scan::along_rows(), true, src, dst);
+}
+
+fn sum(
     steps: &mut Steps,
     items: ElementType,
     scan: Scan,
+    are_weights: bool,
     mut src: Region,
     dst: Region,
 ) {
@@ -147,6 +157,7 @@ pub(crate) fn scan(
             prefetch_tiles: (prefetch_bytes / tile_bytes) as u32,
             line_starts: line_starts.fold(0, |mask, start| mask | 1 << start),
             exclusive: scan.exclusive.into(),
+            are_weights: are_weights.into(),
         };
         steps.launch(kernel, grid, &params);
     });

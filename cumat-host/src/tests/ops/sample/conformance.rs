@@ -1,6 +1,6 @@
 use std::fmt::Debug;
 
-use crate::{Lenient, Matrix, Result, Scan, Weight, bf16, f16};
+use crate::{Lenient, Matrix, Order, Result, Scan, Weight, bf16, f16};
 use fastrand::Rng;
 
 use crate::tests::support::*;
@@ -12,7 +12,7 @@ conformance!(
     picks_follow_the_devices_own_sums,
     zeros_at_either_end_are_never_picked,
     tiny_and_huge_totals_keep_their_proportions,
-    negative_weights_never_let_a_zero_be_picked,
+    a_negative_weight_spoils_only_its_row,
     impossible_draws_give_the_marker,
     frequencies_follow_the_weights,
     empty_shapes,
@@ -137,28 +137,36 @@ fn tiny_and_huge_totals_keep_their_proportions(device: &Target) -> Result<()> {
     Ok(())
 }
 
-fn negative_weights_never_let_a_zero_be_picked(device: &Target) -> Result<()> {
-    let rng = &mut Rng::with_seed(3);
-    for _ in 0..40 {
-        let (rows, cols) = random_shape(rng, 40_000);
-        let mut weight = || if rng.bool() { 0.0 } else { rng.f32() - 0.5 };
-        let mut weights = Vec::from_iter((0..rows * cols).map(|_| weight()));
-        // A total near zero makes the sums cross each threshold many times.
-        for row in weights.chunks_mut(cols) {
-            let total: f32 = row.iter().sum();
-            row[rng.usize(..cols)] += 1.0 - total;
+/// It is too small to change any sum. The shapes and the orders reach every kind of scan.
+fn a_negative_weight_spoils_only_its_row(device: &Target) -> Result<()> {
+    fn run<T: Weight + Debug>(device: &Target, [one, negative, negative_zero]: [T; 3]) -> Result<()> {
+        let rng = &mut Rng::with_seed(3);
+        for (rows, cols) in [(4, 3), (40, 41), (131, 37), (4, 700), (4, 9001)] {
+            let (mut weights, mut picks) = (vec![one; rows * cols], vec![-1; rows]);
+            for (row, weights) in weights.chunks_mut(cols).enumerate() {
+                match row % 4 {
+                    0 => weights[0] = negative,
+                    1 => (weights[0], picks[row]) = (negative_zero, 1),
+                    2 => weights[cols - 1] = negative,
+                    _ => weights[rng.usize(..cols)] = negative,
+                }
+            }
+            for order in [Order::RowMajor, Order::ColMajor] {
+                let weights = Placed::with_values(device, rng, order, (rows, cols), Some(&weights))?;
+                let narrow = weights.view().sample(&Matrix::zeros(device, (rows, 1))?)?;
+                assert_same(&narrow.to_vec()?, &picks, (negative, weights.layout));
+                let wide = weights.view().sample_f64(&Matrix::zeros(device, (rows, 1))?)?;
+                assert_same(&wide.to_vec()?, &picks, (negative, weights.layout));
+                weights.assert_untouched();
+            }
         }
-        let draws = random_len(rng, 300 / rows);
-        let uniforms = random_uniforms(rng, rows * draws);
-        for (i, pick) in placed_sample(device, rng, rows, &weights, &uniforms)?.iter().enumerate() {
-            let row = &weights[i / draws * cols..][..cols];
-            assert!(
-                row.get(*pick as usize).is_some_and(|&w| w != 0.0),
-                "{pick} of {rows} x {cols}"
-            );
-        }
+        Ok(())
     }
-    Ok(())
+    assert_picks(device, &[2.0f32, -1.0, 1.0], &[0.0, 0.5, ALMOST_ONE], &[-1; 3]);
+    run(device, [f16::ONE, -f16::from_bits(1), f16::NEG_ZERO])?;
+    run(device, [bf16::ONE, -bf16::from_bits(1), bf16::NEG_ZERO])?;
+    run(device, [1.0, -f32::from_bits(1), -0.0])?;
+    run(device, [1.0, -f64::from_bits(1), -0.0])
 }
 
 fn impossible_draws_give_the_marker(device: &Target) -> Result<()> {
