@@ -68,6 +68,7 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     ) -> Result<(Matrix<T>, Matrix<I>)> {
         const OPERATION: &str = "top_k";
         check_k(OPERATION, k, self.ncols())?;
+        self.check_positions::<I>(OPERATION)?;
         let (home, shape) = (self.stream(), (self.nrows(), k));
         // SAFETY: the matrices are returned only if the selection has written all of both.
         let (mut values, mut positions) = unsafe {
@@ -124,6 +125,7 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     pub fn argmax<I: IntegerIndex>(&self) -> Result<Matrix<I>> {
         const OPERATION: &str = "argmax";
         check_has_largest(OPERATION, self.input())?;
+        self.check_positions::<I>(OPERATION)?;
         let write =
             &mut |dst: Output| self.select::<I>(OPERATION, Direction::Descending, None, dst);
         // SAFETY: a selection writes every position.
@@ -160,8 +162,12 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
         values: Option<Output>,
         positions: Output,
     ) -> Result<()> {
-        check_fits::<I>(operation, self.ncols().saturating_sub(1))?;
+        self.check_positions::<I>(operation)?;
         select(operation, direction.of(T::TYPE), self.input(), values, positions)
+    }
+
+    fn check_positions<I: IntegerIndex>(&self, operation: &'static str) -> Result<()> {
+        check_fits::<I>(operation, self.ncols().saturating_sub(1))
     }
 }
 

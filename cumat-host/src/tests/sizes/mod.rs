@@ -2,6 +2,8 @@
 
 mod alignment;
 mod counting;
+#[cfg(target_os = "linux")]
+mod early_errors;
 mod huge;
 mod layout;
 mod limits;
