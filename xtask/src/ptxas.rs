@@ -14,8 +14,8 @@ use crate::ptx::CRATES;
 #[path = "../../cumat-host/src/driver/cuda/specialise.rs"]
 mod specialise;
 
-/// The oldest supported GPU, and one of each later generation.
-const CAPABILITIES: [(i32, i32); 5] = [(7, 5), (8, 6), (9, 0), (10, 0), (12, 0)];
+/// The oldest supported GPU, the A100, and one of each later generation.
+const CAPABILITIES: [(i32, i32); 6] = [(7, 5), (8, 0), (8, 6), (9, 0), (10, 0), (12, 0)];
 
 const NO_LOCAL_MEMORY: &str = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
 

@@ -16,6 +16,9 @@ const GRANULE: u32 = 8;
 /// With more, the largest block that a plan launches would not fit on an SM.
 const MAX_REGISTERS: u32 = 128;
 
+/// A kernel that spills on some GPU even with that headroom. It gets one granule more there.
+const SPILLS: [(&str, (i32, i32)); 1] = [("argsort_pass_4", (8, 0))];
+
 /// From this compute capability on, each kernel begins by waiting for the one before it on its stream.
 /// It may then be launched while that is still running: a *programmatic dependent launch*.
 pub(crate) const MIN_DEPENDENT_LAUNCH: (i32, i32) = (9, 0);
@@ -27,8 +30,10 @@ const ON_SM_80: &str = " // sm_80: ";
 pub(crate) fn specialise(ptx: &str, capability: (i32, i32)) -> String {
     let mut text = String::with_capacity(ptx.len() + 64);
     let mut must_wait = capability >= MIN_DEPENDENT_LAUNCH;
+    let spills = SPILLS.iter().any(|&(kernel, gpu)| gpu == capability && is_module_of(kernel, ptx));
+    let headroom = if spills { HEADROOM + GRANULE } else { HEADROOM };
     for line in ptx.lines() {
-        let cap = line.strip_prefix(".maxnreg ").and_then(|cap| cap.parse().ok());
+        let cap = line.strip_prefix(".maxnreg ").and_then(|cap| cap.parse::<u32>().ok());
         match (line, cap, line.split_once(ON_SM_80)) {
             (".target sm_75", ..) if capability.0 >= 8 => {
                 text += &format!(".target sm_{}0", capability.0.min(9));
@@ -37,7 +42,10 @@ pub(crate) fn specialise(ptx: &str, capability: (i32, i32)) -> String {
                 text += "{\ngriddepcontrol.wait;";
                 must_wait = false;
             }
-            (_, Some(cap), _) => text += &format!(".maxnreg {}", register_cap(cap, capability)),
+            (_, Some(cap), _) if !TUNED.contains(&capability) => {
+                let raised = MAX_REGISTERS.min(cap.next_multiple_of(GRANULE) + headroom);
+                text += &format!(".maxnreg {raised}");
+            }
             (.., Some((_, faster))) if capability.0 >= 8 => text += faster,
             _ => text += line,
         }
@@ -46,9 +54,6 @@ pub(crate) fn specialise(ptx: &str, capability: (i32, i32)) -> String {
     text
 }
 
-fn register_cap(cap: u32, capability: (i32, i32)) -> u32 {
-    match TUNED.contains(&capability) {
-        true => cap,
-        false => MAX_REGISTERS.min(cap.next_multiple_of(GRANULE) + HEADROOM),
-    }
+fn is_module_of(kernel: &str, ptx: &str) -> bool {
+    ptx.contains(&format!(".entry {kernel}("))
 }
