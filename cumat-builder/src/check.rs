@@ -84,7 +84,9 @@ mod tests {
 
     #[test]
     fn modules_that_fit_alone_can_be_too_large_together() {
-        let modules = (0..81).map(|i| (i.to_string(), " ".repeat(MAX_MODULE_BYTES - 1))).collect();
+        let modules = (0..=MAX_TOTAL_BYTES / MAX_MODULE_BYTES)
+            .map(|i| (i.to_string(), " ".repeat(MAX_MODULE_BYTES - 1)))
+            .collect();
         assert!(matches!(check_modules(&modules), Err(CudaBuilderError::TooLarge { .. })));
     }
 }
