@@ -3,6 +3,7 @@
 use core::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 use crate::raw::intrinsics;
+use crate::raw::real::Real;
 
 /// Functions of an `f32`, under the names that `std` has for them.
 ///
@@ -29,12 +30,12 @@ const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 
 #[inline(always)]
 fn power_of_two(exponent: i32) -> f32 {
-    f32::from_bits(((exponent + 127) as u32) << FRACTION_BITS)
+    f32::from_bits((exponent.wrapping_add(127) as u32) << FRACTION_BITS)
 }
 
 /// The polynomial with these coefficients, of which the highest power's is first.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+pub(crate) fn polynomial<T: Real, const N: usize>(x: T, coefficients: [T; N]) -> T {
     let mut sum = coefficients[0];
     for i in 1..N {
         sum = sum * x + coefficients[i];
@@ -55,13 +56,14 @@ impl GpuFloat for f32 {
         const ROUNDING: f32 = 1.5 * (1 << FRACTION_BITS) as f32;
         // Beyond these, the result is zero or infinity.
         let x = self.clamp(-104.0, 89.0);
-        let doublings = x * LOG2_E + ROUNDING - ROUNDING;
+        let rounded = x * LOG2_E + ROUNDING;
+        let doublings = rounded - ROUNDING;
         let rest = x - doublings * LN_2[0] - doublings * LN_2[1];
         let taylor = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5];
         let power = 1.0 + (rest + rest * rest * polynomial(rest, taylor));
         // In two steps, so that each factor is a normal number.
-        let doublings = doublings as i32;
-        power * power_of_two(doublings / 2) * power_of_two(doublings - doublings / 2)
+        let doublings = rounded.to_bits().wrapping_sub(ROUNDING.to_bits()) as i32;
+        power * power_of_two(doublings >> 1) * power_of_two(doublings - (doublings >> 1))
     }
 
     #[inline(always)]

@@ -28,6 +28,7 @@
 //! | read and write matrices, also atomically | [`View`], [`ViewMut`] |
 //! | find this thread's place, or wait for its block | [`thread`] |
 //! | work together | [`warp`], [`block`], [`Shared`], [`operator`] |
+//! | map, reduce, scan or filter whole matrices | [`algorithm`] |
 //! | take roots, exponentials and logarithms | [`GpuFloat`] |
 //!
 //! # What a kernel must keep to
@@ -55,12 +56,13 @@
 // Index loops over register arrays unroll reliably; iterator chains may spill to local memory.
 #![allow(clippy::needless_range_loop)]
 
-#[cfg(feature = "emulator")]
+#[cfg(not(target_arch = "nvptx64"))]
 extern crate std;
 
 #[macro_use]
 mod target;
 
+pub mod algorithm;
 mod atomic;
 pub mod block;
 #[cfg(feature = "emulator")]

@@ -15,6 +15,16 @@ macro_rules! per_target {
     };
 }
 
+/// Picks the body of a function that only computes, and so also serves the CPU device.
+macro_rules! gpu_or_host {
+    (gpu: $gpu:expr, host: $host:expr $(,)?) => {
+        cfg_select! {
+            target_arch = "nvptx64" => { $gpu }
+            _ => { $host }
+        }
+    };
+}
+
 /// Tells the emulator which of a user's calls is running, for its messages. The function that uses this has
 /// `#[track_caller]` there.
 macro_rules! called {

@@ -9,29 +9,37 @@ use crate::number::{bf16, f16};
 
 /// Passes its arguments, and then a row for each element type, to the macro `$then`.
 ///
-/// A row has the [`ElementType`], the Rust type, the type that it is summed as, and its sets. Every
-/// type is in the set `all` too.
+/// A row has the [`ElementType`], the Rust type, the type that it is summed as, the one that it is reduced
+/// as, and its sets. Every type is in the set `all` too.
 ///
 /// | Set | Its types |
 /// |---|---|
+/// | `wide` | are all but the integers of 8 and 16 bits |
 /// | `summed` | have kernels that add. A signed integer needs none: its sums wrap to the same bits. |
 /// | `words` | are both `summed` and `native` |
 /// | `floats` | can be averaged, and sampled by |
 /// | `scaled` | are multiplied in `f32`, and can be cast to one another |
 /// | `halves` | accumulate in `f32` |
 /// | `native` | accumulate in their own type |
+/// | `reduced` | have kernels that reduce. An unsigned integer needs none: they take its sign at run time. |
+/// | `totals` | are `reduced`, and finish the reductions of narrower types too |
+/// | `reals` | are both `totals` and `floats` |
 #[macro_export]
 macro_rules! element_table {
     ($($then:ident)::+, $arguments:tt) => {
         $($then)::+! { $arguments
-            I32  i32  U32  [native]
-            U32  u32  U32  [native summed words]
-            I64  i64  U64  [native]
-            U64  u64  U64  [native summed words]
-            F16  f16  F16  [halves summed floats scaled]
-            Bf16 bf16 Bf16 [halves summed floats scaled]
-            F32  f32  F32  [native summed words floats scaled]
-            F64  f64  F64  [native summed words floats]
+            I8   i8   U8   I8   [reduced]
+            U8   u8   U8   I8   []
+            I16  i16  U16  I16  [reduced]
+            U16  u16  U16  I16  []
+            I32  i32  U32  I32  [wide native reduced totals]
+            U32  u32  U32  I32  [wide native summed words]
+            I64  i64  U64  I64  [wide native reduced totals]
+            U64  u64  U64  I64  [wide native summed words]
+            F16  f16  F16  F16  [wide halves summed floats scaled reduced]
+            Bf16 bf16 Bf16 Bf16 [wide halves summed floats scaled reduced]
+            F32  f32  F32  F32  [wide native summed words floats scaled reduced totals reals]
+            F64  f64  F64  F64  [wide native summed words floats reduced totals reals]
         }
     };
 }
@@ -41,6 +49,10 @@ macro_rules! element_table {
 #[macro_export]
 macro_rules! if_in_set {
     (all $sets:tt $value:block) => { Some($value) };
+    (wide [wide $($rest:ident)*] $value:block) => { Some($value) };
+    (reduced [reduced $($rest:ident)*] $value:block) => { Some($value) };
+    (totals [totals $($rest:ident)*] $value:block) => { Some($value) };
+    (reals [reals $($rest:ident)*] $value:block) => { Some($value) };
     (summed [summed $($rest:ident)*] $value:block) => { Some($value) };
     (words [words $($rest:ident)*] $value:block) => { Some($value) };
     (floats [floats $($rest:ident)*] $value:block) => { Some($value) };
@@ -62,7 +74,7 @@ macro_rules! by_element {
     ($alias:ident in $set:ident => $value:expr) => {
         $crate::element_table!($crate::by_element, ($alias $set $value))
     };
-    (($alias:ident $set:ident $value:expr) $($variant:ident $type:ident $sum:ident $sets:tt)+) => {
+    (($alias:ident $set:ident $value:expr) $($variant:ident $type:ident $sum:ident $reduced:ident $sets:tt)+) => {
         $crate::ByElement([$($crate::if_in_set!($set $sets {
             #[allow(dead_code)]
             type $alias = $type;
@@ -78,7 +90,7 @@ macro_rules! by_element {
 }
 
 macro_rules! element_type {
-    (() $($variant:ident $type:ident $sum:ident $sets:tt)+) => {
+    (() $($variant:ident $type:ident $sum:ident $reduced:ident $sets:tt)+) => {
         /// The type of a matrix's elements, for operations that do more than move them.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum ElementType {
@@ -100,6 +112,18 @@ macro_rules! element_type {
                 match self {
                     $(Self::$variant => Self::$sum,)+
                 }
+            }
+
+            /// The type in the set `reduced` whose kernels take it.
+            pub const fn reduced_as(self) -> Self {
+                match self {
+                    $(Self::$variant => Self::$reduced,)+
+                }
+            }
+
+            /// Whether it is an unsigned integer.
+            pub const fn is_unsigned(self) -> bool {
+                self as usize != self.reduced_as() as usize
             }
 
             /// Whether it is in the set `floats`.

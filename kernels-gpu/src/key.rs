@@ -79,8 +79,10 @@ impl KeyOrder {
     pub const fn new(key: ElementType, descending: bool) -> Self {
         let top_bit = 1 << (8 * key.bytes() - 1);
         let (sign, zero) = match key {
-            ElementType::U32 | ElementType::U64 => (0, 0),
-            ElementType::I32 | ElementType::I64 => (0, top_bit),
+            ElementType::U8 | ElementType::U16 | ElementType::U32 | ElementType::U64 => (0, 0),
+            ElementType::I8 | ElementType::I16 | ElementType::I32 | ElementType::I64 => {
+                (0, top_bit)
+            }
             // The bits of infinity. Negative infinity gets ordinal 0, so negative NaNs wrap around.
             ElementType::F16 => (top_bit, 0x7c00),
             ElementType::Bf16 => (top_bit, 0x7f80),

@@ -37,7 +37,6 @@ pub mod index;
 pub mod key;
 pub mod lines;
 pub mod nonzero;
-mod number;
 pub mod ragged;
 pub mod random;
 pub mod scan;
@@ -53,6 +52,6 @@ pub mod unique;
 pub mod widen;
 pub mod zero;
 
-pub use cumat_device::raw::divisor;
+pub use cumat_device::raw::{divisor, number};
 pub use cumat_device::{Entry, Kernel, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, Vector, WARP};
 pub use element::{ByElement, ByWidth, ElementType};

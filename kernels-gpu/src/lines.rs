@@ -1,6 +1,7 @@
 //! A matrix as kernels see it: lines of items.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::algorithm::{Ptr, Strided};
 
 use crate::tiling::Tile;
 
@@ -23,6 +24,13 @@ impl Lines {
         self.address
             .wrapping_add(line.wrapping_mul(self.line_stride))
             .wrapping_add(item.wrapping_mul(self.item_stride))
+    }
+
+    /// The same items, with their type.
+    #[inline(always)]
+    pub fn typed<T>(&self) -> Strided<T> {
+        let Self { address, line_stride, item_stride } = *self;
+        Strided { origin: Ptr::new(address), line_stride, item_stride }
     }
 
     /// The items after the first `lines`, and after the first `bytes` of each line.

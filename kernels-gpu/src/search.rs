@@ -42,7 +42,7 @@ pub struct SearchParams {
     pub past_equal: u64,
 }
 
-kernel_tables! { SearchParams, T in all:
+kernel_tables! { SearchParams, T in wide:
     search_thread = search::<T, 1>, registers = 32;
     search_warp = search::<T, WARP>, registers = 32;
 }

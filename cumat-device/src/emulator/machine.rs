@@ -13,7 +13,6 @@ use std::string::String;
 
 use bytemuck::Pod;
 use corosensei::Yielder;
-use half::f16;
 
 use super::GlobalMemory;
 use super::elements::{Elements, Use};
@@ -402,16 +401,4 @@ pub(crate) fn lanes_with(value: u32, wanted: u32) -> u32 {
 
 pub(crate) fn spin() {
     pause(Pause::Spin);
-}
-
-pub(crate) fn f16_to_f32(bits: u16) -> f32 {
-    f16::from_bits(bits).to_f32()
-}
-
-pub(crate) fn f32_to_f16(value: f32) -> u16 {
-    f16::from_f32(value).to_bits()
-}
-
-pub(crate) fn f32_to_bf16(value: f32) -> u16 {
-    if value.is_nan() { 0x7fff } else { half::bf16::from_f32(value).to_bits() }
 }

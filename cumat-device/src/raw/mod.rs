@@ -6,6 +6,8 @@
 //! | Layer | Gives |
 //! |---|---|
 //! | [`intrinsics`] | Thread numbers, barriers, shuffles, votes, loads, stores and atomics. |
+//! | [`number`], [`real`] | Widening and rounding, exponentials and logarithms. They work on the CPU too. |
+//! | [`words`] | Any plain value as 32-bit words. |
 //! | [`note`] | Reports of bad input, for the host. |
 //! | [`shared`] | Typed shared memory. |
 //! | [`warp`] | Load, store, reduce, scan, vote and rank, among 32 threads. |
@@ -53,5 +55,8 @@ pub mod divisor;
 pub mod intrinsics;
 pub mod look_back;
 pub mod note;
+pub mod number;
+pub mod real;
 pub mod shared;
 pub mod warp;
+pub mod words;

@@ -12,6 +12,7 @@ use crate::raw::intrinsics::{
     atomic_add_shared, atomic_cas_shared, atomic_max_shared, check, load_shared,
     store_relaxed_shared, store_shared,
 };
+use crate::raw::words::{MAX_WORDS, from_words, to_words, words};
 
 /// Hands out a block's shared memory from its start. A kernel has one layout.
 #[derive(Debug)]
@@ -179,5 +180,49 @@ impl SharedSlice<u32> {
     pub unsafe fn atomic_cas(self, index: u32, expected: u32, new: u32) -> u32 {
         // SAFETY: the item is in bounds, and only atomic updates race for it.
         unsafe { atomic_cas_shared(self.offset_of(index), expected, new) }
+    }
+}
+
+/// Values of any plain type in a block's shared memory. Each is cut into words, and the same words of
+/// neighbouring values are adjacent, so no size makes threads meet in a bank.
+#[derive(Clone, Copy, Debug)]
+pub struct SharedValues<T> {
+    words: SharedSlice<u32>,
+    len: u32,
+    value: PhantomData<T>,
+}
+
+impl<T: Pod> SharedValues<T> {
+    /// Adds room for `len` values.
+    #[inline(always)]
+    pub const fn new(layout: &mut SharedLayout, len: u32) -> Self {
+        Self { words: layout.slice(len * words::<T>() as u32), len, value: PhantomData }
+    }
+
+    /// Reads a value.
+    ///
+    /// # Safety
+    /// As for [`SharedSlice::load`].
+    #[inline(always)]
+    pub unsafe fn load(self, index: u32) -> T {
+        let mut all = [0; MAX_WORDS];
+        for word in 0..words::<T>() {
+            // SAFETY: the caller vouches for the value, and so for each of its words.
+            all[word] = unsafe { self.words.load(word as u32 * self.len + index) };
+        }
+        from_words(all)
+    }
+
+    /// Writes a value.
+    ///
+    /// # Safety
+    /// As for [`SharedSlice::store`].
+    #[inline(always)]
+    pub unsafe fn store(self, index: u32, value: T) {
+        let all = to_words(value);
+        for word in 0..words::<T>() {
+            // SAFETY: the caller vouches for the value, and so for each of its words.
+            unsafe { self.words.store(word as u32 * self.len + index, all[word]) };
+        }
     }
 }

@@ -6,7 +6,7 @@ use core::arch::asm;
 /// Widens the bits of a half-precision float.
 #[inline(always)]
 pub fn f16_to_f32(bits: u16) -> f32 {
-    per_target! {
+    gpu_or_host! {
         // SAFETY: the instruction touches only registers.
         gpu: unsafe {
             let value;
@@ -14,14 +14,14 @@ pub fn f16_to_f32(bits: u16) -> f32 {
                 out(reg32) value, in(reg16) bits, options(pure, nomem, nostack));
             value
         },
-        emulator: machine::f16_to_f32(bits),
+        host: half::f16::from_bits(bits).to_f32(),
     }
 }
 
 /// Rounds to the bits of the nearest half-precision float, with ties to even.
 #[inline(always)]
 pub fn f32_to_f16(value: f32) -> u16 {
-    per_target! {
+    gpu_or_host! {
         // SAFETY: the instruction touches only registers.
         gpu: unsafe {
             let bits;
@@ -29,7 +29,7 @@ pub fn f32_to_f16(value: f32) -> u16 {
                 out(reg16) bits, in(reg32) value, options(pure, nomem, nostack));
             bits
         },
-        emulator: machine::f32_to_f16(value),
+        host: half::f16::from_f32(value).to_bits(),
     }
 }
 
@@ -52,7 +52,7 @@ macro_rules! round_into {
 /// Rounds to the bits of the nearest `bf16`, with ties to even. Every NaN becomes `0x7fff`.
 #[inline(always)]
 pub fn f32_to_bf16(value: f32) -> u16 {
-    per_target! {
+    gpu_or_host! {
         // SAFETY: the instructions touch only registers, and write the result last.
         gpu: unsafe {
             let bits: u32;
@@ -61,14 +61,14 @@ pub fn f32_to_bf16(value: f32) -> u16 {
                 out(reg32) bits, in(reg32) value, options(pure, nomem, nostack));
             bits as u16
         },
-        emulator: machine::f32_to_bf16(value),
+        host: if value.is_nan() { 0x7fff } else { half::bf16::from_f32(value).to_bits() },
     }
 }
 
 /// Like [`f32_to_bf16`] for two values, in as many instructions from sm_80 on.
 #[inline(always)]
 pub fn f32_to_bf16_pair(values: [f32; 2]) -> [u16; 2] {
-    per_target! {
+    gpu_or_host! {
         // SAFETY: the instructions touch only registers, and write the result last.
         gpu: unsafe {
             let bits: u32;
@@ -78,7 +78,7 @@ pub fn f32_to_bf16_pair(values: [f32; 2]) -> [u16; 2] {
                 options(pure, nomem, nostack));
             bytemuck::cast(bits)
         },
-        emulator: values.map(machine::f32_to_bf16),
+        host: values.map(f32_to_bf16),
     }
 }
 
@@ -86,7 +86,7 @@ pub fn f32_to_bf16_pair(values: [f32; 2]) -> [u16; 2] {
 /// `value` is not NaN.
 #[inline(always)]
 pub fn f32_to_u64(value: f32) -> u64 {
-    per_target! {
+    gpu_or_host! {
         // SAFETY: the instruction touches only registers.
         gpu: unsafe {
             let integer;
@@ -94,7 +94,7 @@ pub fn f32_to_u64(value: f32) -> u64 {
                 out(reg64) integer, in(reg32) value, options(pure, nomem, nostack));
             integer
         },
-        emulator: value as u64,
+        host: value as u64,
     }
 }
 
@@ -120,7 +120,7 @@ pub fn scale_and_add(value: f32, power_of_two: f32, addend: f32) -> f32 {
 /// infinities, and a subnormal result may be zero.
 #[inline(always)]
 pub fn exp2(exponent: f32) -> f32 {
-    per_target! {
+    gpu_or_host! {
         // SAFETY: the instruction touches only registers.
         gpu: unsafe {
             let power;
@@ -128,14 +128,14 @@ pub fn exp2(exponent: f32) -> f32 {
                 out(reg32) power, in(reg32) exponent, options(pure, nomem, nostack));
             power
         },
-        emulator: exponent.exp2(),
+        host: exponent.exp2(),
     }
 }
 
 /// The logarithm to base two, to about 22 bits. That of zero is negative infinity.
 #[inline(always)]
 pub fn log2(value: f32) -> f32 {
-    per_target! {
+    gpu_or_host! {
         // SAFETY: the instruction touches only registers.
         gpu: unsafe {
             let exponent;
@@ -143,20 +143,52 @@ pub fn log2(value: f32) -> f32 {
                 out(reg32) exponent, in(reg32) value, options(pure, nomem, nostack));
             exponent
         },
-        emulator: value.log2(),
+        host: value.log2(),
     }
 }
 
 /// The square root, correctly rounded.
 #[inline(always)]
 pub fn sqrt(value: f32) -> f32 {
-    per_target! {
+    gpu_or_host! {
         // SAFETY: the instruction touches only registers.
         gpu: unsafe {
             let root;
             asm!("sqrt.rn.f32 {}, {};", out(reg32) root, in(reg32) value, options(pure, nomem, nostack));
             root
         },
-        emulator: value.sqrt(),
+        host: value.sqrt(),
+    }
+}
+
+/// The larger value, or a NaN if there is one.
+#[inline(always)]
+pub fn maximum(left: f32, right: f32) -> f32 {
+    gpu_or_host! {
+        // SAFETY: the instructions touch only registers, and write the result last.
+        gpu: unsafe {
+            let result;
+            asm!(concat!("{{.reg .b32 a;.reg .pred p;max.f32 a,{1},{2};setp.num.f32 p,{1},{2};",
+                    "selp.b32 {0},a,0x7fffffff,p;}} // sm_80: max.NaN.f32 {0},{1},{2};"),
+                out(reg32) result, in(reg32) left, in(reg32) right, options(pure, nomem, nostack));
+            result
+        },
+        host: if (left > right) | left.is_nan() { left } else { right },
+    }
+}
+
+/// The smaller value, or a NaN if there is one.
+#[inline(always)]
+pub fn minimum(left: f32, right: f32) -> f32 {
+    gpu_or_host! {
+        // SAFETY: the instructions touch only registers, and write the result last.
+        gpu: unsafe {
+            let result;
+            asm!(concat!("{{.reg .b32 a;.reg .pred p;min.f32 a,{1},{2};setp.num.f32 p,{1},{2};",
+                    "selp.b32 {0},a,0x7fffffff,p;}} // sm_80: min.NaN.f32 {0},{1},{2};"),
+                out(reg32) result, in(reg32) left, in(reg32) right, options(pure, nomem, nostack));
+            result
+        },
+        host: if (left < right) | left.is_nan() { left } else { right },
     }
 }

@@ -12,9 +12,11 @@ pub use scan::{WarpPrefix, inclusive_scan, reduce, segmented_scan};
 pub use team::Team;
 pub use vote::{all, any, atomic_increment, ballot, match_byte, radix_rank, rank};
 
+use bytemuck::Pod;
+
 use crate::WARP;
-use crate::operator::Scalar;
 use crate::raw::intrinsics::{thread_idx_x, warp_shuffle_idx};
+use crate::raw::words::{from_words, to_words, words};
 
 /// This thread's number in its warp.
 #[inline(always)]
@@ -33,11 +35,11 @@ pub fn warp_id() -> u32 {
 /// # Safety
 /// The whole warp must make this call, and `lane` must be under 32.
 #[inline(always)]
-pub unsafe fn shuffle<T: Scalar>(value: T, lane: u32) -> T {
-    let mut words = value.to_words();
-    for word in 0..T::WORDS {
+pub unsafe fn shuffle<T: Pod>(value: T, lane: u32) -> T {
+    let mut all = to_words(value);
+    for word in 0..words::<T>() {
         // SAFETY: all lanes are here, and have equally many words.
-        words[word] = unsafe { warp_shuffle_idx(words[word], lane) };
+        all[word] = unsafe { warp_shuffle_idx(all[word], lane) };
     }
-    T::from_words(words)
+    from_words(all)
 }

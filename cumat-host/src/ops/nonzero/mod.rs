@@ -30,7 +30,7 @@ mod sealed {
 impl MaskElement for u8 {}
 impl MaskElement for i8 {}
 
-for_each_element!(T in all {
+for_each_element!(T in wide {
     impl MaskElement for T {}
 
     impl sealed::Magnitude for T {

@@ -25,7 +25,7 @@ pub enum Side {
 /// `f32`, `f64`, `i32`, `u32`, `i64` and `u64`.
 pub trait Searchable: Pod + sealed::Element {}
 
-for_each_element!(T in all {
+for_each_element!(T in wide {
     impl Searchable for T {}
 });
 

@@ -38,7 +38,7 @@ impl Direction {
 /// The order is NumPy's: `-0.0` equals `0.0`, and all NaNs are equal, and greater than infinity.
 pub trait Sortable: Pod + sealed::Element {}
 
-for_each_element!(T in all {
+for_each_element!(T in wide {
     impl Sortable for T {}
 });
 

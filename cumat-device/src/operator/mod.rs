@@ -1,8 +1,13 @@
 //! What reductions and scans combine, and how.
 
+mod extremes;
+mod statistics;
+
 use core::ops::Not;
 
 use bytemuck::Pod;
+pub use extremes::{FirstMaximum, Maximum, Minimum, Placed};
+pub use statistics::{ExpSum, LogSumExp, MeanAndVariance, Moments};
 
 /// An associative way to combine two values. It need not be commutative: the values of lower threads are
 /// always on the left.
@@ -10,8 +15,58 @@ pub trait Operator<T>: Copy {
     /// Changes nothing when it is combined with a value, on either side.
     const IDENTITY: T;
 
+    /// Whether the order of two values makes no difference, apart from rounding. A reduction is faster if so.
+    const COMMUTES: bool = false;
+
     /// Combines a value with a later one.
     fn combine(self, left: T, right: T) -> T;
+
+    /// Combines `first` with each of `rest` in turn. Write your own where many values take less work together
+    /// than one by one, as when they can share a division.
+    #[inline(always)]
+    fn combine_all(self, mut first: T, rest: &[T]) -> T
+    where
+        T: Copy,
+    {
+        let combine = core::convert::identity(
+            #[inline(always)]
+            |left, right| self.combine(left, right),
+        );
+        if Self::COMMUTES && !rest.is_empty() {
+            return combine(first, fold_in_any_order(rest, |value| value, combine));
+        }
+        for i in 0..rest.len() {
+            first = combine(first, rest[i]);
+        }
+        first
+    }
+}
+
+/// Joins a term of each value, of which there is at least one, in several chains at once. That keeps a GPU's
+/// pipelines full, and becomes vector instructions on a CPU.
+#[inline(always)]
+fn fold_in_any_order<T: Copy, U: Copy>(
+    values: &[T],
+    term: impl Fn(T) -> U,
+    join: impl Fn(U, U) -> U,
+) -> U {
+    const CHAINS: usize = if cfg!(target_arch = "nvptx64") { 4 } else { 16 };
+    let mut chains = [term(values[0]); CHAINS];
+    for i in 1..CHAINS.min(values.len()) {
+        chains[i] = term(values[i]);
+    }
+    for round in 1..values.len().div_ceil(CHAINS) {
+        for i in 0..CHAINS.min(values.len() - round * CHAINS) {
+            chains[i] = join(chains[i], term(values[round * CHAINS + i]));
+        }
+    }
+    for level in (0..CHAINS.ilog2()).rev() {
+        let half = 1 << level;
+        for i in 0..half.min(values.len().saturating_sub(half)) {
+            chains[i] = join(chains[i], chains[i + half]);
+        }
+    }
+    chains[0]
 }
 
 /// An integer or a float of 32 or 64 bits, which can travel between threads. It cannot be implemented
@@ -87,6 +142,7 @@ pub struct Add;
 
 impl<T: Addend> Operator<T> for Add {
     const IDENTITY: T = T::IDENTITY;
+    const COMMUTES: bool = true;
 
     #[inline(always)]
     fn combine(self, left: T, right: T) -> T {
@@ -94,11 +150,11 @@ impl<T: Addend> Operator<T> for Add {
     }
 }
 
-/// The larger of two numbers. A NaN is ignored.
+/// The larger of two numbers. A NaN is ignored, unlike in [`Maximum`].
 #[derive(Clone, Copy, Debug)]
 pub struct Max;
 
-/// The smaller of two numbers. A NaN is ignored.
+/// The smaller of two numbers. A NaN is ignored, unlike in [`Minimum`].
 #[derive(Clone, Copy, Debug)]
 pub struct Min;
 
@@ -123,6 +179,7 @@ impl Unsigned for u64 {
 
 impl<T: Unsigned> Operator<T> for Max {
     const IDENTITY: T = T::MIN;
+    const COMMUTES: bool = true;
 
     #[inline(always)]
     fn combine(self, left: T, right: T) -> T {
@@ -132,6 +189,7 @@ impl<T: Unsigned> Operator<T> for Max {
 
 impl<T: Unsigned> Operator<T> for Min {
     const IDENTITY: T = T::MAX;
+    const COMMUTES: bool = true;
 
     #[inline(always)]
     fn combine(self, left: T, right: T) -> T {
@@ -143,6 +201,7 @@ macro_rules! extremes {
     ($($number:ty: $least:ident, $most:ident;)+) => {$(
         impl Operator<$number> for Max {
             const IDENTITY: $number = <$number>::$least;
+            const COMMUTES: bool = true;
 
             #[inline(always)]
             fn combine(self, left: $number, right: $number) -> $number {
@@ -152,6 +211,7 @@ macro_rules! extremes {
 
         impl Operator<$number> for Min {
             const IDENTITY: $number = <$number>::$most;
+            const COMMUTES: bool = true;
 
             #[inline(always)]
             fn combine(self, left: $number, right: $number) -> $number {

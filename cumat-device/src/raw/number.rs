@@ -1,24 +1,30 @@
-//! The types that kernels read, add and write. The halves are named as in the `half` crate, so that
-//! the table of element types serves both the kernels and the host.
+//! The types that are read, added and written, on a GPU and on the CPU alike.
 
-use bytemuck::{Pod, Zeroable};
-use cumat_device::operator::Addend;
-use cumat_device::raw::intrinsics::{f16_to_f32, f32_to_bf16, f32_to_bf16_pair, f32_to_f16};
+use bytemuck::Pod;
+pub use half::{bf16, f16};
+
+use super::intrinsics::{f16_to_f32, f32_to_bf16, f32_to_bf16_pair, f32_to_f16};
+use crate::operator::Addend;
 
 /// What items are summed in.
-pub(crate) trait Accumulator: Addend {
+pub trait Accumulator: Addend {
+    /// Changes nothing in a product.
     const ONE: Self;
 
+    /// The product. Integers wrap.
     fn times(self, other: Self) -> Self;
     /// Divides by `count`, or by one if that is zero.
     fn over(self, count: u64) -> Self;
 }
 
 /// An item in memory.
-pub(crate) trait Number: Pod {
+pub trait Number: Pod {
+    /// `f32` for a half, and otherwise the item itself.
     type Sum: Accumulator;
 
+    /// The same value.
     fn widen(self) -> Self::Sum;
+    /// The nearest item, with ties to even.
     fn round(sum: Self::Sum) -> Self;
 
     /// Rounds each, which may take fewer instructions than one at a time.
@@ -67,48 +73,39 @@ native! {
     f64: core::ops::Mul::mul;
 }
 
-#[repr(transparent)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[allow(non_camel_case_types)]
-pub(crate) struct f16(u16);
-
 impl Number for f16 {
     type Sum = f32;
 
     #[inline(always)]
     fn widen(self) -> f32 {
-        f16_to_f32(self.0)
+        f16_to_f32(self.to_bits())
     }
 
     #[inline(always)]
     fn round(sum: f32) -> Self {
-        Self(f32_to_f16(sum))
+        Self::from_bits(f32_to_f16(sum))
     }
 }
-
-#[repr(transparent)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[allow(non_camel_case_types)]
-pub(crate) struct bf16(u16);
 
 impl Number for bf16 {
     type Sum = f32;
 
     #[inline(always)]
     fn widen(self) -> f32 {
-        f32::from_bits(u32::from(self.0) << 16)
+        f32::from_bits(u32::from(self.to_bits()) << 16)
     }
 
     #[inline(always)]
     fn round(sum: f32) -> Self {
-        Self(f32_to_bf16(sum))
+        Self::from_bits(f32_to_bf16(sum))
     }
 
     #[inline(always)]
     fn round_all<const N: usize>(sums: [f32; N]) -> [Self; N] {
-        let mut items = [Self(0); N];
+        let mut items = [Self::ZERO; N];
         for i in 0..N / 2 {
-            [items[2 * i].0, items[2 * i + 1].0] = f32_to_bf16_pair([sums[2 * i], sums[2 * i + 1]]);
+            let [low, high] = f32_to_bf16_pair([sums[2 * i], sums[2 * i + 1]]);
+            [items[2 * i], items[2 * i + 1]] = [Self::from_bits(low), Self::from_bits(high)];
         }
         if N % 2 == 1 {
             items[N - 1] = Self::round(sums[N - 1]);

@@ -1,0 +1,141 @@
+//! Where an algorithm's values come from, and where they go.
+
+use bytemuck::Zeroable;
+
+use super::Memory;
+
+/// One item of a matrix, which algorithms see as *lines* of *items*: rows, or columns if those are contiguous.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The number of its line.
+    pub line: u64,
+    /// Its number in that line.
+    pub item: u64,
+}
+
+/// Adjacent items of one line, which one thread takes together. There is at least one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// The first.
+    pub start: Place,
+    /// How many there are.
+    pub len: u32,
+}
+
+impl Run {
+    /// One item.
+    #[inline(always)]
+    pub fn single(line: u64, item: u64) -> Self {
+        Self { start: Place { line, item }, len: 1 }
+    }
+
+    /// Up to `N` items from `item` on, in a line of `line_len` that has that item.
+    #[inline(always)]
+    pub(super) fn within<const N: usize>(line: u64, item: u64, line_len: u64) -> Self {
+        Self { start: Place { line, item }, len: (line_len - item).min(N as u64) as u32 }
+    }
+
+    /// The place of its item `i`.
+    #[inline(always)]
+    pub fn place(self, i: usize) -> Place {
+        Place { item: self.start.item + i as u64, ..self.start }
+    }
+}
+
+/// A source of values, such as a [`Strided`](super::Strided) matrix, two of them [side by side](Load::zip), or
+/// one whose items are [converted](Load::map).
+///
+/// Reading and converting are apart, so that a thread can have all its loads in flight before it uses any.
+pub trait Load: Copy {
+    /// What is read from memory.
+    type Item: Copy + Zeroable;
+    /// What the algorithm gets.
+    type Value;
+
+    /// The items of `K` runs, each of at most `N`. Those past the end of a run are arbitrary.
+    ///
+    /// # Safety
+    /// The runs exist in memory of the kind `M`, and nothing writes them meanwhile.
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(
+        &self,
+        runs: [Run; K],
+    ) -> [[Self::Item; N]; K];
+
+    /// The value of an item. It is also called for the arbitrary ones, whose values are not used.
+    fn value(&self, item: Self::Item, place: Place) -> Self::Value;
+
+    /// The same, with each value passed through a function of it and its place.
+    #[inline(always)]
+    fn map<U, F: Fn(Self::Value, Place) -> U + Copy>(self, convert: F) -> Mapped<Self, F> {
+        Mapped(self, convert)
+    }
+
+    /// Pairs of this one's values and another's, from the same places.
+    #[inline(always)]
+    fn zip<L: Load>(self, other: L) -> Zipped<Self, L> {
+        Zipped(self, other)
+    }
+}
+
+/// The result of [`Load::map`].
+#[derive(Clone, Copy, Debug)]
+pub struct Mapped<L, F>(L, F);
+
+impl<L: Load, U, F: Fn(L::Value, Place) -> U + Copy> Load for Mapped<L, F> {
+    type Item = L::Item;
+    type Value = U;
+
+    #[inline(always)]
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(
+        &self,
+        runs: [Run; K],
+    ) -> [[L::Item; N]; K] {
+        // SAFETY: the caller vouches for the runs.
+        unsafe { self.0.read::<M, N, K>(runs) }
+    }
+
+    #[inline(always)]
+    fn value(&self, item: L::Item, place: Place) -> U {
+        (self.1)(self.0.value(item, place), place)
+    }
+}
+
+/// The result of [`Load::zip`].
+#[derive(Clone, Copy, Debug)]
+pub struct Zipped<A, B>(A, B);
+
+impl<A: Load, B: Load> Load for Zipped<A, B> {
+    type Item = (A::Item, B::Item);
+    type Value = (A::Value, B::Value);
+
+    #[inline(always)]
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(
+        &self,
+        runs: [Run; K],
+    ) -> [[Self::Item; N]; K] {
+        // SAFETY: the caller vouches for the runs of both.
+        let (first, second) =
+            unsafe { (self.0.read::<M, N, K>(runs), self.1.read::<M, N, K>(runs)) };
+        let mut pairs = [[Self::Item::zeroed(); N]; K];
+        for k in 0..K {
+            for i in 0..N {
+                pairs[k][i] = (first[k][i], second[k][i]);
+            }
+        }
+        pairs
+    }
+
+    #[inline(always)]
+    fn value(&self, (first, second): Self::Item, place: Place) -> Self::Value {
+        (self.0.value(first, place), self.1.value(second, place))
+    }
+}
+
+/// A destination for values of type `T`, such as a [`Strided`](super::Strided) matrix.
+pub trait Store<T>: Copy {
+    /// Writes the values of a run, and ignores those past its end.
+    ///
+    /// # Safety
+    /// The run exists in memory of the kind `M`, and nothing else uses it meanwhile.
+    unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [T; N]);
+}

@@ -1,0 +1,114 @@
+//! A matrix in memory, as a source or a destination.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Load, Memory, Place, Ptr, Run, Store};
+use crate::raw::number::Number;
+
+/// Where the items of a matrix lie. Its shape is the algorithm's to know.
+///
+/// Strides are in bytes. They may be negative by wrapping, or zero to repeat a line or an item. Runs take wide
+/// accesses wherever they are whole, contiguous and aligned, and give the same values where they are not.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Strided<T> {
+    /// The first item of the first line.
+    pub origin: Ptr<T>,
+    /// From one line to the next.
+    pub line_stride: u64,
+    /// From one item to the next.
+    pub item_stride: u64,
+}
+
+// SAFETY: it is three `u64`s.
+unsafe impl<T> Zeroable for Strided<T> {}
+// SAFETY: as above.
+unsafe impl<T: Pod> Pod for Strided<T> {}
+
+impl<T: Pod> Strided<T> {
+    /// The address of an item.
+    #[inline(always)]
+    pub fn at(&self, Place { line, item }: Place) -> Ptr<T> {
+        self.origin
+            .byte_add(line.wrapping_mul(self.line_stride))
+            .byte_add(item.wrapping_mul(self.item_stride))
+    }
+
+    /// Whether each of these runs can be moved as a whole.
+    #[inline(always)]
+    fn are_wide<M: Memory, const N: usize, const K: usize>(&self, runs: &[Run; K]) -> bool {
+        let (mut are_whole, mut bits) = (self.item_stride == size_of::<T>() as u64, 0);
+        for k in 0..K {
+            are_whole &= runs[k].len == N as u32;
+            bits |= self.at(runs[k].start).address();
+        }
+        (N > 1) & are_whole & bits.is_multiple_of(M::wide_alignment::<[T; N]>())
+    }
+}
+
+impl<T: Pod> Load for Strided<T> {
+    type Item = T;
+    type Value = T;
+
+    #[inline(always)]
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(
+        &self,
+        runs: [Run; K],
+    ) -> [[T; N]; K] {
+        let mut items = [[T::zeroed(); N]; K];
+        // One branch for all runs: the use of a load within a branch of its own would wait for it.
+        if self.are_wide::<M, N, K>(&runs) {
+            for k in 0..K {
+                // SAFETY: the run is whole, contiguous and aligned.
+                items[k] = unsafe { M::read_wide(self.at(runs[k].start).cast()) };
+            }
+            return items;
+        }
+        for k in 0..K {
+            let mut place = self.at(runs[k].start);
+            for i in 0..N {
+                // SAFETY: the place stays at the run's last item.
+                items[k][i] = unsafe { M::read(place) };
+                place =
+                    place.byte_add(if i as u32 + 1 < runs[k].len { self.item_stride } else { 0 });
+            }
+        }
+        items
+    }
+
+    #[inline(always)]
+    fn value(&self, item: T, _: Place) -> T {
+        item
+    }
+}
+
+impl<T: Pod> Store<T> for Strided<T> {
+    #[inline(always)]
+    unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [T; N]) {
+        let mut place = self.at(run.start);
+        if self.are_wide::<M, N, 1>(&[run]) {
+            // SAFETY: the run is whole, contiguous and aligned.
+            return unsafe { M::write_wide(place.cast(), values) };
+        }
+        for i in 0..N {
+            if i == 0 || (i as u32) < run.len {
+                // SAFETY: the item is in the run.
+                unsafe { M::write(place, values[i]) };
+            }
+            place = place.byte_add(self.item_stride);
+        }
+    }
+}
+
+/// A matrix of `f16`, `bf16`, `f32` or `f64` as a destination for what those are computed in. A half is
+/// rounded from an `f32`, to the nearest and with ties to even.
+#[derive(Clone, Copy, Debug)]
+pub struct Rounded<T>(pub Strided<T>);
+
+impl<T: Number> Store<T::Sum> for Rounded<T> {
+    #[inline(always)]
+    unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [T::Sum; N]) {
+        // SAFETY: the caller vouches for the run.
+        unsafe { self.0.write::<M, N>(run, T::round_all(values)) }
+    }
+}
