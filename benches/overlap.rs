@@ -1,79 +1,100 @@
-//! How well a loader hides its fetches: an epoch in which each batch is followed by work on the
-//! device that takes as long as its fetch, beside each of the two alone.
+//! Criterion's benchmarks of how well a loader hides its fetches: an epoch in which each batch is followed
+//! by work on the device that takes as long as its fetch, beside each of the two alone.
 
+mod harness;
+
+use std::cell::{LazyCell, OnceCell};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
-use cumat::{
-    Device, HostMatrix, Loader, LoaderOptions, Matrix, PageableTable, Result, Scan, Tables,
-};
+use anyhow::Result;
+use criterion::Throughput;
+use cumat::{Device, HostMatrix, Loader, LoaderOptions, Matrix, PageableTable, Scan, Tables};
+use cumat_benches::clock::Clock;
 
-const SHAPE: (usize, usize) = (1 << 20, 429);
-const BATCH: usize = 1 << 15;
-const EPOCHS: usize = 4;
+use harness::Harness;
 
-/// The median of three runs, in seconds.
-fn time(device: &Device, mut run: impl FnMut() -> Result<()>) -> Result<f64> {
-    let mut times = [0.0; 3];
-    for time in &mut times {
-        let start = Instant::now();
-        run()?;
-        device.synchronize()?;
-        *time = start.elapsed().as_secs_f64();
-    }
-    times.sort_by(f64::total_cmp);
-    Ok(times[1])
+const COLS: usize = 429;
+/// In an epoch.
+const BATCHES: usize = 32;
+
+/// Queues a little work on a batch.
+type Work = Box<dyn FnMut(&Matrix<f32>) -> cumat::Result<()>>;
+
+/// They fill every multiprocessor, and take all of the memory's bandwidth.
+fn scans(device: &Device, batch: usize) -> Result<Work> {
+    let mut sums = Matrix::zeros(device, (batch, COLS))?;
+    Ok(Box::new(move |batch| batch.prefix_sum_into(Scan::along_rows(), &mut sums)))
 }
 
-/// `step` queues a little work on a batch.
-fn measure(
-    device: &Device,
-    name: &str,
-    table: impl Tables<Matrices = Matrix<f32>> + Clone,
-    step: &mut dyn FnMut(&Matrix<f32>) -> Result<()>,
-) -> Result<()> {
-    let loader =
-        || Loader::new(device, table.clone(), LoaderOptions::new(BATCH).epochs(EPOCHS as u64));
-    let (batches, stand_in) = (EPOCHS * SHAPE.0 / BATCH, Matrix::zeros(device, (BATCH, SHAPE.1))?);
-    let mut work = |batch: &Matrix<f32>, steps: usize| (0..steps).try_for_each(|_| step(batch));
+/// They fill every multiprocessor, and take about half of the memory's bandwidth.
+fn transposes(device: &Device, batch: usize) -> Result<Work> {
+    let zeros = || Matrix::<u8>::zeros(device, (batch / 4, batch / 4));
+    let (bytes, mut turned, mut first_row) =
+        (zeros()?, zeros()?, Matrix::zeros(device, (1, COLS))?);
+    Ok(Box::new(move |batch| {
+        // This ties the work to the batch, as real work is.
+        first_row.copy_from(&batch.row(0)?)?;
+        turned.copy_from(&bytes.t())
+    }))
+}
 
-    let fetch_alone = time(device, || loader()?.try_for_each(|batch| batch.map(drop)))?;
-    let steps = (fetch_alone / time(device, || work(&stand_in, batches))?).round() as usize;
-    let work_alone = time(device, || work(&stand_in, steps * batches))?;
-    let both = time(device, || loader()?.try_for_each(|batch| work(batch?.matrices(), steps)))?;
-    let [fetch_ms, work_ms, both_ms] =
-        [fetch_alone, work_alone, both].map(|it| it * 1e3 / EPOCHS as f64);
-    let ratio = both / fetch_alone.max(work_alone);
-    println!("{name:<26}{fetch_ms:>10.1}{work_ms:>10.1}{both_ms:>10.1}{ratio:>18.2}");
+fn bench<T: Tables<Matrices = Matrix<f32>> + Clone>(
+    harness: &mut Harness,
+    name: &str,
+    new_table: impl FnOnce((usize, usize), Vec<f32>) -> T,
+) -> Result<()> {
+    let (device, batch) =
+        (&harness.device.clone(), if harness.has_gpu() { 1 << 15 } else { 1 << 9 });
+    let (rows, rng) = (BATCHES * batch, &mut fastrand::Rng::with_seed(0));
+    let table =
+        LazyCell::new(|| new_table((rows, COLS), (0..rows * COLS).map(|_| rng.f32()).collect()));
+    let loader =
+        |epochs| Loader::new(device, table.clone(), LoaderOptions::new(batch).epochs(epochs));
+    let fetch = |epochs| {
+        Clock::Host.time(device, 1, || Ok(loader(epochs)?.try_for_each(|it| it.map(drop))?))
+    };
+    let bytes = || Throughput::BytesDecimal((rows * COLS * size_of::<f32>()) as u64);
+    harness.bench(&format!("overlap-{name}-fetch"), bytes(), |_| Ok(fetch))?;
+
+    for (kind, new_work) in
+        [("scans", scans as fn(&Device, usize) -> _), ("transposes", transposes)]
+    {
+        // Found once, so that the work is the same with the fetches and without.
+        let steps_in_a_batch = OnceCell::new();
+        for (suffix, fetches) in [("alone", false), ("with-fetch", true)] {
+            harness.bench(&format!("overlap-{name}-{kind}-{suffix}"), bytes(), |_| {
+                let (mut work, stand_in) =
+                    (new_work(device, batch)?, Matrix::zeros(device, (batch, COLS))?);
+                let one_step_each =
+                    Clock::Host.sample(device, 4 * BATCHES as u64, || Ok(work(&stand_in)?))?;
+                // The first epoch loads the kernels.
+                let ratio = fetch(1).and_then(|_| fetch(4))?.div_duration_f64(one_step_each);
+                let steps = *steps_in_a_batch.get_or_init(|| (ratio.round() as usize).max(1));
+                Ok(move |epochs| {
+                    let mut follow = |batch: &Matrix<f32>| (0..steps).try_for_each(|_| work(batch));
+                    match fetches {
+                        false => Clock::Host
+                            .time(device, epochs * BATCHES as u64, || Ok(follow(&stand_in)?)),
+                        true => Clock::Host.time(device, 1, || {
+                            Ok(loader(epochs)?.try_for_each(|batch| follow(batch?.matrices()))?)
+                        }),
+                    }
+                })
+            })?;
+        }
+    }
     Ok(())
 }
 
 fn main() -> Result<()> {
-    let device = &Device::cuda_or_cpu()?;
-    println!("device: {device}");
-    println!(
-        "{:<26}{:>10}{:>10}{:>10}{:>18}",
-        "ms an epoch", "fetch", "work", "both", "over the longer"
-    );
-    let rng = &mut fastrand::Rng::with_seed(0);
-    let values = Vec::from_iter((0..SHAPE.0 * SHAPE.1).map(|_| rng.f32()));
-    let locked = Arc::new(HostMatrix::from_vec(device, SHAPE, values.clone())?);
-    let pageable = PageableTable::new(SHAPE, values)?;
-
-    // Both fill every multiprocessor. Scans take all of the memory's bandwidth too, and transposes
-    // of bytes about half.
-    let mut sums = Matrix::zeros(device, (BATCH, SHAPE.1))?;
-    let mut scan = |batch: &Matrix<f32>| batch.prefix_sum_into(Scan::along_rows(), &mut sums);
-    let (bytes, mut turned) =
-        (Matrix::<u8>::zeros(device, (8192, 8192))?, Matrix::zeros(device, (8192, 8192))?);
-    let mut first_row = Matrix::zeros(device, (1, SHAPE.1))?;
-    let mut transpose = |batch: &Matrix<f32>| {
-        // This ties the work to the batch, as real work is.
-        first_row.copy_from(&batch.row(0)?)?;
-        turned.copy_from(&bytes.t())
-    };
-    measure(device, "page-locked, transposes", locked.clone(), &mut transpose)?;
-    measure(device, "page-locked, scans", locked, &mut scan)?;
-    measure(device, "pageable, transposes", pageable.clone(), &mut transpose)?;
-    measure(device, "pageable, scans", pageable, &mut scan)
+    // Long enough for several epochs in a sample, so that the start of a loader does not count.
+    let harness = &mut Harness::new(Duration::from_secs(4))?;
+    let device = &harness.device.clone();
+    bench(harness, "page-locked", |shape, values| {
+        Arc::new(HostMatrix::from_vec(device, shape, values).expect("the table can be page-locked"))
+    })?;
+    bench(harness, "pageable", |shape, values| {
+        PageableTable::new(shape, values).expect("the values have this shape")
+    })
 }

@@ -15,13 +15,13 @@ DOCS = Path(__file__).resolve().parents[1] / "docs"
 BEGIN, END = "<!-- table: begin -->\n", "<!-- table: end -->"
 # A cache can pass the limit several times over, which would squash the other bars.
 LONGEST_BAR = 1.25
-# The cases of the first table.
-BULK = ("gather-", "scan-", "transpose-", "pack-", "concat-", "fetch-", "train-")
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
+    # Whether it is in the first table and the chart.
+    is_bulk: bool
     gigabytes: float
     cumat_s: float
     limit_s: float | None
@@ -33,7 +33,8 @@ class Case:
 def parse(case: dict[str, Any]) -> Case:
     best = min(case["peers_s"].items(), key=lambda peer: peer[1], default=None)
     failed = list(case.get("failed", {}))
-    return Case(case["case"], case["bytes"] / 1e9, case["cumat_s"], case["limit_s"], best, failed)
+    name, gigabytes = case["case"], case["bytes"] / 1e9
+    return Case(name, case["is_bulk"], gigabytes, case["cumat_s"], case["limit_s"], best, failed)
 
 
 def rate(case: Case, seconds: float) -> str:
@@ -99,8 +100,8 @@ def main() -> None:
     args = parser.parse_args()
     run = json.loads(args.results.read_text())
     cases = [parse(case) for case in run["cases"]]
-    bulk = [case for case in cases if case.name.startswith(BULK)]
-    steps = [case for case in cases if case not in bulk]
+    bulk = [case for case in cases if case.is_bulk]
+    steps = [case for case in cases if not case.is_bulk]
 
     page = args.docs / "performance.md"
     head, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)

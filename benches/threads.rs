@@ -1,6 +1,7 @@
-//! Small calls from several threads, each on a stream of its own, beside bare launches by the driver
-//! from as many. It needs a GPU.
+//! Criterion's benchmarks of small calls from several threads, each on a stream of its own, beside bare
+//! launches by the driver from as many. The throughput is in calls of all threads together.
 
+mod harness;
 mod neighbour;
 
 use std::sync::{Arc, Barrier};
@@ -8,49 +9,46 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use criterion::Throughput;
 use cumat::{Device, Indices, Matrix, Stream};
 
+use harness::Harness;
 use neighbour::Neighbour;
 
 const THREADS: [usize; 2] = [1, 8];
-/// In one sample, by all threads together.
-const CALLS: usize = 16_000;
-const SAMPLES: usize = 5;
 const SHAPE: (usize, usize) = (64, 128);
 
 /// Makes this many calls, and waits for their work.
-type Caller<'a> = Box<dyn FnMut(usize) -> Result<()> + 'a>;
+type Caller<'a> = Box<dyn FnMut(u64) -> Result<()> + 'a>;
 
-/// The calls a second of all threads together. Each thread makes its own caller.
-fn rate<'a>(threads: usize, new_caller: &(dyn Fn() -> Result<Caller<'a>> + Sync)) -> Result<f64> {
+/// The time in which each thread makes `calls` calls, with a caller of its own.
+fn time<'a>(
+    threads: usize,
+    calls: u64,
+    new_caller: &(dyn Fn() -> Result<Caller<'a>> + Sync),
+) -> Result<Duration> {
     let barrier = Barrier::new(threads);
     // A thread that has failed still goes to each barrier, or the others would never leave it.
-    let run = || -> Result<Vec<Duration>> {
-        let (mut caller, mut times) = (new_caller(), Vec::new());
-        for _ in 0..SAMPLES {
-            barrier.wait();
-            let start = Instant::now();
-            caller = caller.and_then(|mut caller| caller(CALLS / threads).map(|()| caller));
-            barrier.wait();
-            times.push(start.elapsed());
-        }
-        caller.map(|_| times)
+    let run = || -> Result<Duration> {
+        let caller = new_caller().and_then(|mut caller| caller(1).map(|()| caller));
+        barrier.wait();
+        let start = Instant::now();
+        let caller = caller.and_then(|mut caller| caller(calls).map(|()| caller));
+        barrier.wait();
+        caller.map(|_| start.elapsed())
     };
-    let mut times = thread::scope(|scope| {
-        let others = Vec::from_iter((1..threads).map(|_| scope.spawn(run)));
-        let first = scope.spawn(run);
-        for other in others {
-            other.join().expect("a thread panicked")?;
-        }
-        first.join().expect("a thread panicked")
-    })?;
-    times.sort();
-    Ok(CALLS as f64 / times[SAMPLES / 2].as_secs_f64())
+    thread::scope(|scope| {
+        let all = Vec::from_iter((0..threads).map(|_| scope.spawn(run)));
+        let mut times = all.into_iter().map(|thread| thread.join().expect("a thread panicked"));
+        times.try_fold(Duration::ZERO, |longest, time| Ok(longest.max(time?)))
+    })
 }
 
 fn bare_launches() -> Result<Caller<'static>> {
     let neighbour = Neighbour::new()?;
-    Ok(Box::new(move |calls| neighbour.launch_empty(calls).and_then(|()| neighbour.wait())))
+    Ok(Box::new(move |calls| {
+        neighbour.launch_empty(calls as usize).and_then(|()| neighbour.wait())
+    }))
 }
 
 /// A table whose rows hold their numbers, and the indices that reverse it.
@@ -82,21 +80,21 @@ impl Lookup {
 }
 
 fn main() -> Result<()> {
-    let device = &Device::cuda(0)?;
-    println!("device: {device}\n\nThousands of calls a second, and their share of the driver's");
+    let mut harness = Harness::new(Duration::from_secs(1))?;
+    let (device, has_gpu) = (&harness.device.clone(), harness.has_gpu());
     let shared = Lookup::new(device)?;
     for threads in THREADS {
-        let bare = rate(threads, &bare_launches)?;
-        let print = |name, rate: f64| println!("{name:<44}{:>8.0}{:>8.2}", rate / 1e3, rate / bare);
-        println!("\nthreads: {threads}");
-        print("bare launches", bare);
-        let own = rate(threads, &|| Lookup::new(device)?.gathers(device, false))?;
-        print("gather_rows_into, a table each", own);
-        for (name, allocates) in
-            [("gather_rows_into, one table", false), ("gather_rows, one table", true)]
-        {
-            print(name, rate(threads, &|| shared.clone().gathers(device, allocates))?);
+        let mut bench = |name, new_caller: &(dyn Fn() -> Result<Caller<'static>> + Sync)| {
+            let (name, calls) =
+                (format!("threads-{threads}-{name}"), Throughput::Elements(threads as u64));
+            harness.bench(&name, calls, |_| Ok(|calls| time(threads, calls, new_caller)))
+        };
+        if has_gpu {
+            bench("bare-launch", &bare_launches)?;
         }
+        bench("table-each", &|| Lookup::new(device)?.gathers(device, false))?;
+        bench("one-table", &|| shared.clone().gathers(device, false))?;
+        bench("one-table-allocating", &|| shared.clone().gathers(device, true))?;
     }
     Ok(())
 }

@@ -37,22 +37,23 @@ def time_cumat(binary: Path, names: list[str]) -> list[Case]:
         return [{**case, "peers_s": {}} for case in json.loads(output.read_text())]
 
 
-def add_peers(worker: Worker, case: Case) -> None:
+def add_peers(worker: Worker, case: Case, task: dict[str, Any]) -> None:
     def fail(what: str, error: WorkerError) -> None:
         print(f"{case['case']}: {what} FAILED: {error}\n{error.details}", file=sys.stderr)
         case.setdefault("failed", {})[what] = str(error)
 
     try:
-        if case["case"] == "gather-small":
+        if task["limit_is_empty_launch"]:
             # cumat cannot launch nothing, so it could only time its cheapest call.
-            case["limit_s"] = min(case["limit_s"], worker.call("empty_launch_seconds"))
-        peers = worker.call("peer_names", case["case"])
+            launch_s = worker.call("empty_launch_seconds", task["timing"])
+            case["limit_s"] = min(case["limit_s"], launch_s)
+        peers = worker.call("peer_names", task["workload"])
     except WorkerError as error:
         fail("setup", error)
         return
     for peer in peers:
         try:
-            case["peers_s"][peer] = worker.call("time_peer", case["case"], peer)
+            case["peers_s"][peer] = worker.call("time_peer", task["workload"], task["timing"], peer)
         except WorkerError as error:
             fail(peer, error)
 
@@ -65,11 +66,11 @@ def save(results: dict[str, Any], path: Path) -> None:
 
 
 def print_table(cases: list[Case]) -> None:
-    print(f"{'case':<24}{'GB/s':>8}{'of limit':>10}  {'best peer':<26}{'GB/s':>8}{'over it':>9}")
+    print(f"{'case':<32}{'GB/s':>8}{'of limit':>10}  {'best peer':<26}{'GB/s':>8}{'over it':>9}")
     for case in cases:
         seconds, gigabytes, peers = case["cumat_s"], case["bytes"] / 1e9, case["peers_s"]
         share = f"{case['limit_s'] / seconds:.3f}" if case["limit_s"] else "-"
-        line = f"{case['case']:<24}{gigabytes / seconds:>8.1f}{share:>10}"
+        line = f"{case['case']:<32}{gigabytes / seconds:>8.1f}{share:>10}"
         if peers:
             best = min(peers, key=peers.get)
             line += f"  {best:<26}{gigabytes / peers[best]:>8.1f}{peers[best] / seconds:>9.3f}"
@@ -92,15 +93,16 @@ def main() -> None:
             cases = time_cumat(args.binary, args.cases)
         except (OSError, subprocess.CalledProcessError) as error:
             sys.exit(f"cannot time cumat: {error}")
+        tasks = [case.pop("for_peers") for case in cases]
         results = {"gpu": "unknown", "commit": commit(), "cases": cases}
         save(results, args.output)
         try:
             results["gpu"] = worker.call("gpu_name")
         except WorkerError as error:
             sys.exit(f"cannot start the peers: {error}\n{error.details}")
-        for case in cases:
+        for case, task in zip(cases, tasks, strict=True):
             start = time.perf_counter()
-            add_peers(worker, case)
+            add_peers(worker, case, task)
             save(results, args.output)
             print(f"{case['case']}: peers took {time.perf_counter() - start:.1f} s", flush=True)
     print_table(cases)

@@ -1,21 +1,22 @@
-"""Listing the set places of a mask and counting keys, as in `workloads/count.rs`."""
+"""Listing the set places of a mask and counting keys."""
 
 from collections.abc import Callable
 from functools import partial
 
 import cub
 import torch
-from timing import IN_A_ROW, Call
-from workloads import Workload
+from contest import Contest
+from data import Fields, indices, tensor
+from timing import Call
 
 # CUB gives each of its blocks a copy of the bins, so more would take gigabytes.
 MOST_CUB_BINS = 1 << 20
 
 
-def nonzero(length: int) -> Workload:
-    """Half of the mask is set. The check fills `out` with -1, so CUB need not pad it."""
-    mask = torch.rand(length, device="cuda") < 0.5
-    capacity = length // 2 + length // 64
+def nonzero(work: Fields) -> Contest:
+    """The check fills `out` with -1, so CUB need not pad it."""
+    mask = tensor(work["mask"]).flatten().bool()
+    length, capacity = len(mask), work["room"]
     out = torch.empty((capacity, 1), dtype=torch.int64, device="cuda")
     count = torch.empty(1, dtype=torch.int64, device="cuda")
 
@@ -32,11 +33,12 @@ def nonzero(length: int) -> Workload:
         "torch.nonzero_static": lambda: partial(torch.nonzero_static, mask, size=capacity, out=out),
         "CUB": partial(cub.prepare, "cub_count", "nonzero", mask, out, count, length, result=out),
     }
-    return Workload(peers, out, padded(torch.nonzero(mask.cpu())).cuda(), IN_A_ROW)
+    return Contest(peers, out, padded(torch.nonzero(mask.cpu())).cuda())
 
 
-def bincount(length: int, bins: int) -> Workload:
-    keys = torch.randint(bins, (length,), device="cuda")
+def bincount(work: Fields) -> Contest:
+    keys = indices(work["keys"])
+    length, bins = len(keys), work["keys"]["limit"]
     out = torch.empty(bins, dtype=torch.int32, device="cuda")
 
     def with_cub() -> Call:
@@ -49,4 +51,4 @@ def bincount(length: int, bins: int) -> Workload:
     }
     if bins <= MOST_CUB_BINS:
         peers["CUB"] = with_cub
-    return Workload(peers, out, torch.bincount(keys.cpu(), minlength=bins).cuda(), IN_A_ROW)
+    return Contest(peers, out, torch.bincount(keys.cpu(), minlength=bins).cuda())

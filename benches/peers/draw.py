@@ -1,40 +1,36 @@
-"""Tokens from rows of logits, as in `workloads/draw.rs`."""
+"""Tokens from rows of logits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import torch
-from timing import IN_A_ROW, Call
+from contest import Contest, in_graph, torch_compiled
+from data import Fields, tensor
+from distribution import check_draws
+from timing import Call
 from torch import Tensor
-from workloads import Shape, Workload, in_graph, torch_compiled
 
-TEMPERATURE = 0.8
 # Peers round their sums differently, so a token this far past the edge of top-p still counts.
 ROUNDING = 1e-3
 
 
-def draw(shape: Shape, filters: Sequence[str]) -> Workload:
-    """Peers make their own random numbers, so any token that the filters keep counts as right."""
-    values = {name[0]: name[1:] for name in filters}
-    k, p = int(values.pop("k", shape[1])), float(values.pop("p", 1))
-    if values:
-        raise ValueError(f"{filters} has no peers")
-    logits = (3 * torch.randn(shape, device="cuda")).bfloat16()
-    kept, tokens = _filtered(logits, k, p + ROUNDING)
-    by_token = logits if tokens is None else logits.gather(1, tokens)
-    least = by_token.masked_fill(kept == 0, torch.inf).amin(1, keepdim=True)
+def draw(work: Fields) -> Contest:
+    """Peers make their own random numbers, so it is the distribution of their draws that is checked."""
+    logits = tensor(work["logits"])
+    temperature, k, p = work["temperature"], work["top_k"] or logits.shape[1], work["top_p"]
+    # Tokens are told apart by their logits, since peers break ties as they like.
+    in_order = logits.float().topk(min(k, logits.shape[1])).values
+    kept = _nucleus((in_order.double() / temperature).softmax(1), p + ROUNDING)
 
-    def peer(work: Callable[[], object]) -> Call:
-        def call() -> object:
-            picks = work()
-            assert isinstance(picks, Tensor)
-            return lambda: (logits.gather(1, picks) >= least).long()
+    def drawn_key(call: Call) -> Tensor:
+        return -logits.gather(1, call()).float()
 
-        return call
+    def check(call: Call) -> None:
+        check_draws(partial(drawn_key, call), -in_order, kept)
 
     def drawn_by(pick: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
         def drawn(src: Tensor) -> Tensor:
-            weights, order = _filtered(src, k, p)
+            weights, order = _filtered(src, temperature, k, p)
             picks = pick(weights)
             return picks if order is None else order.gather(1, picks)
 
@@ -42,26 +38,27 @@ def draw(shape: Shape, filters: Sequence[str]) -> Workload:
 
     race = drawn_by(_race)
     peers: dict[str, Callable[[], Call]] = {
-        "torch.multinomial": lambda: peer(partial(drawn_by(lambda it: it.multinomial(1)), logits)),
-        "torch": lambda: peer(partial(race, logits)),
-        "torch in a graph": lambda: peer(in_graph(partial(race, logits))),
-        "torch.compile": lambda: peer(partial(torch_compiled(race), logits)),
+        "torch.multinomial": lambda: partial(drawn_by(lambda it: it.multinomial(1)), logits),
+        "torch": lambda: partial(race, logits),
+        "torch in a graph": lambda: in_graph(partial(race, logits)),
+        "torch.compile": lambda: partial(torch_compiled(race), logits),
     }
-    expected = torch.ones((shape[0], 1), dtype=torch.int64, device="cuda")
-    return Workload(peers, torch.empty_like(expected), expected, IN_A_ROW)
+    return Contest(peers, checks=dict.fromkeys(peers, check))
 
 
-def _filtered(logits: Tensor, k: int, p: float) -> tuple[Tensor, Tensor | None]:
+def _filtered(logits: Tensor, temperature: float, k: int, p: float) -> tuple[Tensor, Tensor | None]:
     """The weights that are kept, and their tokens if those are not in order."""
     tokens = None
     if k < logits.shape[1]:
         logits, tokens = logits.topk(k)
     elif p < 1:
         logits, tokens = logits.sort(descending=True)
-    weights = (logits.float() / TEMPERATURE).softmax(1)
-    if p < 1:
-        weights = weights.masked_fill(weights.cumsum(1) - weights >= p, 0)
-    return weights, tokens
+    return _nucleus((logits.float() / temperature).softmax(1), p), tokens
+
+
+def _nucleus(weights: Tensor, p: float) -> Tensor:
+    """If `p` is under 1, the weights must descend."""
+    return weights.masked_fill(weights.cumsum(1) - weights >= p, 0) if p < 1 else weights
 
 
 def _race(weights: Tensor) -> Tensor:

@@ -1,14 +1,57 @@
 """Checks and times one peer on one case."""
 
 import importlib
+import json
+from collections.abc import Callable
 from functools import lru_cache
 
-import cases
+import count
 import cub
 import cupy
-import timing
+import draw
+import fetch
+import moe
+import moves
+import order
+import scan
+import scatter
+import search
+import tables
+import top_k
 import torch
-from workloads import Workload
+import train
+import transfer
+from contest import Contest
+from data import Fields
+from timing import Timing, seconds_per_call
+
+# By the name of the workload's type in Rust.
+CONTESTS: dict[str, Callable[[Fields], Contest]] = {
+    "Bincount": count.bincount,
+    "Combine": moe.combine,
+    "Concat": moves.concat,
+    "CopyMatrix": moves.transpose,
+    "Dispatch": moe.dispatch,
+    "Download": transfer.download,
+    "Draw": draw.draw,
+    "Fetch": fetch.fetch,
+    "FetchBack": fetch.fetch_back,
+    "Gather": moves.gather,
+    "Nonzero": count.nonzero,
+    "Pack": moves.pack,
+    "PackScaled": train.pack_scaled,
+    "PooledGather": train.pooled_gather,
+    "Sample": search.sample,
+    "Scan": scan.scan,
+    "Scatter": scatter.write,
+    "ScatterAdd": scatter.add,
+    "Search": search.search,
+    "Sort": order.sort,
+    "Tables": tables.tables,
+    "TopK": top_k.top_k,
+    "Unique": order.unique,
+    "Upload": transfer.upload,
+}
 
 
 def warm_up() -> None:
@@ -30,45 +73,37 @@ def gpu_is_usable() -> bool:
     return True
 
 
-def empty_launch_seconds() -> float:
-    launches = 2000
+def empty_launch_seconds(timing: Timing) -> float:
+    """One call makes all the launches of a sample, so that Python's cost does not count."""
+    launches = timing["calls"]
     library = cub.library("empty_launch")
 
     def call() -> None:
         if status := library.launch_empty(launches):
             raise RuntimeError(f"an empty launch gave CUDA error {status}")
 
-    return timing.seconds_per_call(call, timing.Timing(wall=True, calls=1)) / launches
+    return seconds_per_call(call, {**timing, "calls": 1}) / launches
 
 
-def peer_names(case: str) -> list[str]:
-    return list(_workload(case).peers)
+def peer_names(workload: Fields) -> list[str]:
+    return list(_contest(json.dumps(workload)).peers)
 
 
-def time_peer(case: str, peer: str) -> float:
-    workload = _workload(case)
-    call = workload.peers[peer]()
-    # Peers share the output, and must not pass on the strength of an earlier one.
-    workload.out.fill_(workload.blank if workload.out.is_floating_point() else -1)
-    _check(call(), workload)
-    return timing.seconds_per_call(call, workload.timing)
+def time_peer(workload: Fields, timing: Timing, peer: str) -> float:
+    contest = _contest(json.dumps(workload))
+    call = contest.peers[peer]()
+    contest.check(peer, call)
+    return seconds_per_call(call, timing)
 
 
 @lru_cache(maxsize=1)
-def _workload(case: str) -> Workload:
+def _contest(workload: str) -> Contest:
+    """The workload is JSON, since a dictionary cannot be the key of a cache."""
     # Neither library can use what the other one has cached.
     torch.cuda.empty_cache()
     cupy.get_default_memory_pool().free_all_blocks()
     torch.manual_seed(0)
-    return cases.workload(case)
-
-
-def _check(result: object, workload: Workload) -> None:
-    if callable(result):
-        result = result()
-    if isinstance(result, cupy.ndarray):
-        result = torch.from_dlpack(result)
-    expected, tolerance = workload.expected, workload.tolerance
-    found = torch.reshape(result, expected.shape)
-    if not torch.allclose(found, expected, rtol=tolerance, atol=tolerance):
-        raise ValueError("the result is wrong")
+    work = json.loads(workload)
+    if work["operation"] not in CONTESTS:
+        raise ValueError(f"{work['operation']} has no peers")
+    return CONTESTS[work["operation"]](work)

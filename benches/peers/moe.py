@@ -1,16 +1,13 @@
-"""A mixture of experts, as in `workloads/experts.rs`."""
+"""A mixture of experts."""
 
 from collections.abc import Callable
 from functools import partial
 
 import torch
-from timing import IN_A_ROW, Call
+from contest import Contest, in_graph, torch_compiled
+from data import Fields, expert_ids, tensor
+from timing import Call
 from torch import Tensor
-from workloads import Shape, Workload, in_graph, torch_compiled
-
-
-def _ids(tokens: int, choices: int, experts: int) -> Tensor:
-    return torch.rand((tokens, experts), device="cuda").topk(choices).indices
 
 
 def _ways(work: Callable[..., object], *operands: Tensor) -> dict[str, Callable[[], Call]]:
@@ -22,10 +19,11 @@ def _ways(work: Callable[..., object], *operands: Tensor) -> dict[str, Callable[
     }
 
 
-def dispatch(shape: Shape, choices: int, experts: int) -> Workload:
+def dispatch(described: Fields) -> Contest:
     """Checks the rows. The inverse and the offsets go to tensors, so that no compiler drops them."""
-    tokens = torch.randn(shape, device="cuda", dtype=torch.bfloat16)
-    ids = _ids(shape[0], choices, experts).flatten()
+    layer = described["layer"]
+    tokens, ids = tensor(layer["tokens"]), expert_ids(layer).flatten()
+    choices, experts = layer["choices"], layer["experts"]
     places, bounds = torch.arange(len(ids), device="cuda"), torch.arange(experts + 1, device="cuda")
 
     def work(tokens: Tensor, ids: Tensor, inverse: Tensor, offsets: Tensor) -> Tensor:
@@ -37,13 +35,14 @@ def dispatch(shape: Shape, choices: int, experts: int) -> Workload:
 
     expected = tokens.repeat_interleave(choices, 0)[ids.argsort(stable=True)]
     peers = _ways(work, tokens, ids, torch.empty_like(places), torch.empty_like(bounds))
-    return Workload(peers, tokens.new_empty(1), expected, IN_A_ROW)
+    return Contest(peers, expected=expected)
 
 
-def combine(shape: Shape, choices: int, experts: int) -> Workload:
-    ids = _ids(shape[0], choices, experts)
+def combine(described: Fields) -> Contest:
+    layer = described["layer"]
+    ids = expert_ids(layer)
     inverse = ids.flatten().argsort(stable=True).argsort().view(ids.shape)
-    rows = torch.randn((ids.numel(), shape[1]), device="cuda", dtype=torch.bfloat16)
+    rows = tensor(layer["tokens"], (ids.numel(), layer["tokens"]["shape"][1]))
     weights = torch.rand(ids.shape, device="cuda")
 
     def work(rows: Tensor, inverse: Tensor, weights: Tensor) -> Tensor:
@@ -51,6 +50,4 @@ def combine(shape: Shape, choices: int, experts: int) -> Workload:
 
     expected = work(rows, inverse, weights)
     # Another order of addition may round to the next `bfloat16`.
-    return Workload(
-        _ways(work, rows, inverse, weights), rows.new_empty(1), expected, IN_A_ROW, 1e-2
-    )
+    return Contest(_ways(work, rows, inverse, weights), expected=expected, tolerance=1e-2)

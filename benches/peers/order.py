@@ -1,24 +1,21 @@
-"""Sorts and distinct values, as in `workloads/order.rs`."""
+"""Sorts and distinct values."""
 
 from collections.abc import Callable
 from functools import partial
 
 import cub
 import torch
-from timing import IN_A_ROW, Call
-from workloads import Shape, Workload, in_graph
-
-# PyTorch has no unsigned sort, and signed keys of all bits take the same work.
-KEYS = {"u32": torch.int32, "u64": torch.int64, "f32": torch.float32}
+from contest import Contest, in_graph
+from data import Fields, indices, tensor
+from timing import Call
 
 
-def sort(key: str, shape: Shape, has_positions: bool) -> Workload:
+def sort(work: Fields) -> Contest:
     """Checks the positions if there are any, and otherwise the values."""
-    (rows, cols), dtype = shape, KEYS[key]
-    if dtype.is_floating_point:
-        keys = torch.randn(shape, device="cuda")
-    else:
-        keys = torch.empty(shape, dtype=dtype, device="cuda").random_(torch.iinfo(dtype).min, None)
+    keys, has_positions = tensor(work["keys"]), work["positions"] is not None
+    if work["is_descending"]:
+        raise ValueError("CUB's peer only ascends")
+    (rows, cols), shape, dtype = keys.shape, keys.shape, keys.dtype
     values, positions = torch.empty_like(keys), torch.empty(shape, dtype=torch.int32, device="cuda")
     name = str(dtype).removeprefix("torch.")
 
@@ -41,15 +38,15 @@ def sort(key: str, shape: Shape, has_positions: bool) -> Workload:
         "torch in a graph": lambda: in_graph(with_torch),
         "CUB": with_cub,
     }
-    return Workload(peers, positions if has_positions else values, with_torch(), IN_A_ROW)
+    return Contest(peers, positions if has_positions else values, with_torch())
 
 
-def unique(length: int, limit: int) -> Workload:
+def unique(work: Fields) -> Contest:
     """Checks that the inverse leads back to the keys."""
-    keys = torch.randint(limit, (length,), device="cuda")
+    keys = indices(work["keys"])
 
     def with_torch() -> object:
         values, inverse, _ = torch.unique(keys, return_inverse=True, return_counts=True)
         return partial(values.__getitem__, inverse)
 
-    return Workload({"torch": lambda: with_torch}, torch.empty_like(keys), keys, IN_A_ROW)
+    return Contest({"torch": lambda: with_torch}, expected=keys)

@@ -1,33 +1,27 @@
-"""A recommender's embedding tables, as in `workloads/tables.rs`."""
+"""A recommender's embedding tables, as one tensor."""
 
 from collections.abc import Callable
 from functools import partial
 
 import torch
-from timing import Call, Timing
+from contest import Contest, torch_compiled
+from data import Fields, indices, tensor
+from timing import Call
 from torch import Tensor
 from torch.nn.functional import embedding_bag
-from workloads import Workload, torch_compiled
-
-TABLES, TABLE_ROWS, COLS = 26, 1 << 20, 128
-BATCH, BAG = 8192, 8
-LEARNING_RATE, EPSILON = 0.01, 1e-8
-TIMING = Timing(wall=True, calls=10)
 
 
-def _indices(zipf: bool) -> Tensor:
-    count = TABLES * BATCH * BAG
-    picks = torch.randint(TABLE_ROWS, (count,), device="cuda")
-    if zipf:
-        weights = torch.arange(1, TABLE_ROWS + 1, device="cuda", dtype=torch.float64) ** -1.1
-        ranks = torch.multinomial(weights, count, replacement=True)
-        picks = torch.randperm(TABLE_ROWS, device="cuda")[ranks]
-    firsts = torch.arange(TABLES, device="cuda")[:, None] * TABLE_ROWS
-    return (picks.view(TABLES, -1) + firsts).view(-1, BAG)
+def tables(work: Fields) -> Contest:
+    (rows, cols), count = work["table"]["shape"], work["count"]
+    firsts = torch.arange(count, device="cuda")[:, None] * rows
+    picks = (indices(work["picks"]).view(count, -1) + firsts).view(-1, work["bag"])
+    if work["pass"] == "Forward":
+        return _forward(tensor(work["table"], (count * rows, cols)), picks)
+    update = {"Step": _step, "Adagrad": _adagrad}[work["pass"]]
+    return update(work, torch.zeros((count * rows, cols), device="cuda"), picks)
 
 
-def forward(zipf: bool) -> Workload:
-    tables, picks = torch.rand((TABLES * TABLE_ROWS, COLS), device="cuda"), _indices(zipf)
+def _forward(tables: Tensor, picks: Tensor) -> Contest:
     peers: dict[str, Callable[[], Call]] = {
         "torch embedding_bag": lambda: partial(embedding_bag, picks, tables, mode="sum"),
         "torch.compile": lambda: partial(
@@ -35,19 +29,20 @@ def forward(zipf: bool) -> Workload:
         ),
     }
     expected = tables[picks].sum(1)
-    return Workload(peers, torch.empty_like(expected), expected, TIMING, tolerance=1e-4)
+    return Contest(peers, expected=expected, tolerance=1e-4)
 
 
-def step(zipf: bool) -> Workload:
+def _step(work: Fields, tables: Tensor, picks: Tensor) -> Contest:
     """The peers add atomically. Only the first table is checked, which starts as zeros."""
-    tables, picks = torch.zeros((TABLES * TABLE_ROWS, COLS), device="cuda"), _indices(zipf)
-    gradient, out = torch.rand((len(picks), COLS), device="cuda"), tables[:TABLE_ROWS]
-    terms = gradient[:BATCH].repeat_interleave(BAG, 0).double()
+    (rows, cols), bag, rate = work["table"]["shape"], work["bag"], work["learning_rate"]
+    batch = len(picks) // work["count"]
+    gradient, out = torch.rand((len(picks), cols), device="cuda"), tables[:rows]
+    terms = gradient[:batch].repeat_interleave(bag, 0).double()
     expected = torch.zeros_like(out, dtype=torch.float64)
-    expected.index_add_(0, picks[:BATCH].ravel(), terms, alpha=-LEARNING_RATE)
+    expected.index_add_(0, picks[:batch].ravel(), terms, alpha=-rate)
 
     def update(table: Tensor, at: Tensor, of_bags: Tensor) -> None:
-        spread = (of_bags * -LEARNING_RATE)[:, None].expand(-1, BAG, -1).reshape(-1, COLS)
+        spread = (of_bags * -rate)[:, None].expand(-1, bag, -1).reshape(-1, cols)
         table.index_add_(0, at.ravel(), spread)
 
     def whole(pool: Callable[..., object], add: Callable[..., object]) -> Call:
@@ -64,25 +59,27 @@ def step(zipf: bool) -> Workload:
             torch_compiled(lambda at, src: src[at].sum(1)), torch_compiled(update)
         ),
     }
-    return Workload(peers, out, expected.float(), TIMING, tolerance=1e-3, blank=0.0)
+    return Contest(peers, out, expected.float(), tolerance=1e-3, blank=0.0)
 
 
-def adagrad(zipf: bool) -> Workload:
-    """Row-wise, by way of each distinct row's total. The first table is checked, as in `step`."""
-    tables, picks = torch.zeros((TABLES * TABLE_ROWS, COLS), device="cuda"), _indices(zipf)
-    gradient, out = torch.rand((len(picks), COLS), device="cuda"), tables[:TABLE_ROWS]
+def _adagrad(work: Fields, tables: Tensor, picks: Tensor) -> Contest:
+    """Row-wise, by way of each distinct row's total. The first table is checked, as in `_step`."""
+    (rows, cols), bag, rate = work["table"]["shape"], work["bag"], work["learning_rate"]
+    batch = len(picks) // work["count"]
+    gradient, out = torch.rand((len(picks), cols), device="cuda"), tables[:rows]
+    epsilon = work["epsilon"]
     history = torch.zeros((len(tables), 1), device="cuda")
     totals = torch.zeros_like(out)
-    totals.index_add_(0, picks[:BATCH].ravel(), gradient[:BATCH].repeat_interleave(BAG, 0))
-    expected = -LEARNING_RATE * totals / (totals.square().mean(1, keepdim=True).sqrt() + EPSILON)
+    totals.index_add_(0, picks[:batch].ravel(), gradient[:batch].repeat_interleave(bag, 0))
+    expected = -rate * totals / (totals.square().mean(1, keepdim=True).sqrt() + epsilon)
 
     def call() -> object:
         embedding_bag(picks, tables, mode="sum")
         keys, places = picks.ravel().unique(return_inverse=True)
-        sums = gradient.new_zeros((len(keys), COLS))
-        sums.index_add_(0, places, gradient.repeat_interleave(BAG, 0))
+        sums = gradient.new_zeros((len(keys), cols))
+        sums.index_add_(0, places, gradient.repeat_interleave(bag, 0))
         history[keys] = squares = history[keys] + sums.square().mean(1, keepdim=True)
-        tables.index_add_(0, keys, sums / (squares.sqrt() + EPSILON), alpha=-LEARNING_RATE)
+        tables.index_add_(0, keys, sums / (squares.sqrt() + epsilon), alpha=-rate)
         return out
 
-    return Workload({"torch": lambda: call}, out, expected, TIMING, tolerance=1e-4, blank=0.0)
+    return Contest({"torch": lambda: call}, out, expected, tolerance=1e-4, blank=0.0)

@@ -1,31 +1,25 @@
-"""The method of `workloads/clock.rs`, with fewer calls for slow peers."""
+"""The method of `src/clock.rs`, with fewer calls for slow peers."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from statistics import median
+from typing import Literal, TypedDict
 
 import torch
 
 # Does the work once, and returns its result.
 Call = Callable[[], object]
 
-SAMPLES = 7
 SAMPLE_SECONDS = 0.1
 # Beside a call this long, the costs of launching and waiting are nothing.
 SLOW_SECONDS = 0.05
 
 
-@dataclass(frozen=True)
-class Timing:
-    # The host's clock rather than the device's.
-    wall: bool = False
+class Timing(TypedDict):
+    clock: Literal["Host", "Device"]
     # Calls in a row that make one sample.
-    calls: int = 10
-
-
-# For cases in which the cost of a call counts.
-IN_A_ROW = Timing(wall=True, calls=50)
+    calls: int
+    samples: int
 
 
 def seconds_per_call(call: Call, timing: Timing) -> float:
@@ -33,10 +27,10 @@ def seconds_per_call(call: Call, timing: Timing) -> float:
     estimate = median(_wall_seconds(call, 1) for _ in range(3))
     if estimate > SLOW_SECONDS:
         return estimate
-    calls = min(timing.calls, int(SAMPLE_SECONDS / estimate))
-    clock = _wall_seconds if timing.wall else _device_seconds
+    calls = min(timing["calls"], int(SAMPLE_SECONDS / estimate))
+    clock = _wall_seconds if timing["clock"] == "Host" else _device_seconds
     samples = []
-    for _ in range(SAMPLES):
+    for _ in range(timing["samples"]):
         # This warms up, and keeps the device busy while the first timed call is queued.
         call()
         samples.append(clock(call, calls))

@@ -1,17 +1,18 @@
-"""The largest few values of each row, as in `workloads/select.rs`."""
+"""The largest few values of each row."""
 
 from collections.abc import Callable
 from functools import partial
 
 import torch
-from timing import IN_A_ROW, Call
-from workloads import Shape, Workload, in_graph
+from contest import Contest, in_graph
+from data import Fields, tensor
+from timing import Call
 
 
-def top_k(shape: Shape, k: int) -> Workload:
+def top_k(described: Fields) -> Contest:
     """Peers promise no rule for ties, so their positions are checked by the values there."""
-    rows = torch.randn(shape, device="cuda")
-    values = torch.empty((shape[0], k), device="cuda")
+    rows, k = tensor(described["keys"]), described["k"]
+    values = rows.new_empty((len(rows), k))
     positions = torch.empty(values.shape, dtype=torch.int64, device="cuda")
 
     def picked() -> torch.Tensor:
@@ -34,4 +35,4 @@ def top_k(shape: Shape, k: int) -> Workload:
     for name, work in ways.items():
         peers[name] = partial(peer, work)
         peers[f"{name} in a graph"] = partial(lambda it: peer(in_graph(it)), work)
-    return Workload(peers, values, torch.topk(rows, k).values, IN_A_ROW)
+    return Contest(peers, values, torch.topk(rows, k).values)

@@ -1,19 +1,22 @@
-"""Pageable memory to and from the GPU, as in `workloads/transfer.rs`."""
+"""Pageable memory to and from the GPU."""
 
-import torch
-from timing import Timing
-from workloads import Workload
-
-TIMING = Timing(wall=True, calls=20)
+from contest import Contest
+from data import Fields, tensor
+from torch import Tensor
 
 
-def upload(length: int) -> Workload:
-    values = torch.rand(length)
-    expected = values.cuda()
-    return Workload({"torch": lambda: values.cuda}, torch.empty_like(expected), expected, TIMING)
+def upload(work: Fields) -> Contest:
+    values = _values(work)
+    return Contest({"torch": lambda: values.cuda}, expected=values.cuda())
 
 
-def download(length: int) -> Workload:
-    values = torch.rand(length)
+def download(work: Fields) -> Contest:
+    values = _values(work)
     src = values.cuda()
-    return Workload({"torch": lambda: src.cpu}, torch.empty_like(values), values, TIMING)
+    return Contest({"torch": lambda: src.cpu}, expected=values)
+
+
+def _values(work: Fields) -> Tensor:
+    if work["host"] != "New":
+        raise ValueError("only transfers that allocate have peers")
+    return tensor(work["src"], device="cpu").flatten()

@@ -19,7 +19,7 @@ class Worker:
     def __init__(self) -> None:
         self._start()
 
-    def call(self, function: str, *args: str) -> Any:
+    def call(self, function: str, *args: object) -> Any:
         """Calls a function of `measure`."""
         try:
             self._pipe.send((function, args))

@@ -10,7 +10,7 @@ const BUNDLE_DIR: &str = "bundle";
 
 pub fn run(shell: &Shell) -> Result<()> {
     shell.remove_path(BUNDLE_DIR)?;
-    programs(shell, "--examples --bench *")?;
+    programs(shell, "-p cumat-benches --examples --bench *")?;
     // The GPU tests need cust. xtask adds no test, but with it the shared dependencies get the same
     // features as above, so the kernels are not compiled again.
     build(shell, "test --no-run --lib -p cumat -p xtask --all-features")
@@ -34,7 +34,7 @@ pub fn clients(shell: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// The clients and these other targets, all on one default build of cumat.
+/// The clients and these other packages and targets, all on one default build of cumat.
 fn programs(shell: &Shell, targets: &str) -> Result<()> {
     let packages = "-p cumat-examples -p cumat-clients --features cumat-clients/cudarc";
     build(shell, &format!("build {packages} --lib --bins {targets}"))?;

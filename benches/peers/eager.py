@@ -1,0 +1,172 @@
+"""The twins of the random calls: each workload as an eager PyTorch call that allocates its result."""
+
+from functools import partial
+
+import data
+import torch
+from data import DEVICE, Fields, expert_ids, indices, tensor
+from timing import Call
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+
+def prepare(work: Fields) -> Call:
+    """`operation` is the name of the workload's type in Rust."""
+    match work["operation"]:
+        case "CopyMatrix":
+            return partial(tensor(work["src"]).clone, memory_format=torch.contiguous_format)
+        case "Gather":
+            return partial(tensor(work["table"]).index_select, 0, indices(work["picks"]))
+        case "GatherCols":
+            return partial(tensor(work["table"]).index_select, 1, indices(work["picks"]))
+        case "TakeAlong":
+            src = tensor(work["src"])
+            columns = torch.randint(src.shape[1], (len(src), work["taken"]), device=DEVICE)
+            return partial(src.gather, 1, columns)
+        case "Scatter":
+            src = tensor(work["src"])
+            return partial(_table(work, src).index_copy_, 0, indices(work["picks"]), src)
+        case "ScatterAdd":
+            src = tensor(work["src"])
+            return partial(_table(work, src).index_add_, 0, indices(work["picks"]), src)
+        case "CopyRows":
+            src = tensor(work["src"])
+            to, origins = torch.randint(len(src), (2, len(src)), device=DEVICE)
+            return lambda: src.index_copy_(0, to, src.index_select(0, origins))
+        case "SumByKey":
+            src, picks = tensor(work["src"]), indices(work["picks"])[None]
+            shape = (work["picks"]["limit"], src.shape[1])
+            return lambda: torch.sparse_coo_tensor(picks, src, shape).coalesce()
+        case "Concat":
+            return partial(torch.cat, data.parts(work["parts"]), int(work["is_side_by_side"]))
+        case "Pack":
+            return partial(torch.cat, [part.flatten() for part in data.parts(work["parts"])])
+        case "Nonzero":
+            return partial(tensor(work["mask"]).flatten().nonzero)
+        case "Scan":
+            src = tensor(work["src"])
+            return partial(src.cumsum, 0 if work["is_down"] else 1, dtype=src.dtype)
+        case "Search":
+            rows = tensor(work["items"]).sort().values
+            return partial(
+                torch.searchsorted, rows, tensor(work["items"], (len(rows), work["queries"]))
+            )
+        case "Sort":
+            return partial(tensor(work["keys"]).sort, stable=True, descending=work["is_descending"])
+        case "TopK":
+            return partial(tensor(work["keys"]).topk, work["k"])
+        case "Argmax":
+            return partial(tensor(work["keys"]).argmax, 1)
+        case "Cast":
+            return partial(tensor(work["src"]).bfloat16)
+        case "Sample":
+            return partial(tensor(work["weights"]).add_(1e-9).multinomial, 1)
+        case "Draw":
+            return partial(
+                _draw, tensor(work["logits"]), work["temperature"], work["top_k"], work["top_p"]
+            )
+        case "FillUniform":
+            return partial(tensor(work["dst"]).uniform_)
+        case "Upload":
+            return partial(tensor(work["src"]).cpu().to, DEVICE, copy=True)
+        case "Download":
+            return partial(tensor(work["src"]).to, "cpu", copy=True)
+        case "Fetch":
+            values, picks = tensor(work["table"]), indices(work["picks"], "cpu")
+            table = torch.empty(values.shape, pin_memory=values.is_cuda).copy_(values)
+            return lambda: table.index_select(0, picks).to(DEVICE)
+        case "Arange":
+            return partial(torch.arange, work["len"], device=DEVICE)
+        case "Unique":
+            return partial(indices(work["keys"]).unique, return_inverse=True, return_counts=True)
+        case "Bincount":
+            return partial(indices(work["keys"]).bincount, minlength=work["keys"]["limit"])
+        case "GroupBy":
+            keys, groups = indices(work["keys"]), work["keys"]["limit"]
+            return lambda: (keys.argsort(stable=True), keys.bincount(minlength=groups))
+        case "Dispatch":
+            return _dispatch(work["layer"])
+        case "Combine":
+            return _combine(work["layer"])
+        case "PooledGather":
+            picks = indices(work["picks"])
+            starts, _ = _bags(len(picks), work["bag"])
+            return partial(embedding_bag, picks, tensor(work["table"]), starts, mode="sum")
+        case "PoolGradient":
+            return _pool_gradient(work)
+        case "BagIds":
+            return partial(torch.repeat_interleave, _bags(work["len"], work["bag"])[1])
+        case "GatherBags":
+            return _gather_bags(tensor(work["src"]), work["bag"])
+        case "PadBags":
+            src = tensor(work["src"])
+            starts, lengths = _bags(len(src), work["bag"])
+            offsets = torch.cat([starts, starts[-1:] + lengths[-1]])
+            pad = torch.ops.aten._jagged_to_padded_dense_forward
+            return partial(pad, src, [offsets], [work["bag"]])
+    raise ValueError(f"{work['operation']} has no twin")
+
+
+def _table(work: Fields, rows: Tensor) -> Tensor:
+    return rows.new_zeros((work["picks"]["limit"], rows.shape[1]))
+
+
+def _bags(length: int, size: int) -> tuple[Tensor, Tensor]:
+    """The starts and lengths of bags of `size`, and of a last one of what is left."""
+    starts = torch.arange(0, length, size, device=DEVICE)
+    return starts, (length - starts).clamp(max=size)
+
+
+def _pool_gradient(work: Fields) -> Call:
+    of_bags, picks = tensor(work["gradient"]), indices(work["picks"])
+    table, (_, lengths) = _table(work, of_bags), _bags(len(picks), work["bag"])
+    spread = partial(of_bags.repeat_interleave, lengths, 0, output_size=len(picks))
+    return lambda: table.index_add_(0, picks, spread())
+
+
+def _gather_bags(src: Tensor, size: int) -> Call:
+    starts, lengths = _bags(len(src), size)
+    picks = torch.randint(len(starts), starts.shape, device=DEVICE)
+
+    def call() -> Tensor:
+        picked = lengths[picks]
+        shifts = (starts[picks] - picked.cumsum(0) + picked).repeat_interleave(picked)
+        return src[shifts + torch.arange(len(shifts), device=DEVICE)]
+
+    return call
+
+
+def _dispatch(layer: Fields) -> Call:
+    tokens, ids, choices = tensor(layer["tokens"]), expert_ids(layer).flatten(), layer["choices"]
+    places = torch.arange(len(ids), device=DEVICE)
+    bounds = torch.arange(layer["experts"] + 1, device=DEVICE)
+
+    def call() -> object:
+        in_order, order = ids.sort(stable=True)
+        inverse = torch.empty_like(order).scatter_(0, order, places)
+        return (
+            tokens.index_select(0, order // choices),
+            inverse,
+            torch.searchsorted(in_order, bounds),
+        )
+
+    return call
+
+
+def _combine(layer: Fields) -> Call:
+    ids = expert_ids(layer)
+    inverse = ids.flatten().argsort(stable=True).argsort().view(ids.shape)
+    rows = tensor(layer["tokens"], (ids.numel(), layer["tokens"]["shape"][1]))
+    weights = torch.rand(ids.shape, dtype=rows.dtype, device=DEVICE)
+    return partial(embedding_bag, inverse, rows, mode="sum", per_sample_weights=weights)
+
+
+def _draw(logits: Tensor, temperature: float, k: int | None, p: float) -> Tensor:
+    if temperature != 1:
+        logits = logits / temperature
+    if k is None and p == 1:
+        return logits.softmax(1).multinomial(1)
+    values, tokens = logits.topk(k or logits.shape[1])
+    weights = values.softmax(1)
+    weights.masked_fill_(weights.cumsum(1) - weights >= p, 0)
+    return tokens.gather(1, weights.multinomial(1))

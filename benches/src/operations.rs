@@ -1,0 +1,229 @@
+//! Every operation, as a workload of any size. Criterion times each at two sizes, and the random calls
+//! at sizes that are drawn.
+
+use crate::Element::{self, Bf16, F32, F64, I32, I64, U8};
+use crate::Workload;
+use crate::data::{Lookup, Operand, Picks, Placement, Spread};
+use crate::workloads::bags::{BagIds, GatherBags, MakeBags, PadBags};
+use crate::workloads::cached::{Access, Cached};
+use crate::workloads::copy::{Arange, Cast, CopyMatrix, Fill, FillUniform};
+use crate::workloads::count::{Bincount, GroupBy, Nonzero};
+use crate::workloads::draw::Draw;
+use crate::workloads::experts::{Combine, Dispatch, Layer};
+use crate::workloads::fetch::{Epoch, Exchange, Fetch, FetchBack, FetchScaled, Source};
+use crate::workloads::gather::{Gather, GatherCols, GatherOr, GatherScaled, TakeAlong};
+use crate::workloads::order::{Sort, Unique};
+use crate::workloads::parts::{Concat, Pack, PackScaled, Parts, Split, Unpack, UnpackScaled};
+use crate::workloads::scan::Scan;
+use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols};
+use crate::workloads::search::{Sample, Search};
+use crate::workloads::select::{Argmax, TopK};
+use crate::workloads::train::{PoolGradient, PooledGather, SumByKey};
+use crate::workloads::transfer::{Download, Host, Snapshot, Upload};
+
+/// The size of the main operand in the cases named `OPERATION-SIZE`.
+const SIZES: [(&str, usize); 2] = [("64KiB", 64 << 10), ("256MiB", 256 << 20)];
+
+const ANY: &[Element] = &[U8, Bf16, F32, F64];
+const NUMBERS: &[Element] = &[Bf16, F32, F64, I32, I64];
+const FLOATS: &[Element] = &[Bf16, F32, F64];
+
+const SCALE: f32 = 0.125;
+
+/// One of cumat's operations.
+pub struct Operation {
+    /// It has no hyphen.
+    pub name: &'static str,
+    /// The types that it is timed with.
+    pub elements: &'static [Element],
+    /// Its workload of a given size.
+    pub workload: fn(Size) -> Box<dyn Workload>,
+}
+
+macro_rules! operations {
+    ($($name:ident in $elements:expr => |$size:ident| $workload:expr,)+) => {
+        &[$(Operation {
+            name: stringify!($name),
+            elements: $elements,
+            workload: |$size| Box::new($workload),
+        }),+]
+    };
+}
+
+/// Those that have a twin in `peers/eager.py`, and so are among the random calls.
+pub const WITH_TWINS: &[Operation] = operations! {
+    copy in ANY => |it| copy(it.matrix()),
+    transpose in ANY => |it| copy(it.matrix().shaped((it.cols, it.rows)).placed(Placement::COLUMNS)),
+    gather in ANY => |it| Gather::new(it.matrix(), it.rows, Lookup::Lenient),
+    gather_cols in ANY => |it| GatherCols { table: it.matrix(), picks: it.col_picks() },
+    take_along in ANY => |it| TakeAlong { src: it.matrix(), taken: it.few },
+    scatter in ANY => |it| Scatter { src: it.matrix(), picks: it.picks(), lookup: Lookup::Lenient },
+    copy_within in ANY => |it| CopyRows { src: it.matrix(), is_within: true },
+    concat_rows in ANY => |it| Concat { parts: it.stacked(), is_side_by_side: false },
+    concat_cols in ANY => |it| Concat { parts: it.side_by_side(), is_side_by_side: true },
+    pack in ANY => |it| Pack { parts: it.stacked() },
+    nonzero in ANY => |it| Nonzero::new(it.element, it.len(), 2),
+    scatter_add in NUMBERS =>
+        |it| ScatterAdd { src: it.matrix(), picks: it.picks(), lookup: Lookup::Lenient },
+    pool in FLOATS =>
+        |it| PooledGather { table: it.matrix(), picks: it.picks(), bag: it.bag(), lookup: Lookup::Lenient },
+    pool_gradient in FLOATS => |it| PoolGradient { gradient: it.pooled(), picks: it.picks(), bag: it.bag() },
+    sum_by_key in FLOATS => |it| SumByKey { src: it.matrix(), picks: it.picks() },
+    scan in NUMBERS => |it| Scan::new(it.matrix(), false),
+    scan_down in NUMBERS => |it| Scan::new(it.matrix(), true),
+    search in NUMBERS => |it| Search { items: it.matrix(), queries: it.few },
+    argsort in NUMBERS => |it| Sort { keys: it.matrix(), positions: Some(I64), is_descending: true },
+    top_k in NUMBERS => |it| TopK { keys: it.matrix(), k: it.few },
+    argmax in NUMBERS => |it| Argmax { keys: it.matrix() },
+    dispatch in ANY => |it| Dispatch { layer: it.layer() },
+    combine in &[Bf16, F32] => |it| Combine { layer: it.layer() },
+    cast in &[F32] => |it| Cast { src: it.matrix() },
+    sample in &[F32] => |it| Sample { weights: it.matrix() },
+    draw in &[F32] => |it| it.draw(),
+    draw_filtered in &[F32] => |it| Draw { top_k: Some(it.few), top_p: 0.9, ..it.draw() },
+    uniform in &[F32] => |it| FillUniform { dst: it.matrix() },
+    upload in &[F32] => |it| Upload { src: it.matrix(), host: Host::New },
+    download in &[F32] => |it| Download { src: it.matrix(), host: Host::New },
+    fetch in &[F32] => |it| Fetch { table: it.matrix(), picks: it.picks(), source: Source::PageLocked },
+    unique in &[I64] => |it| Unique { keys: it.keys() },
+    bincount in &[I64] => |it| Bincount { keys: it.keys() },
+    group_by in &[I64] => |it| GroupBy { keys: it.keys() },
+    arange in &[I64] => |it| Arange { len: it.len() },
+    bag_ids in &[I64] => |it| BagIds { len: it.len(), bag: it.few },
+    gather_bags in ANY => |it| GatherBags { src: it.matrix(), bag: it.bag() },
+    pad_bags in ANY => |it| PadBags { src: it.matrix(), bag: it.bag(), is_undone: false },
+};
+
+const WITHOUT_TWINS: &[Operation] = operations! {
+    fill in &[F32] => |it| Fill { len: it.len(), waits: false },
+    gather_or in &[F32] =>
+        |it| GatherOr { table: it.matrix(), picks: Picks::uniform(it.rows, it.rows + it.rows / 8) },
+    gather_scaled in &[F32] => |it| GatherScaled { table: it.matrix(), picks: it.picks(), scale: SCALE },
+    scatter_cols in &[F32] => |it| ScatterCols { src: it.matrix(), picks: it.col_picks() },
+    copy_rows in ANY => |it| CopyRows { src: it.matrix(), is_within: false },
+    split_rows in &[F32] => |it| Split { parts: it.stacked(), is_side_by_side: false },
+    split_cols in &[F32] => |it| Split { parts: it.side_by_side(), is_side_by_side: true },
+    pack_scaled in &[F32] => |it| PackScaled { parts: it.stacked(), scale: SCALE },
+    unpack in &[F32] => |it| Unpack { parts: it.stacked() },
+    unpack_scaled in &[F32] => |it| UnpackScaled { parts: it.stacked(), scale: SCALE },
+    sort in NUMBERS => |it| Sort { keys: it.matrix(), positions: None, is_descending: false },
+    unpad_bags in ANY => |it| PadBags { src: it.matrix(), bag: it.bag(), is_undone: true },
+    bag_lengths in &[I64] => |it| MakeBags { count: it.len(), bag: it.few, has_offsets: false },
+    bag_offsets in &[I64] => |it| MakeBags { count: it.len(), bag: it.few, has_offsets: true },
+    indices in &[I64] => |it| Snapshot { len: it.len() },
+    upload_slice in &[F32] => |it| Upload { src: it.matrix(), host: Host::Slice },
+    download_slice in &[F32] => |it| Download { src: it.matrix(), host: Host::Slice },
+    upload_locked in &[F32] => |it| Upload { src: it.matrix(), host: Host::PageLocked },
+    download_locked in &[F32] => |it| Download { src: it.matrix(), host: Host::PageLocked },
+    fetch_pageable in &[F32] =>
+        |it| Fetch { table: it.matrix(), picks: it.picks(), source: Source::Pageable },
+    fetch_scaled in &[F32] => |it| FetchScaled { table: it.matrix(), picks: it.picks(), scale: SCALE },
+    fetch_back in &[F32] =>
+        |it| FetchBack { src: it.matrix(), picks: Picks { spread: Spread::Distinct, ..it.picks() } },
+    fetch_cached in &[F32] =>
+        |it| Fetch { table: it.matrix(), picks: it.hot_picks(), source: Source::Cached },
+    cached_pool in &[F32] => |it| it.cached(Access::Pool),
+    cached_scatter in &[F32] => |it| it.cached(Access::Scatter),
+    cached_scatter_add in &[F32] => |it| it.cached(Access::ScatterAdd),
+    cached_gradient in &[F32] => |it| it.cached(Access::AddGradient),
+    set_hot_rows in &[F32] => |it| it.cached(Access::SetHotRows),
+    exchange in &[F32] => |it| Exchange { pool: it.matrix() },
+    loader in &[F32] => |it| Epoch { table: it.matrix(), batch: it.rows.div_ceil(it.few) },
+};
+
+/// The names of a small and a large case of each operation.
+pub fn names() -> impl Iterator<Item = String> {
+    let all = WITH_TWINS.iter().chain(WITHOUT_TWINS);
+    all.flat_map(|operation| SIZES.map(|(size, _)| format!("{}-{size}", operation.name)))
+}
+
+/// The workload of one of the [`names`], with `scale` times the rows.
+pub(crate) fn named(name: &str, scale: f64) -> Option<Box<dyn Workload>> {
+    let (name, size) = name.split_once('-')?;
+    let operation = WITH_TWINS.iter().chain(WITHOUT_TWINS).find(|it| it.name == name)?;
+    let (_, bytes) = SIZES.into_iter().find(|it| it.0 == size)?;
+    let element = if operation.elements.contains(&F32) { F32 } else { operation.elements[0] };
+    let (cols, few) = (1024, 7);
+    let rows = ((bytes / element.bytes() / cols) as f64 * scale).ceil() as usize;
+    Some((operation.workload)(Size { element, rows, cols, few }))
+}
+
+/// An operation's main operand.
+#[derive(Clone, Copy, Debug)]
+pub struct Size {
+    /// One of the operation's own.
+    pub element: Element,
+    /// At least 1.
+    pub rows: usize,
+    /// At least 1.
+    pub cols: usize,
+    /// From 1 to `cols`: a `k`, a number of queries, or the length of a bag.
+    pub few: usize,
+}
+
+impl Size {
+    fn len(self) -> usize {
+        self.rows * self.cols
+    }
+
+    fn matrix(self) -> Operand {
+        Operand::new(self.element, (self.rows, self.cols))
+    }
+
+    fn bag(self) -> usize {
+        self.few.min(self.rows)
+    }
+
+    /// A row for each bag.
+    fn pooled(self) -> Operand {
+        self.matrix().shaped((self.rows.div_ceil(self.bag()), self.cols))
+    }
+
+    fn picks(self) -> Picks {
+        Picks::uniform(self.rows, self.rows)
+    }
+
+    fn hot_picks(self) -> Picks {
+        Picks { spread: Spread::Hot { period: 10 }, ..self.picks() }
+    }
+
+    fn col_picks(self) -> Picks {
+        Picks::uniform(self.cols, self.cols)
+    }
+
+    fn keys(self) -> Picks {
+        Picks::uniform(self.len(), self.cols)
+    }
+
+    fn stacked(self) -> Parts {
+        let Self { element, rows, cols, .. } = self;
+        Parts { element, shapes: vec![(rows / 3, cols), (rows - rows / 3, cols)] }
+    }
+
+    fn side_by_side(self) -> Parts {
+        let Self { element, rows, cols, .. } = self;
+        Parts { element, shapes: vec![(rows, cols / 3), (rows, cols - cols / 3)] }
+    }
+
+    /// Tokens with up to eight choices each, which together are at most the rows.
+    fn layer(self) -> Layer {
+        let choices = (1 + self.few % 8).min(self.rows);
+        Layer {
+            tokens: self.matrix().shaped((self.rows / choices, self.cols)),
+            choices,
+            experts: 64,
+        }
+    }
+
+    fn draw(self) -> Draw {
+        Draw { logits: self.matrix(), temperature: 1.0, top_k: None, top_p: 1.0 }
+    }
+
+    fn cached(self, access: Access) -> Cached {
+        Cached { table: self.matrix(), picks: self.hot_picks(), bag: self.bag(), access }
+    }
+}
+
+fn copy(src: Operand) -> CopyMatrix {
+    CopyMatrix { src, dst: Placement::DENSE, turns: 1 }
+}

@@ -1,0 +1,133 @@
+//! Rows and columns written or added to a table of zeros on the device.
+
+use cumat::Lenient;
+
+use super::prelude::*;
+
+/// The table has `picks.limit` rows.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "operation")]
+pub struct Scatter {
+    pub src: Operand,
+    pub picks: Picks,
+    pub lookup: Lookup,
+}
+
+impl Workload for Scatter {
+    fn bytes(&self) -> usize {
+        2 * self.src.bytes()
+    }
+
+    fn prepare(&self, device: &Device) -> Result<Job> {
+        let (picks, cols) = (self.picks, self.src.shape.1);
+        let list = self.lookup.list(device, picks)?;
+        with_any!(self.src.element, |T| {
+            let src = self.src.matrix::<T>(device)?;
+            let mut table = Matrix::zeros(device, (picks.limit, cols))?;
+            job!(|step| match step {
+                Reuse | Allocate => list.with(|at| table.scatter_rows(at, &src))?,
+                Check => {
+                    let zeros = bytemuck::zeroed_vec(table.len());
+                    let expected = scattered(zeros, cols, &picks.host(), &src.to_vec()?);
+                    check_equal(&table.to_vec()?, &expected)?;
+                }
+            })
+        })
+    }
+}
+
+/// The table has `picks.limit` rows.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "operation")]
+pub struct ScatterAdd {
+    pub src: Operand,
+    pub picks: Picks,
+    pub lookup: Lookup,
+}
+
+impl Workload for ScatterAdd {
+    fn bytes(&self) -> usize {
+        3 * self.src.bytes()
+    }
+
+    fn prepare(&self, device: &Device) -> Result<Job> {
+        let (picks, list) = (self.picks, self.lookup.list(device, self.picks)?);
+        with_number!(self.src.element, |T| {
+            let src = self.src.matrix::<T>(device)?;
+            let mut table = Matrix::<T>::zeros(device, (picks.limit, src.ncols()))?;
+            job!(|step| match step {
+                Reuse | Allocate => list.with(|at| table.scatter_add_rows(at, &src, 1u8.into()))?,
+                Check => {
+                    let pairs = picks.host().into_iter().map(|pick| pick as usize).enumerate();
+                    let exact = summed(table.shape(), &src.to_vec()?, pairs);
+                    check_close(&table.to_vec()?, &exact, 1e-5)?;
+                }
+            })
+        })
+    }
+}
+
+/// Columns of `f32`. The table has `picks.limit` columns.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "operation")]
+pub struct ScatterCols {
+    pub src: Operand,
+    pub picks: Picks,
+}
+
+impl Workload for ScatterCols {
+    fn bytes(&self) -> usize {
+        2 * self.src.bytes()
+    }
+
+    fn prepare(&self, device: &Device) -> Result<Job> {
+        let (src, list) = (self.src.matrix::<f32>(device)?, self.picks.matrix(device)?);
+        let mut table = Matrix::zeros(device, (src.nrows(), self.picks.limit))?;
+        job!(|step| match step {
+            Reuse | Allocate => table.scatter_cols(&Lenient::new(&list)?, &src)?,
+            Check => {
+                let (values, picks) = (src.to_vec()?, list.to_vec()?);
+                let written = |row| scattered(vec![0.0; table.ncols()], 1, &picks, row);
+                let expected = Vec::from_iter(values.chunks(src.ncols()).flat_map(written));
+                check_equal(&table.to_vec()?, &expected)?;
+            }
+        })
+    }
+}
+
+/// Copies as many random rows as `src` has, over random rows of itself or of another such matrix.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "operation")]
+pub struct CopyRows {
+    pub src: Operand,
+    pub is_within: bool,
+}
+
+impl Workload for CopyRows {
+    fn bytes(&self) -> usize {
+        2 * self.src.bytes()
+    }
+
+    fn prepare(&self, device: &Device) -> Result<Job> {
+        let Self { src: operand @ Operand { shape: (rows, cols), .. }, is_within } = *self;
+        let both = Picks::uniform(2 * rows, rows).matrix(device)?;
+        let (to, from) = (both.cols(..rows)?.to_matrix()?, both.cols(rows..)?.to_matrix()?);
+        with_any!(operand.element, |T| {
+            let src = operand.matrix::<T>(device)?;
+            let mut table = src.to_matrix()?;
+            job!(|step| match step {
+                Reuse | Allocate if is_within => {
+                    table.copy_rows_within(&Lenient::new(&to)?, &Lenient::new(&from)?)?;
+                }
+                Reuse | Allocate => {
+                    table.copy_rows(&Lenient::new(&to)?, &src, &Lenient::new(&from)?)?;
+                }
+                Check => {
+                    let moved = gathered(&src.to_vec()?, cols, &from.to_vec()?);
+                    let expected = scattered(src.to_vec()?, cols, &to.to_vec()?, &moved);
+                    check_equal(&table.to_vec()?, &expected)?;
+                }
+            })
+        })
+    }
+}
