@@ -15,11 +15,9 @@ pub use operand::{Arrangement, Operand, Values};
 pub use picks::{Lookup, Picks, Spread};
 
 /// The same values for the same seed, on any number of threads.
-pub fn random<T: Scalar>(seed: u32, len: usize, draw: impl Fn(&mut Rng) -> T + Sync) -> Vec<T> {
-    let mut values = bytemuck::zeroed_vec(len);
+fn fill_random<T: Scalar>(values: &mut [T], seed: u32, draw: impl Fn(&mut Rng) -> T + Sync) {
     values.par_chunks_mut(1 << 16).enumerate().for_each(|(number, chunk)| {
         let mut rng = Rng::with_seed(u64::from(seed) << 32 | number as u64).fork();
         chunk.fill_with(|| draw(&mut rng));
     });
-    values
 }

@@ -7,7 +7,7 @@ use cumat::{Device, HostMatrix, Matrix, Shape};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Element, Placement, Scalar, random};
+use super::{Element, Placement, Scalar, fill_random};
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "kind")]
@@ -86,9 +86,15 @@ impl Operand {
 
     /// The values row after row, the same at each call.
     pub fn host<T: Scalar>(self) -> Vec<T> {
+        let mut values = bytemuck::zeroed_vec(self.len());
+        self.fill(&mut values);
+        values
+    }
+
+    fn fill<T: Scalar>(self, values: &mut [T]) {
         // Seeded by the shape, so that the operands of one call differ.
         let seed = (self.shape.0 * 31 + self.shape.1) as u32;
-        let mut values = random(seed, self.len(), |rng| match self.values {
+        fill_random(values, seed, |rng| match self.values {
             Values::Uniform => T::uniform(rng),
             Values::Normal { deviation } => {
                 // The Box-Muller transform.
@@ -107,7 +113,6 @@ impl Operand {
                 }
             });
         }
-        values
     }
 
     /// A dense matrix. An offset or gaps need a [`Buffer`](super::Buffer).
@@ -121,7 +126,7 @@ impl Operand {
 
     pub fn page_locked(self, device: &Device) -> Result<HostMatrix<f32>> {
         let mut matrix = HostMatrix::zeros(device, self.shape)?;
-        matrix.as_mut_slice()?.copy_from_slice(&self.host());
+        self.fill(matrix.as_mut_slice()?);
         Ok(matrix)
     }
 }

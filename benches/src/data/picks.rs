@@ -4,7 +4,7 @@ use cumat::{AsIndices, Bags, Device, Indices, Lenient, Matrix, Result};
 use fastrand::Rng;
 use serde::Serialize;
 
-use super::random;
+use super::fill_random;
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "kind")]
@@ -45,7 +45,7 @@ impl Picks {
             all
         };
         match self.spread {
-            Spread::Uniform => random(0, len, |rng| rng.i64(0..limit)),
+            Spread::Uniform => random(len, |rng| rng.i64(0..limit)),
             Spread::Distinct => shuffled()[..len].to_vec(),
             Spread::Equal => vec![limit / 2; len],
             Spread::Sorted => Vec::from_iter((0..len).map(|i| (i * self.limit / len) as i64)),
@@ -55,12 +55,12 @@ impl Picks {
                     total += (rank as f64).powf(-exponent);
                     total
                 }));
-                random(0, len, |rng| {
+                random(len, |rng| {
                     let share = rng.f64() * total;
                     ranked[sums.partition_point(|&sum| sum < share)]
                 })
             }
-            Spread::Hot { period } => random(0, len, |rng| {
+            Spread::Hot { period } => random(len, |rng| {
                 let cold = if rng.usize(..period) == 0 { rng.usize(1..period) } else { 0 };
                 (rng.usize(..self.limit) / period * period + cold).min(self.limit - 1) as i64
             }),
@@ -79,6 +79,12 @@ impl Picks {
     pub fn matrix(self, device: &Device) -> Result<Matrix<i64>> {
         Matrix::from_slice(device, (1, self.len), &self.host())
     }
+}
+
+fn random(len: usize, draw: impl Fn(&mut Rng) -> i64 + Sync) -> Vec<i64> {
+    let mut picks = vec![0; len];
+    fill_random(&mut picks, 0, draw);
+    picks
 }
 
 /// How much a call can know of its indices and bags beforehand.

@@ -96,7 +96,8 @@ impl Workload for GatherBags {
                 Check => {
                     let (values, picks) = (src.to_vec()?, list.to_vec()?);
                     let bags = Vec::from_iter(values.chunks(bag * cols));
-                    let mut expected = gathered(&bags, 1, &picks).concat();
+                    let mut expected =
+                        Vec::from_iter(picks.iter().map(|&at| bags[at as usize])).concat();
                     expected.resize(dst.len(), fill);
                     check_equal(&dst.to_vec()?, &expected)?;
                 }

@@ -1,6 +1,7 @@
 //! Plain versions of the operations on the host, and comparisons with them.
 
 use anyhow::{Result, ensure};
+use rayon::prelude::*;
 
 use crate::data::Scalar;
 
@@ -10,19 +11,24 @@ pub fn check_equal<T: PartialEq>(found: &[T], expected: &[T]) -> Result<()> {
     wrong.map_or(Ok(()), |at| Err(anyhow::anyhow!("element {at} is wrong")))
 }
 
-/// For sums of positive floats. `tolerance` is a share of each sum, and 16-bit ones get at least 1%.
-pub fn check_close<T: Scalar>(found: &[T], exact: &[f64], tolerance: f64) -> Result<()> {
-    ensure!(found.len() == exact.len(), "the result has the wrong length");
+/// For a sum of positive floats. `tolerance` is a share of it, and a 16-bit sum gets at least 1%.
+pub fn is_close<T: Scalar>(found: T, exact: f64, tolerance: f64) -> bool {
     let tolerance = if size_of::<T>() == 2 { tolerance.max(1e-2) } else { tolerance };
-    for (at, (found, exact)) in found.iter().zip(exact).enumerate() {
-        ensure!((found.widen() - exact).abs() <= tolerance * exact, "sum {at} is wrong");
-    }
+    (found.widen() - exact).abs() <= tolerance * exact
+}
+
+pub fn check_sums<T: Scalar>(found: &[T], exact: &[f64]) -> Result<()> {
+    ensure!(found.len() == exact.len(), "the result has the wrong length");
+    let pairs = found.par_iter().zip(exact);
+    let wrong = pairs.position_any(|(&found, &exact)| !is_close(found, exact, 1e-5));
+    ensure!(wrong.is_none(), "sum {wrong:?} is wrong");
     Ok(())
 }
 
-pub fn gathered<T: Copy>(table: &[T], cols: usize, picks: &[i64]) -> Vec<T> {
-    let mut rows = Vec::with_capacity(picks.len() * cols);
-    picks.iter().for_each(|&pick| rows.extend(&table[pick as usize * cols..][..cols]));
+pub fn gathered<T: Scalar>(table: &[T], cols: usize, picks: &[i64]) -> Vec<T> {
+    let mut rows = bytemuck::zeroed_vec(picks.len() * cols);
+    let pairs = rows.par_chunks_mut(cols).zip(picks).with_min_len((1 << 16) / cols);
+    pairs.for_each(|(row, &pick)| row.copy_from_slice(&table[pick as usize * cols..][..cols]));
     rows
 }
 

@@ -18,17 +18,17 @@ impl Scan {
         Self { src, dst: Placement::DENSE, is_down, is_exclusive_reverse: false, turns: 1 }
     }
 
-    fn exact<T: Scalar>(self, terms: &[T]) -> Vec<f64> {
+    fn check<T: Scalar>(self, terms: &[T], sums: &[T]) -> Result<()> {
         let (rows, cols) = self.src.shape;
         let mut totals = vec![0.0; if self.is_down { cols } else { rows }];
-        let mut sums = vec![0.0; terms.len()];
         for i in 0..terms.len() {
             let i = if self.is_exclusive_reverse { terms.len() - 1 - i } else { i };
             let total = &mut totals[if self.is_down { i % cols } else { i / cols }];
             let before = std::mem::replace(total, *total + terms[i].widen());
-            sums[i] = if self.is_exclusive_reverse { before } else { *total };
+            let exact = if self.is_exclusive_reverse { before } else { *total };
+            ensure!(is_close(sums[i], exact, 1e-4), "sum {i} is wrong");
         }
-        sums
+        Ok(())
     }
 }
 
@@ -47,7 +47,7 @@ impl Workload for Scan {
             job!(|step| match step {
                 Reuse => src.next()?.prefix_sum_into(scan, &mut dst.next_mut()?)?,
                 Allocate => _ = src.next()?.prefix_sum(scan)?,
-                Check => check_close(&dst.first()?, &work.exact(&src.first()?), 1e-4)?,
+                Check => work.check(&src.first()?, &dst.first()?)?,
             })
         })
     }

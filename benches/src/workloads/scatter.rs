@@ -60,7 +60,7 @@ impl Workload for ScatterAdd {
                 Check => {
                     let pairs = picks.host().into_iter().map(|pick| pick as usize).enumerate();
                     let exact = summed(table.shape(), &src.to_vec()?, pairs);
-                    check_close(&table.to_vec()?, &exact, 1e-5)?;
+                    check_sums(&table.to_vec()?, &exact)?;
                 }
             })
         })

@@ -72,7 +72,7 @@ impl Workload for Tables {
                 Pass::Forward => work.check_pooled(&pooled)?,
                 Pass::Step | Pass::Adagrad => work.check_step(&tables)?,
                 Pass::Sums => {
-                    work.check_sums(&keys.rows(..found.to_vec()?[0] as usize)?.to_vec()?, &sums)?
+                    work.check_totals(&keys.rows(..found.to_vec()?[0] as usize)?.to_vec()?, &sums)?
                 }
             }
         } else {
@@ -131,13 +131,13 @@ impl Tables {
         let bags = picks.chunks(self.bag).step_by(CHECKED_STEP).zip(0..);
         let pairs = bags.flat_map(|(picks, to)| picks.iter().map(move |&pick| (pick as usize, to)));
         let exact = summed((checked.len(), pooled.ncols()), &self.table.host::<f32>(), pairs);
-        check_close(&pooled.gather_rows(&checked)?.to_vec()?, &exact, 1e-5)
+        check_sums(&pooled.gather_rows(&checked)?.to_vec()?, &exact)
     }
 
-    fn check_sums(self, keys: &[i64], sums: &Matrix<f32>) -> Result<()> {
+    fn check_totals(self, keys: &[i64], sums: &Matrix<f32>) -> Result<()> {
         let (rows, totals) = self.totals();
         let places = Vec::from_iter(rows.iter().map(|row| keys.partition_point(|key| key < row)));
-        check_close(&sums.gather_rows(&places)?.to_vec()?, &totals, 1e-5)
+        check_sums(&sums.gather_rows(&places)?.to_vec()?, &totals)
     }
 
     /// The first step takes a multiple of each row's total from it.

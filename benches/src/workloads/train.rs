@@ -35,11 +35,7 @@ impl Workload for PooledGather {
                 Check => {
                     let picks = picks.host().into_iter().enumerate();
                     let pairs = picks.map(|(at, pick)| (pick as usize, at / bag));
-                    check_close(
-                        &dst.to_vec()?,
-                        &summed(dst.shape(), &table.to_vec()?, pairs),
-                        1e-5,
-                    )?;
+                    check_sums(&dst.to_vec()?, &summed(dst.shape(), &table.to_vec()?, pairs))?;
                 }
             })
         })
@@ -75,7 +71,7 @@ impl Workload for PoolGradient {
                     let picks = picks.host().into_iter().enumerate();
                     let pairs = picks.map(|(at, pick)| (at / bag, pick as usize));
                     let exact = summed(table.shape(), &of_bags.to_vec()?, pairs);
-                    check_close(&table.to_vec()?, &exact, 1e-5)?;
+                    check_sums(&table.to_vec()?, &exact)?;
                 }
             })
         })
@@ -117,7 +113,7 @@ impl Workload for SumByKey {
                         picks.dedup();
                         check_equal(&keys.rows(..found)?.to_vec()?, &picks)?;
                         let exact = gathered(&exact, src.ncols(), &picks);
-                        check_close(&sums.rows(..found)?.to_vec()?, &exact, 1e-5)?;
+                        check_sums(&sums.rows(..found)?.to_vec()?, &exact)?;
                     }
                 }
             })
