@@ -34,21 +34,26 @@ struct Cli {
 /// Prints the case's line of the table.
 fn measure(device: &Device, name: &str, case: Case, is_checked: bool) -> Result<Value> {
     let Case { workload, timing, limit } = case;
+    // Nothing is made, checked or freed between the two timings, so the host is equally busy for both.
+    let limit_job = limit.as_ref().map(|it| it.workload.prepare(device)).transpose()?;
     device.release_unused_memory()?;
     let before = device.memory_usage().device_bytes;
-    let mut job =
-        if is_checked { workload.prepare_checked(device)? } else { workload.prepare(device)? };
+    let mut job = match is_checked && workload.accumulates() {
+        true => workload.prepare_checked(device)?,
+        false => workload.prepare(device)?,
+    };
     let seconds = timing.seconds(device, || job(Step::Reuse))?;
     // The operands and the scratch.
     let memory =
         device.memory_usage().device_bytes.saturating_sub(before) as f64 / f64::from(1 << 20);
-    drop(job);
-
     let mut limit_seconds = None;
-    if let Some(limit) = &limit {
-        let mut job = limit.workload.prepare(device)?;
+    if let (Some(limit), Some(mut job)) = (&limit, limit_job) {
         limit_seconds = Some(limit.calls * timing.seconds(device, || job(Step::Reuse))?);
     }
+    if is_checked && !workload.accumulates() {
+        job(Step::Check)?;
+    }
+
     let rate = workload.bytes() as f64 / seconds / 1e9;
     let share = limit_seconds.map_or("-".into(), |limit| format!("{:.3}", limit / seconds));
     println!("{name:<32}{:>12.1}{rate:>10.1}{share:>10}{memory:>10.1}", seconds * 1e6);

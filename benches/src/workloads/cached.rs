@@ -23,6 +23,10 @@ pub struct Cached {
 }
 
 impl Workload for Cached {
+    fn accumulates(&self) -> bool {
+        matches!(self.access, Access::ScatterAdd | Access::AddGradient)
+    }
+
     /// The rows that are looked up, or that become hot.
     fn bytes(&self) -> usize {
         let rows = match self.access {

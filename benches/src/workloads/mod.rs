@@ -29,6 +29,11 @@ pub trait Workload: Describe {
     /// The bytes that one call must move, from which its throughput follows.
     fn bytes(&self) -> usize;
 
+    /// Whether each call builds on the last one's result, so that only the first can be checked.
+    fn accumulates(&self) -> bool {
+        false
+    }
+
     /// Whether it launches a kernel of its own, which the CPU device cannot run.
     fn needs_gpu(&self) -> bool {
         false
@@ -58,7 +63,7 @@ pub enum Step {
     Reuse,
     /// Call the form that allocates its result, and drop that.
     Allocate,
-    /// Fail unless the output is right. Exactly one `Reuse` must have come before.
+    /// Fail unless the output of the last `Reuse` is right.
     Check,
 }
 

@@ -46,6 +46,10 @@ pub struct ScatterAdd {
 }
 
 impl Workload for ScatterAdd {
+    fn accumulates(&self) -> bool {
+        true
+    }
+
     fn bytes(&self) -> usize {
         3 * self.src.bytes()
     }
@@ -104,6 +108,10 @@ pub struct CopyRows {
 }
 
 impl Workload for CopyRows {
+    fn accumulates(&self) -> bool {
+        self.is_within
+    }
+
     fn bytes(&self) -> usize {
         2 * self.src.bytes()
     }

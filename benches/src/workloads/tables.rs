@@ -36,6 +36,10 @@ pub struct Tables {
 }
 
 impl Workload for Tables {
+    fn accumulates(&self) -> bool {
+        matches!(self.pass, Pass::Step | Pass::Adagrad)
+    }
+
     fn bytes(&self) -> usize {
         let (len, bags) = (self.picks.len, self.picks.len / self.bag);
         let rows = match self.pass {

@@ -52,6 +52,10 @@ pub struct PoolGradient {
 }
 
 impl Workload for PoolGradient {
+    fn accumulates(&self) -> bool {
+        true
+    }
+
     fn bytes(&self) -> usize {
         self.gradient.bytes() + 2 * self.picks.len * self.gradient.row_bytes()
     }
