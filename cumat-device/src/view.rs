@@ -203,8 +203,7 @@ impl<T: Pod> ViewMut<T> {
 impl<T: Atomic> ViewMut<T> {
     /// Adds to an element atomically, and returns its old value. Integers wrap.
     ///
-    /// A sum of floats then depends on the order in which threads arrive, and a GPU counts subnormal `f32`s
-    /// as zero.
+    /// A sum of floats then depends on the order in which threads arrive.
     #[doc(alias = "fetch_add")]
     #[inline(always)]
     #[cfg_attr(feature = "emulator", track_caller)]
