@@ -78,20 +78,20 @@ pub use loader::{Batch, Loader, LoaderOptions, PageableTable, Spliced, Tables};
 pub use matrix::{
     AsView, AsViewMut, HostMatrix, Matrix, MatrixBase, SharedHostMatrix, View, ViewMut,
 };
-pub use ops::cast::Castable;
-pub use ops::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
-pub use ops::draw::{Draw, Logit, PerRow};
-pub use ops::gradient::{Gradient, KeySums};
-pub use ops::group_by::Grouped;
-pub use ops::nonzero::MaskElement;
+pub use ops::copy::cast::Castable;
+pub use ops::pack::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
 pub use ops::pack::{Align, PackPlan};
-pub use ops::pool::Pool;
-pub use ops::random::{Random, Uniform};
-pub use ops::sample::Weight;
+pub use ops::sampling::draw::{Draw, Logit, PerRow};
+pub use ops::sampling::random::{Random, Uniform};
+pub use ops::sampling::sample::Weight;
+pub use ops::scan::nonzero::MaskElement;
 pub use ops::scan::{Scan, Summable};
-pub use ops::search::{Searchable, Side};
+pub use ops::sort::group_by::Grouped;
+pub use ops::sort::search::{Searchable, Side};
+pub use ops::sort::unique::Unique;
 pub use ops::sort::{Direction, Sortable};
-pub use ops::unique::Unique;
+pub use ops::sums::gradient::{Gradient, KeySums};
+pub use ops::sums::pool::Pool;
 pub use runtime::{Completion, Device, MemoryUsage, Stream};
 
 /// The kinds of [`MatrixBase`]: who owns the elements, and who may write them.

@@ -10,8 +10,8 @@ use crate::base::limits::MAX_HOT_ROWS;
 use crate::base::{Error, Result, check_limit, try_vec};
 use crate::indices::{AsIndices, IndexSource, Indices};
 use crate::matrix::{AsViewMut, HostMatrix, Matrix, output};
-use crate::ops::gather::Table;
-use crate::ops::hot_rows::HotRows;
+use crate::ops::rows::gather::Table;
+use crate::ops::rows::hot_rows::HotRows;
 use crate::ops::scan::Scan;
 
 /// A table in host memory, with copies of its *hot* rows on the device.

@@ -6,11 +6,11 @@ use super::CachedTable;
 use crate::base::{Error, Result};
 use crate::indices::{AsIndices, Bags, IndexSource};
 use crate::matrix::{AsView, AsViewMut, Matrix, input, output};
-use crate::ops::gradient::Gradient;
-use crate::ops::hot_rows::{HotRows, TableMut};
-use crate::ops::pool::{Pool, Pooling};
+use crate::ops::rows::hot_rows::{HotRows, TableMut};
+use crate::ops::rows::scatter::scatter;
 use crate::ops::scan::Summable;
-use crate::ops::scatter::scatter;
+use crate::ops::sums::gradient::Gradient;
+use crate::ops::sums::pool::{Pool, Pooling};
 
 impl<T: Pod> CachedTable<T> {
     /// As [`scatter_rows`](crate::MatrixBase::scatter_rows) of the table.

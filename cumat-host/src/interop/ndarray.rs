@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2};
 use crate::base::{Error, Result};
 use crate::matrix::storage::Storage;
 use crate::matrix::{Matrix, MatrixBase};
-use crate::ops::transfer;
+use crate::ops::copy::transfer;
 use crate::runtime::transfer::upload_dense;
 use crate::runtime::{Output, Stream};
 

@@ -10,7 +10,7 @@ use crate::base::{Order, Result, check_len};
 use crate::cache::CachedTable;
 use crate::indices::Indices;
 use crate::matrix::{Matrix, MatrixBase, ViewMut};
-use crate::ops::row_copy::copy_engine;
+use crate::ops::rows::row_copy::copy_engine;
 use crate::runtime::Stream;
 
 /// What a [`Loader`](crate::Loader) reads: a [`Matrix`], a [`HostMatrix`](crate::HostMatrix), a

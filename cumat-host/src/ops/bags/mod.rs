@@ -1,7 +1,9 @@
-//! Making and refilling bags on the device.
+//! Making and refilling bags on the device, and moving the rows that they cut up.
 
 pub(crate) mod cpu;
 pub(crate) mod plan;
+
+pub(crate) mod ragged;
 
 use bytemuck::Zeroable;
 use cumat_kernels::index::Index;

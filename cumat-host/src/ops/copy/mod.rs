@@ -1,4 +1,5 @@
-//! Copies between any two views.
+//! Copies between any two views, and the other operations that take elements one by one: casts, fills
+//! and transfers.
 
 pub(crate) mod cpu;
 pub(crate) mod method;
@@ -6,9 +7,18 @@ pub(crate) mod plan;
 pub(crate) mod tiling;
 pub(crate) mod transpose;
 
+pub(crate) mod arange;
+pub(crate) mod cast;
+pub(crate) mod fill;
+mod flatten;
+mod format;
+mod snapshot;
+mod to_device;
+pub(crate) mod transfer;
+
 use bytemuck::Pod;
 
-use super::cast::Cast;
+use self::cast::Cast;
 use crate::base::Result;
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{AsView, Matrix, MatrixBase, input};

@@ -1,10 +1,13 @@
-//! Packing many matrices into one flat buffer.
+//! Packing many matrices into one flat buffer, and joining them by rows or by columns.
 
 pub(crate) mod cpu;
 mod offsets;
 pub(crate) mod plan;
 mod run;
 mod scaled;
+
+pub(crate) mod concat;
+mod parts;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -14,10 +17,10 @@ use bytemuck::Pod;
 pub use offsets::Align;
 use run::Plan;
 
-use super::cast::Cast;
-use super::parts::{Parts, Typed};
+use self::parts::{Parts, Typed};
 use crate::base::{Order, Result, Shape, check_range, try_vec};
 use crate::matrix::{AsView, AsViewMut, Matrix, View, ViewMut, input, output};
+use crate::ops::copy::cast::Cast;
 use crate::runtime::{Output, Stream};
 
 /// Where each of many matrices lies in one flat buffer, such as a bucket of gradients.

@@ -5,10 +5,10 @@ use cumat_kernels::copy::pack::{self as kernels, PackHeader, Part};
 
 use crate::base::{Region, longest_rows};
 use crate::driver::{Card, LaunchShape};
-use crate::ops::cast::Cast;
+use crate::ops::copy::cast::Cast;
+use crate::ops::copy::fill;
 use crate::ops::copy::method::{CopyMethod, Pair, access_width};
-use crate::ops::fill;
-use crate::ops::parts::{Table, TableLaunch};
+use crate::ops::pack::parts::{Table, TableLaunch};
 
 /// Threads in a block. Smaller tiles waste less of each part's last one.
 fn threads(card: &Card) -> u32 {

@@ -3,8 +3,8 @@
 use super::PackPlan;
 use crate::base::Result;
 use crate::matrix::{AsView, AsViewMut, Matrix, input, output};
-use crate::ops::cast::{Cast, Castable};
-use crate::ops::parts::{Parts, Typed};
+use crate::ops::copy::cast::{Cast, Castable};
+use crate::ops::pack::parts::{Parts, Typed};
 
 /// The buffer's elements are `T`s, by which the alignment is counted too, and the parts' are `P`s.
 /// Each is [scaled and cast](Castable) on its way, in the same one launch.

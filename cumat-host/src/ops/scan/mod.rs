@@ -1,7 +1,9 @@
-//! Prefix sums.
+//! Prefix sums, and the filter that is built like one.
 
 pub(crate) mod cpu;
 pub(crate) mod plan;
+
+pub(crate) mod nonzero;
 
 use bytemuck::Pod;
 

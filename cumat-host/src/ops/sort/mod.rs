@@ -1,9 +1,16 @@
-//! A stable sort of each row, which other plans build on too.
+//! A stable sort of each row, which other plans build on too, and the other operations on keys: selecting,
+//! counting, grouping and searching.
 
 pub(crate) mod cpu;
 mod list;
 pub(crate) mod long;
 pub(crate) mod plan;
+
+pub(crate) mod bincount;
+pub(crate) mod group_by;
+pub(crate) mod search;
+pub(crate) mod top_k;
+pub(crate) mod unique;
 
 use bytemuck::Pod;
 use cumat_kernels::key::KeyOrder;

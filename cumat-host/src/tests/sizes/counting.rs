@@ -10,10 +10,11 @@ use cumat_kernels::take_along::TakeParams;
 use super::wide_offsets::{BASE, COLS, ROWS, assert_covers, assert_fits, table};
 use crate::Matrix;
 use crate::base::Region;
-use crate::ops::gather_or::{self, FillValue};
-use crate::ops::nonzero::{self, Nonzero};
-use crate::ops::take_along::{self, Take};
-use crate::ops::{arange, bincount};
+use crate::ops::copy::arange;
+use crate::ops::rows::gather_or::{self, FillValue};
+use crate::ops::rows::take_along::{self, Take};
+use crate::ops::scan::nonzero::{self, Nonzero};
+use crate::ops::sort::bincount;
 use crate::tests::support::launches::*;
 use crate::tests::support::{Target, assert_error};
 

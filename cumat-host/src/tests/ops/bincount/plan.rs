@@ -1,5 +1,5 @@
 use crate::base::Region;
-use crate::ops::bincount::plan::bincount;
+use crate::ops::sort::bincount::plan::bincount;
 use crate::tests::support::launches::*;
 
 #[test]

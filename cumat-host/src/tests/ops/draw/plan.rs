@@ -3,7 +3,7 @@ use cumat_kernels::MAX_THREADS;
 
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::ops::draw::{TokenDraw, plan};
+use crate::ops::sampling::draw::{TokenDraw, plan};
 use crate::tests::support::launches::*;
 
 #[test]

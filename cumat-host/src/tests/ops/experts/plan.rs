@@ -4,9 +4,9 @@ use cumat_kernels::experts::dispatch::DispatchParams;
 
 use crate::base::Region;
 use crate::driver::Card;
-use crate::ops::combine::{self, Combine};
-use crate::ops::dispatch::{self, Dispatch};
-use crate::ops::group_by::GroupBy;
+use crate::ops::experts::combine::{self, Combine};
+use crate::ops::experts::dispatch::{self, Dispatch};
+use crate::ops::sort::group_by::GroupBy;
 use crate::tests::support::launches::{CARDS, Launch, last_launch, launches};
 
 const CHOICES: u64 = 8;

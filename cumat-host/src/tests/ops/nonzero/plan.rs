@@ -1,5 +1,5 @@
 use crate::base::Region;
-use crate::ops::nonzero::{Nonzero, plan};
+use crate::ops::scan::nonzero::{Nonzero, plan};
 use crate::tests::support::launches::*;
 
 #[test]

@@ -1,8 +1,8 @@
 use cumat_kernels::ragged::Offsets;
 
 use crate::base::Region;
-use crate::ops::group_by::{self, GroupBy};
-use crate::ops::ragged::{self, Mapping, RaggedCopy};
+use crate::ops::sort::group_by::{self, GroupBy};
+use crate::ops::bags::ragged::{self, Mapping, RaggedCopy};
 use crate::tests::support::launches::{CARDS, launches};
 
 fn row(len: u64) -> Region {

@@ -1,7 +1,7 @@
 use cumat_kernels::index::Index;
 
 use crate::base::Region;
-use crate::ops::row_copy::{IndexedRows, RowCopy, plan};
+use crate::ops::rows::row_copy::{IndexedRows, RowCopy, plan};
 use crate::tests::support::launches::{CARDS, launches};
 
 fn scatter((len, cols): (u64, u64), rows: u64) -> RowCopy {

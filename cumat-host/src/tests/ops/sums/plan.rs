@@ -3,7 +3,7 @@ use cumat_kernels::index::Index;
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::Card;
-use crate::ops::scatter_add::plan::{ScatterAdd, scatter_add};
+use crate::ops::sums::scatter_add::plan::{ScatterAdd, scatter_add};
 use crate::tests::support::launches::{CARDS, Launch, launches};
 
 fn plan(card: &Card, items: ElementType, (len, cols): (u64, u64), rows: u64) -> (Vec<Launch>, u64) {

@@ -7,7 +7,7 @@ use cumat_kernels::key::KeyOrder;
 
 use super::*;
 use crate::matrix::output;
-use crate::ops::top_k::{TopK, large_k};
+use crate::ops::sort::top_k::{TopK, large_k};
 use crate::runtime::{Call, Input, Output};
 
 const TOP_K: Operation = Operation {

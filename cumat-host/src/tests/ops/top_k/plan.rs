@@ -5,7 +5,7 @@ use crate::Direction;
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::Card;
-use crate::ops::top_k::{TopK, plan};
+use crate::ops::sort::top_k::{TopK, plan};
 use crate::tests::support::launches::*;
 
 fn dense(key: ElementType, shape: (u64, u64), k: u64) -> TopK {

@@ -1,0 +1,115 @@
+//! The weighted sum that brings the results of experts back to their tokens.
+
+mod cpu;
+pub(crate) mod plan;
+
+use crate::base::limits::MAX_COMBINED_CHOICES;
+use crate::base::number::ElementType;
+use crate::base::{Region, Result, check_limit, counted, ids};
+use crate::indices::{IntegerIndex, read_ids};
+use crate::matrix::storage::Storage;
+use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
+use crate::ops::copy::cast::Castable;
+use crate::runtime::{Call, Input, Output};
+
+impl<T: Castable, S: Storage> MatrixBase<T, S> {
+    /// A row-major matrix whose row `t` is the sum over `k` of `weights[t][k]` times row
+    /// `positions[t][k]` of this one. It does not wait.
+    ///
+    /// With the inverse from [`dispatch_rows`](Self::dispatch_rows), that brings the results of a
+    /// mixture of experts back to their tokens. With weights of 1, it is the dispatch's gradient.
+    ///
+    /// A position of -1 is padding, and adds nothing, whatever its weight.
+    /// The terms are added in `f32` in the order of `k`, and rounded once, so results are repeatable.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// # let device = Device::cuda_or_cpu()?;
+    /// let rows = Matrix::from_slice(&device, (3, 1), &[10.0f32, 20.0, 40.0])?;
+    /// let positions = Matrix::from_slice(&device, (2, 2), &[2, 0, 1, -1])?;
+    /// let weights = Matrix::from_slice(&device, (2, 2), &[0.75, 0.25, 0.5, 0.5])?;
+    /// assert_eq!(rows.combine_rows(&positions, &weights)?.to_vec()?, [32.5, 10.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `weights` and `positions` differ in shape or have more than 1,024 columns, devices differ, or
+    /// the result does not fit in memory. Any other position that is out of range is a
+    /// [late error](crate::Error#late-errors), unless `positions` is [lenient](crate::View::lenient).
+    #[doc(alias("moe_unpermute", "moe_combine"))]
+    pub fn combine_rows<I: IntegerIndex>(
+        &self,
+        positions: &impl AsView<I>,
+        weights: &impl AsView<f32>,
+    ) -> Result<Matrix<T>> {
+        const OPERATION: &str = "combine_rows";
+        let terms = Terms::new::<T, I>(OPERATION, self.input(), input(positions), input(weights))?;
+        let shape = (terms.positions.nrows(), self.ncols());
+        // SAFETY: a combine writes every element.
+        unsafe { Matrix::build(OPERATION, self.stream(), shape, &mut |dst| terms.combine(dst)) }
+    }
+
+    /// Like [`combine_rows`](Self::combine_rows), into `dst`.
+    ///
+    /// # Errors
+    /// If `dst` has the wrong shape, or as for `combine_rows`.
+    pub fn combine_rows_into<I: IntegerIndex>(
+        &self,
+        positions: &impl AsView<I>,
+        weights: &impl AsView<f32>,
+        dst: &mut impl AsViewMut<T>,
+    ) -> Result<()> {
+        Terms::new::<T, I>("combine_rows_into", self.input(), input(positions), input(weights))?
+            .combine(output(dst))
+    }
+}
+
+/// What a combine reads, without its types.
+#[derive(Clone, Copy)]
+struct Terms<'a> {
+    operation: &'static str,
+    items: ElementType,
+    rows: Input<'a>,
+    positions: Input<'a>,
+    signed: bool,
+    weights: Input<'a>,
+}
+
+/// The operands of a combine.
+#[derive(Clone, Copy)]
+pub(crate) struct Combine {
+    pub items: ElementType,
+    pub src: Region,
+    /// A row for each row of `dst`.
+    pub positions: Region,
+    /// Positions from here up, read as unsigned, are padding.
+    pub limit: u64,
+    /// It has the shape of the positions.
+    pub weights: Region,
+    /// It has the columns of `src`.
+    pub dst: Region,
+}
+
+impl<'a> Terms<'a> {
+    fn new<T: Castable, I: IntegerIndex>(
+        operation: &'static str,
+        rows: Input<'a>,
+        positions: Input<'a>,
+        weights: Input<'a>,
+    ) -> Result<Self> {
+        check_limit(operation, counted::COMBINED_CHOICES, MAX_COMBINED_CHOICES, positions.ncols())?;
+        Ok(Self { operation, items: T::TYPE, rows, positions, signed: I::SIGNED, weights })
+    }
+
+    fn combine(self, dst: Output) -> Result<()> {
+        let (mut call, dst) = Call::writing(self.operation, dst);
+        let (src, weights) = (call.read(self.rows)?, call.read(self.weights)?);
+        let rows = (src.shape().0, ids::COMBINED_ROWS);
+        let (positions, limit) = read_ids(&mut call, (self.positions, self.signed), rows)?;
+        call.check_shape("the matrix of weights", positions.shape(), weights)?;
+        call.check_shape("the destination", (positions.shape().0, src.shape().1), dst)?;
+        let job = Combine { items: self.items, src, positions, limit, weights, dst };
+        // SAFETY: the shapes are as `Combine` says, and each position under the limit is a row of `src`.
+        unsafe { call.run(|steps| plan::combine(steps, &job), || cpu::combine(&job)) }
+    }
+}

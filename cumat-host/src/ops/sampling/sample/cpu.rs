@@ -1,0 +1,56 @@
+//! Sampling on the CPU, by the kernels' rules.
+
+use bytemuck::Pod;
+use cumat_kernels::search::{NO_SAMPLE, WeightSum, threshold};
+
+use super::Draws;
+use crate::base::number::{ElementType, by_element};
+use crate::base::{Fault, Region, Result, pointer};
+use crate::ops::scan::{self, Scan};
+use crate::ops::sort::search::cpu::{answer_each, locate, read};
+use crate::runtime::host::{HostScratch, TASK_BYTES, for_each_block};
+
+pub(super) unsafe fn sample(draws: &Draws) -> Result<(), Fault> {
+    let Draws { items, weights, .. } = *draws;
+    let mut scratch = HostScratch::new(draws.running_sums(0).span().end as usize)?;
+    let sums = draws.running_sums(scratch.values::<u8>().as_mut_ptr().expose_provenance() as u64);
+    // SAFETY: the CPU contract; the sums fit in memory that only this call holds.
+    unsafe {
+        if draws.widens() {
+            by_element!(T in scaled => widen::<T> as unsafe fn(_, _))[items](weights, sums);
+            scan::cpu::scan(ElementType::F64, Scan::along_rows(), sums, sums);
+        } else {
+            scan::cpu::scan(items, Scan::along_rows(), weights, sums);
+        }
+        match items {
+            _ if draws.has_wide_uniforms() => draw::<f64, f64>(sums, draws),
+            ElementType::F64 => draw::<f64, f32>(sums, draws),
+            _ => draw::<f32, f32>(sums, draws),
+        }
+    }
+    Ok(())
+}
+
+unsafe fn widen<T: Pod + Into<f64>>(src: Region, dst: Region) {
+    let [src, dst] = [src, dst].map(|region| region.t_if(!src.has_dense_rows()));
+    for_each_block(dst.chunks(TASK_BYTES), |rows, cols| {
+        for (row, col) in rows.flat_map(|row| cols.clone().map(move |col| (row, col))) {
+            // SAFETY: the CPU contract; both have this element, which belongs to one task.
+            unsafe { pointer::<f64>(dst.at(row, col)).write(read::<T>(src, row, col).into()) };
+        }
+    });
+}
+
+unsafe fn draw<S: WeightSum, U: Pod + Into<f64>>(
+    sums: Region,
+    &Draws { uniforms, dst, .. }: &Draws,
+) {
+    let last = sums.cols - 1;
+    // SAFETY: the CPU contract; `uniforms` has the shape of `dst`, and `sums` its rows.
+    unsafe {
+        answer_each(dst, |row, col| {
+            threshold::<S>(read(sums, row, last), read::<U>(uniforms, row, col).into())
+                .map_or(NO_SAMPLE, |threshold| locate(sums, row, last, threshold, true))
+        });
+    }
+}

@@ -1,0 +1,86 @@
+//! Top-k on a GPU: which kernels take a shape, and the plans for short rows.
+
+use cumat_kernels::select::first::{FIRST_BATCH, FIRST_SHARED_BYTES, FirstParams, top_k_first};
+use cumat_kernels::select::short::{ShortParams, shared_bytes, top_k_short};
+use cumat_kernels::select::{Results, Source};
+use cumat_kernels::{MAX_THREADS, WARP};
+
+use super::blocks::Blocks;
+use super::{TopK, large_k};
+use crate::base::Region;
+use crate::driver::{Card, LaunchShape};
+use crate::ops::copy::fill::plan::fill;
+use crate::ops::copy::plan::copy;
+use crate::runtime::Steps;
+
+pub(crate) fn top_k(steps: &mut Steps, top_k: &TopK) {
+    let (card, src, k) = (steps.card, top_k.src, top_k.positions.cols);
+    // The fewest lanes whose square holds a row.
+    let team_bits = src.cols.next_power_of_two().ilog2().div_ceil(2);
+    // A team takes a step for each of the `k`. A block takes about as long as 12 steps, and as many
+    // instructions as 32 steps of a whole warp.
+    let most_steps = if src.rows <= 4 * card.sms { 12 } else { 1024 >> team_bits };
+    // A thread for each row of one key would be bound by the rate at which blocks start.
+    if src.cols == 1 && (top_k.values.is_none() || src.rows > card.tuned(1 << 18, 8)) {
+        fill(steps, top_k.positions, [0; 4]);
+        top_k.values.into_iter().for_each(|values| copy(steps, src, values));
+    } else if k == 1 && suits_plain_reading(card, src) {
+        first_keys(steps, top_k);
+    } else if 1 << team_bits <= card.tuned(u64::from(WARP), 8) && k <= most_steps {
+        by_teams(steps, top_k, team_bits);
+    } else if let Some(blocks) = Blocks::new(card, src, k) {
+        blocks.launch(steps, top_k);
+    } else {
+        let values = top_k.values.expect("a call with no values has a `k` that a block holds");
+        steps.scope(|steps| large_k::top_k(steps, top_k, values));
+    }
+}
+
+impl TopK {
+    pub(super) fn source(&self) -> Source {
+        let Self { order, src, .. } = *self;
+        Source { keys: src.as_lines(), order, rows: src.rows, cols: src.cols }
+    }
+
+    pub(super) fn results(&self) -> Results {
+        Results {
+            values: Region::lines_if_any(self.values),
+            positions: self.positions.as_lines(),
+            position_bytes: self.positions.item_bytes,
+            k: self.positions.cols,
+        }
+    }
+}
+
+fn by_teams(steps: &mut Steps, top_k: &TopK, team_bits: u32) {
+    let (src, dst, key_bytes) = (top_k.source(), top_k.results(), top_k.src.item_bytes);
+    let groups = src.cols.div_ceil(1 << team_bits) as u32;
+    // The most whose shared memory fits a block of any GPU, with the widest keys.
+    let threads = steps.card.tuned(128, 64);
+    let grid = LaunchShape {
+        blocks: src.rows.div_ceil((threads >> team_bits).into()),
+        threads,
+        shared_bytes: shared_bytes(key_bytes, threads, groups),
+    };
+    steps.launch(&top_k_short[key_bytes], grid, &ShortParams { src, dst, team_bits, groups });
+}
+
+/// Whether rows are too short for leads to repay what they cost. Narrow keys gain sooner, since leads are
+/// found with whole vectors.
+fn suits_plain_reading(card: &Card, src: Region) -> bool {
+    src.cols <= card.tuned(if src.item_bytes == 8 { 16_384 } else { 256 }, 150)
+}
+
+fn first_keys(steps: &mut Steps, top_k: &TopK) {
+    let (card, src, dst) = (steps.card, top_k.source(), top_k.results());
+    let batches = src.cols.div_ceil(FIRST_BATCH as u64).next_power_of_two();
+    // More than a warp pay only if they still have several batches each, or if the GPU has room.
+    let many = (batches / 8).max((card.sms * 1024 / src.rows).next_power_of_two());
+    let most = card.tuned(many.clamp(WARP.into(), MAX_THREADS.into()), 64);
+    let row_threads = batches.min(most) as u32;
+    let threads = if row_threads > WARP { row_threads } else { card.tuned(256, 64) };
+    let blocks = src.rows.div_ceil((threads / row_threads).into());
+    let grid = LaunchShape { blocks, threads, shared_bytes: FIRST_SHARED_BYTES };
+    let params = FirstParams { src, dst, thread_bits: row_threads.ilog2().into() };
+    steps.launch(&top_k_first[top_k.src.item_bytes], grid, &params);
+}

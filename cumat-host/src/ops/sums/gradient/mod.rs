@@ -1,0 +1,175 @@
+//! The gradient of a gather or a pooled gather: adding it to a table, or summing it by row.
+
+mod by_key;
+mod cpu;
+mod plan;
+
+pub use by_key::KeySums;
+use bytemuck::Pod;
+use cumat_kernels::index::Index;
+
+use super::pool::{Pool, Pooled, Pooling};
+use crate::base::limits::MAX_ADDED_ROWS;
+use crate::base::number::ElementType;
+use crate::base::{Region, Result, check_limit};
+use crate::indices::{AsIndices, Bags, IndexSource};
+use crate::matrix::storage::StorageMut;
+use crate::matrix::{MatrixBase, View};
+use crate::ops::rows::hot_rows::TableMut;
+use crate::ops::rows::row_copy::IndexedRows;
+use crate::ops::scan::Summable;
+use crate::runtime::{Call, Input, Steps};
+
+/// The gradient of a lookup's result, and so of the table's rows that the lookup read.
+///
+/// [`add_gradient`](MatrixBase::add_gradient) adds it to the table, which is a step of SGD.
+/// [`sum_by_key`](Self::sum_by_key) gives each row's total, for any other optimiser. Both take the
+/// indices of the lookup, and neither makes a temporary with a row for each.
+#[doc(alias("embedding_bag_backward", "embedding_backward"))]
+#[derive(Clone, Copy, Debug)]
+pub struct Gradient<'a, T: Summable> {
+    rows: View<'a, T>,
+    pooling: Option<(&'a Bags, Pool<'a, T::Accumulator>)>,
+}
+
+impl<'a, T: Summable> Gradient<'a, T> {
+    /// That of [`gather_rows`](MatrixBase::gather_rows), with a row for each index.
+    pub fn of_gather(rows: impl Into<View<'a, T>>) -> Self {
+        Self { rows: rows.into(), pooling: None }
+    }
+
+    /// That of [`gather_rows_pooled`](MatrixBase::gather_rows_pooled), with a row for each bag. Each
+    /// index gets its bag's row, times its weight, and for a mean divided by its bag's count. An index in
+    /// no bag is skipped.
+    pub fn of_pooled(
+        rows: impl Into<View<'a, T>>,
+        bags: &'a Bags,
+        pool: Pool<'a, T::Accumulator>,
+    ) -> Self {
+        Self { rows: rows.into(), pooling: Some((bags, pool)) }
+    }
+
+    pub(crate) fn terms(self) -> Terms<'a> {
+        let pooling = self.pooling.map(|(bags, pool)| Pooling::new(bags, pool));
+        Terms { items: T::TYPE, rows: self.rows.into_input(), pooling }
+    }
+}
+
+impl<U: Pod, S: StorageMut> MatrixBase<U, S> {
+    /// Adds `scale` times the gradient of a lookup by `indices` to this table. With minus the learning
+    /// rate as the scale, this is a step of sparse SGD. An `f32` table also takes `f16` and `bf16`
+    /// gradients.
+    ///
+    /// Sums are made as in [`scatter_add_rows`](Self::scatter_add_rows). Pooling takes up to 20 more bytes
+    /// of scratch memory for each index.
+    ///
+    /// ```
+    /// # use cumat::{Bags, Device, Gradient, Matrix, Pool, bf16};
+    /// # let device = Device::cuda_or_cpu()?;
+    /// let mut table = Matrix::from_slice(&device, (3, 1), &[10.0f32, 20.0, 30.0])?;
+    /// let (indices, bags) = ([0, 2, 2], Bags::from_slice(&device, &[0, 2, 3])?);
+    /// let of_means = Matrix::from_slice(&device, (2, 1), &[4.0, 1.0].map(bf16::from_f32))?;
+    /// table.add_gradient(&indices, Gradient::of_pooled(&of_means, &bags, Pool::mean()), -1.0)?;
+    /// assert_eq!(table.to_vec()?, [8.0, 20.0, 27.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the gradient has the wrong shape, there are more than 2^31 indices or bags, there is no memory
+    /// for the scratch, or the lookup would fail.
+    #[doc(alias("embedding_backward", "embedding_bag_backward"))]
+    pub fn add_gradient<T: Summable + Summable<U>>(
+        &mut self,
+        indices: &(impl AsIndices + ?Sized),
+        gradient: Gradient<'_, T>,
+        scale: <T as Summable>::Accumulator,
+    ) -> Result<()> {
+        let table = TableMut::plain(self.output());
+        gradient.terms().add_to("add_gradient", table, IndexSource::of(indices), scale)
+    }
+}
+
+/// A [`Gradient`] without its type, which `items` names.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    items: ElementType,
+    rows: Input<'a>,
+    pooling: Option<Pooling<'a>>,
+}
+
+/// Terms and their keys, as plans see them.
+#[derive(Clone, Copy)]
+struct Keyed {
+    items: ElementType,
+    src: Region,
+    pooled: Option<Pooled>,
+    keys: Index,
+    /// The positions that count. It is zero if there are no bags.
+    len: u32,
+}
+
+impl Keyed {
+    /// The type of its sums and weights, in the set `words`.
+    fn accumulator(&self) -> ElementType {
+        if self.items.bytes() == 2 { ElementType::F32 } else { self.items.summed_as() }
+    }
+}
+
+/// The bits of an accumulator.
+fn bits_of<A: Pod>(value: A) -> u64 {
+    let mut bits = [0; 8];
+    bits[..size_of::<A>()].copy_from_slice(bytemuck::bytes_of(&value));
+    u64::from_le_bytes(bits)
+}
+
+impl<'a> Terms<'a> {
+    /// Checks them against their indices and a number of columns, and makes them inputs of `call`. The
+    /// keys are left to the caller.
+    fn read_in(self, call: &mut Call<'a>, indices: IndexSource, cols: usize) -> Result<Keyed> {
+        let (Self { items, rows, pooling }, len) = (self, indices.len());
+        let (src, src_rows) = (call.read(rows)?, pooling.map_or(len, |it| it.bags.len()));
+        call.check_shape("the source", (src_rows, cols), src)?;
+        check_limit(call.operation, "indices", MAX_ADDED_ROWS, len)?;
+        check_limit(call.operation, "bags", MAX_ADDED_ROWS, src_rows)?;
+        let pooled = pooling.map(|it| it.read_in(call, items, indices)).transpose()?;
+        let len = if src_rows == 0 { 0 } else { len as u32 };
+        Ok(Keyed { items, src, pooled, keys: Index::IDENTITY, len })
+    }
+
+    /// The table has their items, or `f32`s if its own are wider. `scale` is their accumulator.
+    pub fn add_to<A: Pod>(
+        self,
+        operation: &'static str,
+        table: TableMut<'a>,
+        indices: IndexSource,
+        scale: A,
+    ) -> Result<()> {
+        self.add_scaled(operation, table, indices, bits_of(scale))
+    }
+
+    fn add_scaled(
+        self,
+        operation: &'static str,
+        table: TableMut<'a>,
+        indices: IndexSource,
+        scale: u64,
+    ) -> Result<()> {
+        let (rows, cols) = table.rows.shape();
+        let (mut call, dst, cache) = table.call(operation)?;
+        let keyed = self.read_in(&mut call, indices, cols)?;
+        let indices = indices.check(&call, rows)?;
+        if keyed.len == 0 {
+            return Ok(());
+        }
+        let keyed = Keyed { keys: indices.read_in(&mut call)?, ..keyed };
+        let plan = |steps: &mut Steps| {
+            steps.scope(|steps| plan::add(steps, &keyed, scale, dst));
+            // Adding to the copies too could round differently.
+            let added = IndexedRows::new(dst, keyed.keys);
+            cache.inspect(|cache| cache.refresh(steps, added, keyed.keys, keyed.len.into()));
+        };
+        // SAFETY: the source has a row for each key or bag, and grouping leaves out the keys that are no
+        // row.
+        unsafe { call.run(plan, || cpu::add(&keyed, scale, dst)) }
+    }
+}

@@ -1,0 +1,9 @@
+//! Sums of groups of rows, in a fixed order: pooled gathers, scatter-adds and gradients.
+//!
+//! `segment` has no API of its own. The others are built on it.
+
+pub(crate) mod pool;
+pub(crate) mod scatter_add;
+
+pub(crate) mod gradient;
+pub(crate) mod segment;

@@ -1,0 +1,264 @@
+//! Pooled gather: the sum or the mean of each bag of rows.
+
+use bytemuck::Pod;
+use cumat_kernels::index::Index;
+use cumat_kernels::ragged::Offsets;
+
+use super::segment::{self, Finish, GroupSum, Groups};
+use crate::base::number::ElementType;
+use crate::base::{Error, Region, Result, check_len, counted};
+use crate::indices::{AsIndices, Bags, IndexSource};
+use crate::matrix::storage::Storage;
+use crate::matrix::{AsViewMut, Matrix, MatrixBase, View, output};
+use crate::ops::rows::gather::Table;
+use crate::ops::rows::hot_rows::HotRows;
+use crate::ops::scan::Summable;
+use crate::runtime::{Call, Input, Output};
+
+/// How the rows of a bag become one. `W` is the [accumulator](Summable::Accumulator) of the table.
+#[derive(Clone, Copy, Debug)]
+pub struct Pool<'a, W: Pod> {
+    mean: bool,
+    weights: Option<View<'a, W>>,
+}
+
+impl<'a, W: Pod> Pool<'a, W> {
+    /// Their sum.
+    pub const fn sum() -> Self {
+        Self { mean: false, weights: None }
+    }
+
+    /// Their sum, divided by their number. It is for floats only. [`Lenient`](crate::Lenient) indices that
+    /// are out of range do not count, and a bag of nothing but those gives zeros.
+    ///
+    /// ```
+    /// # use cumat::{Bags, Device, Lenient, Matrix, Pool};
+    /// # let device = Device::cuda_or_cpu()?;
+    /// let table = Matrix::from_slice(&device, (2, 1), &[2.0f32, 4.0])?;
+    /// let tokens = Matrix::from_slice(&device, (1, 4), &[0, 1, -1, -1])?;
+    /// let (tokens, bags) = (Lenient::new(&tokens)?, Bags::from_slice(&device, &[0, 4])?);
+    /// assert_eq!(table.gather_rows_pooled(&tokens, &bags, Pool::mean())?.to_vec()?, [3.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    pub const fn mean() -> Self {
+        Self { mean: true, ..Self::sum() }
+    }
+
+    /// Multiplies each row by a weight first. They are a row or a column, with one for each index.
+    #[must_use]
+    pub fn weighted(self, weights: impl Into<View<'a, W>>) -> Self {
+        Self { weights: Some(weights.into()), ..self }
+    }
+}
+
+impl<T: Summable, S: Storage> MatrixBase<T, S> {
+    /// A row-major matrix whose row `i` pools the rows that the indices in bag `i` name: an
+    /// *embedding bag*. An empty bag gives zeros, and a [`Lenient`](crate::Lenient) index that is out
+    /// of range is left out. Bags [from the device](Bags#checks) may end before the indices do.
+    ///
+    /// Rows are summed in a fixed order, so the same input gives the same bits on the same kind of
+    /// device. `f16` and `bf16` are summed in `f32` and rounded once.
+    ///
+    /// ```
+    /// # use cumat::{Bags, Device, Matrix, Pool};
+    /// # let device = Device::cuda_or_cpu()?;
+    /// let table = Matrix::from_slice(&device, (3, 1), &[1.0f32, 2.0, 4.0])?;
+    /// let (indices, bags) = ([0, 2, 1], Bags::from_slice(&device, &[0, 2, 2, 3])?);
+    /// assert_eq!(table.gather_rows_pooled(&indices, &bags, Pool::mean())?.to_vec()?, [2.5, 0.0, 2.0]);
+    ///
+    /// let weights = Matrix::from_slice(&device, (1, 3), &[10.0, 1.0, -1.0])?;
+    /// let sums = table.gather_rows_pooled(&indices, &bags, Pool::sum().weighted(&weights))?;
+    /// assert_eq!(sums.to_vec()?, [14.0, 0.0, -2.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an index is out of range, the bags [do not suit](Bags#checks) the indices, there is not
+    /// a weight for each, devices differ, a mean is of integers, or the result does not fit in
+    /// memory.
+    #[doc(alias("embedding_bag", "EmbeddingBag", "segment_sum", "segment_mean"))]
+    pub fn gather_rows_pooled(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        bags: &Bags,
+        pool: Pool<'_, T::Accumulator>,
+    ) -> Result<Matrix<T>> {
+        Pooling::new(bags, pool).gather_new(
+            "gather_rows_pooled",
+            T::TYPE,
+            Table::of(self),
+            IndexSource::of(indices),
+        )
+    }
+
+    /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), into `dst`.
+    ///
+    /// # Errors
+    /// If `dst` has the wrong shape, or as for `gather_rows_pooled`.
+    pub fn gather_rows_pooled_into(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        bags: &Bags,
+        pool: Pool<'_, T::Accumulator>,
+        dst: &mut impl AsViewMut<T>,
+    ) -> Result<()> {
+        let (table, indices) = (Table::of(self), IndexSource::of(indices));
+        Pooling::new(bags, pool).gather(
+            "gather_rows_pooled_into",
+            T::TYPE,
+            table,
+            indices,
+            output(dst),
+        )
+    }
+
+    /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), with another type of result: `f32` for a
+    /// table of `f16` or `bf16`.
+    ///
+    /// ```
+    /// # use cumat::{Bags, Device, Matrix, Pool, bf16};
+    /// # let device = Device::cuda_or_cpu()?;
+    /// let table = Matrix::from_slice(&device, (2, 1), &[256.0, 1.0].map(bf16::from_f32))?;
+    /// let sums = table.gather_rows_pooled_as::<f32>(&[0, 1], &Bags::uniform(&device, 1, 2)?, Pool::sum())?;
+    /// assert_eq!(sums.to_vec()?, [257.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for `gather_rows_pooled`.
+    pub fn gather_rows_pooled_as<U: Pod>(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        bags: &Bags,
+        pool: Pool<'_, <T as Summable>::Accumulator>,
+    ) -> Result<Matrix<U>>
+    where
+        T: Summable<U>,
+    {
+        Pooling::new(bags, pool).gather_new(
+            "gather_rows_pooled_as",
+            T::TYPE,
+            Table::of(self),
+            IndexSource::of(indices),
+        )
+    }
+
+    /// Like [`gather_rows_pooled_as`](Self::gather_rows_pooled_as), into `dst`.
+    ///
+    /// # Errors
+    /// If `dst` has the wrong shape, or as for `gather_rows_pooled`.
+    pub fn gather_rows_pooled_as_into<U: Pod>(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        bags: &Bags,
+        pool: Pool<'_, <T as Summable>::Accumulator>,
+        dst: &mut impl AsViewMut<U>,
+    ) -> Result<()>
+    where
+        T: Summable<U>,
+    {
+        let (table, indices) = (Table::of(self), IndexSource::of(indices));
+        Pooling::new(bags, pool).gather(
+            "gather_rows_pooled_as_into",
+            T::TYPE,
+            table,
+            indices,
+            output(dst),
+        )
+    }
+}
+
+/// Bags and a [`Pool`], without its type.
+#[derive(Clone, Copy)]
+pub(crate) struct Pooling<'a> {
+    pub bags: &'a Bags,
+    mean: bool,
+    weights: Option<Input<'a>>,
+}
+
+/// A [`Pooling`] as plans see it.
+#[derive(Clone, Copy)]
+pub(crate) struct Pooled {
+    pub offsets: Offsets,
+    pub finish: Finish,
+    /// A row with a sum for each position.
+    pub weights: Option<Region>,
+}
+
+impl<'a> Pooling<'a> {
+    pub fn new<W: Pod>(bags: &'a Bags, Pool { mean, weights }: Pool<'a, W>) -> Self {
+        Self { bags, mean, weights: weights.map(View::into_input) }
+    }
+
+    /// Checks it against rows of `items` and their indices, and makes it an input of `call`.
+    pub fn read_in(
+        self,
+        call: &mut Call<'a>,
+        items: ElementType,
+        indices: IndexSource,
+    ) -> Result<Pooled> {
+        let (operation, len) = (call.operation, indices.len());
+        if self.mean && !items.is_float() {
+            let reason = "a mean needs floats; use `Pool::sum` for integers".into();
+            return Err(Error::InvalidOption { operation, reason });
+        }
+        let offsets = self.bags.read_over(call, counted::BAG_INDICES, len)?;
+        let weights =
+            self.weights.map(|it| call.read(it.into_row(operation, "weights")?)).transpose()?;
+        weights
+            .map_or(Ok(()), |weights| check_len(operation, "weights", len, weights.shape().1))?;
+        let has_padding = indices.is_lenient();
+        let finish = if self.mean { Finish::Mean { has_padding } } else { Finish::Sum };
+        Ok(Pooled { offsets, finish, weights })
+    }
+
+    /// Like [`Pooling::gather`], into a new matrix.
+    pub fn gather_new<U: Pod>(
+        self,
+        operation: &'static str,
+        items: ElementType,
+        table: Table,
+        indices: IndexSource,
+    ) -> Result<Matrix<U>> {
+        let shape = (self.bags.len(), table.rows.ncols());
+        let write = &mut |dst: Output| self.gather(operation, items, table, indices, dst);
+        // SAFETY: pooling writes every element.
+        unsafe { Matrix::build(operation, table.rows.stream, shape, write) }
+    }
+
+    /// The table has `items`, and `dst` has too, or `f32`s if its items are wider.
+    pub fn gather(
+        self,
+        operation: &'static str,
+        items: ElementType,
+        table: Table,
+        indices: IndexSource,
+        dst: Output,
+    ) -> Result<()> {
+        let (mut call, dst) = Call::writing(operation, dst);
+        let src = call.read(table.rows)?;
+        call.check_shape("the destination", (self.bags.len(), table.rows.ncols()), dst)?;
+        let Pooled { offsets, finish, weights } = self.read_in(&mut call, items, indices)?;
+        let indices = indices.check(&call, table.rows.nrows())?;
+        let cache = HotRows::read_in(table.hot, &mut call)?;
+
+        let begins = Index { address: offsets.address, stride: 8, limit: u64::MAX, width: 8 };
+        let groups = Groups {
+            members: indices.read_in(&mut call)?,
+            len: offsets.len,
+            begins,
+            ends: Index { address: begins.address + begins.stride, ..begins },
+            count: dst.rows,
+            longest: self.bags.known().map_or(offsets.len, |known| known.longest),
+        };
+        let sum = GroupSum { items, finish, src, weights, dst };
+        // SAFETY: sums cut the bags at the end of the indices, each of which has a weight, and each bag
+        // has a row of `dst`.
+        unsafe {
+            call.run(
+                |steps| segment::plan::sum(steps, &sum, &groups, cache),
+                || segment::cpu::sum(&sum, &groups, None),
+            )
+        }
+    }
+}
