@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use changelog::Changelog;
 use clap::Parser;
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 use xshell::{Shell, cmd};
 
 /// Each has a list of the items that it adds to the default build.
@@ -89,12 +90,29 @@ fn without_private_field(item: &str) -> String {
     item.strip_suffix("(_)").filter(|_| item.starts_with("pub struct ")).unwrap_or(item).into()
 }
 
+/// Programs cannot see what a type parameter is called, so each one-letter name becomes its number.
+fn numbering_generics(item: &str) -> String {
+    static LETTER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[<( &\[][A-Z]\b").unwrap());
+    let mut seen = String::new();
+    let numbered = LETTER.replace_all(item, |found: &Captures| {
+        let (before, letter) = found[0].split_at(1);
+        let number = seen.find(letter).unwrap_or_else(|| {
+            seen += letter;
+            seen.len() - 1
+        });
+        format!("{before}#{number}")
+    });
+    numbered.into()
+}
+
 /// Items that are gone, and new variants of enums that programs may match exhaustively, unless the
 /// changelog names them.
 fn breaks(released: &Items, found: &Items, changelog: &Changelog) -> Vec<String> {
     let exhaustive = released.iter().filter_map(|item| item.strip_prefix("pub enum "));
     let variants = Vec::from_iter(exhaustive.map(|name| format!("pub {name}::")));
-    let gone = released.difference(found).map(|item| ("gone", item));
+    let shapes = Items::from_iter(found.iter().map(|item| numbering_generics(item)));
+    let gone = released.iter().filter(|item| !shapes.contains(&numbering_generics(item)));
+    let gone = gone.map(|item| ("gone", item));
     let added = found.difference(released).filter(|it| variants.iter().any(|v| it.starts_with(v)));
     let all = gone.chain(added.map(|item| ("new variant", item)));
     let unnamed = all.filter(|(_, item)| !changelog.names(item));
