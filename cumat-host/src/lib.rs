@@ -52,7 +52,6 @@
 mod ops;
 
 mod base;
-mod cache;
 mod driver;
 mod indices;
 mod interop;
@@ -65,7 +64,6 @@ mod tests;
 
 pub use base::{Error, FromVecError, IntoShapeError, Layout, Order, Result, Shape};
 pub use bytemuck::Pod;
-pub use cache::CachedTable;
 #[cfg(feature = "emulator")]
 pub use driver::emulator::Emulation;
 pub use half::{bf16, f16};
@@ -81,6 +79,7 @@ pub use matrix::{
 pub use ops::copy::cast::Castable;
 pub use ops::pack::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
 pub use ops::pack::{Align, PackPlan};
+pub use ops::rows::cached::CachedTable;
 pub use ops::sampling::draw::{Draw, Logit, PerRow};
 pub use ops::sampling::random::{Random, Uniform};
 pub use ops::sampling::sample::Weight;

@@ -7,9 +7,9 @@ use bytemuck::Pod;
 use super::splice::Splice;
 use super::{NEW, NEXT, PageableTable};
 use crate::base::{Order, Result, check_len};
-use crate::cache::CachedTable;
 use crate::indices::Indices;
 use crate::matrix::{Matrix, MatrixBase, ViewMut};
+use crate::ops::rows::cached::CachedTable;
 use crate::ops::rows::row_copy::copy_engine;
 use crate::runtime::Stream;
 

@@ -1,17 +1,15 @@
 //! A host table whose busiest rows are also on the device.
 
-mod training;
-
 use std::fmt;
 
 use bytemuck::Pod;
 
+use super::gather::Table;
+use super::hot_rows::{HotRows, TableMut};
 use crate::base::limits::MAX_HOT_ROWS;
 use crate::base::{Error, Result, check_limit, try_vec};
-use crate::indices::{AsIndices, IndexSource, Indices};
-use crate::matrix::{AsViewMut, HostMatrix, Matrix, output};
-use crate::ops::rows::gather::Table;
-use crate::ops::rows::hot_rows::HotRows;
+use crate::indices::Indices;
+use crate::matrix::{HostMatrix, Matrix};
 use crate::ops::scan::Scan;
 
 /// A table in host memory, with copies of its *hot* rows on the device.
@@ -20,6 +18,10 @@ use crate::ops::scan::Scan;
 /// cache owns its table, which can change only through its methods, so it never serves a stale row.
 /// [`scatter_rows`](Self::scatter_rows) and the additions write through to the table, at a cost in
 /// proportion to their indices. [`update`](Self::update) allows any change, and copies all hot rows again.
+///
+/// The copies serve only if the table is row-major, and for a plain gather its destination too. They never
+/// serve in a CUDA graph. A change is an error while a graph is recording the table's stream, since a replay
+/// would not follow [`set_hot_rows`](Self::set_hot_rows).
 ///
 /// Besides the hot rows it takes four bytes of device memory for each row of the table.
 ///
@@ -92,25 +94,33 @@ impl<T: Pod> CachedTable<T> {
         result
     }
 
-    /// As [`gather_rows`](crate::MatrixBase::gather_rows) of the table.
-    ///
-    /// # Errors
-    /// If an index is out of range or on another device, or the result does not fit in memory.
-    pub fn gather_rows(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
-        self.source().gather_new("CachedTable::gather_rows", IndexSource::of(indices))
+    /// What a gather reads.
+    pub(crate) fn as_table(&self) -> Table<'_> {
+        let hot = self
+            .copies
+            .as_ref()
+            .map(|it| HotRows { copies: it.rows.input(), places: it.places.input() });
+        Table { hot, ..Table::of(&self.table) }
     }
 
-    /// Like [`gather_rows`](Self::gather_rows), into `dst`. The copies serve only if it and the table
-    /// are row-major, and never in a CUDA graph.
-    ///
-    /// # Errors
-    /// If an index is out of range, `dst` has the wrong shape, or devices differ.
-    pub fn gather_rows_into(
-        &self,
-        indices: &(impl AsIndices + ?Sized),
-        dst: &mut impl AsViewMut<T>,
+    /// Runs an operation that changes the table and then its copies.
+    pub(crate) fn change_table(
+        &mut self,
+        operation: &'static str,
+        run: impl FnOnce(&'static str, TableMut) -> Result<()>,
     ) -> Result<()> {
-        self.source().gather("CachedTable::gather_rows_into", IndexSource::of(indices), output(dst))
+        self.check_not_recorded(operation)?;
+        let rows = self.table.output();
+        let hot = self
+            .copies
+            .as_mut()
+            .map(|it| HotRows { copies: it.rows.output(), places: it.places.input() });
+        let result = run(operation, TableMut { rows, hot });
+        // The driver may have refused the launch between the two.
+        if matches!(result, Err(Error::Device { .. })) {
+            self.copies = None;
+        }
+        result
     }
 
     /// The replay of a recorded change would leave the copies stale.
@@ -118,14 +128,6 @@ impl<T: Pod> CachedTable<T> {
         let stream = self.table.stream();
         let running = stream.gpu().map_or(Ok(()), |gpu| gpu.check_running(stream.id()));
         running.map_err(|fault| fault.during(operation))
-    }
-
-    fn source(&self) -> Table<'_> {
-        let hot = self
-            .copies
-            .as_ref()
-            .map(|it| HotRows { copies: it.rows.input(), places: it.places.input() });
-        Table { hot, ..Table::of(&self.table) }
     }
 
     fn copy_rows(&self, hot_rows: &[usize]) -> Result<Option<Copies<T>>> {

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use super::gather_or::{self, FillValue};
 use super::hot_rows::HotRows;
 use super::row_copy::{IndexedRows, RowCopy, copy_engine};
+use super::table::table_methods;
 use crate::base::Result;
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::Storage;
@@ -16,37 +17,43 @@ use crate::ops::copy;
 use crate::ops::copy::cast::Cast;
 use crate::runtime::{Call, Input, Output};
 
-impl<T: Pod, S: Storage> MatrixBase<T, S> {
-    /// A row-major matrix whose row `i` is row `indices[i]` of this one.
-    ///
-    /// From a [`HostMatrix`](crate::HostMatrix), the GPU reads the rows over PCIe.
-    ///
-    /// ```
-    /// # use cumat::{Device, Matrix};
-    /// let table = Matrix::from_slice(&Device::cuda_or_cpu()?, (3, 2), &[1, 2, 3, 4, 5, 6])?;
-    /// assert_eq!(table.gather_rows(&[2, 0, 2])?.to_vec()?, [5, 6, 1, 2, 5, 6]);
-    /// # Ok::<(), cumat::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// If an index is out of range or on another device, or the result does not fit in memory.
-    #[doc(alias("index_select", "embedding", "take", "lookup"))]
-    pub fn gather_rows(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
-        Table::of(self).gather_new("gather_rows", IndexSource::of(indices))
-    }
+table_methods!(
+    impl<T: Pod, S: Storage> MatrixBase<T, S> {
+        /// A row-major matrix whose row `i` is row `indices[i]` of this one.
+        ///
+        /// From a [`HostMatrix`](crate::HostMatrix), the GPU reads the rows over PCIe.
+        ///
+        /// ```
+        /// # use cumat::{Device, Matrix};
+        /// let table = Matrix::from_slice(&Device::cuda_or_cpu()?, (3, 2), &[1, 2, 3, 4, 5, 6])?;
+        /// assert_eq!(table.gather_rows(&[2, 0, 2])?.to_vec()?, [5, 6, 1, 2, 5, 6]);
+        /// # Ok::<(), cumat::Error>(())
+        /// ```
+        ///
+        /// # Errors
+        /// If an index is out of range or on another device, or the result does not fit in memory.
+        #[doc(alias("index_select", "embedding", "take", "lookup"))]
+        pub fn gather_rows(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
+            self.as_table().gather_new(operation!("gather_rows"), IndexSource::of(indices))
+        }
 
-    /// Like [`gather_rows`](Self::gather_rows), into `dst`, which cannot be the source.
-    ///
-    /// # Errors
-    /// If an index is out of range, `dst` has the wrong shape, or devices differ.
-    pub fn gather_rows_into(
-        &self,
-        indices: &(impl AsIndices + ?Sized),
-        dst: &mut impl AsViewMut<T>,
-    ) -> Result<()> {
-        Table::of(self).gather("gather_rows_into", IndexSource::of(indices), output(dst))
+        /// Like [`gather_rows`](Self::gather_rows), into `dst`, which cannot be the source.
+        ///
+        /// # Errors
+        /// If an index is out of range, `dst` has the wrong shape, or devices differ.
+        pub fn gather_rows_into(
+            &self,
+            indices: &(impl AsIndices + ?Sized),
+            dst: &mut impl AsViewMut<T>,
+        ) -> Result<()> {
+            self.as_table().gather(
+                operation!("gather_rows_into"),
+                IndexSource::of(indices),
+                output(dst),
+            )
+        }
     }
-}
+);
 
 /// What a gather reads.
 #[derive(Clone, Copy)]

@@ -6,43 +6,45 @@ use bytemuck::Pod;
 
 use super::hot_rows::TableMut;
 use super::row_copy::{self, IndexedRows, RowCopy, copy_engine};
+use super::table::table_methods;
 use crate::base::{Result, check_len, check_shape};
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::StorageMut;
 use crate::matrix::{AsView, MatrixBase, input};
 use crate::runtime::{Input, Steps};
 
-impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
-    /// Overwrites row `indices[i]` with row `i` of `src`. Among duplicates the last wins, for the
-    /// whole row. A [`Lenient`](crate::Lenient) index that is out of range is skipped.
-    ///
-    /// Into a [`HostMatrix`](crate::HostMatrix), the GPU writes the rows over PCIe.
-    ///
-    /// ```
-    /// # use cumat::{Device, HostMatrix, Matrix};
-    /// # let device = Device::cuda_or_cpu()?;
-    /// let mut table = HostMatrix::zeros(&device, (3, 1))?;
-    /// table.scatter_rows(&[2, 0, 2], &Matrix::from_slice(&device, (3, 1), &[7, 8, 9])?)?;
-    /// assert_eq!(table.as_slice()?, [8, 0, 9]);
-    /// # Ok::<(), cumat::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// If an index is out of range, `src` has the wrong shape, or devices differ.
-    #[doc(alias("index_copy_", "index_put_", "put"))]
-    pub fn scatter_rows(
-        &mut self,
-        indices: &(impl AsIndices + ?Sized),
-        src: &impl AsView<T>,
-    ) -> Result<()> {
-        scatter(
-            "scatter_rows",
-            IndexSource::of(indices),
-            input(src),
-            TableMut::plain(self.output()),
-        )
+table_methods!(
+    impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
+        /// Overwrites row `indices[i]` with row `i` of `src`. Among duplicates the last wins, for the
+        /// whole row. A [`Lenient`](crate::Lenient) index that is out of range is skipped.
+        ///
+        /// Into a [`HostMatrix`](crate::HostMatrix), the GPU writes the rows over PCIe.
+        ///
+        /// ```
+        /// # use cumat::{Device, HostMatrix, Matrix};
+        /// # let device = Device::cuda_or_cpu()?;
+        /// let mut table = HostMatrix::zeros(&device, (3, 1))?;
+        /// table.scatter_rows(&[2, 0, 2], &Matrix::from_slice(&device, (3, 1), &[7, 8, 9])?)?;
+        /// assert_eq!(table.as_slice()?, [8, 0, 9]);
+        /// # Ok::<(), cumat::Error>(())
+        /// ```
+        ///
+        /// # Errors
+        /// If an index is out of range, `src` has the wrong shape, or devices differ.
+        #[doc(alias("index_copy_", "index_put_", "put"))]
+        pub fn scatter_rows(
+            &mut self,
+            indices: &(impl AsIndices + ?Sized),
+            src: &impl AsView<T>,
+        ) -> Result<()> {
+            self.change_table(operation!("scatter_rows"), |operation, table| {
+                scatter(operation, IndexSource::of(indices), input(src), table)
+            })
+        }
     }
+);
 
+impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// Overwrites row `to[i]` with row `from[i]` of `src`: a gather and a scatter in one pass, with
     /// the rules of both.
     ///

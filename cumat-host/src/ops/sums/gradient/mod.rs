@@ -17,6 +17,7 @@ use crate::matrix::storage::StorageMut;
 use crate::matrix::{MatrixBase, View};
 use crate::ops::rows::hot_rows::TableMut;
 use crate::ops::rows::row_copy::IndexedRows;
+use crate::ops::rows::table::table_methods;
 use crate::ops::scan::Summable;
 use crate::runtime::{Call, Input, Steps};
 
@@ -55,39 +56,42 @@ impl<'a, T: Summable> Gradient<'a, T> {
     }
 }
 
-impl<U: Pod, S: StorageMut> MatrixBase<U, S> {
-    /// Adds `scale` times the gradient of a lookup by `indices` to this table. With minus the learning
-    /// rate as the scale, this is a step of sparse SGD. An `f32` table also takes `f16` and `bf16`
-    /// gradients.
-    ///
-    /// Sums are made as in [`scatter_add_rows`](Self::scatter_add_rows). Pooling takes up to 20 more bytes
-    /// of scratch memory for each index.
-    ///
-    /// ```
-    /// # use cumat::{Bags, Device, Gradient, Matrix, Pool, bf16};
-    /// # let device = Device::cuda_or_cpu()?;
-    /// let mut table = Matrix::from_slice(&device, (3, 1), &[10.0f32, 20.0, 30.0])?;
-    /// let (indices, bags) = ([0, 2, 2], Bags::from_slice(&device, &[0, 2, 3])?);
-    /// let of_means = Matrix::from_slice(&device, (2, 1), &[4.0, 1.0].map(bf16::from_f32))?;
-    /// table.add_gradient(&indices, Gradient::of_pooled(&of_means, &bags, Pool::mean()), -1.0)?;
-    /// assert_eq!(table.to_vec()?, [8.0, 20.0, 27.0]);
-    /// # Ok::<(), cumat::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// If the gradient has the wrong shape, there are more than 2^31 indices or bags, there is no memory
-    /// for the scratch, or the lookup would fail.
-    #[doc(alias("embedding_backward", "embedding_bag_backward"))]
-    pub fn add_gradient<T: Summable + Summable<U>>(
-        &mut self,
-        indices: &(impl AsIndices + ?Sized),
-        gradient: Gradient<'_, T>,
-        scale: <T as Summable>::Accumulator,
-    ) -> Result<()> {
-        let table = TableMut::plain(self.output());
-        gradient.terms().add_to("add_gradient", table, IndexSource::of(indices), scale)
+table_methods!(
+    impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
+        /// Adds `scale` times the gradient of a lookup by `indices` to this table. With minus the learning
+        /// rate as the scale, this is a step of sparse SGD. An `f32` table also takes `f16` and `bf16`
+        /// gradients.
+        ///
+        /// Sums are made as in [`scatter_add_rows`](Self::scatter_add_rows). Pooling takes up to 20 more bytes
+        /// of scratch memory for each index.
+        ///
+        /// ```
+        /// # use cumat::{Bags, Device, Gradient, Matrix, Pool, bf16};
+        /// # let device = Device::cuda_or_cpu()?;
+        /// let mut table = Matrix::from_slice(&device, (3, 1), &[10.0f32, 20.0, 30.0])?;
+        /// let (indices, bags) = ([0, 2, 2], Bags::from_slice(&device, &[0, 2, 3])?);
+        /// let of_means = Matrix::from_slice(&device, (2, 1), &[4.0, 1.0].map(bf16::from_f32))?;
+        /// table.add_gradient(&indices, Gradient::of_pooled(&of_means, &bags, Pool::mean()), -1.0)?;
+        /// assert_eq!(table.to_vec()?, [8.0, 20.0, 27.0]);
+        /// # Ok::<(), cumat::Error>(())
+        /// ```
+        ///
+        /// # Errors
+        /// If the gradient has the wrong shape, there are more than 2^31 indices or bags, there is no memory
+        /// for the scratch, or the lookup would fail.
+        #[doc(alias("embedding_backward", "embedding_bag_backward"))]
+        pub fn add_gradient<G: Summable + Summable<T>>(
+            &mut self,
+            indices: &(impl AsIndices + ?Sized),
+            gradient: Gradient<'_, G>,
+            scale: <G as Summable>::Accumulator,
+        ) -> Result<()> {
+            self.change_table(operation!("add_gradient"), |operation, table| {
+                gradient.terms().add_to(operation, table, IndexSource::of(indices), scale)
+            })
+        }
     }
-}
+);
 
 /// A [`Gradient`] without its type, which `items` names.
 #[derive(Clone, Copy)]

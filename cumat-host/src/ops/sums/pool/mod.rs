@@ -12,6 +12,7 @@ use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, View, output};
 use crate::ops::rows::gather::Table;
 use crate::ops::rows::hot_rows::HotRows;
+use crate::ops::rows::table::table_methods;
 use crate::ops::scan::Summable;
 use crate::runtime::{Call, Input, Output};
 
@@ -51,122 +52,124 @@ impl<'a, W: Pod> Pool<'a, W> {
     }
 }
 
-impl<T: Summable, S: Storage> MatrixBase<T, S> {
-    /// A row-major matrix whose row `i` pools the rows that the indices in bag `i` name: an
-    /// *embedding bag*. An empty bag gives zeros, and a [`Lenient`](crate::Lenient) index that is out
-    /// of range is left out. Bags [from the device](Bags#checks) may end before the indices do.
-    ///
-    /// Rows are summed in a fixed order, so the same input gives the same bits on the same kind of
-    /// device. `f16` and `bf16` are summed in `f32` and rounded once.
-    ///
-    /// ```
-    /// # use cumat::{Bags, Device, Matrix, Pool};
-    /// # let device = Device::cuda_or_cpu()?;
-    /// let table = Matrix::from_slice(&device, (3, 1), &[1.0f32, 2.0, 4.0])?;
-    /// let (indices, bags) = ([0, 2, 1], Bags::from_slice(&device, &[0, 2, 2, 3])?);
-    /// assert_eq!(table.gather_rows_pooled(&indices, &bags, Pool::mean())?.to_vec()?, [2.5, 0.0, 2.0]);
-    ///
-    /// let weights = Matrix::from_slice(&device, (1, 3), &[10.0, 1.0, -1.0])?;
-    /// let sums = table.gather_rows_pooled(&indices, &bags, Pool::sum().weighted(&weights))?;
-    /// assert_eq!(sums.to_vec()?, [14.0, 0.0, -2.0]);
-    /// # Ok::<(), cumat::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// If an index is out of range, the bags [do not suit](Bags#checks) the indices, there is not
-    /// a weight for each, devices differ, a mean is of integers, or the result does not fit in
-    /// memory.
-    #[doc(alias("embedding_bag", "EmbeddingBag", "segment_sum", "segment_mean"))]
-    pub fn gather_rows_pooled(
-        &self,
-        indices: &(impl AsIndices + ?Sized),
-        bags: &Bags,
-        pool: Pool<'_, T::Accumulator>,
-    ) -> Result<Matrix<T>> {
-        Pooling::new(bags, pool).gather_new(
-            "gather_rows_pooled",
-            T::TYPE,
-            Table::of(self),
-            IndexSource::of(indices),
-        )
-    }
+table_methods!(
+    impl<T: Summable, S: Storage> MatrixBase<T, S> {
+        /// A row-major matrix whose row `i` pools the rows that the indices in bag `i` name: an
+        /// *embedding bag*. An empty bag gives zeros, and a [`Lenient`](crate::Lenient) index that is out
+        /// of range is left out. Bags [from the device](Bags#checks) may end before the indices do.
+        ///
+        /// Rows are summed in a fixed order, so the same input gives the same bits on the same kind of
+        /// device. `f16` and `bf16` are summed in `f32` and rounded once.
+        ///
+        /// ```
+        /// # use cumat::{Bags, Device, Matrix, Pool};
+        /// # let device = Device::cuda_or_cpu()?;
+        /// let table = Matrix::from_slice(&device, (3, 1), &[1.0f32, 2.0, 4.0])?;
+        /// let (indices, bags) = ([0, 2, 1], Bags::from_slice(&device, &[0, 2, 2, 3])?);
+        /// assert_eq!(table.gather_rows_pooled(&indices, &bags, Pool::mean())?.to_vec()?, [2.5, 0.0, 2.0]);
+        ///
+        /// let weights = Matrix::from_slice(&device, (1, 3), &[10.0, 1.0, -1.0])?;
+        /// let sums = table.gather_rows_pooled(&indices, &bags, Pool::sum().weighted(&weights))?;
+        /// assert_eq!(sums.to_vec()?, [14.0, 0.0, -2.0]);
+        /// # Ok::<(), cumat::Error>(())
+        /// ```
+        ///
+        /// # Errors
+        /// If an index is out of range, the bags [do not suit](Bags#checks) the indices, there is not
+        /// a weight for each, devices differ, a mean is of integers, or the result does not fit in
+        /// memory.
+        #[doc(alias("embedding_bag", "EmbeddingBag", "segment_sum", "segment_mean"))]
+        pub fn gather_rows_pooled(
+            &self,
+            indices: &(impl AsIndices + ?Sized),
+            bags: &Bags,
+            pool: Pool<'_, T::Accumulator>,
+        ) -> Result<Matrix<T>> {
+            Pooling::new(bags, pool).gather_new(
+                operation!("gather_rows_pooled"),
+                T::TYPE,
+                self.as_table(),
+                IndexSource::of(indices),
+            )
+        }
 
-    /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), into `dst`.
-    ///
-    /// # Errors
-    /// If `dst` has the wrong shape, or as for `gather_rows_pooled`.
-    pub fn gather_rows_pooled_into(
-        &self,
-        indices: &(impl AsIndices + ?Sized),
-        bags: &Bags,
-        pool: Pool<'_, T::Accumulator>,
-        dst: &mut impl AsViewMut<T>,
-    ) -> Result<()> {
-        let (table, indices) = (Table::of(self), IndexSource::of(indices));
-        Pooling::new(bags, pool).gather(
-            "gather_rows_pooled_into",
-            T::TYPE,
-            table,
-            indices,
-            output(dst),
-        )
-    }
+        /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), into `dst`.
+        ///
+        /// # Errors
+        /// If `dst` has the wrong shape, or as for `gather_rows_pooled`.
+        pub fn gather_rows_pooled_into(
+            &self,
+            indices: &(impl AsIndices + ?Sized),
+            bags: &Bags,
+            pool: Pool<'_, T::Accumulator>,
+            dst: &mut impl AsViewMut<T>,
+        ) -> Result<()> {
+            let (table, indices) = (self.as_table(), IndexSource::of(indices));
+            Pooling::new(bags, pool).gather(
+                operation!("gather_rows_pooled_into"),
+                T::TYPE,
+                table,
+                indices,
+                output(dst),
+            )
+        }
 
-    /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), with another type of result: `f32` for a
-    /// table of `f16` or `bf16`.
-    ///
-    /// ```
-    /// # use cumat::{Bags, Device, Matrix, Pool, bf16};
-    /// # let device = Device::cuda_or_cpu()?;
-    /// let table = Matrix::from_slice(&device, (2, 1), &[256.0, 1.0].map(bf16::from_f32))?;
-    /// let sums = table.gather_rows_pooled_as::<f32>(&[0, 1], &Bags::uniform(&device, 1, 2)?, Pool::sum())?;
-    /// assert_eq!(sums.to_vec()?, [257.0]);
-    /// # Ok::<(), cumat::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// As for `gather_rows_pooled`.
-    pub fn gather_rows_pooled_as<U: Pod>(
-        &self,
-        indices: &(impl AsIndices + ?Sized),
-        bags: &Bags,
-        pool: Pool<'_, <T as Summable>::Accumulator>,
-    ) -> Result<Matrix<U>>
-    where
-        T: Summable<U>,
-    {
-        Pooling::new(bags, pool).gather_new(
-            "gather_rows_pooled_as",
-            T::TYPE,
-            Table::of(self),
-            IndexSource::of(indices),
-        )
-    }
+        /// Like [`gather_rows_pooled`](Self::gather_rows_pooled), with another type of result: `f32` for a
+        /// table of `f16` or `bf16`.
+        ///
+        /// ```
+        /// # use cumat::{Bags, Device, Matrix, Pool, bf16};
+        /// # let device = Device::cuda_or_cpu()?;
+        /// let table = Matrix::from_slice(&device, (2, 1), &[256.0, 1.0].map(bf16::from_f32))?;
+        /// let sums = table.gather_rows_pooled_as::<f32>(&[0, 1], &Bags::uniform(&device, 1, 2)?, Pool::sum())?;
+        /// assert_eq!(sums.to_vec()?, [257.0]);
+        /// # Ok::<(), cumat::Error>(())
+        /// ```
+        ///
+        /// # Errors
+        /// As for `gather_rows_pooled`.
+        pub fn gather_rows_pooled_as<U: Pod>(
+            &self,
+            indices: &(impl AsIndices + ?Sized),
+            bags: &Bags,
+            pool: Pool<'_, <T as Summable>::Accumulator>,
+        ) -> Result<Matrix<U>>
+        where
+            T: Summable<U>,
+        {
+            Pooling::new(bags, pool).gather_new(
+                operation!("gather_rows_pooled_as"),
+                T::TYPE,
+                self.as_table(),
+                IndexSource::of(indices),
+            )
+        }
 
-    /// Like [`gather_rows_pooled_as`](Self::gather_rows_pooled_as), into `dst`.
-    ///
-    /// # Errors
-    /// If `dst` has the wrong shape, or as for `gather_rows_pooled`.
-    pub fn gather_rows_pooled_as_into<U: Pod>(
-        &self,
-        indices: &(impl AsIndices + ?Sized),
-        bags: &Bags,
-        pool: Pool<'_, <T as Summable>::Accumulator>,
-        dst: &mut impl AsViewMut<U>,
-    ) -> Result<()>
-    where
-        T: Summable<U>,
-    {
-        let (table, indices) = (Table::of(self), IndexSource::of(indices));
-        Pooling::new(bags, pool).gather(
-            "gather_rows_pooled_as_into",
-            T::TYPE,
-            table,
-            indices,
-            output(dst),
-        )
+        /// Like [`gather_rows_pooled_as`](Self::gather_rows_pooled_as), into `dst`.
+        ///
+        /// # Errors
+        /// If `dst` has the wrong shape, or as for `gather_rows_pooled`.
+        pub fn gather_rows_pooled_as_into<U: Pod>(
+            &self,
+            indices: &(impl AsIndices + ?Sized),
+            bags: &Bags,
+            pool: Pool<'_, <T as Summable>::Accumulator>,
+            dst: &mut impl AsViewMut<U>,
+        ) -> Result<()>
+        where
+            T: Summable<U>,
+        {
+            let (table, indices) = (self.as_table(), IndexSource::of(indices));
+            Pooling::new(bags, pool).gather(
+                operation!("gather_rows_pooled_as_into"),
+                T::TYPE,
+                table,
+                indices,
+                output(dst),
+            )
+        }
     }
-}
+);
 
 /// Bags and a [`Pool`], without its type.
 #[derive(Clone, Copy)]
