@@ -6,7 +6,7 @@ use xshell::Shell;
 
 /// Each kernel crate, and the folder for its PTX. The first is cumat's own.
 pub const CRATES: [(&str, &str); 3] = [
-    ("kernels-gpu", "cumat-host/ptx"),
+    ("kernels-gpu", "kernels-gpu/ptx"),
     ("cumat-host/test-kernels", "cumat-host/src/tests/launch/ptx"),
     ("examples/kernels", "examples/kernels/ptx"),
 ];

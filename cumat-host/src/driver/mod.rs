@@ -16,7 +16,7 @@ use cumat_kernels::Entry;
 use crate::base::Fault;
 
 /// The name and the PTX of every kernel, in the order of the names.
-pub(crate) static KERNELS: &[(&str, &str)] = include!("../../ptx/modules.rs");
+pub(crate) static KERNELS: &[(&str, &str)] = include!("../../../kernels-gpu/ptx/modules.rs");
 
 /// A stream of one driver. Unless it was adopted, it lives as long as the driver does.
 #[repr(transparent)]
