@@ -4,7 +4,7 @@ use crate::{CudaBuilderError, Flaw, Modules};
 
 /// The driver compiles a module at first use, in time that grows with its size.
 pub(crate) const MAX_MODULE_BYTES: usize = 128 << 10;
-pub(crate) const MAX_TOTAL_BYTES: usize = 10 << 20;
+pub(crate) const MAX_TOTAL_BYTES: usize = 8 << 20;
 
 /// The kernel that `cumat-device` adds to every crate. It tempts the compiler to copy a barrier.
 const PROBE: &str = "convergence_probe";
@@ -28,6 +28,11 @@ pub(crate) fn check_modules(modules: &Modules) -> Result<(), CudaBuilderError> {
             return Err(CudaBuilderError::Rejected { kernel, flaw, ptx });
         }
     }
+    Ok(())
+}
+
+/// For modules that are joined into one, which the driver compiles whole.
+pub(crate) fn check_total(modules: &Modules) -> Result<(), CudaBuilderError> {
     match modules.values().map(String::len).sum() {
         bytes @ MAX_TOTAL_BYTES.. => Err(CudaBuilderError::TooLarge { bytes }),
         _ => Ok(()),
@@ -85,6 +90,7 @@ mod tests {
     #[test]
     fn modules_that_fit_alone_can_be_too_large_together() {
         let modules = (0..81).map(|i| (i.to_string(), " ".repeat(MAX_MODULE_BYTES - 1))).collect();
-        assert!(matches!(check_modules(&modules), Err(CudaBuilderError::TooLarge { .. })));
+        check_modules(&modules).unwrap();
+        assert!(matches!(check_total(&modules), Err(CudaBuilderError::TooLarge { .. })));
     }
 }

@@ -63,7 +63,7 @@ pub enum CudaBuilderError {
         /// The module, to be read.
         ptx: String,
     },
-    /// The modules are too large together.
+    /// The modules are too large for the one file of [`copy_to`](crate::CudaBuilder::copy_to).
     #[non_exhaustive]
     TooLarge {
         /// Their size.
@@ -139,7 +139,7 @@ impl fmt::Display for CudaBuilderError {
             Self::TooLarge { bytes } => write!(
                 f,
                 "the PTX has {bytes} bytes, and must stay under {MAX_TOTAL_BYTES}: \
-                 declare fewer kernels"
+                 declare fewer kernels, or use `Ptx::write_to` in place of `copy_to`"
             ),
             Self::Stale { path } => write!(f, "{} is stale: generate it again", path.display()),
         }

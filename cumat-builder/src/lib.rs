@@ -92,6 +92,7 @@ impl CudaBuilder {
         check::take_probe(&mut modules)?;
         check::check_modules(&modules)?;
         if let Some(path) = &self.copy_to {
+            check::check_total(&modules)?;
             ptx::store(path, &split::join(&header, &modules))?;
         }
         Ok(Ptx { notice, modules })
