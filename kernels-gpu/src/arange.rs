@@ -1,9 +1,10 @@
 //! Writes consecutive integers. Slots are items, and each block takes one tile.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::block_idx_x;
-use cumat_device::{Params, kernels};
 
+use crate::element::kernels;
 use crate::index::store_integer;
 use crate::lines::Lines;
 use crate::tiling::Tiling;

@@ -7,13 +7,14 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
     block_dim_x, block_idx_x, grid_dim_x, index_1d, opaque, thread_idx_x,
 };
 pub use cumat_device::raw::note::Note;
-use cumat_device::{Params, kernels};
 
+use crate::element::kernels;
 use crate::index::{Index, load_integers};
 use crate::lines::Lines;
 

@@ -156,6 +156,16 @@ macro_rules! access {
     (16) => { $crate::Vector };
 }
 
+/// Like [`cumat_device::kernels!`], for kernels whose PTX is embedded.
+macro_rules! kernels {
+    ($params:ty, registers = $cap:literal: $($name:ident = $body:expr,)+) => {$(
+        #[doc = concat!("Entry point for `", stringify!($body), "`.")]
+        #[allow(non_upper_case_globals)]
+        pub static $name: $crate::Kernel<$params> =
+            $crate::Kernel::new(cumat_device::raw_kernel!(stringify!($name), $params, $cap, $body));
+    )+};
+}
+
 /// Declares tables of kernels that share a parameter type, as `name = body, registers = cap;`.
 ///
 /// | Header | Table | Entry points |
@@ -178,9 +188,9 @@ macro_rules! kernel_tables {
      $($name:ident = $body:expr, registers = $cap:expr;)+) => {$(
         kernel_tables!(@table $name: $crate::ByElement<$crate::ByElement<$crate::Kernel<$params>>> =
             $crate::by_element!($from in $from_set => $crate::by_element!($to in $to_set =>
-                cumat_device::raw_kernel!(
+                $crate::Kernel::new(cumat_device::raw_kernel!(
                     concat!(stringify!($name), "_", $from!(), "_", $to!()), $params, $cap, $body
-                )
+                ))
             ))
         );
     )+};
@@ -189,16 +199,18 @@ macro_rules! kernel_tables {
         kernel_tables!(@table $name: $crate::ByWidth<$crate::Kernel<$params>> =
             $crate::ByWidth(&[$(($width, {
                 type $alias = $crate::element::access!($width);
-                cumat_device::raw_kernel!(concat!(stringify!($name), "_", $width), $params, $cap, $body)
+                $crate::Kernel::new(cumat_device::raw_kernel!(
+                    concat!(stringify!($name), "_", $width), $params, $cap, $body
+                ))
             })),+])
         );
     };
     (@one $name:ident, $params:ty, $alias:ident in $set:ident, $suffix:literal,
      $body:expr, $cap:expr) => {
         kernel_tables!(@table $name: $crate::ByElement<$crate::Kernel<$params>> =
-            $crate::by_element!($alias in $set => cumat_device::raw_kernel!(
+            $crate::by_element!($alias in $set => $crate::Kernel::new(cumat_device::raw_kernel!(
                 concat!(stringify!($name), "_", $alias!(), $suffix), $params, $cap, $body
-            ))
+            )))
         );
     };
     (@table $name:ident: $type:ty = $table:expr) => {
@@ -212,4 +224,4 @@ macro_rules! kernel_tables {
     };
 }
 
-pub(crate) use {access, kernel_tables};
+pub(crate) use {access, kernel_tables, kernels};

@@ -1,9 +1,10 @@
 //! Finds the rows of a host table that have copies on the device.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::{index_1d, store};
-use cumat_device::{Params, kernels};
 
+use crate::element::kernels;
 use crate::index::Index;
 use crate::lines::Lines;
 

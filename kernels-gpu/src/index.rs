@@ -3,6 +3,7 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::operator::Max;
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{
@@ -10,7 +11,8 @@ use cumat_device::raw::intrinsics::{
 };
 use cumat_device::raw::note::Note;
 use cumat_device::raw::shared::SharedLayout;
-use cumat_device::{Params, kernels};
+
+use crate::element::kernels;
 
 /// A list of 32-bit or 64-bit indices, read as unsigned.
 #[repr(C)]

@@ -3,7 +3,7 @@
 //! This crate is an implementation detail: use `cumat`, which pins its exact version.
 //!
 //! The same source is compiled twice. For `nvptx64` each kernel becomes a PTX entry point. For the
-//! host it becomes a [`Kernel`] that names the entry point and can run on an emulator.
+//! host it becomes a [`Kernel`] that holds that PTX, compressed, and can run on an emulator.
 //!
 //! Kernels are built from the layers of `cumat_device::raw`.
 //!
@@ -31,6 +31,7 @@ pub mod copy;
 pub mod draw;
 pub mod duplicates;
 mod element;
+mod embedded;
 pub mod experts;
 pub mod hot_rows;
 pub mod index;
@@ -54,5 +55,6 @@ pub mod widen;
 pub mod zero;
 
 pub use cumat_device::raw::divisor;
-pub use cumat_device::{Entry, Kernel, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, Vector, WARP};
+pub use cumat_device::{Entry, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, Vector, WARP};
 pub use element::{ByElement, ByWidth, ElementType};
+pub use embedded::{Compressed, Kernel, MODULE_COUNT, MODULES, Module};

@@ -7,9 +7,9 @@
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, load, store};
-use cumat_device::{Params, VECTOR_BYTES, Vector, kernels};
+use cumat_device::{Params, VECTOR_BYTES, Vector};
 
-use crate::element::kernel_tables;
+use crate::element::{kernel_tables, kernels};
 use crate::lines::Lines;
 
 /// The 128 bits for a counter and a key.

@@ -8,12 +8,12 @@
 //! Blocks are whole warps, and the grid covers the queries in order.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, load, store, thread_idx_x};
 use cumat_device::raw::warp;
-use cumat_device::{Params, kernels};
 
-use crate::element::kernel_tables;
+use crate::element::{kernel_tables, kernels};
 use crate::lines::Lines;
 use crate::number::{Number, bf16, f16};
 use crate::{ByElement, WARP, by_element};

@@ -1,10 +1,11 @@
 //! Clears scratch memory. Unlike the driver's memset, a kernel can overlap the launches around it.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::{index_1d, store};
-use cumat_device::{Params, kernels};
 
 use crate::check::Checks;
+use crate::element::kernels;
 use crate::{VECTOR_BYTES, Vector};
 
 /// Parameters of the kernel, which has at least a thread for each vector.

@@ -1,6 +1,7 @@
 //! Build tasks: `cargo xtask --help`.
 
 mod bundle;
+mod embed;
 mod ptx;
 mod ptxas;
 

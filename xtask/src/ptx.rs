@@ -4,6 +4,8 @@ use anyhow::{Context, Result};
 use cumat_builder::{CudaBuilder, CudaBuilderError};
 use xshell::Shell;
 
+use crate::embed;
+
 /// Each kernel crate, and the folder for its PTX. The first is cumat's own.
 pub const CRATES: [(&str, &str); 3] = [
     ("kernels-gpu", "kernels-gpu/ptx"),
@@ -11,7 +13,7 @@ pub const CRATES: [(&str, &str); 3] = [
     ("examples/kernels", "examples/kernels/ptx"),
 ];
 
-const COMMAND: &str = "cargo xtask ptx";
+pub const COMMAND: &str = "cargo xtask ptx";
 
 pub fn run(shell: &Shell, check: bool) -> Result<()> {
     let root = shell.current_dir();
@@ -24,6 +26,7 @@ pub fn run(shell: &Shell, check: bool) -> Result<()> {
         }
         let ptx = built?;
         match check {
+            _ if (source, name) == CRATES[0] => embed::update(&ptx, &folder, check)?,
             true => ptx.check_stored(folder).with_context(|| format!("run `{COMMAND}`"))?,
             false => ptx.write_to(folder)?,
         }

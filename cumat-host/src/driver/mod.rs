@@ -11,12 +11,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 pub(crate) use card::Card;
-use cumat_kernels::Entry;
+use cumat_kernels::{Entry, Module};
 
 use crate::base::Fault;
-
-/// The name and the PTX of every kernel, in the order of the names.
-pub(crate) static KERNELS: &[(&str, &str)] = include!("../../../kernels-gpu/ptx/modules.rs");
 
 /// A stream of one driver. Unless it was adopted, it lives as long as the driver does.
 #[repr(transparent)]
@@ -88,7 +85,9 @@ pub(crate) struct UserLaunch<'a> {
 pub(crate) enum Step<'a> {
     /// Runs a kernel that has been loaded, with `params` as its parameter struct.
     Launch {
+        #[cfg_attr(not(feature = "emulator"), allow(dead_code))]
         entry: Entry,
+        module: Module,
         grid: LaunchShape,
         params: &'a [u8],
     },
@@ -158,7 +157,7 @@ pub(crate) trait Driver: Interop + Send + Sync {
     unsafe fn unlock_pages(&self, host_address: u64) -> Result<(), Fault>;
 
     /// Gets a kernel ready for blocks of `threads`. May wait, but only the first time.
-    fn load(&self, kernel: &str, threads: u32) -> Result<(), Fault>;
+    fn load(&self, module: Module, threads: u32) -> Result<(), Fault>;
     /// Gets the entry point `name` of a user's PTX ready. `entry` is the same kernel as compiled for the
     /// host, if it is written in Rust. May wait.
     fn load_user(&self, name: &str, ptx: &str, entry: Option<Entry>) -> Result<UserKernel, Fault>;

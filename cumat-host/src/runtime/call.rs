@@ -198,11 +198,11 @@ impl<'a> Call<'a> {
 /// or locked.
 pub(super) fn rehearse(gpu: &Gpu, plan: &dyn Fn(&mut Steps)) -> Result<Needs, Fault> {
     Steps::run(&gpu.card, Places::ANY, plan, &mut |step| {
-        let Step::Launch { entry, grid, .. } = step else { return Ok(()) };
+        let Step::Launch { module, grid, .. } = step else { return Ok(()) };
         let found = grid.blocks as usize;
         if found > MAX_BLOCKS {
             return Err(Fault::TooMany { what: "blocks of GPU threads", limit: MAX_BLOCKS, found });
         }
-        gpu.load(entry.name, grid.threads)
+        gpu.load(module, grid.threads)
     })
 }

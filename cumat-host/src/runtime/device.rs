@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 
+use cumat_kernels::MODULES;
+
 use super::gpu::Gpu;
 use super::{Stream, host};
 use crate::base::{Error, Fault, Result, lock};
 use crate::driver::cuda::{self, Unavailable};
 #[cfg(feature = "emulator")]
 use crate::driver::emulator::Emulation;
-use crate::driver::{Card, Driver, KERNELS};
+use crate::driver::{Card, Driver};
 
 /// A GPU, or the CPU standing in for one. Clones are handles to the same device.
 ///
@@ -124,13 +126,15 @@ impl Device {
     /// processes, as NCCL's does, or if the first step's latency counts. The driver keeps what it has
     /// compiled on disk, so only the first run on a machine is slow.
     ///
+    /// A program that calls this carries every kernel's PTX, and not only that of the operations it uses.
+    ///
     /// # Errors
     /// If the kernels do not fit in memory, or the device has failed.
     pub fn load_kernels(&self) -> Result<()> {
         let (Some(gpu), failure) = (self.stream.gpu(), OnceLock::new()) else { return Ok(()) };
-        host::threads::for_each(KERNELS.len() as u64, &|kernel| {
+        host::threads::for_each(MODULES.len() as u64, &|kernel| {
             if failure.get().is_none()
-                && let Err(fault) = gpu.load(KERNELS[kernel as usize].0, 0)
+                && let Err(fault) = gpu.load(MODULES[kernel as usize], 0)
             {
                 let _ = failure.set(fault);
             }

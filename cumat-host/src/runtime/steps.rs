@@ -109,7 +109,12 @@ impl Steps<'_> {
     }
 
     pub fn launch<P: Pod>(&mut self, kernel: &Kernel<P>, grid: LaunchShape, params: &P) {
-        self.push(Step::Launch { entry: kernel.entry, grid, params: bytes_of(params) });
+        self.push(Step::Launch {
+            entry: kernel.entry,
+            module: kernel.module,
+            grid,
+            params: bytes_of(params),
+        });
     }
 
     /// Arbitrary values, which are the plan's own until it, or the enclosing scope, ends.

@@ -4,12 +4,13 @@
 //! block takes one tile.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::{block_idx_x, store};
-use cumat_device::{Params, kernels};
 
 use super::realign::WordChunks;
 use super::tile::store_items;
 use super::{CHUNKS_PER_THREAD, Transfer};
+use crate::element::kernels;
 use crate::lines::Lines;
 use crate::{VECTOR_BYTES, Vector};
 

@@ -4,11 +4,12 @@
 //! own repeat. Keys that share a slot of its table only let some of those through.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::{atomic_max_u32, block_dim_x, block_idx_x, sync_threads};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
-use cumat_device::{Params, kernels};
 
 use super::{TileKeys, hash};
+use crate::element::kernels;
 use crate::index::Index;
 
 /// Positions that a thread takes.

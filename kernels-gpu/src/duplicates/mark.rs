@@ -7,11 +7,12 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::{atomic_cas, atomic_max_u32, block_dim_x, block_idx_x, store};
 use cumat_device::raw::shared::SharedLayout;
-use cumat_device::{Params, kernels};
 
 use super::{TileKeys, hash};
+use crate::element::kernels;
 use crate::index::Index;
 
 /// Positions that a thread takes.

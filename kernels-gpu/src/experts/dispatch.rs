@@ -4,12 +4,13 @@
 //! lines, `dispatch_sources` lists the token of each place, and a gather follows.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, load, opaque, store};
-use cumat_device::{Params, kernels};
 
 use super::Routing;
 use crate::check::Checks;
+use crate::element::kernels;
 use crate::index::Index;
 use crate::lines::Lines;
 use crate::{VECTOR_BYTES, Vector};

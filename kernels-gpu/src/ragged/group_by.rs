@@ -4,14 +4,15 @@
 //! empty groups is shared among as many threads.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, store};
 use cumat_device::raw::warp::lane_id;
-use cumat_device::{Params, kernels};
 
 use super::NONE;
 use super::rank::ranks;
 use crate::check::Screen;
+use crate::element::kernels;
 use crate::index::{Index, store_integer};
 use crate::lines::Lines;
 

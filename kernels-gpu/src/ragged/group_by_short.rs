@@ -9,10 +9,11 @@ use cumat_device::operator::Add;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, store};
 use cumat_device::raw::warp::{self, lane_id};
-use cumat_device::{Params, WARP, kernels};
+use cumat_device::{Params, WARP};
 
 use super::NONE;
 use crate::check::Screen;
+use crate::element::kernels;
 use crate::index::{Index, store_integer};
 use crate::lines::Lines;
 

@@ -12,10 +12,11 @@ use cumat_device::raw::intrinsics::{block_dim_x, index_1d, store, sync_threads, 
 use cumat_device::raw::look_back::{ByWarp, LookBack};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id, warp_id};
-use cumat_device::{Params, WARP, kernels};
+use cumat_device::{Params, WARP};
 
 use super::Offsets;
 use crate::check::{Checks, Note, for_own};
+use crate::element::kernels;
 use crate::index::Index;
 
 /// Offsets that a thread makes.

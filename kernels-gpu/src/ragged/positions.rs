@@ -8,11 +8,12 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, opaque};
 use cumat_device::raw::warp::lane_id;
-use cumat_device::{Params, WARP, kernels};
+use cumat_device::{Params, WARP};
 
 use super::rank::{ranks_between, ranks_of_ends};
 use super::{NONE, Offsets};
 use crate::check::{Checks, Note, for_own};
+use crate::element::kernels;
 use crate::index::{Index, store_integer};
 
 /// Positions that a thread takes in a turn. Eight do not fit its registers.

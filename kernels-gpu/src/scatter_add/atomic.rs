@@ -6,16 +6,17 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::{
     atomic_add, atomic_add_u64, block_dim_x, block_idx_x, load, sync_threads,
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id};
-use cumat_device::{Params, kernels};
 
 use crate::WARP;
 use crate::check::Checks;
 use crate::duplicates::{TileKeys, hash};
+use crate::element::kernels;
 use crate::index::Index;
 use crate::lines::Lines;
 use crate::tiling::{Tile, Tiling};

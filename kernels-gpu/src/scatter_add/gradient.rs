@@ -1,11 +1,11 @@
 //! What the gradient of a pooled gather, and a sum by key, need besides a scatter-add.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::{index_1d, load, store};
-use cumat_device::{Params, kernels};
 
 use crate::check::{Checks, Note};
-use crate::element::kernel_tables;
+use crate::element::{kernel_tables, kernels};
 use crate::index::{Index, store_count, store_integer};
 use crate::lines::Lines;
 use crate::number::{Accumulator, Number};

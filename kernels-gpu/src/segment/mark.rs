@@ -1,9 +1,10 @@
 //! Marking the members that are in range, so that a scan can count them. A thread takes a position.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, store, thread_idx_x};
-use cumat_device::{Params, kernels};
 
+use crate::element::kernels;
 use crate::index::Index;
 
 /// Parameters of the kernel.

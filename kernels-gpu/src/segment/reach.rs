@@ -1,9 +1,11 @@
 //! Finding how far the group at the start of a window reaches, among groups that ascend.
 
+use cumat_device::Params;
 use cumat_device::raw::intrinsics::{index_1d, store};
-use cumat_device::{Params, kernels};
 
 use super::{SumParams, uses_windows};
+
+use crate::element::kernels;
 
 kernels! { SumParams, registers = 32:
     window_reach = reach,

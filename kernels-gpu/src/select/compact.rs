@@ -9,11 +9,11 @@ use cumat_device::operator::Add;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, load, store};
 use cumat_device::raw::warp::{self, lane_id};
-use cumat_device::{Params, WARP, kernels};
+use cumat_device::{Params, WARP};
 
 use super::threshold::Threshold;
 use super::{Key, Results, Row, Source};
-use crate::element::kernel_tables;
+use crate::element::{kernel_tables, kernels};
 use crate::index::store_integer;
 use crate::lines::Lines;
 

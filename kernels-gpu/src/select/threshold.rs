@@ -10,10 +10,10 @@ use cumat_device::raw::intrinsics::{
     atomic_add, block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x,
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
-use cumat_device::{Params, Vector, kernels};
+use cumat_device::{Params, Vector};
 
 use super::{Key, Source};
-use crate::element::kernel_tables;
+use crate::element::{kernel_tables, kernels};
 
 /// Bins that a thread of `top_k_pick` takes, in one access.
 pub const THREAD_BINS: u32 = 4;

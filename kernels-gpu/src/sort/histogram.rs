@@ -13,10 +13,10 @@ use cumat_device::raw::intrinsics::{
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id, warp_id};
-use cumat_device::{Params, Vector, WARP, kernels};
+use cumat_device::{Params, Vector, WARP};
 
 use super::{DIGITS, nonzero_bytes};
-use crate::element::kernel_tables;
+use crate::element::{kernel_tables, kernels};
 use crate::key::{Bits, KeyOrder};
 use crate::lines::Lines;
 

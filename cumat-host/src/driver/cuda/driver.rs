@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use cumat_device::Entry;
+use cumat_kernels::{Entry, Module};
 
 use super::api::{self, CopyAttributes};
 use super::context::Context;
@@ -156,12 +156,12 @@ impl Driver for Cuda {
         Ok(self.modules.when_idle(unlock)?)
     }
 
-    fn load(&self, kernel: &str, _: u32) -> Result<(), Fault> {
-        if self.modules.function(kernel).is_some() {
+    fn load(&self, module: Module, _: u32) -> Result<(), Fault> {
+        if self.modules.function(module).is_some() {
             return Ok(());
         }
         let _bound = self.context.bind_beside_captures()?;
-        self.modules.load(kernel)
+        self.modules.load(module)
     }
 
     fn load_user(&self, name: &str, ptx: &str, _: Option<Entry>) -> Result<UserKernel, Fault> {
@@ -181,8 +181,8 @@ impl Driver for Cuda {
         // copy's direction, and it reads parameters and lists before it returns.
         Ok(unsafe {
             match step {
-                Step::Launch { entry, grid, params } => {
-                    let function = self.modules.function(entry.name).expect("it has been loaded");
+                Step::Launch { module, grid, params, .. } => {
+                    let function = self.modules.function(module).expect("it has been loaded");
                     self.context
                         .on_stream(stream, || self.launch.queue(function, grid, stream, params))
                 }

@@ -5,6 +5,7 @@ mod status;
 mod api;
 mod assemble;
 mod context;
+pub(crate) mod decompress;
 mod driver;
 mod graph;
 mod interop;

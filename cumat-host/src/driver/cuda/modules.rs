@@ -6,12 +6,15 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::sync::{Mutex, OnceLock};
 
+use cumat_kernels::{MODULE_COUNT, Module};
+
 use super::api::Handle;
 use super::assemble::{assemble, error_log};
+use super::decompress::decompress;
 use super::specialise::specialise;
 use super::{Status, code};
 use crate::base::{Fault, lock};
-use crate::driver::{KERNELS, UserCode, UserKernel};
+use crate::driver::{UserCode, UserKernel};
 
 /// `CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK`.
 const MAX_THREADS: u32 = 0;
@@ -46,7 +49,7 @@ impl Code {
 }
 
 pub(super) struct Modules {
-    /// For each of [`KERNELS`], its code and its function.
+    /// For each of cumat's own modules, its code and its function.
     loaded: Vec<OnceLock<(Code, Handle)>>,
     /// By name and PTX. They stay loaded, since queued work and graphs outlive a `Function`.
     users: Mutex<BTreeMap<(CString, CString), (Code, UserKernel)>>,
@@ -61,7 +64,7 @@ pub(super) struct Modules {
 
 impl Modules {
     pub fn new(capability: (i32, i32), shared_bytes: u32) -> Result<Self, Status> {
-        let loaded = KERNELS.iter().map(|_| OnceLock::new()).collect();
+        let loaded = (0..MODULE_COUNT).map(|_| OnceLock::new()).collect();
         let modules = Self {
             loaded,
             users: Mutex::default(),
@@ -92,14 +95,15 @@ impl Modules {
     }
 
     #[inline]
-    pub fn function(&self, name: &str) -> Option<Handle> {
-        self.loaded[position(name)?].get().map(|&(_, function)| function)
+    pub fn function(&self, module: Module) -> Option<Handle> {
+        let (position, _) = module.embedded?;
+        self.loaded[position].get().map(|&(_, function)| function)
     }
 
-    pub fn load(&self, name: &str) -> Result<(), Fault> {
+    pub fn load(&self, Module { name, embedded }: Module) -> Result<(), Fault> {
         let missing = || Fault::Device(format!("no PTX for {name}; run `cargo xtask ptx`"));
-        let position = position(name).ok_or_else(missing)?;
-        let ptx = specialise(KERNELS[position].1, self.capability);
+        let (position, ptx) = embedded.ok_or_else(missing)?;
+        let ptx = specialise(&decompress(ptx), self.capability);
         let [name, ptx] = [name, &ptx].map(|it| CString::new(it).unwrap_or_default());
         let loaded = self.compile(&name, ptx.as_bytes_with_nul()).and_then(|(code, function)| {
             // SAFETY: the function is live, and nobody has seen it, so its code can be unloaded.
@@ -197,11 +201,6 @@ impl Modules {
             unsafe { code.unload() };
         }
     }
-}
-
-#[inline]
-fn position(name: &str) -> Option<usize> {
-    KERNELS.binary_search_by_key(&name, |&(name, _)| name).ok()
 }
 
 /// `image` is a binary, or PTX that ends in NUL.

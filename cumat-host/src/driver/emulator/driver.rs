@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use cumat_device::{Entry, MAX_THREADS};
+use cumat_kernels::{Entry, MAX_THREADS, Module};
 
 use super::memory::Rights;
 use super::streams::{Command, Event, State, Work};
@@ -110,7 +110,7 @@ impl Driver for Emulator {
     }
 
     /// The kernels are compiled in, but their threads need stacks.
-    fn load(&self, _: &str, threads: u32) -> Result<(), Fault> {
+    fn load(&self, _: Module, threads: u32) -> Result<(), Fault> {
         self.state()?.scheduler.reserve(threads)
     }
 
@@ -120,7 +120,7 @@ impl Driver for Emulator {
                 "the emulator runs Rust, and `{name}` is only PTX; use a GPU, or `Function::load`"
             ))
         })?;
-        self.load(name, MAX_THREADS)?;
+        self.state()?.scheduler.reserve(MAX_THREADS)?;
         let max_shared_bytes = Card::H100.shared_bytes_per_block;
         Ok(UserKernel {
             code: UserCode::Emulated(entry),
@@ -145,7 +145,7 @@ impl Driver for Emulator {
         let mut push = |work| state.push(stream, Command::Work(work, rights.clone()));
         let copy = |src, dst, bytes, is_from_peer| Work::Copy { src, dst, bytes, is_from_peer };
         match step {
-            Step::Launch { entry, grid, params } => {
+            Step::Launch { entry, grid, params, .. } => {
                 let params = params.chunks(8).map(bytemuck::pod_read_unaligned).collect();
                 push(Work::Launch { entry, grid, params })
             }

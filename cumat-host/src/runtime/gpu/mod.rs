@@ -25,7 +25,7 @@ mod watcher;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use cumat_device::Entry;
+use cumat_kernels::{Entry, Module};
 #[cfg(feature = "dlpack")]
 pub(crate) use exports::Consumer;
 pub(crate) use ledger::Source;
@@ -115,8 +115,8 @@ impl Gpu {
     }
 
     /// Gets a kernel ready for blocks of `threads`.
-    pub fn load(&self, kernel: &str, threads: u32) -> Result<(), Fault> {
-        self.with_room_for(0, || self.driver.load(kernel, threads))
+    pub fn load(&self, module: Module, threads: u32) -> Result<(), Fault> {
+        self.with_room_for(0, || self.driver.load(module, threads))
     }
 
     pub fn load_user(

@@ -1,6 +1,7 @@
 //! Every kernel is launched, and checked. `xtask/sanitize` runs this under compute-sanitizer.
 
-use crate::driver::KERNELS;
+use cumat_kernels::MODULES;
+
 use crate::tests::model::Form;
 use crate::tests::model::case::{Case, ON_DEVICE, SMALL, calls};
 use crate::tests::ops::SUITES;
@@ -21,7 +22,8 @@ fn launch_every_kernel(spy: Spy) -> Result<()> {
         Case::new(device.stream(), call, ON_DEVICE)?.run_and_check(device.stream())?;
     }
     let launched = spy.books().launched.clone();
-    let missed = Vec::from_iter(KERNELS.iter().map(|it| it.0).filter(|it| !launched.contains(it)));
+    let missed =
+        Vec::from_iter(MODULES.iter().map(|it| it.name).filter(|it| !launched.contains(it)));
     assert!(missed.is_empty(), "never launched: {missed:?}");
     Ok(())
 }

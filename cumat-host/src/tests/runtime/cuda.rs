@@ -3,10 +3,13 @@
 use std::thread;
 use std::time::Duration;
 
+use cumat_kernels::{MODULES, Module};
+
 use crate::base::Fault;
+use crate::driver::Card;
+use crate::driver::cuda::decompress::decompress;
 use crate::driver::cuda::specialise::{MIN_DEPENDENT_LAUNCH, specialise};
 use crate::driver::cuda::{Properties, Reserve, Status, code};
-use crate::driver::{Card, KERNELS};
 use crate::tests::support::neighbour::{self, Blocker};
 use crate::tests::support::{assert_error, isolated};
 use crate::{Device, Error, HostMatrix, Matrix, Result, Scan, Stream};
@@ -36,12 +39,21 @@ fn newer_gpus_get_newer_instructions() {
     );
 }
 
+#[test]
+fn each_module_has_its_own_place_and_its_kernels_text() {
+    for (place, Module { name, embedded }) in MODULES.into_iter().enumerate() {
+        let (number, ptx) = embedded.unwrap();
+        assert_eq!(number, place);
+        assert!(decompress(ptx).contains(&format!(".entry {name}(")), "{name}");
+    }
+}
+
 /// One that did not would race with the kernel before it. A load that is not coherent could be moved
 /// ahead of the wait.
 #[test]
 fn every_kernel_that_may_start_early_first_waits() {
-    for (name, ptx) in KERNELS {
-        let ptx = specialise(ptx, MIN_DEPENDENT_LAUNCH);
+    for Module { name, embedded } in MODULES {
+        let ptx = specialise(&decompress(embedded.unwrap().1), MIN_DEPENDENT_LAUNCH);
         let (_, body) = ptx.split_once('{').unwrap();
         assert!(body.starts_with("\ngriddepcontrol.wait;") && !body.contains(".nc."), "{name}");
     }

@@ -25,7 +25,7 @@ impl Launch {
 pub fn launches(card: &Card, plan: impl Fn(&mut Steps)) -> (Vec<Launch>, u64) {
     let mut launches = Vec::new();
     let needs = Steps::run(card, Places { scratch: SCRATCH, ..Places::ANY }, &plan, &mut |step| {
-        if let Step::Launch { entry, grid, params } = step
+        if let Step::Launch { entry, grid, params, .. } = step
             && entry.name != zero.entry.name
         {
             launches.push(Launch { grid, params: params.to_vec() });

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Barrier, Mutex, MutexGuard};
 use std::time::Duration;
 
-use cumat_device::Entry;
+use cumat_kernels::{Entry, Module};
 
 use super::Target;
 use crate::base::{Fault, lock};
@@ -246,12 +246,12 @@ impl Driver for Spy {
     }
 
     /// Only the first of a kernel can fail.
-    fn load(&self, kernel: &str, threads: u32) -> Result<(), Fault> {
-        if !self.books().loaded.contains(kernel) {
+    fn load(&self, module: Module, threads: u32) -> Result<(), Fault> {
+        if !self.books().loaded.contains(module.name) {
             self.count(Call::Load)?;
-            self.books().loaded.insert(kernel.into());
+            self.books().loaded.insert(module.name.into());
         }
-        self.inner.load(kernel, threads)
+        self.inner.load(module, threads)
     }
 
     fn load_user(&self, name: &str, ptx: &str, entry: Option<Entry>) -> Result<UserKernel, Fault> {
@@ -272,7 +272,14 @@ impl Driver for Spy {
             Step::Copy { .. } | Step::CopyFromPeer { .. } => Call::Copy,
             Step::CopyBatch { .. } => Call::CopyBatch,
             Step::LaunchUser(_) => Call::Launch,
-            Step::Launch { entry, .. } => {
+            Step::Launch { entry, module, .. } => {
+                // The emulator would run a kernel whose PTX a GPU could not find.
+                assert!(
+                    module.embedded.is_some(),
+                    "no PTX for {}; run `cargo xtask ptx`",
+                    entry.name
+                );
+                assert_eq!(module.name, entry.name);
                 self.books().launched.insert(entry.name);
                 let gate = self.books().gate.take();
                 if let Some(gate) = gate {
