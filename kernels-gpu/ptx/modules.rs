@@ -40,15 +40,10 @@ modules! {
     fetch_16
     fetch_2
     fetch_4
-    fetch_cast_bf16_bf16
-    fetch_cast_bf16_f16
-    fetch_cast_bf16_f32
-    fetch_cast_f16_bf16
-    fetch_cast_f16_f16
-    fetch_cast_f16_f32
-    fetch_cast_f32_bf16
-    fetch_cast_f32_f16
-    fetch_cast_f32_f32
+    fetch_as_f32_2
+    fetch_as_f32_4
+    fetch_as_half_2
+    fetch_as_half_4
     fill
     fill_missing_1
     fill_missing_16

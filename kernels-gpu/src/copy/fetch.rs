@@ -4,8 +4,9 @@
 //! not the scatter kernels: each block keeps an SM to itself, and asks for its entries a tile ahead,
 //! so that they arrive with the lines. Blocks stride over the tiles, and a few fill PCIe.
 //!
-//! They use the packet mover. `fetch_W` needs lines that are aligned to `W` bytes, and
-//! `fetch_cast_I_O` scales and rounds.
+//! They use the packet mover. `fetch_W` needs lines that are aligned to `W` bytes.
+//! `fetch_as_half_W` and `fetch_as_f32_W` scale and round floats of `W` bytes. They wait for PCIe, so
+//! they have time to tell `f16` from `bf16` at run time.
 
 use core::array::from_fn;
 
@@ -15,7 +16,7 @@ use cumat_device::raw::intrinsics::{block_idx_x, grid_dim_x, load, store, sync_t
 
 use super::packets::packets;
 use super::tile::{LinePair, Lookup};
-use super::transform::{Cast, Float, Keep, Transform, vector};
+use super::transform::{CastBySize, FloatBits, Keep, Transform, vector};
 use super::{PACKET_SLOTS_PER_THREAD as SLOTS, PacketLayout, Transfer};
 use crate::check::Checks;
 use crate::element::kernel_tables;
@@ -39,6 +40,10 @@ pub struct FetchParams {
     pub packets: PacketLayout,
     /// What each item is multiplied by, if it is cast.
     pub scale: f32,
+    /// One if a cast reads `bf16`, and otherwise zero.
+    pub from_bf16: u32,
+    /// Likewise, if it writes `bf16`.
+    pub to_bf16: u32,
     /// Zero.
     pub never: u32,
     /// Lists that are checked first.
@@ -49,8 +54,9 @@ kernel_tables! { FetchParams, W in [1 2 4 16]:
     fetch = copy::<W, { vector::<W, W>() }>, registers = 128;
 }
 
-kernel_tables! { FetchParams, I in scaled, O in scaled:
-    fetch_cast = cast::<I, O, { vector::<I, O>() }>, registers = 128;
+kernel_tables! { FetchParams, W in [2 4]:
+    fetch_as_half = cast::<W, u16, { vector::<W, u16>() }>, registers = 128;
+    fetch_as_f32 = cast::<W, u32, { vector::<W, u32>() }>, registers = 128;
 }
 
 #[inline(always)]
@@ -62,11 +68,11 @@ unsafe fn copy<W: Pod, const V: usize>(p: Params<FetchParams>) {
 }
 
 #[inline(always)]
-unsafe fn cast<I: Float, O: Float, const V: usize>(p: Params<FetchParams>) {
+unsafe fn cast<I: FloatBits, O: FloatBits, const V: usize>(p: Params<FetchParams>) {
     // SAFETY: the launch contract.
     unsafe { p.checks.run() };
     // SAFETY: the launch contract.
-    unsafe { run::<_, V>(&p, Cast::<I, O>::new(p.scale)) }
+    unsafe { run::<_, V>(&p, CastBySize::<I, O>::new(p.scale, [p.from_bf16 != 0, p.to_bf16 != 0])) }
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use bytemuck::Pod;
 use cumat_device::raw::intrinsics::opaque;
 
-use crate::number::Number;
+use crate::number::{Number, bf16, f16};
 
 /// Items in 16 bytes of the wider of two types.
 pub const fn vector_items(src_bytes: usize, dst_bytes: usize) -> usize {
@@ -71,6 +71,70 @@ impl<I: Float, O: Float> Transform for Cast<I, O> {
         // The scale may be negative or not finite.
         let scale = if has_source { self.0 } else { 0.0 };
         O::round_all(items.map(|item| if V == 1 { hidden(item) } else { item }.widen() * scale))
+    }
+}
+
+/// The bits of a [`Float`] of one size. Of the two halves, a flag says which.
+pub(super) trait FloatBits: Pod {
+    fn widen<const V: usize>(items: [Self; V], is_bf16: bool) -> [f32; V];
+    fn round<const V: usize>(values: [f32; V], is_bf16: bool) -> [Self; V];
+}
+
+impl FloatBits for u32 {
+    #[inline(always)]
+    fn widen<const V: usize>(items: [Self; V], _: bool) -> [f32; V] {
+        items.map(f32::from_bits)
+    }
+
+    #[inline(always)]
+    fn round<const V: usize>(values: [f32; V], _: bool) -> [Self; V] {
+        values.map(f32::to_bits)
+    }
+}
+
+impl FloatBits for u16 {
+    #[inline(always)]
+    fn widen<const V: usize>(items: [Self; V], is_bf16: bool) -> [f32; V] {
+        match is_bf16 {
+            true => items.map(|bits| bytemuck::cast::<_, bf16>(bits).widen()),
+            false => items.map(|bits| bytemuck::cast::<_, f16>(bits).widen()),
+        }
+    }
+
+    #[inline(always)]
+    fn round<const V: usize>(values: [f32; V], is_bf16: bool) -> [Self; V] {
+        match is_bf16 {
+            true => bf16::round_all(values).map(bytemuck::cast),
+            false => f16::round_all(values).map(bytemuck::cast),
+        }
+    }
+}
+
+/// Like [`Cast`], with only the sizes of its types fixed, for kernels that have time to choose the rest.
+#[derive(Clone, Copy)]
+pub(super) struct CastBySize<I, O> {
+    scale: f32,
+    /// For the source and for the destination.
+    is_bf16: [bool; 2],
+    sizes: PhantomData<(I, O)>,
+}
+
+impl<I, O> CastBySize<I, O> {
+    #[inline(always)]
+    pub fn new(scale: f32, is_bf16: [bool; 2]) -> Self {
+        Self { scale, is_bf16, sizes: PhantomData }
+    }
+}
+
+impl<I: FloatBits, O: FloatBits> Transform for CastBySize<I, O> {
+    type In = I;
+    type Out = O;
+
+    #[inline(always)]
+    fn apply<const V: usize>(&self, items: [I; V], has_source: bool) -> [O; V] {
+        // The scale may be negative or not finite.
+        let scale = if has_source { self.scale } else { 0.0 };
+        O::round(I::widen(items, self.is_bf16[0]).map(|value| value * scale), self.is_bf16[1])
     }
 }
 

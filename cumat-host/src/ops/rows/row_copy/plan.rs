@@ -9,6 +9,7 @@ use cumat_kernels::index::Index;
 
 use super::{IndexedRows, RowCopy, tiles};
 use crate::base::Region;
+use crate::base::number::ElementType;
 use crate::driver::{Card, LaunchShape};
 use crate::ops::copy;
 use crate::ops::copy::method::{CopyMethod, Pair};
@@ -201,15 +202,31 @@ impl RowCopy {
         let (method, threads) = (self.pair().striding_method(), steps.card.tuned(512, 64));
         let Scatter { transfer, tiles, from, order, packets, .. } =
             self.operands(method, order, threads);
-        let (kernel, scale) = match (self.cast, method) {
-            (Some(cast), _) => (cast.pick(&fetch_cast), cast.scale),
-            (None, CopyMethod::Packets(width)) => (&fetch[width], 1.0),
+        let types = self.cast.map(|cast| [cast.types.0, cast.types.1]);
+        let kernel = match (types, method) {
+            (Some([from, ElementType::F32]), _) => &fetch_as_f32[from.bytes()],
+            (Some([from, _]), _) => &fetch_as_half[from.bytes()],
+            (None, CopyMethod::Packets(width)) => &fetch[width],
             _ => unreachable!("a fetch has dense rows"),
         };
+        let [from_bf16, to_bf16] =
+            types.map_or([0; 2], |types| types.map(|it| (it == ElementType::Bf16).into()));
+        let scale = self.cast.map_or(1.0, |cast| cast.scale);
         let grid =
             LaunchShape { blocks: tiles.min(fetch_blocks(steps.card)), threads, shared_bytes: 0 };
         let checks = steps.take_checks();
-        let params = FetchParams { transfer, tiles, from, order, packets, scale, never: 0, checks };
+        let params = FetchParams {
+            transfer,
+            tiles,
+            from,
+            order,
+            packets,
+            scale,
+            from_bf16,
+            to_bf16,
+            never: 0,
+            checks,
+        };
         steps.launch(kernel, grid, &params);
     }
 }
