@@ -4,14 +4,16 @@ use anyhow::{Context, Result};
 use cumat_builder::{CudaBuilder, CudaBuilderError};
 use xshell::Shell;
 
+use crate::embed;
+
 /// Each kernel crate, and the folder for its PTX. The first is cumat's own.
 pub const CRATES: [(&str, &str); 3] = [
-    ("kernels-gpu", "cumat-host/ptx"),
+    ("kernels-gpu", "kernels-gpu/ptx"),
     ("cumat-host/test-kernels", "cumat-host/src/tests/launch/ptx"),
     ("examples/kernels", "examples/kernels/ptx"),
 ];
 
-const COMMAND: &str = "cargo xtask ptx";
+pub const COMMAND: &str = "cargo xtask ptx";
 
 pub fn run(shell: &Shell, check: bool) -> Result<()> {
     let root = shell.current_dir();
@@ -24,6 +26,7 @@ pub fn run(shell: &Shell, check: bool) -> Result<()> {
         }
         let ptx = built?;
         match check {
+            _ if (source, name) == CRATES[0] => embed::update(&ptx, &folder, check)?,
             true => ptx.check_stored(folder).with_context(|| format!("run `{COMMAND}`"))?,
             false => ptx.write_to(folder)?,
         }
