@@ -62,7 +62,7 @@ mod runtime;
 #[cfg(any(test, doctest))]
 mod tests;
 
-pub use base::{Error, FromVecError, IntoShapeError, Layout, Order, Result, Shape};
+pub use base::{Axis, Error, FromVecError, IntoShapeError, Layout, Order, Result, Shape, op};
 pub use bytemuck::Pod;
 #[cfg(feature = "emulator")]
 pub use driver::emulator::Emulation;

@@ -16,6 +16,17 @@ pub enum Order {
     ColMajor,
 }
 
+/// Which elements an operation takes together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Axis {
+    /// Those of each row: NumPy's `axis=1`.
+    Rows,
+    /// Those of each column: NumPy's `axis=0`.
+    Cols,
+    /// All of them, row after row: NumPy's `axis=None`.
+    All,
+}
+
 /// The arrangement of a matrix within a flat buffer, counted in elements.
 ///
 /// A *line* is a row of a row-major matrix, or a column of a column-major one. The *leading

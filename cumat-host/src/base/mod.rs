@@ -8,6 +8,7 @@ mod host_memory;
 mod layout;
 pub(crate) mod limits;
 pub(crate) mod number;
+pub mod op;
 mod region;
 mod rule;
 
@@ -19,7 +20,7 @@ pub(crate) use error::{counted, ids};
 pub(crate) use fault::Fault;
 pub(crate) use host_memory::{ALLOCATION_ALIGN, HostMemory, address_of, pointer, try_vec};
 pub(crate) use layout::check_range;
-pub use layout::{Layout, Order, Shape};
+pub use layout::{Axis, Layout, Order, Shape};
 pub(crate) use region::{Blocks, Region, longest_rows};
 pub(crate) use rule::{Finding, IntegerKind, Rule};
 
