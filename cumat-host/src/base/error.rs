@@ -259,10 +259,9 @@ pub enum Error {
 }
 
 impl Error {
-    /// Names the call that the user made, in place of one that it made in turn.
+    /// Names the call that the user made, in place of one that it made in turn. A late error keeps its name.
     pub(crate) fn within(mut self, outer: &'static str) -> Self {
-        if let Self::IndexOutOfRange { operation, .. }
-        | Self::TooMany { operation, .. }
+        if let Self::TooMany { operation, .. }
         | Self::OutOfMemory { operation, .. }
         | Self::InvalidStream { operation, .. }
         | Self::Device { operation, .. } = &mut self

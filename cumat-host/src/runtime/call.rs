@@ -132,6 +132,13 @@ impl<'a> Call<'a> {
         result.map_err(|fault| fault.during(self.operation))
     }
 
+    /// For a call with nothing to do but to check its bounds.
+    pub fn check_bounds(mut self) -> Result<()> {
+        self.writes_any_byte = false;
+        // SAFETY: neither touches anything.
+        unsafe { self.run(|_| {}, || ()) }
+    }
+
     /// Like [`Call::run`], for steps that exist only on a GPU.
     pub unsafe fn run_on_gpu(self, plan: impl Fn(&mut Steps)) -> Result<()> {
         // SAFETY: the caller vouches for the plan.

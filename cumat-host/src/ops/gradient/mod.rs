@@ -159,7 +159,7 @@ impl<'a> Terms<'a> {
         let keyed = self.read_in(&mut call, indices, cols)?;
         let indices = indices.check(&call, rows)?;
         if keyed.len == 0 {
-            return Ok(());
+            return call.check_bounds();
         }
         let keyed = Keyed { keys: indices.read_in(&mut call)?, ..keyed };
         let plan = |steps: &mut Steps| {

@@ -22,9 +22,12 @@ pub(crate) fn copy(steps: &mut Steps, job: &RaggedCopy, fill: Option<FillValue>)
         room.into_iter().for_each(|room| steps.require(room));
     }
     if dst.is_empty() {
-        // With no position to list, the kernel only checks the lengths.
-        let nowhere = Region::dense(0, (1, 0), 4);
-        return mapping.width_rule().map_or((), |_| _ = positions(steps, mapping, 0, nowhere));
+        if let Some((source, _, len)) = mapping.width_rule() {
+            // With no position to list, the kernel that pads only checks the lengths.
+            let mapping = Mapping::Pad { source, width: Width { len, is_checked: true } };
+            positions(steps, mapping, 0, Region::dense(0, (1, 0), 4));
+        }
+        return;
     }
     // For column ids, this list is half of the traffic even at 32 bits.
     let list = match u32::try_from(src.rows) {
@@ -61,7 +64,7 @@ pub(crate) fn positions(steps: &mut Steps, mapping: Mapping, limit: u64, dst: Re
         }
         Mapping::Unpad { result, width } => PositionsParams {
             method: PositionsParams::UNPAD,
-            result: Offsets { len: dst.cols, ..result },
+            result,
             width: divisor(width),
             ..base
         },

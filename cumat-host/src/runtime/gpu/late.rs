@@ -119,14 +119,17 @@ impl Gpu {
     /// Ends a wait for `sources`, whose tickets are done, with the late error that reaches them.
     pub fn report(&self, sources: &[Source]) -> Result<(), Fault> {
         while !sources.is_empty() {
-            let cause = self.state()?.ledger.take(sources);
-            match cause {
-                None => break,
-                Some(Cause::Found(finding)) => return Err(Fault::Found(Box::new(finding))),
-                Some(Cause::Peer(peer, ticket)) => {
-                    peer.gpu().expect("a peer is a GPU").report(&[Source::Calls(ticket)])?;
+            let Some(first) = self.state()?.ledger.take(sources) else { break };
+            let result = match &first.cause {
+                Cause::Found(finding) => Err(Fault::Found(Box::new(finding.clone()))),
+                Cause::Peer(peer, ticket) => {
+                    peer.gpu().expect("a peer is a GPU").report(&[Source::Calls(*ticket)])
                 }
+            };
+            if let Err(Fault::Found(_)) = result {
+                lock_briefly(&self.state).ledger.close(first, sources);
             }
+            result?;
         }
         Ok(())
     }
@@ -149,7 +152,10 @@ impl Gpu {
         let oldest = self.state()?.ledger.oldest(stream);
         oldest.map_or(Ok(()), |oldest| self.settle_overdue(oldest))?;
         while self.is_pending(ticket) && !self.poll(ticket)? {
-            ticket.number -= 1;
+            // All tickets that have left the ring share one event.
+            let last_seen = self.timelines.get(stream).done();
+            ticket.number =
+                if self.has_left_the_ring(ticket) { last_seen } else { ticket.number - 1 };
         }
         self.report_stream(ticket)
     }

@@ -49,8 +49,8 @@ pub(super) enum Cause {
     Peer(Arc<Context>, Ticket),
 }
 
-struct Failure {
-    cause: Cause,
+pub(super) struct Failure {
+    pub cause: Cause,
     /// Where it began, and then the first ticket of each other stream that rests on it.
     reach: Vec<Source>,
 }
@@ -61,6 +61,10 @@ impl Failure {
             (Source::Calls(a), Source::Calls(b)) => a.stream == b.stream && a.number <= b.number,
             _ => first == source,
         })
+    }
+
+    fn reaches_any(&self, sources: &[Source]) -> bool {
+        sources.iter().any(|&source| self.reaches(source))
     }
 }
 
@@ -96,6 +100,10 @@ impl Ledger {
         }
         match (&entry, entries.back()) {
             (Entry::Reads(new), Some((_, Entry::Reads(last)))) if new == last => {}
+            // A call's own failure comes after those that it rests on.
+            (_, Some(&(last, Entry::Notes(_)))) if last == number => {
+                entries.insert(entries.len() - 1, (number, entry));
+            }
             _ => entries.push_back((number, entry)),
         }
     }
@@ -168,10 +176,9 @@ impl Ledger {
             }
             Entry::ReadsPeer(peer, theirs) => {
                 // A later ticket of one stream stands for the earlier, so that a loop of copies leaves one.
-                for failure in
-                    self.failures.iter_mut().filter(|it| it.reaches(Source::Calls(ticket)))
-                {
-                    if let Cause::Peer(context, earlier) = &mut failure.cause
+                for Failure { cause, reach } in &mut self.failures {
+                    if let (Cause::Peer(context, earlier), Source::Calls(ours)) = (cause, reach[0])
+                        && ours.stream == ticket.stream
                         && Arc::ptr_eq(context, &peer)
                         && earlier.stream == theirs.stream
                     {
@@ -183,18 +190,22 @@ impl Ledger {
         }
     }
 
-    /// Removes the first failure that reaches one of `sources`, whose tickets are done, and those among
-    /// them that follow from it.
-    pub fn take(&mut self, sources: &[Source]) -> Option<Cause> {
+    /// Removes the first failure that reaches one of `sources`, whose tickets are done.
+    pub fn take(&mut self, sources: &[Source]) -> Option<Failure> {
         sources.iter().for_each(|&source| self.settle(source));
-        let is_covered = |failure: &Failure| sources.iter().any(|&source| failure.reaches(source));
-        let first = self.failures.remove(self.failures.iter().position(is_covered)?);
-        if let Cause::Found(_) = first.cause {
-            let is_peers = |it: &Failure| matches!(it.cause, Cause::Peer(..));
-            self.failures
-                .retain(|it| is_peers(it) || !(is_covered(it) && first.reaches(it.reach[0])));
+        let position = self.failures.iter().position(|it| it.reaches_any(sources))?;
+        Some(self.failures.remove(position))
+    }
+
+    /// A wait for `sources` returns the error of `first`, which stands for the failures that follow from it.
+    pub fn close(&mut self, first: Failure, sources: &[Source]) {
+        let is_peers = |it: &Failure| matches!(it.cause, Cause::Peer(..));
+        let follows = |it: &Failure| it.reaches_any(sources) && first.reaches(it.reach[0]);
+        self.failures.retain(|it| is_peers(it) || !follows(it));
+        // The peer may have another error for the same work.
+        if is_peers(&first) {
+            self.failures.insert(0, first);
         }
-        Some(first.cause)
     }
 }
 
@@ -220,10 +231,14 @@ impl Ledger {
         }
     }
 
-    /// The graphs with notes that were captured on a stream.
+    /// The graphs with notes that were captured on a stream, and those that are gone but have left it a failure.
     pub fn replays_on(&self, stream: StreamId) -> impl Iterator<Item = Source> {
         let lanes = self.lanes.iter().filter(move |lane| lane.since.stream == stream);
-        lanes.map(|lane| Source::Replays(lane.capture))
+        let end = Source::Calls(Ticket { stream, number: u64::MAX });
+        let failed = self.failures.iter().filter(move |it| it.reaches(end)).map(|it| it.reach[0]);
+        lanes
+            .map(|lane| Source::Replays(lane.capture))
+            .chain(failed.filter(|it| it.ticket().is_none()))
     }
 
     /// Those that write an allocation.

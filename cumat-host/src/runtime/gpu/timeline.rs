@@ -62,9 +62,13 @@ impl Timeline {
         self.issued.load(Acquire)
     }
 
+    pub fn done(&self) -> u64 {
+        self.done.load(Acquire)
+    }
+
     /// Whether the host has seen a ticket done.
     pub fn is_done(&self, number: u64) -> bool {
-        number <= self.done.load(Acquire)
+        number <= self.done()
     }
 
     pub fn note_done(&self, number: u64) {
