@@ -15,6 +15,8 @@ mod interop;
 #[cfg(all(test, feature = "emulator"))]
 mod jobs;
 #[cfg(all(test, feature = "emulator"))]
+mod late;
+#[cfg(all(test, feature = "emulator"))]
 mod launch;
 #[cfg(all(test, feature = "emulator"))]
 mod model;

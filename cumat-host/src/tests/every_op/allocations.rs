@@ -1,4 +1,4 @@
-//! An `_into` call with prepared indices, or with a plan that is reused, allocates nothing.
+//! An `_into` call with indices on the device, or with a plan that is reused, allocates nothing.
 //!
 //! Device memory is only ever allocated along with its record on the host, so this covers both. The
 //! emulator is left out because it boxes the work that it queues.
@@ -34,7 +34,26 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         let before = heap::allocations();
         table.gather_rows_into(&indices.slice(rows..)?, &mut dst)?;
         table.gather_rows_into(&Lenient::new(&tokens)?, &mut dst)?;
+        table.gather_rows_into(&tokens, &mut dst)?;
         host.gather_rows_into(&indices.slice(..rows)?, &mut dst)?;
+        host.gather_rows_into(&tokens, &mut dst)?;
+        table.gather_rows_scaled_into(&tokens, 0.5, &mut dst)?;
+        table.gather_rows_or_into(&tokens, -1.0, &mut dst)?;
+        refilled.set_lengths(&tokens)?;
+        table.gather_rows_pooled_into(&tokens, &refilled, Pool::mean(), &mut dst)?;
+        table.take_along_rows_into(&tokens.t(), &mut dst.cols_mut(..1)?)?;
+        dst.scatter_rows(&tokens, &table)?;
+        dst.t_mut().scatter_cols(&tokens, &table.t())?;
+        dst.copy_rows(&tokens, &host, &tokens)?;
+        dst.copy_rows_within(&tokens, &tokens)?;
+        dst.scatter_add_rows(&tokens, &table, 1.0)?;
+        let gradient = Gradient::of_pooled(&table, &refilled, Pool::mean());
+        dst.add_gradient(&tokens, gradient, 1.0)?;
+        let (keys, sums) = (&mut places.cols_mut(..1)?, &mut dst.rows_mut(..1)?);
+        gradient.sum_by_key_into(&tokens, rows, keys, sums, &mut count)?;
+        tokens.nonzero_into(keys, &mut count)?;
+        tokens.unique_into(keys, &mut count, None, None)?;
+        table.gather_bags_into(&bags, &tokens, 1.0, &mut dst, &mut refilled)?;
         table.prefix_sum_into(Scan::along_rows(), &mut dst)?;
         dst.reshape_mut((1, rows * cols))?.prefix_sum_in_place(Scan::along_rows())?;
         crate::concat_cols_into(&[table.cols(..9)?, table.cols(9..)?], &mut dst)?;
@@ -77,7 +96,8 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         table.gather_rows_or_into(&Lenient::flattened(&tokens), -1.0, &mut dst)?;
         table.take_along_rows_into(&Lenient::flattened(&picks), &mut dst.cols_mut(..2)?)?;
         picks.fill_arange(0)?;
-        picks.bincount_into(&mut places)?;
+        picks.view().lenient().bincount_into(&mut places)?;
+        tokens.bincount_into(&mut places)?;
         tokens.nonzero_into(&mut places, &mut count)?;
         table.search_sorted_into(&table.cols(..2)?, Side::Left, &mut positions)?;
         table.sort_into(Descending, &mut dst)?;

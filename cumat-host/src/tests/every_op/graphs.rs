@@ -15,11 +15,11 @@ fn every_operation_is_recorded_or_refused(device: &Target) -> Result<()> {
         false => Size { rows: 70, len: 201, cols: 3 },
     };
     let prepared = calls(SMALL, &[Form::Uploaded]).map(|call| (call, ON_DEVICE));
-    let lenient = calls(large, &[Form::Lenient]).map(|call| (call, ON_DEVICE));
+    let in_place = calls(large, &[Form::Lenient, Form::Checked]).map(|call| (call, ON_DEVICE));
     let over_pcie = calls(SMALL, &[Form::Lenient]).filter(|call| call.operation.is_capturable);
     let over_pcie = over_pcie.flat_map(|call| [(call, FROM_HOST), (call, TO_HOST)]);
     let mut outside = Matrix::<u32>::zeros(device, (1, 5000))?;
-    for (call, memories) in prepared.chain(lenient).chain(over_pcie) {
+    for (call, memories) in prepared.chain(in_place).chain(over_pcie) {
         let mut case = Case::new(captured, call, memories)?;
         let (graph, result) =
             Graph::capture(device, captured, || Ok(case.run(elsewhere).map(drop)))?;

@@ -14,16 +14,28 @@ conformance!(
     results_too_large_for_any_memory,
 );
 
+late_tests!(empty_shapes_are_checked_too);
+
 fn takes_indices(call: &Call) -> bool {
     call.specs().iter().any(is_indices)
 }
 
 /// Any index into no rows is among them.
-fn empty_shapes(device: &Target) -> Result<()> {
-    for [rows, len, cols] in
-        (0..7).map(|bits| [1, 2, 4].map(|bit| if bits & bit == 0 { 0 } else { 5 }))
+fn empty_sizes() -> impl Iterator<Item = [usize; 3]> {
+    (0..7).map(|bits| [1, 2, 4].map(|bit| if bits & bit == 0 { 0 } else { 5 }))
+}
+
+fn empty_shapes_are_checked_too(device: &Target) -> Result<()> {
+    for call in empty_sizes().flat_map(|[rows, len, cols]| checked_calls(Size { rows, len, cols }))
     {
-        for call in calls(Size { rows, len, cols }, &Form::ALL) {
+        Case::new(device.stream(), call, ON_DEVICE)?.run_and_check(device.stream())?;
+    }
+    Ok(())
+}
+
+fn empty_shapes(device: &Target) -> Result<()> {
+    for [rows, len, cols] in empty_sizes() {
+        for call in calls(Size { rows, len, cols }, &Form::NEVER_LATE) {
             // A slice with no columns stands for any number of rows.
             if (rows, cols) != (0, 0) || !call.operation.name.ends_with("from_slice") {
                 Case::new(device.stream(), call, ON_DEVICE)?.run_and_check(device.stream())?;
@@ -105,7 +117,7 @@ fn more_parts_than_a_grid_has_rows(device: &Target) -> Result<()> {
 /// Lenient indices give zeros or are skipped. Others are errors that change nothing.
 fn bad_indices_are_errors_or_padding(device: &Target) -> Result<()> {
     let (home, size) = (device.stream(), Size { rows: 10, len: 2, cols: 3 });
-    let on_device = calls(size, &Form::ALL).map(|call| (call, ON_DEVICE));
+    let on_device = calls(size, &Form::NEVER_LATE).map(|call| (call, ON_DEVICE));
     let by_kernel = calls(size, &[Form::Slice, Form::Lenient]);
     let over_pcie = by_kernel.chain(calls(LONG_ROWS, &[Form::Slice]));
     let over_pcie = over_pcie.flat_map(|call| [(call, FROM_HOST), (call, TO_HOST)]);
@@ -129,7 +141,9 @@ fn bad_indices_are_errors_or_padding(device: &Target) -> Result<()> {
 /// With one row in the table, every index is the same.
 fn duplicate_indices(device: &Target) -> Result<()> {
     let (len, cols) = if device.is_cuda() { (1000, 300) } else { (300, 70) };
-    for call in calls(Size { rows: 1, len, cols }, &[Form::Slice]).filter(takes_indices) {
+    for call in
+        calls(Size { rows: 1, len, cols }, &[Form::Slice, Form::Checked]).filter(takes_indices)
+    {
         for memories in [ON_DEVICE, FROM_HOST, TO_HOST] {
             Case::new(device.stream(), call, memories)?.run_and_check(device.stream())?;
         }

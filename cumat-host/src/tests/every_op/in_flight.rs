@@ -27,7 +27,7 @@ fn paths() -> impl Iterator<Item = (Call, Memories)> {
     let by_kernel = calls(SMALL, &[Form::Lenient]).filter(crosses_pcie);
     let by_engine = calls(LONG_ROWS, &[Form::Slice]).filter(moves_rows);
     let over_pcie = by_kernel.chain(by_engine).flat_map(|it| [(it, FROM_HOST), (it, TO_HOST)]);
-    let on_device = calls(SMALL, &[Form::Lenient, Form::Uploaded, Form::Snapshot]);
+    let on_device = calls(SMALL, &[Form::Lenient, Form::Uploaded, Form::Snapshot, Form::Checked]);
     on_device.map(|call| (call, ON_DEVICE)).chain(over_pcie)
 }
 

@@ -17,7 +17,7 @@ gpu_test! { fn cuda() { launch_every_kernel(Spy::cuda()) } }
 fn launch_every_kernel(spy: Spy) -> Result<()> {
     let device = spy.open().unwrap();
     SUITES.iter().try_for_each(|suite| (suite.reach_kernels)(&device))?;
-    for call in calls(SMALL, &[Form::Lenient]) {
+    for call in calls(SMALL, &[Form::Lenient, Form::Checked]) {
         Case::new(device.stream(), call, ON_DEVICE)?.run_and_check(device.stream())?;
     }
     let launched = spy.books().launched.clone();

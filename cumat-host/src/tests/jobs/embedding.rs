@@ -33,7 +33,7 @@ fn train(spy: &Spy, device: &Target) -> Result<()> {
     let (mut pooled, mut sums) = (zeros((BAGS, WIDTH))?, zeros((LEN, WIDTH))?);
     let (mut keys, mut count) = (zeros((1, LEN))?, zeros((1, 1))?);
     run_without_waits(spy, device, |step| {
-        let batch = Lenient::new(batches.row(step)?)?;
+        let batch = batches.row(step)?;
         cached.gather_rows_pooled_into(&batch, &bags, Pool::sum(), &mut pooled)?;
         let gradient = Gradient::of_pooled(&pooled, &bags, Pool::sum());
         plain.add_gradient(&batch, gradient, -1)?;

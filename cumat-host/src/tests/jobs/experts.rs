@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::{STEPS, on_each_tuning, run_without_waits};
 use crate::tests::support::Target;
 use crate::tests::support::spy::Spy;
-use crate::{Bags, Direction, Lenient, Matrix, Result};
+use crate::{Bags, Direction, Matrix, Result};
 
 const TOKENS: usize = 40;
 const WIDTH: usize = 8;
@@ -43,8 +43,8 @@ fn layer(spy: &Spy, device: &Target) -> Result<()> {
         let tokens = tokens.rows(batch.clone())?;
         tokens.dispatch_rows_into(&experts, &mut rows, &mut order, &mut inverse, &mut shares)?;
         shares.bag_ids_into(&mut owners)?;
-        bias_table.gather_rows_into(&Lenient::new(&owners)?, &mut added)?;
-        rows.scatter_add_rows(&Lenient::new(&every_row)?, &added, 1.0)?;
+        bias_table.gather_rows_into(&owners, &mut added)?;
+        rows.scatter_add_rows(&every_row, &added, 1.0)?;
         rows.combine_rows_into(&inverse, &weights, &mut results.rows_mut(batch)?)
     })?;
 

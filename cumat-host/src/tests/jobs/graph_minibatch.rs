@@ -38,12 +38,11 @@ fn minibatches(spy: &Spy, device: &Target) -> Result<()> {
     let mut sums = Matrix::zeros(device, (all, WIDTH))?;
     run_without_waits(spy, device, |step| {
         let rows = step * SEEDS..(step + 1) * SEEDS;
-        let seeds = Lenient::new(seeds.rows(rows.clone())?)?;
+        let seeds = seeds.rows(rows.clone())?;
         edges.gather_bags_into(&nodes, &seeds, -1, &mut neighbours, &mut batch)?;
         neighbours.unique_into(&mut distinct, &mut count, Some(inverse.view_mut()), None)?;
         features.gather_rows_into(&Lenient::new(&distinct)?, &mut fetched)?;
-        let (places, sums) = (Lenient::new(&inverse)?, &mut sums.rows_mut(rows)?);
-        fetched.gather_rows_pooled_into(&places, &batch, Pool::sum(), sums)
+        fetched.gather_rows_pooled_into(&inverse, &batch, Pool::sum(), &mut sums.rows_mut(rows)?)
     })?;
 
     let sum = |seed: usize, col: usize| {

@@ -118,7 +118,7 @@ pub fn floats(values: View<f32>, results: ViewMut<f32>) {
     }
 }
 
-/// Makes one of several mistakes. With 64 threads and a row of 64, the first three stay in bounds on a GPU.
+/// Makes one of several mistakes, given 64 threads and a row of 64.
 #[kernel]
 pub fn mistake(mut kind: u32, values: ViewMut<u32>, staged: Shared<u32>) {
     let own = thread::thread_idx_x() as usize;
@@ -142,4 +142,29 @@ pub fn mistake(mut kind: u32, values: ViewMut<u32>, staged: Shared<u32>) {
         }
         _ => {}
     }
+}
+
+/// Threads from `first` on make one kind of access past the end of a row or of `staged`, and store what that
+/// gives. Kinds from 8 on are allowed.
+#[kernel]
+pub fn stray(kind: u32, first: u32, values: ViewMut<u32>, staged: Shared<u32>) {
+    let (own, mut found) = (thread::index_1d(), 0);
+    let (col, index) = (values.ncols() + own, staged.len() + own);
+    if own < first as usize {
+        return;
+    }
+    match kind {
+        0 => found = values.load(0, col),
+        1 => values.store(0, col, 1),
+        2 => found = values.atomic_add(1, own, 1),
+        3 => found = staged.load(index),
+        4 => staged.store(index, 1),
+        5 => found = staged.atomic_max(index, 1),
+        6 => found = values.load_vector::<4>(1, 0)[0],
+        7 => values.store_vector(1, 0, [1; 4]),
+        8 => found = values.get(0, col).unwrap_or(0),
+        9 => found = values.load_vector::<4>(0, col)[0],
+        _ => values.store_vector(0, col, [1; 4]),
+    }
+    values.store(0, own, found);
 }

@@ -1,6 +1,6 @@
 //! What the emulator says of a wrong kernel, and what a launch refuses.
 
-// The emulator checks these kernels, and on a GPU they are only out of their views' bounds.
+// The emulator checks these kernels, and on a GPU the wrong ones are never launched.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 use super::kernels;
@@ -31,19 +31,6 @@ fn the_emulator_names_the_kernel_the_thread_and_the_access() {
             let result = make_mistake(&Device::emulated(Emulation::new().seed(seed)), kind, blocks);
             assert_error(result, &[words, &["mistake: block ", "kernels.rs:"]].concat());
         }
-    }
-}
-
-gpu_test! {
-    fn on_cuda_a_load_outside_is_zero_and_a_store_does_nothing() {
-        let device = &Device::cuda(0)?;
-        let row = |usual, at: usize, odd| {
-            Vec::from_iter((0..128).map(|col| if col == at { odd } else if col < 64 { usual } else { 9 }))
-        };
-        assert_eq!(make_mistake(device, 0, 1)?, row(9, 63, 0));
-        assert_eq!(make_mistake(device, 1, 1)?, row(1, 5, 9));
-        assert_eq!(make_mistake(device, 2, 1)?, row(9, 7, 0));
-        Ok(())
     }
 }
 

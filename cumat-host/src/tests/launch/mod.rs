@@ -23,3 +23,4 @@ mod foreign;
 mod kernels;
 mod mistakes;
 mod ordering;
+mod outside;

@@ -18,13 +18,22 @@ pub const ON_DEVICE: Memories = [Memory::Device, Memory::Device];
 pub const FROM_HOST: Memories = [Memory::Host, Memory::Device];
 pub const TO_HOST: Memories = [Memory::Device, Memory::Host];
 
-/// Each operation: once for each of `forms` if it has a choice of indices, and otherwise once.
+/// Each operation: in the first of `forms`, and in each other that makes a difference to it.
 pub fn calls(size: Size, forms: &[Form]) -> impl Iterator<Item = Call> {
     super::operation::operations().flat_map(move |operation| {
         let is_list = |spec: &Spec| is_indices(spec) && spec.role == Role::Input;
-        let count = if (operation.operands)(size).iter().any(is_list) { forms.len() } else { 1 };
-        forms[..count].iter().map(move |&form| Call { operation, size, form })
+        let specs = (operation.operands)(size);
+        let (has_list, has_checks) =
+            (specs.iter().any(is_list), specs.iter().any(Spec::has_checked_form));
+        let differs = move |form: Form| has_list || has_checks && form.has_checked_operands();
+        let forms = forms.iter().filter(move |&&form| form == forms[0] || differs(form));
+        forms.map(move |&form| Call { operation, size, form })
     })
+}
+
+/// Each operation in which the device has something to check.
+pub fn checked_calls(size: Size) -> impl Iterator<Item = Call> {
+    calls(size, &[Form::Lenient, Form::Checked]).filter(|call| call.form == Form::Checked)
 }
 
 pub fn is_indices(spec: &Spec) -> bool {

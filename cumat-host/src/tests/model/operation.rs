@@ -28,7 +28,7 @@ pub fn operations() -> impl Iterator<Item = &'static Operation> + Clone {
 pub struct Operation {
     /// As its errors give it.
     pub name: &'static str,
-    /// Whether a CUDA graph can record it, given prepared or lenient indices.
+    /// Whether a CUDA graph can record it, given indices that are on the device.
     pub is_capturable: bool,
     /// The inputs, and then the outputs.
     pub operands: fn(Size) -> Vec<Spec>,

@@ -140,7 +140,7 @@ impl<'a> Run<'a> {
                     extent if rng.u8(..3) == 0 => extent.next_multiple_of(8),
                     extent => extent,
                 });
-            let (size, form) = (Size { rows, len, cols }, Form::ALL[rng.usize(..4)]);
+            let (size, form) = (Size { rows, len, cols }, Form::ALL[rng.usize(..Form::ALL.len())]);
             let call = Call { operation, size, form };
             if call.specs().iter().all(|spec| spec.len() <= CAPACITY) {
                 return call;
@@ -149,13 +149,14 @@ impl<'a> Run<'a> {
     }
 
     /// A random view, with what earlier operations left there if that will do.
-    fn operand(&mut self, spec: &Spec) -> Result<MutexGuard<'a, Operand>> {
+    fn operand(&mut self, spec: &Spec, form: Form) -> Result<MutexGuard<'a, Operand>> {
         let mut operand = self.take(spec.element);
         let order = if self.rng.u8(..4) == 0 { Order::ColMajor } else { Order::RowMajor };
         operand.select(&mut self.rng, order, spec.shape)?;
         operand.on = self.rng.bool().then(|| self.stream().clone());
-        let keeps_bad_indices =
-            matches!(spec.content, Content::Indices(_)) && self.rng.u8(..10) == 0;
+        // A late error could go to another thread.
+        let may_be_bad = matches!(spec.content, Content::Indices(_)) && form != Form::Checked;
+        let keeps_bad_indices = may_be_bad && self.rng.u8(..10) == 0;
         if !keeps_bad_indices && !spec.accepts(&operand.expected()) {
             let (values, stream) = (spec.generate(&mut self.rng), self.stream());
             match self.rng.bool() {
@@ -169,7 +170,8 @@ impl<'a> Run<'a> {
     fn call(&mut self, step: usize) -> Result<()> {
         let (call, home) = (self.random_call(), self.stream());
         let specs = call.specs();
-        let mut held = specs.iter().map(|spec| self.operand(spec)).collect::<Result<Vec<_>>>()?;
+        let mut held =
+            specs.iter().map(|spec| self.operand(spec, call.form)).collect::<Result<Vec<_>>>()?;
         let mut operands = Vec::from_iter(held.iter_mut().map(|operand| &mut **operand));
         let mut run = || call.run(home, &mut operands);
         self.leftovers.extend(match self.rng.u8(..30) {

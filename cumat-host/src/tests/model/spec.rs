@@ -42,6 +42,11 @@ pub enum Content {
     Sorted,
     /// Indices into this many rows.
     Indices(usize),
+    /// Ids of this many things, or -1, as the first is.
+    Ids(usize),
+    /// Like weights, and the first is zero.
+    Mask,
+    Offsets,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,11 +55,14 @@ pub struct Spec {
     pub shape: Shape,
     pub content: Content,
     pub role: Role,
+    /// What it is in a form that the device checks, if the operation has such a form for it.
+    pub checked: Option<(Shape, Content)>,
 }
 
 impl Spec {
     pub fn input(rows: usize, cols: usize) -> Self {
-        Self { element: Type::F32, shape: (rows, cols), content: Content::Any, role: Role::Input }
+        let (shape, content) = ((rows, cols), Content::Any);
+        Self { element: Type::F32, shape, content, role: Role::Input, checked: None }
     }
 
     pub fn output(rows: usize, cols: usize) -> Self {
@@ -77,6 +85,29 @@ impl Spec {
         Self { role: Role::Slice, ..self }
     }
 
+    /// Unless it is lenient, it must have this shape and content.
+    pub fn or_checked(self, shape: Shape, content: Content) -> Self {
+        Self { checked: Some((shape, content)), ..self }
+    }
+
+    /// Keys of any value, or else ids of `limit` things.
+    pub fn ids(rows: usize, cols: usize, limit: usize) -> Self {
+        Self::input(rows, cols).of(Type::I64).or_checked((rows, cols), Content::Ids(limit))
+    }
+
+    /// A destination that must have this shape to hold all results.
+    pub fn or_roomy(self, rows: usize, cols: usize) -> Self {
+        self.or_checked((rows, cols), self.content)
+    }
+
+    pub fn has_checked_form(&self) -> bool {
+        self.checked.is_some()
+    }
+
+    pub fn into_checked(self) -> Self {
+        self.checked.map_or(self, |(shape, content)| Self { shape, content, ..self })
+    }
+
     pub fn len(&self) -> usize {
         self.shape.0 * self.shape.1
     }
@@ -84,9 +115,16 @@ impl Spec {
     /// Random values that suit it. Indices into no rows are zeros.
     pub fn generate(&self, rng: &mut Rng) -> Grid {
         let mut previous = 0;
-        Grid::from_fn(self.shape, |_, col| match self.content {
+        Grid::from_fn(self.shape, |row, col| match self.content {
+            Content::Ids(_) if row + col == 0 => -1.0,
+            Content::Ids(limit) => rng.i64(-1..limit as i64) as f64,
+            Content::Mask if row + col == 0 => 0.0,
+            Content::Offsets => {
+                previous += rng.i32(0..4);
+                previous.into()
+            }
             Content::Any | Content::Terms => rng.i32(-50..=50).into(),
-            Content::Weights => rng.u8(..4).into(),
+            Content::Weights | Content::Mask => rng.u8(..4).into(),
             Content::Uniforms => f64::from(rng.u8(..8)) / 8.0,
             Content::Sorted => {
                 previous = if col == 0 { rng.i32(-50..0) } else { previous + rng.i32(0..8) };
@@ -101,8 +139,12 @@ impl Spec {
             let mut values = grid.values.iter().map(|value| value * scale);
             values.all(|value| value.fract() == 0.0 && (least..=most).contains(&value))
         };
+        let begins_with = |value| grid.values.first().is_none_or(|&first| first == value);
         match self.content {
             Content::Any => true,
+            Content::Ids(limit) => begins_with(-1.0) && all_whole(1.0, -1.0, limit as f64 - 1.0),
+            Content::Mask => begins_with(0.0) && all_whole(1.0, 0.0, 3.0),
+            Content::Offsets => grid.values.is_sorted() && all_whole(1.0, 0.0, 1e9),
             Content::Terms => all_whole(1.0, -100.0, 100.0),
             Content::Weights => all_whole(1.0, 0.0, 3.0),
             Content::Uniforms => all_whole(8.0, 0.0, 7.0),

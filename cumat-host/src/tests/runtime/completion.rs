@@ -25,7 +25,7 @@ impl Wake for Unpark {
 }
 
 /// The smallest executor. Returns how often it polled.
-fn block_on(future: Completion) -> Result<usize> {
+pub fn block_on(future: Completion) -> Result<usize> {
     let (waker, mut future) = (Waker::from(Arc::new(Unpark(thread::current()))), pin!(future));
     for polls in 1.. {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {

@@ -1,7 +1,7 @@
 //! Devices, streams, memory and threads.
 
 mod adoption;
-mod completion;
+pub mod completion;
 mod cuda;
 mod devices;
 mod emulator;

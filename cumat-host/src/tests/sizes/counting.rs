@@ -20,7 +20,7 @@ use crate::tests::support::{Target, assert_error};
 #[test]
 fn nonzero_and_bincount() {
     let (items, positions) = (table(1).flatten(), table(8).flatten());
-    let job = Nonzero { items, magnitude: u64::MAX, positions, count: BASE };
+    let job = Nonzero { items, magnitude: u64::MAX, positions, count: BASE, room: None };
     let launch = last_launch(|steps| nonzero::plan::nonzero(steps, &job));
     let NonzeroParams {
         items: cumat_kernels::nonzero::Items { len, .. }, capacity, rounds, ..
@@ -29,10 +29,14 @@ fn nonzero_and_bincount() {
     assert_eq!([len, capacity], [ROWS * COLS; 2]);
 
     let counts = Region::dense(BASE, (1, u32::MAX.into()), 8);
-    let launch = last_launch(|steps| bincount::plan::bincount(steps, table(4), u32::MAX, counts));
-    let BincountParams { tiling, .. } = launch.params();
-    assert_fits(launch.grid, tiling.tiles());
-    assert_covers(tiling, (ROWS, COLS));
+    // Keys with no gaps are read as one line.
+    let with_gaps = table(4).block(0..ROWS, 0..COLS - 1);
+    for (keys, shape) in [(table(4), (1, ROWS * COLS)), (with_gaps, (ROWS, COLS - 1))] {
+        let launch = last_launch(|steps| bincount::plan::bincount(steps, keys, u32::MAX, counts));
+        let BincountParams { tiling, .. } = launch.params();
+        assert_fits(launch.grid, tiling.tiles());
+        assert_covers(tiling, shape);
+    }
 }
 
 #[test]
@@ -66,7 +70,7 @@ gpu_test! {
         assert_error(mask.nonzero::<u32>(), &["nonzero", "use `i64`"]);
         mask.fill(1)?;
         let [mut first, mut count] = [(); 2].map(|()| Matrix::zeros(device, (1, 1)).unwrap());
-        mask.nonzero_into::<usize>(&mut first, &mut count)?;
+        mask.nonzero_into::<usize>(&mut first.view_mut().lenient(), &mut count)?;
         assert_eq!(count.to_vec()?, [LEN]);
         drop(mask);
 

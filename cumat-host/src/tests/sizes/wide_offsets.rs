@@ -20,7 +20,7 @@ use crate::base::number::ElementType;
 use crate::driver::{Card, LaunchShape};
 use crate::ops::cast::Cast;
 use crate::ops::pack::plan::Job;
-use crate::ops::ragged::{self, Mapping, RaggedCopy};
+use crate::ops::ragged::{self, Mapping, RaggedCopy, Width};
 use crate::ops::row_copy::{self, IndexedRows, RowCopy};
 use crate::ops::sample::{self, Draws};
 use crate::ops::scatter_add::plan::{ScatterAdd, scatter_add};
@@ -137,8 +137,11 @@ fn scatter_adds() {
 fn bags_of_one_long_column() {
     let column = Region::dense(BASE, (ROWS * COLS, 1), 1);
     let source = Offsets { address: BASE, bags: ROWS, len: column.rows };
-    let job =
-        RaggedCopy { mapping: Mapping::Pad { source, width: COLS }, src: column, dst: column };
+    let job = RaggedCopy {
+        mapping: Mapping::Pad { source, width: Width { len: COLS, is_checked: false } },
+        src: column,
+        dst: column,
+    };
     let positions = &launches(&Card::H100, |steps| ragged::plan::copy(steps, &job, None)).0[0];
     let per_block = u64::from(positions.grid.threads) * POSITIONS_PER_THREAD as u64;
     assert_fits(positions.grid, column.rows / per_block);

@@ -6,6 +6,7 @@ use std::ptr::without_provenance_mut;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
+use crate::driver::EventKind;
 use crate::driver::emulator::Emulator;
 use crate::{Device, Emulation, Result, Stream};
 
@@ -51,11 +52,34 @@ macro_rules! conformance {
     )+};
 }
 
+/// Like `conformance!`, for tests that provoke late errors. On CUDA each runs alone, or another test's wait
+/// could get its error.
+macro_rules! late_tests {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            conformance!(@on $test: cpu);
+            late_tests!(@queues $test);
+        }
+    )+};
+    // The CPU returns errors at the call.
+    (queued: $($test:ident),+ $(,)?) => {$(
+        mod $test {
+            late_tests!(@queues $test);
+        }
+    )+};
+    (@queues $test:ident) => {
+        conformance!(@on $test: emulated, emulated_small_tiles_default_stream);
+        conformance!(@gpu $test: cuda_alone, cuda_adopted_alone);
+    };
+}
+
 /// The body of each conformance test. There are about a thousand, so it is compiled once.
 #[inline(never)]
 pub fn run_on(target: &str, test: fn(&Target) -> Result<()>) {
-    let _turn = target.starts_with("cuda").then(Turn::shared);
-    let target = match target {
+    let is_alone = target.ends_with("_alone");
+    let _turn =
+        (is_alone.then(Turn::alone), (target.starts_with("cuda") && !is_alone).then(Turn::shared));
+    let target = match target.trim_end_matches("_alone") {
         "cpu" => Ok(Target::cpu()),
         "emulated" => Ok(Target::emulated(Emulation::new().seed(1))),
         "emulated_small_tiles_default_stream" => Target::small_tiles(2).on_default_stream(),
@@ -147,6 +171,14 @@ impl Target {
     pub fn default_stream(&self, handle: usize) -> Result<Stream> {
         // SAFETY: the default streams are never destroyed.
         unsafe { Stream::adopt(&self.device, without_provenance_mut(handle)) }
+    }
+
+    /// Waits for a stream as another library does, which cumat does not see. The device is a GPU.
+    pub fn wait_unseen(&self, stream: &Stream) {
+        let gpu = stream.gpu().unwrap();
+        let event = gpu.driver.create_event(EventKind::Plain).unwrap();
+        gpu.driver.record(event, gpu.raw_stream(stream.id())).unwrap();
+        gpu.driver.synchronize(event).unwrap();
     }
 
     /// A new stream of another library's, adopted. The device is a GPU.

@@ -39,7 +39,7 @@ impl Scenario {
 
     /// The loaders are left to a path, because their entries write batch by batch.
     pub fn operations() -> impl Iterator<Item = Self> {
-        let calls = calls(Size { rows: 5, len: 4, cols: 8 }, &[Form::Lenient]);
+        let calls = calls(Size { rows: 5, len: 4, cols: 8 }, &[Form::Lenient, Form::Checked]);
         calls.filter(|call| !call.operation.name.starts_with("Loader")).map(Self::Operation)
     }
 

@@ -7,4 +7,5 @@
     ("increment", include_str!("increment.ptx")),
     ("mistake", include_str!("mistake.ptx")),
     ("share", include_str!("share.ptx")),
+    ("stray", include_str!("stray.ptx")),
 ]

@@ -29,8 +29,8 @@ fn any_offsets_and_lengths_follow_the_rule(device: &Target) -> Result<()> {
         }
         let (order, shape) = (random_order(rng), if rng.bool() { (1, len) } else { (len, 1) });
         let placed = Placed::with_values(device, rng, order, shape, Some(&values))?;
-        assert_same(&offsets(&Bags::from_offsets(&placed.view())?), &raised(&values), round);
-        assert_same(&offsets(&Bags::from_lengths(&placed.view())?), &sums_of(&values), round);
+        assert_same(&offsets(&Bags::from_offsets(&placed.view().lenient())?), &raised(&values), round);
+        assert_same(&offsets(&Bags::from_lengths(&placed.view().lenient())?), &sums_of(&values), round);
     }
     let none = Bags::from_lengths(&Matrix::<i32>::zeros(device, (0, 7))?)?;
     assert!(none.is_empty() && offsets(&none) == [0]);
@@ -40,6 +40,7 @@ fn any_offsets_and_lengths_follow_the_rule(device: &Target) -> Result<()> {
 fn each_type_has_its_own_negatives(device: &Target) -> Result<()> {
     fn run<I: IntegerIndex + Debug>(device: &Target, values: [I; 3], read: [i64; 3]) -> Result<()> {
         let values = Matrix::from_slice(device, (1, 3), &values)?;
+        let values = values.view().lenient();
         assert_eq!(offsets(&Bags::from_offsets(&values)?), raised(&read));
         assert_eq!(offsets(&Bags::from_lengths(&values)?), sums_of(&read));
         Ok(())
@@ -66,7 +67,7 @@ fn a_refill_is_in_place_and_never_changes_a_clone(device: &Target) -> Result<()>
     let values = Matrix::from_slice(&device.new_stream()?, (1, 3), &[1, 2, 4])?;
     let mut bags = Bags::from_slice(device, &[0, 7, 8, 9])?;
     let first = address(&bags);
-    bags.set_lengths(&values)?;
+    bags.set_lengths(&values.view().lenient())?;
     assert_eq!((address(&bags), offsets(&bags)), (first, vec![0, 1, 3, 7]));
     assert_eq!(bags.offsets().stream(), device.stream());
     // They are no longer checked against their old end.
@@ -92,15 +93,13 @@ fn pooling_cuts_bags_at_the_end_of_the_indices(device: &Target) -> Result<()> {
         let (offsets, bags) = random_bags(device, rng, len)?;
         let entries = Vec::from_iter((0..len).map(|_| rng.i32(-1..3)));
         let list = Matrix::from_slice(device, (1, len), &entries)?;
-        let skips_padding = round % 2 == 0;
         let mean = |bag: std::ops::Range<usize>| {
-            let terms = entries[bag.clone()].iter().filter(|&&entry| entry >= 0);
-            let count = if skips_padding { terms.clone().count() } else { bag.len() };
+            let terms = entries[bag].iter().filter(|&&entry| entry >= 0);
+            let count = terms.clone().count();
             terms.map(|&entry| 10f64.powi(entry)).fold(0.0, |sum, term| sum + term)
                 / count.max(1) as f64
         };
-        let pool = if skips_padding { Pool::mean().skip_padding() } else { Pool::mean() };
-        let means = table.gather_rows_pooled(&Lenient::new(&list)?, &bags, pool)?.to_vec()?;
+        let means = table.gather_rows_pooled(&Lenient::new(&list)?, &bags, Pool::mean())?.to_vec()?;
         assert_same(&means, &Vec::from_iter(ranges(&offsets, len).into_iter().map(mean)), round);
     }
     Ok(())

@@ -13,22 +13,23 @@ pub const SUITE: Suite = Suite {
             name: "Bags::set_lengths",
             is_capturable: true,
             operands: |Size { len, .. }| {
-                vec![Spec::input(1, len).of(I64), Spec::output(1, len + 1).of(I64)]
+                vec![Spec::input(1, len).of(I64).or_checked((1, len), Weights), Spec::output(1, len + 1).of(I64)]
             },
             model: |_, src, dst| set_offsets(&mut dst[0], &sums_of(&whole(&src[0]))),
             run: |src, dst| {
-                refilled(src, src.size.len, dst, |bags, _| bags.set_lengths(&src.view::<i64>(0)))
+                refilled(src, src.size.len, dst, |bags, _| bags.set_lengths(&src.marked::<i64>(0)))
             },
         },
         Operation {
             name: "Bags::set_offsets",
             is_capturable: true,
             operands: |Size { len, .. }| {
-                vec![Spec::input(len + 1, 1).of(I64), Spec::output(1, len + 1).of(I64)]
+                let offsets = Spec::input(len + 1, 1).of(I64).or_checked((len + 1, 1), Offsets);
+                vec![offsets, Spec::output(1, len + 1).of(I64)]
             },
             model: |_, src, dst| set_offsets(&mut dst[0], &raised(&whole(&src[0]))),
             run: |src, dst| {
-                refilled(src, src.size.len, dst, |bags, _| bags.set_offsets(&src.view::<i64>(0)))
+                refilled(src, src.size.len, dst, |bags, _| bags.set_offsets(&src.marked::<i64>(0)))
             },
         },
     ],
@@ -100,8 +101,11 @@ pub fn random_bags(device: &Target, rng: &mut Rng, len: usize) -> Result<(Vec<i6
     if rng.u8(..3) == 0 {
         offsets[rng.usize(..=count)] = [-1, 0, i64::MIN, i64::MAX, end as i64 / 2][rng.usize(..5)];
     }
-    let bags = Bags::from_offsets(&Matrix::from_slice(device, (1, count + 1), &offsets)?)?;
-    Ok((raised(&offsets), bags))
+    Ok((raised(&offsets), lenient_bags(device, &offsets)?))
+}
+
+pub fn lenient_bags<I: IntegerIndex>(device: &Target, offsets: &[I]) -> Result<Bags> {
+    Bags::from_offsets(&Matrix::from_slice(device, (1, offsets.len()), offsets)?.view().lenient())
 }
 
 /// The bags are enough for a look-back, and their positions for two levels of windows.

@@ -25,13 +25,13 @@ fn check(
     let keys = Placed::with_values(device, rng, order, shape, Some(&values))?;
     let counts_shape = if rng.bool() { (1, bins) } else { (bins, 1) };
     let mut counts = Placed::<i32>::random(device, rng, counts_shape)?;
-    keys.view().bincount_into(&mut counts.view_mut())?;
+    keys.view().lenient().bincount_into(&mut counts.view_mut())?;
     counts.assert_holds(&expected, keys.layout);
 
     let values = Vec::from_iter(values.into_iter().map(|key| key.try_into().unwrap_or(i32::MIN)));
     let keys = Placed::with_values(device, rng, order, shape, Some(&values))?;
     let expected = Vec::from_iter(expected.into_iter().map(i64::from));
-    assert_same(&keys.view().bincount::<i64>(bins)?.to_vec()?, &expected, keys.layout);
+    assert_same(&keys.view().lenient().bincount::<i64>(bins)?.to_vec()?, &expected, keys.layout);
     Ok(())
 }
 

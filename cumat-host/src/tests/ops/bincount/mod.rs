@@ -5,15 +5,15 @@ mod plan;
 
 use super::*;
 
-/// Keys of any value: about half are padding.
+/// Unless they are checked, about half of the keys are padding.
 const BINCOUNT: Operation = Operation {
     name: "bincount_into",
     is_capturable: true,
     operands: |Size { rows, len, cols }| {
-        vec![Spec::input(len, cols).of(I64), Spec::output(1, rows).of(I64)]
+        vec![Spec::ids(len, cols, rows), Spec::output(1, rows).of(I64)]
     },
     model: bincount,
-    run: |src, dst| src.view::<i64>(0).bincount_into::<i64>(&mut dst[0].view_mut()),
+    run: |src, dst| src.marked::<i64>(0).bincount_into::<i64>(&mut dst[0].view_mut()),
 };
 
 pub const SUITE: Suite = Suite {
@@ -22,7 +22,7 @@ pub const SUITE: Suite = Suite {
         Operation {
             name: "bincount",
             is_capturable: false,
-            run: |src, dst| keep(src.view::<i64>(0).bincount::<i64>(src.size.rows), dst),
+            run: |src, dst| keep(src.marked::<i64>(0).bincount::<i64>(src.size.rows), dst),
             ..BINCOUNT
         },
     ],
@@ -38,14 +38,15 @@ fn bincount(size: Size, src: &[Grid], dst: &mut [Grid]) {
 
 fn reach_kernels(device: &Target) -> Result<()> {
     each!(reach(device): u32, i64);
-    Ok(())
+    // With no bins to count in, the keys are only checked.
+    Matrix::from_slice(device, (2, 2), &[-1; 4])?.bincount::<i64>(0)?.stream().synchronize()
 }
 
 /// Few bins are counted in shared memory, in one window or several, and many through a hash table.
 fn reach<K: Number + IntegerIndex>(device: &Target) -> Result<()> {
     let keys = matrix::<K>(device, (50, 100), &|_, col| col)?;
     for bins in [70, 13_000, 130_000] {
-        check(&keys.bincount::<K>(bins)?, &|_, bin| if bin < 100 { 50 } else { 0 })?;
+        check(&keys.view().lenient().bincount::<K>(bins)?, &|_, bin| if bin < 100 { 50 } else { 0 })?;
     }
     Ok(())
 }

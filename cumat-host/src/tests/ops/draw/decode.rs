@@ -64,7 +64,7 @@ fn a_step_neither_waits_nor_allocates() -> Result<()> {
     let mut step = || {
         logits.draw_into(Draw::new().top_p(0.5), Random::philox(&mut state), &mut tokens)?;
         embeddings.gather_rows_into(&Lenient::new(&tokens)?, &mut rows)?;
-        cache.scatter_rows(&Lenient::new(&slots)?, &rows)?;
+        cache.scatter_rows(&slots, &rows)?;
         tokens.nonzero_into(&mut kept, &mut count)?;
         slots.gather_rows_or_into(&Lenient::new(&kept)?, -1, &mut kept_slots)
     };

@@ -16,7 +16,7 @@ conformance!(
     combine_in_every_layout,
     combine_of_whole_vectors,
     padding_adds_nothing,
-    rows_that_do_not_fit_are_dropped,
+    a_lenient_destination_drops_rows_that_do_not_fit,
     empty_shapes,
     bad_arguments_leave_the_destinations_alone,
 );
@@ -49,8 +49,8 @@ fn dispatch_in_every_layout(device: &Target) -> Result<()> {
         let mut inverse = Placed::random(device, rng, (len, choices))?;
         let mut bags = Bags::uniform(device, n, 1)?;
         tokens.view().dispatch_rows_into(
-            &experts.view(),
-            &mut rows.view_mut(),
+            &experts.view().lenient(),
+            &mut rows.view_mut().lenient(),
             &mut order.view_mut(),
             &mut inverse.view_mut(),
             &mut bags,
@@ -73,7 +73,7 @@ fn check_dispatch(device: &Target, shape: Shape, ids: &[i64], n: usize) -> Resul
     let narrow = Vec::from_iter(ids.iter().map(|&id| id as i32));
     let experts = Matrix::from_slice(device, (shape.0, ids.len() / shape.0), &narrow)?;
     let (rows, Grouped { inverse, bags, .. }) =
-        Matrix::from_slice(device, shape, &values)?.dispatch_rows(&experts, n)?;
+        Matrix::from_slice(device, shape, &values)?.dispatch_rows(&experts.view().lenient(), n)?;
     let [order, places, offsets] = grouped(ids, n);
     assert_same(&rows.to_vec()?, &dispatched(&values, shape.1, &order), shape);
     assert!(inverse.to_vec()?.into_iter().map(i64::from).eq(places), "{shape:?}");
@@ -149,7 +149,7 @@ fn check_combine<T: Float, I: IntegerIndex + Debug>(
     let picks = Vec::from_iter(picks);
     let positions = Placed::with_values(device, rng, storage[0], (len, choices), Some(&picks))?;
     let weights = Placed::with_values(device, rng, storage[1], (len, choices), Some(&scales))?;
-    let (positions, weights, context) = (positions.view(), weights.view(), (cols, len, choices));
+    let (positions, weights, context) = (positions.view().lenient(), weights.view(), (cols, len, choices));
     if is_dense {
         let src = Matrix::from_slice(device, (rows, cols), &values)?;
         assert_same(&src.combine_rows(&positions, &weights)?.to_vec()?, &expected, context);
@@ -192,14 +192,14 @@ fn padding_adds_nothing(device: &Target) -> Result<()> {
     let weights = Matrix::from_slice(device, (2, 3), &weights)?;
     for cols in [1, 4] {
         let rows = [vec![f32::NAN; cols], vec![3.0; cols]].concat();
-        let sums =
-            Matrix::from_slice(device, (2, cols), &rows)?.combine_rows(&positions, &weights)?;
+        let rows = Matrix::from_slice(device, (2, cols), &rows)?;
+        let sums = rows.combine_rows(&positions.view().lenient(), &weights)?;
         assert_same(&sums.to_vec()?, &[vec![6.0; cols], vec![0.0; cols]].concat(), cols);
     }
     Ok(())
 }
 
-fn rows_that_do_not_fit_are_dropped(device: &Target) -> Result<()> {
+fn a_lenient_destination_drops_rows_that_do_not_fit(device: &Target) -> Result<()> {
     let experts = Matrix::from_slice(device, (3, 2), &[1, 0, 9, 1, 0, -1])?;
     let weights = Matrix::from_slice(device, (3, 2), &[1.0; 6])?;
     let tokens = Matrix::from_slice(device, (3, 1), &[1.0f32, 2.0, 4.0])?.gather_cols(&[0; 4])?;
@@ -207,10 +207,10 @@ fn rows_that_do_not_fit_are_dropped(device: &Target) -> Result<()> {
     let mut bags = Bags::uniform(device, 2, 0)?;
     for (room, sums) in [(0, [0.0; 3]), (3, [2.0, 0.0, 4.0]), (5, [2.0, 2.0, 4.0])] {
         let mut buffer = Matrix::from_slice(device, (6, 4), &[7.0; 24])?;
-        let rows = &mut buffer.rows_mut(..room)?;
-        tokens.dispatch_rows_into(&experts, rows, &mut order, &mut inverse, &mut bags)?;
+        let rows = &mut buffer.rows_mut(..room)?.lenient();
+        tokens.dispatch_rows_into(&experts.view().lenient(), rows, &mut order, &mut inverse, &mut bags)?;
         assert_eq!(bags.offsets().to_vec()?, [0, 2, 4]);
-        assert_eq!(rows.combine_rows(&inverse, &weights)?.col(3)?.to_vec()?, sums);
+        assert_eq!(rows.combine_rows(&inverse.view().lenient(), &weights)?.col(3)?.to_vec()?, sums);
         let expected = [&[1.0, 4.0, 1.0, 2.0, 0.0][..room], &[7.0; 6][room..]].concat();
         assert_eq!(buffer.col(3)?.to_vec()?, expected);
     }

@@ -14,7 +14,7 @@ const COMBINE: Operation = Operation {
     is_capturable: true,
     operands: |Size { rows, len, cols }| {
         let (terms, choices) = (Spec::input(rows, cols).holding(Terms), Spec::input(len, CHOICES));
-        vec![terms, choices.of(I64), choices.holding(Weights), Spec::output(len, cols)]
+        vec![terms, Spec::ids(len, CHOICES, rows), choices.holding(Weights), Spec::output(len, cols)]
     },
     model: |_, src, dst| {
         dst[0].set_each(|token, col| {
@@ -26,7 +26,7 @@ const COMBINE: Operation = Operation {
         });
     },
     run: |src, dst| {
-        src.floats(0).combine_rows_into(&src.view::<i64>(1), &src.floats(2), &mut dst[0].view_mut())
+        src.floats(0).combine_rows_into(&src.marked::<i64>(1), &src.floats(2), &mut dst[0].view_mut())
     },
 };
 
@@ -36,10 +36,12 @@ pub const SUITE: Suite = Suite {
             name: "dispatch_rows_into",
             is_capturable: true,
             operands: |Size { rows, len, cols }| {
-                let (tokens, experts) = (Spec::input(len, cols), Spec::input(len, CHOICES).of(I64));
+                let (tokens, experts) = (Spec::input(len, cols), Spec::ids(len, CHOICES, rows));
                 let grouped = [(1, len * CHOICES), (len, CHOICES), (1, rows + 1)];
                 let grouped = grouped.map(|(rows, cols)| Spec::output(rows, cols).of(I64));
-                [&[tokens, experts, Spec::output(len * CHOICES, cols)], &grouped[..]].concat()
+                // The first of checked ids is padding.
+                let room = Spec::output(len * CHOICES, cols).or_roomy((len * CHOICES).saturating_sub(1), cols);
+                [&[tokens, experts, room], &grouped[..]].concat()
             },
             model: |size, src, dst| {
                 let [order, inverse, offsets] = grouped(&whole(&src[1]), size.rows);
@@ -53,7 +55,7 @@ pub const SUITE: Suite = Suite {
                 refilled(src, src.size.rows, dst, |bags, dst| {
                     let [rows, order, inverse] = dst else { unreachable!() };
                     let (order, inverse) = (&mut order.view_mut(), &mut inverse.view_mut());
-                    let (experts, rows) = (&src.view::<i64>(1), &mut rows.view_mut());
+                    let (experts, rows) = (&src.marked::<i64>(1), &mut src.room(rows));
                     src.floats(0).dispatch_rows_into(experts, rows, order, inverse, bags)
                 })
             },
@@ -63,7 +65,7 @@ pub const SUITE: Suite = Suite {
             name: "combine_rows",
             is_capturable: false,
             run: |src, dst| {
-                keep(src.floats(0).combine_rows(&src.view::<i64>(1), &src.floats(2)), dst)
+                keep(src.floats(0).combine_rows(&src.marked::<i64>(1), &src.floats(2)), dst)
             },
             ..COMBINE
         },
@@ -82,7 +84,7 @@ fn there_and_back<T: Number + Castable>(device: &Target) -> Result<()> {
     let weights = matrix::<f32>(device, (ROWS, 3), &|_, choice| choice + 1)?;
     for cols in [3, 24] {
         let tokens = matrix::<T>(device, (ROWS, cols), &pattern)?;
-        let (rows, Grouped { inverse, .. }) = tokens.dispatch_rows(&experts, 5)?;
+        let (rows, Grouped { inverse, .. }) = tokens.dispatch_rows(&experts.view().lenient(), 5)?;
         check(&rows.combine_rows(&inverse, &weights)?, &|row, col| 3 * pattern(row, col))?;
     }
     Ok(())

@@ -22,7 +22,7 @@ fn dispatch(card: &Card, tokens: u64) -> (Vec<Launch>, u64) {
     let offsets = dense(1, EXPERTS + 1, 8);
     let group_by = GroupBy { keys, limit: EXPERTS, order, inverse: keys, offsets };
     let (src, dst) = (dense(tokens, WIDTH, 2), dense(tokens * CHOICES, WIDTH, 2));
-    launches(card, |steps| dispatch::plan::dispatch(steps, &Dispatch { group_by, src, dst }))
+    launches(card, |steps| dispatch::plan::dispatch(steps, &Dispatch { group_by, src, dst, room: None }))
 }
 
 fn combine(tokens: u64) -> Launch {

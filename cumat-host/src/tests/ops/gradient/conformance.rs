@@ -5,6 +5,7 @@ use std::fmt::Debug;
 
 use fastrand::Rng;
 
+use crate::tests::ops::bags::lenient_bags;
 use crate::tests::support::*;
 use crate::{Bags, Gradient, Lenient, Matrix, Pod, Pool, Result, Summable, bf16, f16};
 
@@ -39,13 +40,13 @@ where
         let indices = Vec::from_iter((0..len).map(|_| random_len(rng, rows + 2) as i64 - 2));
         let values = Vec::from_iter((0..count * cols).map(|_| f32::from(rng.u8(..9))));
         let weights = Vec::from_iter((0..len).map(|_| rng.f32()));
-        let (is_weighted, mean) = (rng.bool(), [None, Some(false), Some(true)][rng.usize(..3)]);
+        let (is_weighted, is_mean) = (rng.bool(), rng.u8(..3) > 0);
 
         let mut totals = BTreeMap::new();
         for (ends, values) in offsets.windows(2).zip(values.chunks(cols)) {
             let bag = ends[0].min(len)..ends[1].min(len);
-            let members = bag.clone().filter(|&at| (0..rows as i64).contains(&indices[at]));
-            let count = mean.map_or(1, |skips| if skips { members.clone().count() } else { bag.len() });
+            let members = bag.filter(|&at| (0..rows as i64).contains(&indices[at]));
+            let count = if is_mean { members.clone().count() } else { 1 };
             for at in members {
                 let factor = if is_weighted { weights[at].into() } else { 1.0 } / count as f64;
                 let total = totals.entry(indices[at]).or_insert(vec![0.0; cols]);
@@ -54,15 +55,15 @@ where
         }
         let assert_close = |found: &[U], exact: &mut dyn Iterator<Item = f64>| {
             for (&found, exact) in found.iter().zip(exact) {
-                assert!((found.into() - exact).abs() <= tolerance * exact, "{found:?} for {exact}: {len} x {cols}, {mean:?}");
+                assert!((found.into() - exact).abs() <= tolerance * exact, "{found:?} for {exact}: {len} x {cols}, {is_mean}");
             }
         };
 
         let (order, terms) = (random_order(rng), Vec::from_iter(values.iter().copied().map(term)));
         let src = Placed::with_values(device, rng, order, (count, cols), Some(&terms))?;
         let (list, weights) = (Matrix::from_slice(device, (1, len), &indices)?, Matrix::from_slice(device, (len, 1), &weights)?);
-        let bags = Bags::from_offsets(&Matrix::from_slice(device, (1, count + 1), &offsets)?)?;
-        let pool = mean.map_or(Pool::sum(), |skips| if skips { Pool::mean().skip_padding() } else { Pool::mean() });
+        let bags = lenient_bags(device, &offsets)?;
+        let pool = if is_mean { Pool::mean() } else { Pool::sum() };
         let pool = if is_weighted { pool.weighted(&weights) } else { pool };
         let (list, gradient) = (Lenient::new(&list)?, Gradient::of_pooled(src.view(), &bags, pool));
 
@@ -121,7 +122,7 @@ fn keys_that_do_not_fit_are_counted(device: &Target) -> Result<()> {
     for room in [0, 3, 4, 6] {
         let (mut keys, mut sums) = (Placed::<i64>::random(device, rng, (room, 1))?, Placed::<f64>::random(device, rng, (room, 1))?);
         let mut count = Matrix::zeros(device, (1, 1))?;
-        Gradient::of_gather(&rows).sum_by_key_into(&Lenient::new(&list)?, 2 * big as usize, &mut keys.view_mut(), &mut sums.view_mut(), &mut count)?;
+        Gradient::of_gather(&rows).sum_by_key_into(&Lenient::new(&list)?, 2 * big as usize, &mut keys.view_mut().lenient(), &mut sums.view_mut(), &mut count)?;
         assert_eq!(count.to_vec()?, [4]);
         keys.assert_holds(&[0, 3, 9, big, -1, -1][..room], room);
         let mut expected = sums.initial();

@@ -42,9 +42,10 @@ pub const SUITE: Suite = Suite {
         Operation {
             name: "sum_by_key_into",
             is_capturable: true,
-            operands: |size @ Size { len, cols, .. }| {
-                let [keys, count] = [len / 2, 1].map(|cols| Spec::output(1, cols).of(I64));
-                [&(ADD.operands)(size)[..3], &[Spec::output(len / 2, cols), keys, count]].concat()
+            operands: |size @ Size { rows, len, cols }| {
+                let sums = Spec::output(len / 2, cols).or_roomy(len.min(rows), cols);
+                let keys = Spec::output(1, len / 2).or_roomy(1, len.min(rows)).of(I64);
+                [&(ADD.operands)(size)[..3], &[sums, keys, Spec::output(1, 1).of(I64)]].concat()
             },
             model: |size, src, dst| {
                 let totals = Vec::from_iter(totals(size, src));
@@ -56,7 +57,7 @@ pub const SUITE: Suite = Suite {
             },
             run: |src, dst| {
                 let [sums, keys, count] = dst else { unreachable!() };
-                let (keys, sums) = (&mut keys.view_mut::<i64>(), &mut sums.view_mut::<f32>());
+                let (keys, sums) = (&mut src.room::<i64>(keys), &mut sums.view_mut::<f32>());
                 src.with(bags(src)?, |bags| {
                     gradient(src, bags).sum_by_key_into(&*src.indices(1)?, src.size.rows, keys, sums, &mut count.view_mut())
                 })

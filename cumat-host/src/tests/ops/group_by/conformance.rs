@@ -14,7 +14,7 @@ conformance!(
 
 #[track_caller]
 fn check(device: &Target, keys: &[i64], n: usize) -> Result<()> {
-    let Grouped { order, inverse, bags } = Matrix::from_slice(device, (keys.len(), 1), keys)?.group_by(n)?;
+    let Grouped { order, inverse, bags } = Matrix::from_slice(device, (keys.len(), 1), keys)?.view().lenient().group_by(n)?;
     let found = [order.to_vec()?, inverse.to_vec()?, bags.offsets().to_vec()?];
     found
         .iter()
@@ -34,7 +34,7 @@ fn groups_match_a_stable_sort_in_every_layout(device: &Target) -> Result<()> {
         let (mut order, mut inverse) =
             (Placed::random(device, rng, line)?, Placed::random(device, rng, shape)?);
         let mut bags = Bags::uniform(device, n, 1)?;
-        placed.view().group_by_into(&mut order.view_mut(), &mut inverse.view_mut(), &mut bags)?;
+        placed.view().lenient().group_by_into(&mut order.view_mut(), &mut inverse.view_mut(), &mut bags)?;
         let expected = grouped(&keys, n);
         order.assert_holds(&expected[0], n);
         inverse.assert_holds(&expected[1], n);
@@ -66,7 +66,7 @@ gpu_test! {
 
 fn keys_and_results_of_other_types(device: &Target) -> Result<()> {
     let keys = Matrix::from_slice(device, (2, 2), &[1, i32::MIN, 0, 1])?;
-    let Grouped { order, inverse, .. } = keys.t().group_by::<u32>(2)?;
+    let Grouped { order, inverse, .. } = keys.t().lenient().group_by::<u32>(2)?;
     assert_eq!([order.to_vec()?, inverse.to_vec()?], [[1, 0, 3, u32::MAX], [1, 0, u32::MAX, 2]]);
     let Grouped { order, .. } = Matrix::from_slice(device, (1, 3), &[u64::MAX, 1, 0])?.group_by::<i32>(2)?;
     assert_eq!(order.to_vec()?, [2, 1, -1]);

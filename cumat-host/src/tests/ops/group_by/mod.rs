@@ -10,7 +10,7 @@ pub const SUITE: Suite = Suite {
         name: "group_by_into",
         is_capturable: true,
         operands: |Size { rows, len, .. }| {
-            let (keys, order) = (Spec::input(len, 2), Spec::output(1, 2 * len));
+            let (keys, order) = (Spec::ids(len, 2, rows), Spec::output(1, 2 * len));
             [keys, order, Spec::output(len, 2), Spec::output(1, rows + 1)]
                 .map(|it| it.of(I64))
                 .into()
@@ -25,7 +25,7 @@ pub const SUITE: Suite = Suite {
             refilled(src, src.size.rows, dst, |bags, dst| {
                 let [order, inverse] = dst else { unreachable!() };
                 let (order, inverse) = (&mut order.view_mut(), &mut inverse.view_mut());
-                src.view::<i64>(0).group_by_into::<i64>(order, inverse, bags)
+                src.marked::<i64>(0).group_by_into::<i64>(order, inverse, bags)
             })
         },
     }],

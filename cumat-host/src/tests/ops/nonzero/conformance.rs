@@ -40,7 +40,7 @@ fn check<T: MaskElement + Debug>(
     let shape = row_or_column(rng, capacity);
     let mut positions = Placed::<i64>::random(device, rng, shape)?;
     let mut count = Placed::random(device, rng, (1, 1))?;
-    mask.view().nonzero_into(&mut positions.view_mut(), &mut count.view_mut())?;
+    mask.view().nonzero_into(&mut positions.view_mut().lenient(), &mut count.view_mut())?;
     count.assert_holds(&[expected.len() as i64], context);
     expected.resize(capacity, -1);
     positions.assert_holds(&Vec::from_iter(expected.into_iter().map(i64::from)), context);
@@ -93,7 +93,7 @@ fn the_count_goes_past_the_capacity(device: &Target) -> Result<()> {
     let layout = Layout::new(Order::RowMajor, 0, (1, 4), 4)?;
     let mut positions = Placed::over(device, layout, vec![77u32; 12], false)?;
     let mut count = Matrix::zeros(device, (1, 1))?;
-    ones.nonzero_into(&mut positions.view_mut(), &mut count)?;
+    ones.nonzero_into(&mut positions.view_mut().lenient(), &mut count)?;
     positions.assert_holds(&[0, 1, 2, 3], "full");
     assert_eq!(count.to_vec()?, [9]);
     ones.cols(..2)?.nonzero_into(&mut positions.view_mut(), &mut count)?;

@@ -9,13 +9,14 @@ const NONZERO: Operation = Operation {
     name: "nonzero_into",
     is_capturable: true,
     operands: |Size { rows, len, .. }| {
-        let outputs = [Spec::output(rows, 1), Spec::output(1, 1)].map(|it| it.of(I64));
-        [&[Spec::input(1, len).holding(Weights)], &outputs[..]].concat()
+        let mask = Spec::input(1, len).holding(Weights).or_checked((1, len), Mask);
+        let positions = Spec::output(rows, 1).or_roomy(len.saturating_sub(1), 1);
+        vec![mask, positions.of(I64), Spec::output(1, 1).of(I64)]
     },
     model: nonzero,
     run: |src, dst| {
         let [positions, count] = dst else { unreachable!() };
-        src.floats(0).nonzero_into::<i64>(&mut positions.view_mut(), &mut count.view_mut())
+        src.floats(0).nonzero_into::<i64>(&mut src.room(positions), &mut count.view_mut())
     },
 };
 

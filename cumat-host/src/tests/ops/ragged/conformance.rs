@@ -3,7 +3,7 @@ use std::fmt::Debug;
 use fastrand::Rng;
 
 use super::{Sources, ids, padded, picked, unpadded};
-use crate::tests::ops::bags::{random_bags, ranges};
+use crate::tests::ops::bags::{lenient_bags, random_bags, ranges};
 use crate::tests::support::*;
 use crate::{Bags, Indices, Lenient, Matrix, Pod, Result};
 
@@ -32,12 +32,12 @@ fn any_bags_in_every_layout(device: &Target) -> Result<()> {
         let fill = if rng.u8(..4) == 0 { T::zeroed() } else { random_values(rng, 1)[0] };
 
         let mut dst = Placed::random(device, rng, (bags.len() * width, cols))?;
-        src.view().pad_bags_into(&bags, fill, &mut dst.view_mut())?;
+        src.view().lenient().pad_bags_into(&bags, fill, &mut dst.view_mut())?;
         dst.assert_holds(&rows_of(&src, &padded(&cut, width), fill), "pad");
 
         let dense = Placed::<T>::random(device, rng, (bags.len() * width, cols))?;
         let mut dst = Placed::random(device, rng, (room, cols))?;
-        dense.view().unpad_bags_into(&bags, fill, &mut dst.view_mut())?;
+        dense.view().lenient().unpad_bags_into(&bags, fill, &mut dst.view_mut())?;
         dst.assert_holds(&rows_of(&dense, &unpadded(&offsets, width, room), fill), "unpad");
 
         let picks =
@@ -47,7 +47,7 @@ fn any_bags_in_every_layout(device: &Target) -> Result<()> {
             &bags,
             &Lenient::new(&list)?,
             fill,
-            &mut dst.view_mut(),
+            &mut dst.view_mut().lenient(),
             &mut new,
         )?;
         let (from, new_offsets) = picked(&cut, &picks, room);
@@ -82,7 +82,7 @@ gpu_test! {
 
 fn the_forms_that_wait_trim(device: &Target) -> Result<()> {
     // The first position is in no bag, and the last bag runs past the values.
-    let bags = Bags::from_offsets(&Matrix::from_slice(device, (1, 4), &[1, 3, 3, 6])?)?;
+    let bags = lenient_bags(device, &[1, 3, 3, 6])?;
     let values = Matrix::from_slice(device, (1, 5), &[10, 11, 12, 13, 14])?;
     assert_eq!(bags.bag_ids::<u32>()?.to_vec()?, [u32::MAX, 0, 0, 2, 2, 2]);
     let (gathered, new) =
@@ -91,7 +91,7 @@ fn the_forms_that_wait_trim(device: &Target) -> Result<()> {
     assert_eq!(new.offsets().to_vec()?, [0, 2, 2, 4, 6]);
     let dense = values.t().pad_bags(&bags, 2, -1)?;
     assert_eq!(dense.to_vec()?, [11, 12, -1, -1, 13, 14]);
-    assert_eq!(dense.unpad_bags(&bags, -2)?.to_vec()?, [-2, 11, 12, 13, 14, -2]);
+    assert_eq!(dense.view().lenient().unpad_bags(&bags, -2)?.to_vec()?, [-2, 11, 12, 13, 14, -2]);
     Ok(())
 }
 
@@ -100,7 +100,7 @@ fn no_bags_no_rows_and_no_width(device: &Target) -> Result<()> {
     let empty = Matrix::<i32>::zeros(device, (0, 1))?;
     assert_eq!(none.bag_ids::<i64>()?.shape(), (1, 0));
     assert_eq!(empty.pad_bags(&none, 9, 1)?.shape(), (0, 1));
-    assert_eq!(empty.unpad_bags(&pairs, 7)?.to_vec()?, [7; 4]);
+    assert_eq!(empty.view().lenient().unpad_bags(&pairs, 7)?.to_vec()?, [7; 4]);
     let (gathered, new) = empty.gather_bags(&none, &[0; 0])?;
     assert!(gathered.is_empty() && new.is_empty());
 
@@ -153,8 +153,9 @@ fn a_minibatch_is_replayed_with_other_bags(device: &Target) -> Result<()> {
     let (mut neighbours, mut sums) =
         (Matrix::zeros(device, (room, 1))?, Matrix::zeros(device, (count, 1))?);
     let (graph, ()) = Graph::capture(device, device.stream(), || {
-        nodes.set_lengths(&degrees)?;
-        edges.gather_bags_into(&nodes, &Lenient::new(&picks)?, -1, &mut neighbours, &mut batch)?;
+        nodes.set_lengths(&degrees.view().lenient())?;
+        let room = &mut neighbours.view_mut().lenient();
+        edges.gather_bags_into(&nodes, &Lenient::new(&picks)?, -1, room, &mut batch)?;
         edges.gather_rows_pooled_into(
             &Lenient::new(&neighbours)?,
             &batch,

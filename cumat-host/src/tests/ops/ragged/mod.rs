@@ -10,20 +10,26 @@ use super::*;
 
 const FILL: f32 = -7.0;
 
-/// The rows that a bag is padded to.
+/// The rows that a bag is padded to, if it may be cut.
 const WIDTH: usize = 2;
+
+/// The rows of a padded matrix, which has room for every bag if that is checked.
+fn padded_rows(spec: Spec, Size { rows, len, cols }: Size) -> Spec {
+    spec.or_roomy((rows + 1) * longest(rows, len), cols)
+}
 
 const PAD: Operation = Operation {
     name: "pad_bags_into",
     is_capturable: true,
-    operands: |Size { rows, len, cols }| {
-        vec![Spec::input(len, cols), Spec::output((rows + 1) * WIDTH, cols)]
+    operands: |size @ Size { rows, len, cols }| {
+        vec![Spec::input(len, cols), padded_rows(Spec::output((rows + 1) * WIDTH, cols), size)]
     },
     model: |Size { rows, len, .. }, src, dst| {
-        copy_rows(&src[0], &padded(&ranges(&offsets(rows, len), len), WIDTH), &mut dst[0]);
+        let width = dst[0].rows / (rows + 1);
+        copy_rows(&src[0], &padded(&ranges(&offsets(rows, len), len), width), &mut dst[0]);
     },
     run: |src, dst| {
-        with_bags(src, |bags| src.floats(0).pad_bags_into(bags, FILL, &mut dst[0].view_mut()))
+        with_bags(src, |bags| src.marked(0).pad_bags_into(bags, FILL, &mut dst[0].view_mut()))
     },
 };
 
@@ -33,15 +39,16 @@ pub const SUITE: Suite = Suite {
         Operation {
             name: "unpad_bags_into",
             is_capturable: true,
-            operands: |Size { rows, len, cols }| {
-                vec![Spec::input((rows + 1) * WIDTH, cols), Spec::output(len, cols)]
+            operands: |size @ Size { rows, len, cols }| {
+                vec![padded_rows(Spec::input((rows + 1) * WIDTH, cols), size), Spec::output(len, cols)]
             },
             model: |Size { rows, len, .. }, src, dst| {
-                copy_rows(&src[0], &unpadded(&offsets(rows, len), WIDTH, len), &mut dst[0]);
+                let width = src[0].rows / (rows + 1);
+                copy_rows(&src[0], &unpadded(&offsets(rows, len), width, len), &mut dst[0]);
             },
             run: |src, dst| {
                 with_bags(src, |bags| {
-                    src.floats(0).unpad_bags_into(bags, FILL, &mut dst[0].view_mut())
+                    src.marked(0).unpad_bags_into(bags, FILL, &mut dst[0].view_mut())
                 })
             },
         },
@@ -50,17 +57,18 @@ pub const SUITE: Suite = Suite {
             is_capturable: true,
             operands: |Size { rows, len, cols }| {
                 let (values, picks) = (Spec::input(len, cols), Spec::indices(len, rows + 1));
-                vec![values, picks, Spec::output(len, cols), Spec::output(1, len + 1).of(I64)]
+                let room = Spec::output(len, cols).or_roomy(len * longest(rows, len), cols);
+                vec![values, picks, room, Spec::output(1, len + 1).of(I64)]
             },
             model: |Size { rows, len, .. }, src, dst| {
                 let (from, offsets) =
-                    picked(&ranges(&offsets(rows, len), len), &whole(&src[1]), len);
+                    picked(&ranges(&offsets(rows, len), len), &whole(&src[1]), dst[0].rows);
                 copy_rows(&src[0], &from, &mut dst[0]);
                 set_offsets(&mut dst[1], &offsets);
             },
             run: |src, dst| {
                 refilled(src, src.size.len, dst, |picked, dst| {
-                    let (picks, dst) = (src.indices(1)?, &mut dst[0].view_mut());
+                    let (picks, dst) = (src.indices(1)?, &mut src.room(dst[0]));
                     with_bags(src, |bags| {
                         src.floats(0).gather_bags_into(bags, &*picks, FILL, dst, picked)
                     })
@@ -70,7 +78,7 @@ pub const SUITE: Suite = Suite {
         Operation {
             name: "Bags::bag_ids_into",
             is_capturable: true,
-            operands: |size| vec![Spec::output(size.len + 1, 1).of(I64)],
+            operands: |size| vec![Spec::output(size.len + 1, 1).of(I64).or_roomy(size.len + 1, 1)],
             model: |Size { rows, len, .. }, _, dst| {
                 let ids = ids(&offsets(rows, len), len + 1);
                 dst[0].set_each(|row, _| ids[row].map_or(-1.0, |id| id as f64));
@@ -83,11 +91,15 @@ pub const SUITE: Suite = Suite {
 
 /// The offsets of `rows + 1` bags over `len` positions, which grow longer.
 fn offsets(rows: usize, len: usize) -> Vec<i64> {
-    (0..=rows + 1).map(|bag| (len * bag.pow(2) / (rows + 1).pow(2)) as i64).collect()
+    super::sums::bag_offsets(Size { rows, len, cols: 0 }).into_iter().map(|it| it as i64).collect()
+}
+
+fn longest(rows: usize, len: usize) -> usize {
+    ranges(&offsets(rows, len), len).iter().map(Range::len).max().unwrap_or(0)
 }
 
 fn with_bags(src: &Inputs, work: impl FnOnce(&Bags) -> Result<()>) -> Result<()> {
-    src.with(Bags::from_slice(src.home, &offsets(src.size.rows, src.size.len))?, |bags| work(bags))
+    src.with(super::sums::bags(src)?, |bags| work(bags))
 }
 
 /// The source of each row of a result, if it has one.

@@ -16,6 +16,7 @@ fn a_gather_of_bags_takes_scratch_for_its_result_and_not_for_its_source() {
         result: Offsets { address: 256, bags: picks, len: room },
         source: Offsets { address: 256, bags: 100_000_000, len: rows },
         picks: crate::indices::entries_of(row(picks), 100_000_000),
+        room: None,
     };
     let job = RaggedCopy { mapping, src: row(rows).t(), dst: row(room).t() };
     for card in CARDS {

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use crate::tests::support::*;
 
 conformance!(
-    a_mean_may_skip_padding,
+    a_mean_leaves_padding_out,
     offsets_with_no_final_entry_are_explained,
     adds_rows_between_any_layouts,
     pools_rows_between_any_layouts,
@@ -157,7 +157,7 @@ fn pools_rows_between_any_layouts(device: &Target) -> Result<()> {
                     Some(row[i % cols] * if is_weighted { weights[position] } else { 1 })
                 };
                 let sum = bag.clone().filter_map(term).sum();
-                if is_mean { T::mean(sum, bag.len()) } else { T::of(sum) }
+                if is_mean { T::mean(sum, bag.filter_map(term).count()) } else { T::of(sum) }
             });
             dst.assert_holds(&Vec::from_iter(expected), (table.layout, is_weighted, is_mean));
         }
@@ -410,15 +410,14 @@ fn bad_input_changes_nothing(device: &Target) -> Result<()> {
     Ok(())
 }
 
-fn a_mean_may_skip_padding(device: &Target) -> Result<()> {
+fn a_mean_leaves_padding_out(device: &Target) -> Result<()> {
     let table = Matrix::from_slice(device, (2, 1), &[2.0f32, 4.0])?;
     let entries = [&[0, 1, -1, -1, -1, 9][..], &[1, -1, 7].repeat(700)].concat();
     let list = Matrix::from_slice(device, (1, entries.len()), &entries)?;
     let (list, bags) = (Lenient::new(&list)?, Bags::from_slice(device, &[0, 4, 6, 6, entries.len()])?);
     let means = |pool| table.gather_rows_pooled(&list, &bags, pool)?.to_vec();
-    assert_eq!(means(Pool::mean())?, [1.5, 0.0, 0.0, 4.0 / 3.0]);
-    assert_eq!(means(Pool::mean().skip_padding())?, [3.0, 0.0, 0.0, 4.0]);
-    assert_eq!(means(Pool::sum().skip_padding())?, [6.0, 0.0, 0.0, 2800.0]);
+    assert_eq!(means(Pool::mean())?, [3.0, 0.0, 0.0, 4.0]);
+    assert_eq!(means(Pool::sum())?, [6.0, 0.0, 0.0, 2800.0]);
     Ok(())
 }
 

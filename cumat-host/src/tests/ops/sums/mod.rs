@@ -12,7 +12,7 @@ pub const POOL: Operation = Operation {
         let (indices, sums) = (Spec::indices(len, rows), Spec::output(rows + 1, cols));
         vec![table.holding(Terms), indices, weights.holding(Weights), sums]
     },
-    model: |size, src, dst| pool(size, src, dst, false),
+    model: pool,
     run: |src, dst| {
         let (pool, dst) = (Pool::sum().weighted(src.floats(2)), &mut dst[0].view_mut());
         src.with(bags(src)?, |bags| {
@@ -56,9 +56,16 @@ pub const SUITE: Suite = Suite {
         },
         ..POOL
     },
-Operation { name: "gather_rows_pooled_into", operands: unweighted, model: |size, src, dst| pool(size, src, dst, true), run: |src, dst| {
-let (pool, dst) = (Pool::mean().skip_padding(), &mut dst[0].view_mut());
-src.with(bags(src)?, |bags| src.floats(0).gather_rows_pooled_into(&*src.indices(1)?, bags, pool, dst)) }, ..POOL },
+    Operation {
+        operands: unweighted,
+        run: |src, dst| {
+            let (pool, dst) = (Pool::mean(), &mut dst[0].view_mut());
+            src.with(bags(src)?, |bags| {
+                src.floats(0).gather_rows_pooled_into(&*src.indices(1)?, bags, pool, dst)
+            })
+        },
+        ..POOL
+    },
 ],
  reach_kernels,
 };
@@ -68,7 +75,7 @@ fn unweighted(size: Size) -> Vec<Spec> {
 }
 
 pub fn bags(src: &Inputs) -> Result<Bags> {
-    Bags::from_slice(src.home, &bag_offsets(src.size))
+    src.bags(&bag_offsets(src.size))
 }
 
 /// The offsets of `rows + 1` bags, which grow longer.
@@ -86,12 +93,12 @@ pub fn scatter_add(size: Size, src: &[Grid], dst: &mut [Grid]) {
 }
 
 /// The weighted sum if there is a third input, and otherwise the mean.
-fn pool(size: Size, src: &[Grid], dst: &mut [Grid], skips_padding: bool) {
+fn pool(size: Size, src: &[Grid], dst: &mut [Grid]) {
     let offsets = bag_offsets(size);
     dst[0].set_each(|bag, col| {
         let bag = offsets[bag]..offsets[bag + 1];
-        let counts = |at: &usize| !skips_padding || src[0].find_row(src[1].values[*at]).is_some();
-let divisor = src.get(2).map_or(bag.clone().filter(counts).count().max(1) as f64, |_| 1.0);
+        let counts = |at: &usize| src[0].find_row(src[1].values[*at]).is_some();
+        let divisor = src.get(2).map_or(bag.clone().filter(counts).count().max(1) as f64, |_| 1.0);
         let term = |position: usize| {
             let weight = src.get(2).map_or(1.0, |weights| weights.values[position]);
             Some(weight * src[0][(src[0].find_row(src[1].values[position])?, col)])

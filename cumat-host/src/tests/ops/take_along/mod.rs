@@ -3,6 +3,7 @@
 mod conformance;
 
 use super::*;
+use crate::tests::model::Content;
 
 const TAKE: Operation = Operation {
     name: "take_along_rows_into",
@@ -10,7 +11,8 @@ const TAKE: Operation = Operation {
     operands: |Size { rows, len, cols }| {
         // With no rows, an empty list says nothing of the result's columns.
         let taken = if rows == 0 { 0 } else { len.min(2 * cols + 1) };
-        vec![Spec::input(rows, cols), Spec::indices(rows * taken, cols), Spec::output(rows, taken)]
+        let list = Spec::indices(rows * taken, cols).or_checked((rows, taken), Content::Indices(cols));
+        vec![Spec::input(rows, cols), list, Spec::output(rows, taken)]
     },
     model: take,
     run: |src, dst| src.floats(0).take_along_rows_into(&*src.indices(1)?, &mut dst[0].view_mut()),

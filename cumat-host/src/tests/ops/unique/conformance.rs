@@ -35,7 +35,7 @@ fn placed_unique<T: Sortable + Debug>(
     let [mut inverse, mut counts] =
         [shape, room].map(|shape| (rng.u8(..4) > 0).then(|| Placed::random(device, rng, shape).unwrap()));
     let wanted = (inverse.as_mut().map(Placed::view_mut), counts.as_mut().map(Placed::view_mut));
-    src.view().unique_into(&mut values.view_mut(), &mut count.view_mut(), wanted.0, wanted.1)?;
+    src.view().unique_into(&mut values.view_mut().lenient(), &mut count.view_mut(), wanted.0, wanted.1)?;
     src.assert_untouched();
     Ok(Found {
         values: values.read(shape).into_iter().map(to_bits).collect(),
@@ -80,7 +80,8 @@ fn the_count_is_true_beyond_the_capacity(device: &Target) -> Result<()> {
     let keys = Matrix::from_slice(device, (1, 6), &[9, 4, 9, 1, 6, 4])?;
     let (mut values, mut count) = (Matrix::zeros(device, (1, 2))?, Matrix::<u32>::zeros(device, (1, 1))?);
     let (mut inverse, mut counts) = (Matrix::zeros(device, (1, 6))?, Matrix::zeros(device, (2, 1))?);
-    keys.unique_into(&mut values, &mut count, Some(inverse.view_mut()), Some(counts.view_mut()))?;
+    let room = &mut values.view_mut().lenient();
+    keys.unique_into(room, &mut count, Some(inverse.view_mut()), Some(counts.view_mut()))?;
     assert_eq!((values.to_vec()?, count.to_vec()?), (vec![1, 4], vec![4]));
     assert_eq!((inverse.to_vec()?, counts.to_vec()?), (vec![3, 1, 3, 0, 2, 1], vec![1, 2]));
 

@@ -8,14 +8,15 @@ const UNIQUE: Operation = Operation {
     name: "unique_into",
     is_capturable: true,
     operands: |Size { rows, len, cols }| {
-        let integers = [(1, 1), (rows, cols), (1, len)].map(|(rows, cols)| Spec::output(rows, cols).of(I64));
-        let keys = Spec::input(rows, cols).of(I64).holding(Terms);
-        [&[keys, Spec::output(1, len).of(I64)], &integers[..]].concat()
+        // There are four weights.
+        let keys = Spec::input(rows, cols).holding(Terms).or_checked((rows, cols), Weights);
+        let room = Spec::output(1, len).or_roomy(1, 4);
+        [keys, room, Spec::output(1, 1), Spec::output(rows, cols), room].map(|it| it.of(I64)).into()
     },
     model: unique,
     run: |src, dst| {
         let [values, count, inverse, counts] = dst else { unreachable!() };
-        let (values, count) = (&mut values.view_mut(), &mut count.view_mut::<i64>());
+        let (values, count) = (&mut src.room(values), &mut count.view_mut::<i64>());
         src.view::<i64>(0).unique_into(values, count, Some(inverse.view_mut()), Some(counts.view_mut()))
     },
 };
