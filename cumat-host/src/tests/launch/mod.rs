@@ -29,5 +29,6 @@ mod foreign;
 mod kernels;
 mod mistakes;
 mod ordering;
+mod outside;
 mod poll_kernels;
 mod polls;
