@@ -22,5 +22,6 @@
     ("increment", include_str!("increment.ptx")),
     ("mistake", include_str!("mistake.ptx")),
     ("share", include_str!("share.ptx")),
+    ("stray", include_str!("stray.ptx")),
     ("wait", include_str!("wait.ptx")),
 ]
