@@ -2,13 +2,14 @@
 //!
 //! `row_copy`, `hot_rows` and `table` have no API of their own. The others are built on them.
 
+pub(crate) mod cached;
 pub(crate) mod gather;
 pub(crate) mod scatter;
 
-pub(crate) mod cached;
 mod columns;
 mod exchange;
 pub(crate) mod gather_or;
+mod gather_scaled;
 pub(crate) mod hot_rows;
 mod pageable;
 pub(crate) mod row_copy;

@@ -1,7 +1,6 @@
 //! Gather of rows.
 
 pub(crate) mod plan;
-mod scaled;
 
 use bytemuck::Pod;
 

@@ -1,6 +1,6 @@
 //! A gather that scales and casts each element on its way.
 
-use super::Table;
+use super::gather::Table;
 use crate::base::Result;
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::Storage;
