@@ -18,7 +18,7 @@ use cumat_kernels::tiling::Tiling;
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::{Card, LaunchShape};
-use crate::ops::bags::ragged::{self, Mapping, RaggedCopy};
+use crate::ops::bags::ragged::{self, Mapping, RaggedCopy, Width};
 use crate::ops::copy::cast::Cast;
 use crate::ops::copy::{self, fill};
 use crate::ops::pack::plan::Job;
@@ -139,8 +139,11 @@ fn scatter_adds() {
 fn bags_of_one_long_column() {
     let column = Region::dense(BASE, (ROWS * COLS, 1), 1);
     let source = Offsets { address: BASE, bags: ROWS, len: column.rows };
-    let job =
-        RaggedCopy { mapping: Mapping::Pad { source, width: COLS }, src: column, dst: column };
+    let job = RaggedCopy {
+        mapping: Mapping::Pad { source, width: Width { len: COLS, is_checked: false } },
+        src: column,
+        dst: column,
+    };
     let positions = &launches(&Card::H100, |steps| ragged::plan::copy(steps, &job, None)).0[0];
     let per_block = u64::from(positions.grid.threads) * POSITIONS_PER_THREAD as u64;
     assert_fits(positions.grid, column.rows / per_block);
