@@ -141,9 +141,11 @@ fn bad_indices_are_errors_or_padding(device: &Target) -> Result<()> {
 /// With one row in the table, every index is the same.
 fn duplicate_indices(device: &Target) -> Result<()> {
     let (len, cols) = if device.is_cuda() { (1000, 300) } else { (300, 70) };
-    for call in
-        calls(Size { rows: 1, len, cols }, &[Form::Slice, Form::Checked]).filter(takes_indices)
-    {
+    // Room for so many picks of so long a bag would be a gigabyte.
+    let fits =
+        |call: &Call| (call.form, call.operation.name) != (Form::Checked, "gather_bags_into");
+    let calls = calls(Size { rows: 1, len, cols }, &[Form::Slice, Form::Checked]);
+    for call in calls.filter(takes_indices).filter(fits) {
         for memories in [ON_DEVICE, FROM_HOST, TO_HOST] {
             Case::new(device.stream(), call, memories)?.run_and_check(device.stream())?;
         }
