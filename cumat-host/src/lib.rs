@@ -79,6 +79,8 @@ pub use matrix::{
 pub use ops::copy::cast::Castable;
 pub use ops::pack::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
 pub use ops::pack::{Align, PackPlan};
+pub use ops::reduce::softmax::Real;
+pub use ops::reduce::{MeanAndVariance, ReduceInto, Reducible, Reduction};
 pub use ops::rows::cached::CachedTable;
 pub use ops::sampling::draw::{Draw, Logit, PerRow};
 pub use ops::sampling::random::{Random, Uniform};

@@ -5,6 +5,7 @@
 //! family's own folder.
 
 // The reference lists methods in the order of their modules, so the most used come first.
+pub(crate) mod reduce;
 pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod sort;

@@ -22,6 +22,10 @@ impl HostScratch {
         })))
     }
 
+    pub fn address(&self) -> u64 {
+        self.0.as_ref().map_or(0, |(memory, _)| memory.address())
+    }
+
     /// All of it that is whole `T`s.
     pub fn values<T: Pod>(&mut self) -> &mut [T] {
         let Some((memory, bytes)) = &self.0 else { return &mut [] };

@@ -1,0 +1,151 @@
+//! Softmax and its logarithm.
+
+mod cpu;
+pub(crate) mod plan;
+
+use bytemuck::Pod;
+use cumat_kernels::lines::Lines;
+use cumat_kernels::reduce::{Variant, log_sum_exp};
+
+use super::operators::sealed::Widens;
+use super::{Pass, Reducible, Source};
+use crate::base::number::for_each_element;
+use crate::base::{Axis, Region, Result};
+use crate::matrix::storage::Storage;
+use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
+use crate::runtime::{Call, Output};
+
+/// [`f16`](half::f16), [`bf16`](half::bf16), `f32` or `f64`. Results of the first two can have `f32` as their
+/// `Output`.
+pub trait Real<Output = Self>: Reducible + Widens<Output> {}
+
+for_each_element!(T in floats {
+    impl Real for T {}
+});
+
+for_each_element!(T in halves {
+    impl Real<f32> for T {}
+});
+
+impl<T: Real, S: Storage> MatrixBase<T, S> {
+    /// `exp(x)` over its sum in each row, each column or the whole, in a matrix of the same storage order.
+    ///
+    /// Nothing overflows on the way, and negative infinity gives 0. As in NumPy, a line is all NaN if it has a NaN
+    /// or positive infinity, or only negative infinities. Halves are computed in `f32`, and results are
+    /// batch-invariant as those of [`reduce`](Self::reduce) are.
+    ///
+    /// ```
+    /// # use cumat::{Axis, Device, Matrix};
+    /// let logits = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 3), &[900.0, f32::NEG_INFINITY, 900.0])?;
+    /// assert_eq!(logits.softmax(Axis::Rows)?.to_vec()?, [0.5, 0.0, 0.5]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the result does not fit in memory.
+    pub fn softmax(&self, axis: Axis) -> Result<Matrix<T>> {
+        self.new_softmax("softmax", axis, false)
+    }
+
+    /// Like [`softmax`](Self::softmax), into `dst`. It is fastest if both have the same storage order.
+    ///
+    /// # Errors
+    /// If the shapes or the devices differ.
+    pub fn softmax_into<U: Pod>(&self, axis: Axis, dst: &mut impl AsViewMut<U>) -> Result<()>
+    where
+        T: Real<U>,
+    {
+        self.normalise("softmax_into", axis, false, output(dst))
+    }
+
+    /// The logarithm of the [`softmax`](Self::softmax). It stays accurate where that would round to 0.
+    ///
+    /// ```
+    /// # use cumat::{Axis, Device, Matrix};
+    /// let logits = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 2), &[1.0f32, 501.0])?;
+    /// assert_eq!(logits.log_softmax(Axis::Rows)?.to_vec()?, [-500.0, 0.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the result does not fit in memory.
+    pub fn log_softmax(&self, axis: Axis) -> Result<Matrix<T>> {
+        self.new_softmax("log_softmax", axis, true)
+    }
+
+    /// Like [`log_softmax`](Self::log_softmax), into `dst`.
+    ///
+    /// # Errors
+    /// If the shapes or the devices differ.
+    pub fn log_softmax_into<U: Pod>(&self, axis: Axis, dst: &mut impl AsViewMut<U>) -> Result<()>
+    where
+        T: Real<U>,
+    {
+        self.normalise("log_softmax_into", axis, true, output(dst))
+    }
+
+    fn new_softmax(&self, operation: &'static str, axis: Axis, is_log: bool) -> Result<Matrix<T>> {
+        // SAFETY: the matrix is returned only if every element has been written.
+        let mut dst =
+            unsafe { Matrix::unwritten(operation, self.stream(), self.order(), self.shape()) }?;
+        self.normalise(operation, axis, is_log, dst.output()).map(|()| dst)
+    }
+
+    /// `dst` has `T`s, or `f32`s if its items are wider.
+    fn normalise(
+        &self,
+        operation: &'static str,
+        axis: Axis,
+        is_log: bool,
+        dst: Output,
+    ) -> Result<()> {
+        let (mut call, dst) = Call::writing(operation, dst);
+        let source =
+            Source { region: call.read(self.input())?, order: self.order(), items: T::TYPE, axis };
+        Softmax { source, dst, is_log }.run(call)
+    }
+}
+
+pub(crate) struct Softmax {
+    pub source: Source,
+    pub dst: Region,
+    pub is_log: bool,
+}
+
+impl Softmax {
+    fn run(&self, call: Call) -> Result<()> {
+        call.check_shape("the destination", self.source.region.shape(), self.dst)?;
+        // SAFETY: the regions have one shape, and the source's type and their sizes name their items.
+        unsafe { call.run(|steps| plan::softmax(steps, self), || cpu::softmax(self)) }
+    }
+
+    fn widens(&self) -> bool {
+        self.dst.item_bytes > self.source.region.item_bytes
+    }
+
+    /// The source and the destination, with the source's contiguous lines as their rows.
+    fn lines(&self) -> [Region; 2] {
+        [self.source.region, self.dst].map(|region| self.source.lines_of(region))
+    }
+
+    /// A row with the two numbers of each normaliser.
+    fn normalisers_at(&self, address: u64) -> Region {
+        let count = self.dst.rows * self.dst.cols / self.source.count();
+        Region::dense(address, (count, 2), self.source.items.bytes().max(4))
+    }
+
+    /// The reduction that makes them.
+    fn first_pass(&self, normalisers: Region) -> Pass {
+        let column = |number: u64| normalisers.block(0..normalisers.rows, number..number + 1);
+        let variant = if self.is_log { Variant::LogSoftmax } else { Variant::Softmax };
+        Pass::first(self.source, (&log_sum_exp, variant), (column(0), Some(column(1))))
+    }
+
+    /// Each item's normaliser, in the arrangement of [`Softmax::lines`].
+    fn spread(&self, Region { address, row_stride, .. }: Region) -> Lines {
+        let stride = if self.source.axis == Axis::All { 0 } else { row_stride };
+        let (line_stride, item_stride) =
+            if self.source.is_across() { (0, stride) } else { (stride, 0) };
+        Lines { address, line_stride, item_stride }
+    }
+}

@@ -1,0 +1,58 @@
+//! Reductions: `cumat_device::algorithm::reduce`, for each [`Reduction`] and type.
+//!
+//! | Kernel | Reads |
+//! |---|---|
+//! | `NAME_along_T` | items, for a result of each line |
+//! | `NAME_across_T` | items, for a result of each position across the lines |
+//! | `NAME_totals_T` | along lines of the totals that an earlier launch has left, one for each span |
+//!
+//! Any of them can leave totals, or finish.
+
+mod job;
+mod reductions;
+mod stage;
+mod term;
+
+use bytemuck::Pod;
+use cumat_device::operator::Operator;
+pub use job::{Job, Variant};
+pub use reductions::*;
+pub use stage::{Operands, ReduceParams, Stage, along_run_len};
+pub use term::Term;
+
+use crate::{ByElement, ElementType};
+
+/// How items of type `T` become results.
+pub trait Reduction<T: Term> {
+    /// What is known of some of the items.
+    type Total: Pod;
+
+    /// Joins two totals.
+    fn operator() -> impl Operator<Self::Total>;
+    /// The total of one item.
+    fn total(item: T, position: u64, job: &Job) -> Self::Total;
+    /// The bits of the first result and of the second, from the total of all the items.
+    fn finish(total: Self::Total, job: &Job) -> [u64; 2];
+}
+
+/// The code of one [`Reduction`].
+pub struct Stages {
+    items: ByElement<[Stage; 2]>,
+    totals: ByElement<Stage>,
+}
+
+impl Stages {
+    /// The stage that reads the items.
+    pub fn first(&self, items: ElementType, is_across: bool) -> &Stage {
+        &self.items[items.reduced_as()][usize::from(is_across)]
+    }
+
+    /// The one that reads their totals.
+    pub fn later(&self, items: ElementType) -> &Stage {
+        &self.totals[match items.reduced_as() {
+            ElementType::I8 | ElementType::I16 => ElementType::I32,
+            ElementType::F16 | ElementType::Bf16 => ElementType::F32,
+            other => other,
+        }]
+    }
+}

@@ -1,0 +1,134 @@
+//! Each reduction, and the table that makes its kernels.
+
+use cumat_device::operator::{self, ExpSum, Maximum, Moments, Operator, Placed};
+use cumat_device::raw::real::Real;
+
+use super::stage::reductions;
+use super::{Job, Reduction, Term, Variant};
+use crate::softmax::Normaliser;
+
+reductions! {
+    sum = Sum, T in reduced and totals, registers = 64;
+    max = Max, T in reduced and totals, registers = 64;
+    argmax = ArgMax, T in reduced and totals, registers = 80;
+    mean_var = MeanVar, T in reduced and totals, registers = 128;
+    log_sum_exp = LogSumExp, T in floats and reals, registers = 80;
+}
+
+struct Sum;
+
+impl<T: Term> Reduction<T> for Sum {
+    type Total = T::Sum;
+
+    #[inline(always)]
+    fn operator() -> impl Operator<T::Sum> {
+        operator::Add
+    }
+
+    #[inline(always)]
+    fn total(item: T, _: u64, job: &Job) -> T::Sum {
+        item.addend(job)
+    }
+
+    #[inline(always)]
+    fn finish(total: T::Sum, job: &Job) -> [u64; 2] {
+        match job.is(Variant::Mean) {
+            true => [job.round(T::real_sum(total, job) / Real::of(job.count)), 0],
+            false => [T::of_sum(total, job), 0],
+        }
+    }
+}
+
+struct Max;
+
+impl<T: Term> Reduction<T> for Max
+where
+    Maximum: Operator<T::Key>,
+{
+    type Total = T::Key;
+
+    #[inline(always)]
+    fn operator() -> impl Operator<T::Key> {
+        Maximum
+    }
+
+    #[inline(always)]
+    fn total(item: T, _: u64, job: &Job) -> T::Key {
+        item.key(job)
+    }
+
+    #[inline(always)]
+    fn finish(key: T::Key, job: &Job) -> [u64; 2] {
+        [T::of_key(key, job), 0]
+    }
+}
+
+struct ArgMax;
+
+impl<T: Term> Reduction<T> for ArgMax
+where
+    Maximum: Operator<T::Key>,
+{
+    type Total = Placed<T::Key>;
+
+    #[inline(always)]
+    fn operator() -> impl Operator<Self::Total> {
+        operator::FirstMaximum
+    }
+
+    #[inline(always)]
+    fn total(item: T, position: u64, job: &Job) -> Self::Total {
+        Placed { position, value: item.key(job) }
+    }
+
+    #[inline(always)]
+    fn finish(largest: Self::Total, _: &Job) -> [u64; 2] {
+        [largest.position, 0]
+    }
+}
+
+struct MeanVar;
+
+impl<T: Term> Reduction<T> for MeanVar {
+    type Total = Moments<T::Real>;
+
+    #[inline(always)]
+    fn operator() -> impl Operator<Self::Total> {
+        operator::MeanAndVariance
+    }
+
+    #[inline(always)]
+    fn total(item: T, _: u64, job: &Job) -> Self::Total {
+        Moments::of(item.real(job))
+    }
+
+    #[inline(always)]
+    fn finish(moments: Self::Total, job: &Job) -> [u64; 2] {
+        [job.round(moments.mean()), job.round(moments.variance())]
+    }
+}
+
+struct LogSumExp;
+
+impl<T: Term> Reduction<T> for LogSumExp {
+    type Total = ExpSum<T::Real>;
+
+    #[inline(always)]
+    fn operator() -> impl Operator<Self::Total> {
+        operator::LogSumExp
+    }
+
+    #[inline(always)]
+    fn total(item: T, _: u64, job: &Job) -> Self::Total {
+        ExpSum::of(item.real(job))
+    }
+
+    #[inline(always)]
+    fn finish(total: Self::Total, job: &Job) -> [u64; 2] {
+        if job.is(Variant::Plain) {
+            return [job.round(total.ln()), 0];
+        }
+        let normaliser = Normaliser::new(total, job.is(Variant::LogSoftmax));
+        [job.round(normaliser.max), job.round(normaliser.scale)]
+    }
+}

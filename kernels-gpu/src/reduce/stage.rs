@@ -1,0 +1,208 @@
+//! One pass of a reduction, as a kernel and as a loop for the CPU device.
+
+use core::marker::PhantomData;
+use core::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
+use cumat_device::algorithm::reduce::{self, Schedule};
+use cumat_device::algorithm::{Host, Load, Memory, Run, Store};
+
+use super::{Job, Reduction, Term};
+use crate::Kernel;
+use crate::lines::Lines;
+
+/// What a stage reads and writes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Operands {
+    /// Items, or the totals of the stage before.
+    pub src: Lines,
+    /// A line for each result, with a total for each span. The address is zero if the stage finishes.
+    pub totals: Lines,
+    /// The rest.
+    pub job: Job,
+}
+
+/// Parameters of every reduction kernel.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct ReduceParams {
+    /// What it reads and writes.
+    pub operands: Operands,
+    /// Which threads do that.
+    pub schedule: Schedule,
+}
+
+/// The code of a stage, and the figures that it was compiled for.
+pub struct Stage {
+    /// For a GPU.
+    pub kernel: Kernel<ReduceParams>,
+    /// For the CPU: reduces the items in a range of lines and a range of items, as the span with some number.
+    pub on_host: unsafe fn(&Operands, (Range<u64>, Range<u64>), u64),
+    /// The items in a run, and the runs in a batch.
+    pub batch: (usize, usize),
+    /// The size of a total.
+    pub total_bytes: u64,
+}
+
+/// The items in a run along a line: 16 bytes, but no more than fit in registers once they are widened.
+pub const fn along_run_len(item_bytes: usize) -> usize {
+    if item_bytes == 1 { 8 } else { 16 / item_bytes }
+}
+
+pub(super) const fn along_batch<T>() -> (usize, usize) {
+    (along_run_len(size_of::<T>()), 4)
+}
+
+/// Across lines, each item of a run has a total of its own.
+pub(super) const fn across_batch<T, Total>() -> (usize, usize) {
+    (if size_of::<T>() == 8 || size_of::<Total>() > 16 { 2 } else { 4 }, 8)
+}
+
+pub(super) const fn totals_batch<Total>() -> (usize, usize) {
+    (1, if size_of::<Total>() > 8 { 4 } else { 8 })
+}
+
+/// Leaves totals for a later stage, or finishes.
+struct Outlet<'a, T, R>(&'a Operands, PhantomData<fn(T, R)>);
+
+impl<T, R> Clone for Outlet<'_, T, R> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, R> Copy for Outlet<'_, T, R> {}
+
+impl<T: Term, R: Reduction<T>> Store<R::Total> for Outlet<'_, T, R> {
+    #[inline(always)]
+    unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [R::Total; N]) {
+        let Operands { totals, job, .. } = self.0;
+        // SAFETY: the caller vouches for the run. A stage that finishes has one span for each result.
+        unsafe {
+            match totals.address {
+                0 => job.write::<M>(run.start.line, R::finish(values[0], job)),
+                _ => totals.typed().write::<M, N>(run, values),
+            }
+        }
+    }
+}
+
+impl Operands {
+    #[inline(always)]
+    fn items<T: Term, R: Reduction<T>>(&self) -> impl Load<Value = R::Total> {
+        self.src.typed().map(
+            #[inline(always)]
+            |item, place| R::total(item, self.job.position(place), &self.job),
+        )
+    }
+
+    #[inline(always)]
+    fn outlet<T: Term, R: Reduction<T>>(&self) -> impl Store<R::Total> {
+        Outlet::<T, R>(self, PhantomData)
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn along<T: Term, R: Reduction<T>, const N: usize, const K: usize>(
+    p: Params<ReduceParams>,
+) {
+    let (load, store) = (p.operands.items::<T, R>(), p.operands.outlet::<T, R>());
+    // SAFETY: the launch contract.
+    unsafe { reduce::along::<N, K, _>(&p.schedule, load, R::operator(), store) }
+}
+
+#[inline(always)]
+pub(super) unsafe fn across<T: Term, R: Reduction<T>, const N: usize, const K: usize>(
+    p: Params<ReduceParams>,
+) {
+    let (load, store) = (p.operands.items::<T, R>(), p.operands.outlet::<T, R>());
+    // SAFETY: the launch contract.
+    unsafe { reduce::across::<N, K, _, _>(&p.schedule, load, R::operator(), store) }
+}
+
+#[inline(always)]
+pub(super) unsafe fn totals<T: Term, R: Reduction<T>, const N: usize, const K: usize>(
+    p: Params<ReduceParams>,
+) {
+    let (load, store) = (p.operands.src.typed(), p.operands.outlet::<T, R>());
+    // SAFETY: the launch contract.
+    unsafe { reduce::along::<N, K, _>(&p.schedule, load, R::operator(), store) }
+}
+
+/// The same three on the CPU. Their operands are host memory, of which the caller has this part to itself.
+pub(super) mod on_host {
+    use super::*;
+
+    type Part = (Range<u64>, Range<u64>);
+
+    pub unsafe fn along<T: Term, R: Reduction<T>>(operands: &Operands, part: Part, span: u64) {
+        // SAFETY: the caller vouches for the part.
+        unsafe { each_line::<T, R>(operands, operands.items::<T, R>(), part, span) }
+    }
+
+    pub unsafe fn across<T: Term, R: Reduction<T>>(&operands: &Operands, part: Part, span: u64) {
+        let (load, store) = (operands.items::<T, R>(), operands.outlet::<T, R>());
+        // SAFETY: the caller vouches for the part.
+        unsafe { reduce::across_on_host(part, load, R::operator(), (store, span)) }
+    }
+
+    pub unsafe fn totals<T: Term, R: Reduction<T>>(operands: &Operands, part: Part, span: u64) {
+        // SAFETY: the caller vouches for the part.
+        unsafe { each_line::<T, R>(operands, operands.src.typed(), part, span) }
+    }
+
+    #[inline(always)]
+    unsafe fn each_line<T: Term, R: Reduction<T>>(
+        operands: &Operands,
+        load: impl Load<Value = R::Total>,
+        (lines, items): Part,
+        span: u64,
+    ) {
+        for line in lines {
+            // SAFETY: the caller vouches for the part.
+            unsafe {
+                let total = reduce::along_on_host(line, items.clone(), load, R::operator());
+                operands.outlet::<T, R>().write::<Host, 1>(Run::single(line, span), [total]);
+            }
+        }
+    }
+}
+
+/// Declares the [`Stages`](super::Stages) of each reduction, for the items in one set and the totals of those in
+/// another. The register cap may use `T`.
+macro_rules! reductions {
+    ($($name:ident = $reduction:ty, $alias:ident in $items:ident and $totals:ident, registers = $cap:expr;)+) => {$(
+        #[doc = concat!("The `", stringify!($name), "` kernels.")]
+        #[allow(non_upper_case_globals)]
+        pub static $name: super::Stages = {
+            use super::stage::*;
+            use $crate::number::{bf16, f16};
+            type Total<T> = <$reduction as Reduction<T>>::Total;
+            super::Stages {
+                items: $crate::by_element!($alias in $items => [
+                    reductions!(@stage $name along $alias $reduction, along_batch::<$alias>(), $cap),
+                    reductions!(@stage $name across $alias $reduction, across_batch::<$alias, Total<$alias>>(), $cap),
+                ]),
+                totals: $crate::by_element!($alias in $totals =>
+                    reductions!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap)
+                ),
+            }
+        };
+    )+};
+    (@stage $name:ident $body:ident $alias:ident $reduction:ty, $batch:expr, $cap:expr) => {
+        Stage {
+            kernel: $crate::Kernel::new(cumat_device::raw_kernel!(
+                concat!(stringify!($name), "_", stringify!($body), "_", $alias!()), ReduceParams, $cap,
+                $body::<$alias, $reduction, { $batch.0 }, { $batch.1 }>
+            )),
+            on_host: on_host::$body::<$alias, $reduction>,
+            batch: $batch,
+            total_bytes: size_of::<Total<$alias>>() as u64,
+        }
+    };
+}
+
+pub(super) use reductions;

@@ -1,0 +1,183 @@
+//! Softmax and its logarithm.
+//!
+//! | Kernel | Does |
+//! |---|---|
+//! | `softmax_T` | all of it, for lines that one block takes |
+//! | `normalise_T` | the last step, after a log-sum-exp has left each line's [`Normaliser`] |
+
+use core::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
+use cumat_device::algorithm::map::{self, Shape};
+use cumat_device::algorithm::reduce::{self, Schedule};
+use cumat_device::algorithm::{Load, Rounded};
+use cumat_device::operator::{ExpSum, LogSumExp};
+use cumat_device::raw::real::Real;
+
+use crate::element::kernel_tables;
+use crate::lines::Lines;
+use crate::number::Number;
+use crate::reduce::along_run_len;
+
+/// What turns a line's items into its results.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Normaliser<F> {
+    /// The largest item.
+    pub max: F,
+    /// The reciprocal of the sum of `exp(item - max)`, or else its logarithm.
+    pub scale: F,
+}
+
+// SAFETY: it is two floats of one type.
+unsafe impl<F: Real> Zeroable for Normaliser<F> {}
+// SAFETY: as above.
+unsafe impl<F: Real> Pod for Normaliser<F> {}
+
+impl<F: Real> Normaliser<F> {
+    #[inline(always)]
+    pub(crate) fn new(ExpSum { max, sum }: ExpSum<F>, is_log: bool) -> Self {
+        // As in NumPy, where infinity less itself spoils the whole line.
+        let sum = if max.is_finite() { sum } else { F::NAN };
+        Self { max, scale: if is_log { sum.logarithm() } else { F::ONE / sum } }
+    }
+
+    #[inline(always)]
+    fn apply(self, item: F, is_log: bool) -> F {
+        if is_log {
+            item - self.max - self.scale
+        } else {
+            (item - self.max).quick_exp() * self.scale
+        }
+    }
+}
+
+/// The runs that a thread of `softmax` has in registers.
+pub const SOFTMAX_RUNS: usize = 4;
+
+/// Those that a thread of `normalise` takes.
+pub const NORMALISE_RUNS: usize = 2;
+
+/// Parameters of the softmax kernels.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct SoftmaxParams {
+    /// The input.
+    pub src: Lines,
+    /// The output, which is disjoint from it.
+    pub dst: Lines,
+    /// It has one span for each line.
+    pub schedule: Schedule,
+    /// Not zero for the logarithm.
+    pub is_log: u64,
+}
+
+/// Parameters of the normalise kernels.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct NormaliseParams {
+    /// The input.
+    pub src: Lines,
+    /// Each item's [`Normaliser`]. One stride, or both, is zero.
+    pub normalisers: Lines,
+    /// The output, which is disjoint from the input.
+    pub dst: Lines,
+    /// That of all three, in runs of [`run_len`].
+    pub shape: Shape,
+    /// Not zero for the logarithm.
+    pub is_log: u64,
+}
+
+/// The items in a run, for results of type `O`.
+pub const fn run_len<O>() -> usize {
+    along_run_len(size_of::<O>())
+}
+
+kernel_tables! { SoftmaxParams, T in floats:
+    softmax = whole_lines::<T, T, { run_len::<T>() }>, registers = 64;
+}
+
+kernel_tables! { NormaliseParams, T in floats:
+    normalise = each_item::<T, T, { run_len::<T>() }>, registers = 64;
+}
+
+/// The kernels whose results are `f32`s, and wider than their items.
+pub mod widening {
+    use super::*;
+
+    // Runs are as long as above, so that a line's sum has the same bits.
+    kernel_tables! { SoftmaxParams, T in halves as "_f32":
+        softmax = whole_lines::<T, f32, { run_len::<T>() }>, registers = 64;
+    }
+
+    kernel_tables! { NormaliseParams, T in halves as "_f32":
+        normalise = each_item::<T, f32, { run_len::<f32>() }>, registers = 64;
+    }
+}
+
+#[inline(always)]
+unsafe fn whole_lines<I: Number<Sum: Real>, O: Number<Sum = I::Sum>, const N: usize>(
+    p: Params<SoftmaxParams>,
+) {
+    let is_log = p.is_log != 0;
+    let terms = p.src.typed().map(
+        #[inline(always)]
+        |item: I, _| ExpSum::of(item.widen()),
+    );
+    // SAFETY: the launch contract.
+    unsafe {
+        reduce::along_then_map::<N, SOFTMAX_RUNS, _, _, _>(
+            &p.schedule,
+            (terms, LogSumExp),
+            #[inline(always)]
+            |total| Normaliser::new(total, is_log),
+            #[inline(always)]
+            |term, normaliser, _| normaliser.apply(term.max, is_log),
+            Rounded::<O>(p.dst.typed()),
+        );
+    }
+}
+
+impl NormaliseParams {
+    #[inline(always)]
+    fn results<I: Number<Sum: Real>>(&self, is_log: bool) -> impl Load<Value = I::Sum> {
+        self.src.typed().zip(self.normalisers.typed()).map(
+            #[inline(always)]
+            move |(item, normaliser): (I, Normaliser<I::Sum>), _| {
+                normaliser.apply(item.widen(), is_log)
+            },
+        )
+    }
+}
+
+#[inline(always)]
+unsafe fn each_item<I: Number<Sum: Real>, O: Number<Sum = I::Sum>, const N: usize>(
+    p: Params<NormaliseParams>,
+) {
+    let (load, store) = (p.results::<I>(p.is_log != 0), Rounded::<O>(p.dst.typed()));
+    // SAFETY: the launch contract.
+    unsafe { map::map::<N, NORMALISE_RUNS, _>(&p.shape, load, store) }
+}
+
+/// The items in a run on the CPU.
+pub const HOST_RUN_LEN: usize = 16;
+
+/// `normalise` on the CPU, for some runs of [`HOST_RUN_LEN`].
+///
+/// # Safety
+/// The operands are host memory, and nothing else uses those runs of the output.
+pub unsafe fn normalise_on_host<I: Number<Sum: Real>, O: Number<Sum = I::Sum>>(
+    &p: &NormaliseParams,
+    runs: Range<u64>,
+) {
+    // SAFETY: the caller vouches for the runs.
+    unsafe {
+        map::on_host::<HOST_RUN_LEN, _>(
+            &p.shape,
+            runs,
+            p.results::<I>(p.is_log != 0),
+            Rounded::<O>(p.dst.typed()),
+        )
+    }
+}
