@@ -1,5 +1,6 @@
 """The twins of the random calls: each workload as an eager PyTorch call that allocates its result."""
 
+from collections.abc import Callable
 from functools import partial
 
 import data
@@ -46,6 +47,8 @@ def prepare(work: Fields) -> Call:
         case "Scan":
             src = tensor(work["src"])
             return partial(src.cumsum, 0 if work["is_down"] else 1, dtype=src.dtype)
+        case "Reduce" | "Softmax":
+            return partial(reduction(work), tensor(work["src"]))
         case "Search":
             rows = tensor(work["items"]).sort().values
             return partial(
@@ -170,3 +173,18 @@ def _draw(logits: Tensor, temperature: float, k: int | None, p: float) -> Tensor
     weights = values.softmax(1)
     weights.masked_fill_(weights.cumsum(1) - weights >= p, 0)
     return tokens.gather(1, weights.multinomial(1))
+
+
+def reduction(work: Fields) -> Callable[[Tensor], Tensor]:
+    """The function of a `Reduce` or a `Softmax`."""
+    dim = 0 if work["is_down"] else 1
+    functions: dict[str, Callable[[Tensor], Tensor]] = {
+        "sum": lambda src: src.sum(dim),
+        "mean": lambda src: src.mean(dim),
+        "max": lambda src: src.amax(dim),
+        "argmin": lambda src: src.argmin(dim),
+        "var": lambda src: torch.stack(torch.var_mean(src, dim, correction=0)),
+        "logsumexp": lambda src: src.logsumexp(dim),
+        "softmax": lambda src: src.log_softmax(dim) if work["is_log"] else src.softmax(dim),
+    }
+    return functions[work.get("statistic", "softmax")]

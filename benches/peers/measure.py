@@ -13,6 +13,7 @@ import fetch
 import moe
 import moves
 import order
+import reduce
 import scan
 import scatter
 import search
@@ -41,11 +42,13 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "Pack": moves.pack,
     "PackScaled": train.pack_scaled,
     "PooledGather": train.pooled_gather,
+    "Reduce": reduce.reduce,
     "Sample": search.sample,
     "Scan": scan.scan,
     "Scatter": scatter.write,
     "ScatterAdd": scatter.add,
     "Search": search.search,
+    "Softmax": reduce.reduce,
     "Sort": order.sort,
     "Tables": tables.tables,
     "TopK": top_k.top_k,

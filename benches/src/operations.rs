@@ -14,6 +14,7 @@ use crate::workloads::fetch::{Epoch, Exchange, Fetch, FetchBack, FetchScaled, So
 use crate::workloads::gather::{Gather, GatherCols, GatherOr, GatherScaled, TakeAlong};
 use crate::workloads::order::{Sort, Unique};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts, Split, Unpack, UnpackScaled};
+use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols};
 use crate::workloads::search::{Sample, Search};
@@ -27,6 +28,7 @@ const SIZES: [(&str, usize); 2] = [("64KiB", 64 << 10), ("256MiB", 256 << 20)];
 const ANY: &[Element] = &[U8, Bf16, F32, F64];
 const NUMBERS: &[Element] = &[Bf16, F32, F64, I32, I64];
 const FLOATS: &[Element] = &[Bf16, F32, F64];
+const REDUCED: &[Element] = &[U8, Bf16, F32, F64, I32];
 
 const SCALE: f32 = 0.125;
 
@@ -71,6 +73,15 @@ pub const WITH_TWINS: &[Operation] = operations! {
     sum_by_key in FLOATS => |it| SumByKey { src: it.matrix(), picks: it.picks() },
     scan in NUMBERS => |it| Scan::new(it.matrix(), false),
     scan_down in NUMBERS => |it| Scan::new(it.matrix(), true),
+    sum in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Sum, false),
+    sum_down in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Sum, true),
+    mean in FLOATS => |it| Reduce::new(it.matrix(), Statistic::Mean, false),
+    max in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Max, false),
+    argmin_down in REDUCED => |it| Reduce::new(it.matrix(), Statistic::ArgMin, true),
+    var in FLOATS => |it| Reduce::new(it.matrix(), Statistic::Var, false),
+    log_sum_exp in FLOATS => |it| Reduce::new(it.matrix(), Statistic::LogSumExp, false),
+    softmax in FLOATS => |it| Softmax::new(it.matrix(), false),
+    log_softmax in FLOATS => |it| Softmax::new(it.matrix(), true),
     search in NUMBERS => |it| Search { items: it.matrix(), queries: it.few },
     argsort in NUMBERS => |it| Sort { keys: it.matrix(), positions: Some(I64), is_descending: true },
     top_k in NUMBERS => |it| TopK { keys: it.matrix(), k: it.few },

@@ -95,11 +95,11 @@ pub const fn run_len<O>() -> usize {
 }
 
 kernel_tables! { SoftmaxParams, T in floats:
-    softmax = whole_lines::<T, T, { run_len::<T>() }>, registers = 64;
+    softmax = whole_lines::<T, T, { run_len::<T>() }>, registers = 80;
 }
 
 kernel_tables! { NormaliseParams, T in floats:
-    normalise = each_item::<T, T, { run_len::<T>() }>, registers = 64;
+    normalise = each_item::<T, T, { run_len::<T>() }>, registers = 80;
 }
 
 /// The kernels whose results are `f32`s, and wider than their items.
@@ -108,7 +108,7 @@ pub mod widening {
 
     // Runs are as long as above, so that a line's sum has the same bits.
     kernel_tables! { SoftmaxParams, T in halves as "_f32":
-        softmax = whole_lines::<T, f32, { run_len::<T>() }>, registers = 64;
+        softmax = whole_lines::<T, f32, { run_len::<T>() }>, registers = 80;
     }
 
     kernel_tables! { NormaliseParams, T in halves as "_f32":

@@ -56,6 +56,14 @@ pub const BULK: &[&str] = &[
 
 /// The other operations of a step, for the second table.
 pub const STEPS: &[&str] = &[
+    "reduce-sum-32768x4096",
+    "reduce-sum-8388608x16",
+    "reduce-sum-1x134217728",
+    "reduce-sum-down-1048576x128",
+    "reduce-var-down-262144x429",
+    "reduce-logsumexp-bf16-1x128256",
+    "reduce-logsumexp-bf16-256x128256",
+    "softmax-bf16-16384x4096",
     "scatter-64x512",
     "scatter-4096x512",
     "scatter-1048576x128",

@@ -15,6 +15,7 @@ use crate::workloads::fetch::{Fetch, FetchBack, Source};
 use crate::workloads::gather::{Gather, TakeAlong};
 use crate::workloads::order::{Sort, Unique};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts};
+use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{Scatter, ScatterAdd};
 use crate::workloads::search::{Sample, Search};
@@ -113,6 +114,25 @@ impl Sizes {
                 let src = Operand::new(element, self.shape(size)?);
                 let scan = Scan::new(src, kinds.contains(&"down"));
                 case!(timing, Scan { turns: self.turns(src), ..scan })
+            }
+            ["reduce", name, ref kinds @ .., size] => {
+                let (src, is_down) = self.lines(kinds, size)?;
+                case!(
+                    IN_A_ROW,
+                    Reduce {
+                        src,
+                        statistic: Statistic::named(name)?,
+                        is_down,
+                        turns: self.turns(src)
+                    }
+                )
+            }
+            [name @ ("softmax" | "logsoftmax"), ref kinds @ .., size] => {
+                let (src, is_down) = self.lines(kinds, size)?;
+                case!(
+                    IN_A_ROW,
+                    Softmax { src, is_log: name != "softmax", is_down, turns: self.turns(src) }
+                )
             }
             ["transpose", name, size] => {
                 let (rows, cols) = self.shape(size)?;
@@ -264,6 +284,20 @@ impl Sizes {
         CopyMatrix { src, dst: Placement::DENSE, turns: self.turns(src) }
     }
 
+    /// The operand of `[-down][-TYPE]-ROWSxCOLS`, and whether its lines are columns.
+    fn lines(self, kinds: &[&str], size: &str) -> Result<(Operand, bool)> {
+        let element = match kinds.strip_prefix(&["down"]).unwrap_or(kinds) {
+            [] => F32,
+            [name] => element(name)?,
+            _ => bail!("the name ends in [-down][-TYPE]-ROWSxCOLS"),
+        };
+        let src = Operand::new(element, self.shape(size)?);
+        Ok((
+            if matches!(element, Bf16 | F32 | F64) { src.of(NORMAL) } else { src },
+            kinds.contains(&"down"),
+        ))
+    }
+
     fn turns(self, operand: Operand) -> usize {
         operand.turns_in(UNCACHED_BYTES.min(self.longest_copy()))
     }
@@ -320,7 +354,8 @@ fn number(text: &str) -> Result<usize> {
 }
 
 fn element(name: &str) -> Result<Element> {
-    let found = [U8, Bf16, F32, F64, U32, U64].into_iter().find(|it| it.to_string() == name);
+    let found =
+        [U8, Bf16, F32, F64, Element::I32, U32, U64].into_iter().find(|it| it.to_string() == name);
     found.with_context(|| format!("{name} is not an element type, nor another word of this case"))
 }
 

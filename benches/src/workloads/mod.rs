@@ -11,6 +11,7 @@ pub mod fetch;
 pub mod gather;
 pub mod order;
 pub mod parts;
+pub mod reduce;
 pub mod scan;
 pub mod scatter;
 pub mod search;

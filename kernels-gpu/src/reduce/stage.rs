@@ -51,8 +51,17 @@ pub const fn along_run_len(item_bytes: usize) -> usize {
     if item_bytes == 1 { 8 } else { 16 / item_bytes }
 }
 
-pub(super) const fn along_batch<T>() -> (usize, usize) {
-    (along_run_len(size_of::<T>()), 4)
+pub(super) const fn along_batch<T, Total>() -> (usize, usize) {
+    let run_len = along_run_len(size_of::<T>());
+    // Four runs of values that are much wider than their items would not fit in registers.
+    (
+        run_len,
+        if size_of::<Total>() > 2 * size_of::<T>() && run_len * size_of::<Total>() > 48 {
+            2
+        } else {
+            4
+        },
+    )
 }
 
 /// Across lines, each item of a run has a total of its own.
@@ -172,7 +181,7 @@ pub(super) mod on_host {
 }
 
 /// Declares the [`Stages`](super::Stages) of each reduction, for the items in one set and the totals of those in
-/// another. The register cap may use `T`.
+/// another. The register caps are for the kernels along lines, across them and of totals, and may use `T`.
 macro_rules! reductions {
     ($($name:ident = $reduction:ty, $alias:ident in $items:ident and $totals:ident, registers = $cap:expr;)+) => {$(
         #[doc = concat!("The `", stringify!($name), "` kernels.")]
@@ -183,11 +192,11 @@ macro_rules! reductions {
             type Total<T> = <$reduction as Reduction<T>>::Total;
             super::Stages {
                 items: $crate::by_element!($alias in $items => [
-                    reductions!(@stage $name along $alias $reduction, along_batch::<$alias>(), $cap),
-                    reductions!(@stage $name across $alias $reduction, across_batch::<$alias, Total<$alias>>(), $cap),
+                    reductions!(@stage $name along $alias $reduction, along_batch::<$alias, Total<$alias>>(), $cap[0]),
+                    reductions!(@stage $name across $alias $reduction, across_batch::<$alias, Total<$alias>>(), $cap[1]),
                 ]),
                 totals: $crate::by_element!($alias in $totals =>
-                    reductions!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap)
+                    reductions!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap[2])
                 ),
             }
         };

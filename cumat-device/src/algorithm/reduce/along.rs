@@ -72,18 +72,17 @@ pub unsafe fn along_then_map<
     // SAFETY: the caller vouches for the operands. The team has read its line before any member writes, and each
     // then reads and writes only runs of its own.
     unsafe {
-        let (total, mut items) = member.reduce(&load, operator);
+        let (total, mut values) = member.reduce(&load, operator);
         let (finished, mut batch) = (finish(total), member.batches);
         while (batch > 0) & member.has_line {
             let (runs, lens) = member.runs(batch - 1);
             if batch < member.batches {
-                items = load.read::<Global, N, K>(runs);
+                values = Member::values(&load, runs);
             }
             for k in 0..K {
                 let mut results = [U::zeroed(); N];
                 for i in 0..N {
-                    let place = runs[k].place(i);
-                    results[i] = result(load.value(items[k][i], place), finished, place);
+                    results[i] = result(values[k][i], finished, runs[k].place(i));
                 }
                 if lens[k] > 0 {
                     store.write::<Global, N>(runs[k], results);
@@ -106,6 +105,8 @@ struct Member<const N: usize, const K: usize> {
     step: u32,
     /// Those in which some lane of its warp has an item.
     batches: u32,
+    /// Those in which every lane has all of its items.
+    whole_batches: u32,
     lanes_log2: u32,
     warps_log2: u32,
 }
@@ -121,7 +122,7 @@ impl<const N: usize, const K: usize> Member<N, K> {
         let warp = (span << warps_log2) + u64::from(warp_id() & ((1 << warps_log2) - 1));
         let batch_log2 = (N * K).ilog2() + lanes_log2;
         let start = (warp * u64::from(batches)) << batch_log2;
-        let needed = (len.saturating_sub(start) + (1 << batch_log2) - 1) >> batch_log2;
+        let left = len.saturating_sub(start).min(u64::from(batches) << batch_log2);
         Self {
             has_line: line < results,
             line: line.min(results - 1),
@@ -129,7 +130,8 @@ impl<const N: usize, const K: usize> Member<N, K> {
             len,
             first: start + u64::from((lane_id() & ((1 << lanes_log2) - 1)) * N as u32),
             step: (N as u32) << lanes_log2,
-            batches: needed.min(batches.into()) as u32,
+            batches: ((left + (1 << batch_log2) - 1) >> batch_log2) as u32,
+            whole_batches: (left >> batch_log2) as u32,
             lanes_log2,
             warps_log2,
         }
@@ -156,34 +158,48 @@ impl<const N: usize, const K: usize> Member<N, K> {
         (runs, lens)
     }
 
-    /// The total of the team's span, and the items of this thread's last batch.
+    /// The values of some runs.
+    #[inline(always)]
+    unsafe fn values<L: Load<Value: Pod>>(load: &L, runs: [Run; K]) -> [[L::Value; N]; K] {
+        // SAFETY: the caller vouches for the runs.
+        let items = unsafe { load.read::<Global, N, K>(runs) };
+        let mut values = [[L::Value::zeroed(); N]; K];
+        for k in 0..K {
+            for i in 0..N {
+                values[k][i] = load.value(items[k][i], runs[k].place(i));
+            }
+        }
+        values
+    }
+
+    /// The total of the team's span, and the values of this thread's last batch.
     #[inline(always)]
     unsafe fn reduce<L: Load<Value: Pod>, O: Operator<L::Value>>(
         &self,
         load: &L,
         operator: O,
-    ) -> (L::Value, [[L::Item; N]; K]) {
-        let (mut total, mut items, mut batch) = (O::IDENTITY, [[L::Item::zeroed(); N]; K], 0);
+    ) -> (L::Value, [[L::Value; N]; K]) {
+        let (mut total, mut values, mut batch) = (O::IDENTITY, [[O::IDENTITY; N]; K], 0);
         // SAFETY: the runs exist. All lanes of a warp have as many batches, and all threads of a block have
         // teams of one size, so they meet at each shuffle and at the barrier.
         unsafe {
             while batch < self.batches {
                 let (runs, lens) = self.runs(batch);
-                items = load.read::<Global, N, K>(runs);
-                let mut values = [[O::IDENTITY; N]; K];
-                for k in 0..K {
-                    for i in 0..N {
-                        let value = load.value(items[k][i], runs[k].place(i));
-                        values[k][i] = if (i as u32) < lens[k] { value } else { O::IDENTITY };
-                    }
-                }
-                if O::COMMUTES {
+                values = Self::values(load, runs);
+                if O::COMMUTES && batch < self.whole_batches {
                     total = operator.combine_all(total, values.as_flattened());
                 } else {
                     for k in 0..K {
-                        let run = operator.combine_all(O::IDENTITY, &values[k]);
-                        total =
-                            operator.combine(total, among_lanes(run, self.lanes_log2, operator));
+                        let mut run = values[k];
+                        for i in 0..N {
+                            run[i] = if (i as u32) < lens[k] { run[i] } else { O::IDENTITY };
+                        }
+                        total = if O::COMMUTES {
+                            operator.combine_all(total, &run)
+                        } else {
+                            let run = operator.combine_all(O::IDENTITY, &run);
+                            operator.combine(total, among_lanes(run, self.lanes_log2, operator))
+                        };
                     }
                 }
                 batch = opaque(batch + 1);
@@ -205,7 +221,7 @@ impl<const N: usize, const K: usize> Member<N, K> {
                 );
             }
         }
-        (total, items)
+        (total, values)
     }
 }
 

@@ -40,6 +40,8 @@ pub enum Content {
     Weights,
     Uniforms,
     Sorted,
+    /// So far apart that only a line's largest ones count in a softmax.
+    Logits,
     /// Indices into this many rows.
     Indices(usize),
     /// Ids of this many things, or -1, as the first is.
@@ -125,6 +127,7 @@ impl Spec {
             }
             Content::Any | Content::Terms => rng.i32(-50..=50).into(),
             Content::Weights | Content::Mask => rng.u8(..4).into(),
+            Content::Logits => 1024.0 * f64::from(rng.i8(-2..=2)),
             Content::Uniforms => f64::from(rng.u8(..8)) / 8.0,
             Content::Sorted => {
                 previous = if col == 0 { rng.i32(-50..0) } else { previous + rng.i32(0..8) };
@@ -147,6 +150,7 @@ impl Spec {
             Content::Offsets => grid.values.is_sorted() && all_whole(1.0, 0.0, 1e9),
             Content::Terms => all_whole(1.0, -100.0, 100.0),
             Content::Weights => all_whole(1.0, 0.0, 3.0),
+            Content::Logits => all_whole(1.0 / 1024.0, -2.0, 2.0),
             Content::Uniforms => all_whole(8.0, 0.0, 7.0),
             Content::Sorted => (0..grid.rows).all(|row| grid.row(row).is_sorted()),
             Content::Indices(limit) => all_whole(1.0, 0.0, limit as f64 - 1.0),

@@ -38,6 +38,7 @@ suites! {
     pageable,
     ragged,
     random,
+    reduce,
     sample,
     scan,
     scatter,

@@ -23,7 +23,7 @@ pub(crate) fn softmax(steps: &mut Steps, job: &Softmax) {
         let shares = plan::whole_line(
             src.cols,
             batch,
-            steps.card.tuned(knob("K_SOFT_TEAM", 1024) as u32, 64),
+            steps.card.tuned(knob("K_SOFT_TEAM", 512) as u32, 64),
         );
         let (schedule, threads) = (
             Schedule::along(src.rows, src.cols, shares),
