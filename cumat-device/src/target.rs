@@ -33,3 +33,13 @@ macro_rules! called {
         let _call = crate::emulator::machine::Call::enter($function);
     };
 }
+
+/// A closure that is always inlined, as a kernel's calls must be.
+macro_rules! inlined {
+    ($closure:expr) => {
+        core::convert::identity(
+            #[inline(always)]
+            $closure,
+        )
+    };
+}

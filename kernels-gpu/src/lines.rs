@@ -33,6 +33,12 @@ impl Lines {
         Strided { origin: Ptr::new(address), line_stride, item_stride }
     }
 
+    /// The same, with a stride that the compiler knows if the items are contiguous `T`s.
+    #[inline(always)]
+    pub(crate) fn contiguous_if<T>(self, is_contiguous: bool) -> Self {
+        if is_contiguous { Self { item_stride: size_of::<T>() as u64, ..self } } else { self }
+    }
+
     /// The items after the first `lines`, and after the first `bytes` of each line.
     #[inline(always)]
     pub(crate) fn skip(&self, lines: u64, bytes: u64) -> Self {

@@ -5,8 +5,6 @@
 //! | `softmax_T` | all of it, for lines that one block takes |
 //! | `normalise_T` | the last step, after a log-sum-exp has left each line's [`Normaliser`] |
 
-use core::ops::Range;
-
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::map::{self, Shape};
@@ -17,8 +15,10 @@ use cumat_device::raw::real::Real;
 
 use crate::element::kernel_tables;
 use crate::lines::Lines;
-use crate::number::Number;
-use crate::reduce::along_run_len;
+use crate::number::{Number, bf16, f16};
+use crate::on_host::on_host;
+use crate::reduce::{Part, along_run_len};
+use crate::{ByElement, OnHost, by_element};
 
 /// What turns a line's items into its results.
 #[repr(C)]
@@ -114,6 +114,10 @@ pub mod widening {
     kernel_tables! { NormaliseParams, T in halves as "_f32":
         normalise = each_item::<T, f32, { run_len::<f32>() }>, registers = 64;
     }
+
+    /// The same on the CPU.
+    #[allow(non_upper_case_globals)]
+    pub static normalise_on_host: ByElement<NormaliseOnHost> = by_element!(T in halves => on_host!(each_line::<T, f32>, (p: &NormaliseParams, part: Part)));
 }
 
 #[inline(always)]
@@ -160,24 +164,40 @@ unsafe fn each_item<I: Number<Sum: Real>, O: Number<Sum = I::Sum>, const N: usiz
     unsafe { map::map::<N, NORMALISE_RUNS, _>(&p.shape, load, store) }
 }
 
-/// The items in a run on the CPU.
-pub const HOST_RUN_LEN: usize = 16;
+/// `normalise` for a part, whatever the `shape`. Its operands are host memory, and nothing else uses that part of
+/// the output.
+pub type NormaliseOnHost = OnHost<unsafe fn(&NormaliseParams, Part)>;
 
-/// `normalise` on the CPU, for some runs of [`HOST_RUN_LEN`].
-///
-/// # Safety
-/// The operands are host memory, and nothing else uses those runs of the output.
-pub unsafe fn normalise_on_host<I: Number<Sum: Real>, O: Number<Sum = I::Sum>>(
+/// That for each type.
+#[allow(non_upper_case_globals)]
+pub static normalise_on_host: ByElement<NormaliseOnHost> =
+    by_element!(T in floats => on_host!(each_line::<T, T>, (p: &NormaliseParams, part: Part)));
+
+#[inline(always)]
+unsafe fn each_line<I: Number<Sum: Real>, O: Number<Sum = I::Sum>>(
+    is_contiguous: bool,
     &p: &NormaliseParams,
-    runs: Range<u64>,
+    part: Part,
 ) {
-    // SAFETY: the caller vouches for the runs.
-    unsafe {
-        map::on_host::<HOST_RUN_LEN, _>(
-            &p.shape,
-            runs,
-            p.results::<I>(p.is_log != 0),
-            Rounded::<O>(p.dst.typed()),
-        )
+    let (src, dst) =
+        (p.src.contiguous_if::<I>(is_contiguous), p.dst.contiguous_if::<O>(is_contiguous));
+    // Each arm is a loop whose stride and formula the compiler knows.
+    let each = core::convert::identity(
+        #[inline(always)]
+        |item_stride, is_log| {
+            let p =
+                NormaliseParams { src, normalisers: Lines { item_stride, ..p.normalisers }, ..p };
+            // SAFETY: the caller vouches for the part.
+            unsafe {
+                map::each_on_host(part.clone(), p.results::<I>(is_log), Rounded::<O>(dst.typed()))
+            }
+        },
+    );
+    match (is_contiguous, p.normalisers.item_stride, p.is_log != 0) {
+        (false, item_stride, is_log) => each(item_stride, is_log),
+        (_, 0, false) => each(0, false),
+        (_, 0, true) => each(0, true),
+        (_, _, false) => each(size_of::<Normaliser<I::Sum>>() as u64, false),
+        (_, _, true) => each(size_of::<Normaliser<I::Sum>>() as u64, true),
     }
 }

@@ -101,3 +101,22 @@ unsafe fn write<M: Memory, const N: usize, L: Load<Value: Pod>>(
     // SAFETY: the caller vouches for the run.
     unsafe { store.write::<M, N>(run, values) }
 }
+
+/// Does the same for some `items` of some `lines`, in plain loops on the CPU.
+///
+/// # Safety
+/// As for [`map`], for those items and in host memory.
+#[inline(always)]
+pub unsafe fn each_on_host<L: Load<Value: Pod>>(
+    (lines, items): (Range<u64>, Range<u64>),
+    load: L,
+    store: impl Store<L::Value>,
+) {
+    for line in lines {
+        for item in items.clone() {
+            let run = Run::single(line, item);
+            // SAFETY: the caller vouches for the item.
+            unsafe { write::<Host, 1, _>(&load, &store, run, load.read::<Host, 1, 1>([run])[0]) };
+        }
+    }
+}

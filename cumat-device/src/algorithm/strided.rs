@@ -1,5 +1,7 @@
 //! A matrix in memory, as a source or a destination.
 
+use core::ptr::with_exposed_provenance_mut;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::{Load, Memory, Place, Ptr, Run, Store};
@@ -34,6 +36,15 @@ impl<T: Pod> Strided<T> {
             .byte_add(item.wrapping_mul(self.item_stride))
     }
 
+    /// The same in host memory, as an offset from one pointer. Only so does the compiler see that a loop's items
+    /// are adjacent, and use vector instructions.
+    #[inline(always)]
+    fn on_host(&self, place: Place) -> *mut T {
+        let offset = Self { origin: Ptr::new(0), ..*self }.at(place).address();
+        with_exposed_provenance_mut::<T>(self.origin.address() as usize)
+            .wrapping_byte_add(offset as usize)
+    }
+
     /// Whether each of these runs can be moved as a whole.
     #[inline(always)]
     fn are_wide<M: Memory, const N: usize, const K: usize>(&self, runs: &[Run; K]) -> bool {
@@ -56,6 +67,10 @@ impl<T: Pod> Load for Strided<T> {
         runs: [Run; K],
     ) -> [[T; N]; K] {
         let mut items = [[T::zeroed(); N]; K];
+        if M::IS_HOST && N * K == 1 {
+            // SAFETY: the caller vouches for the item.
+            return [[unsafe { self.on_host(runs[0].start).read_unaligned() }; N]; K];
+        }
         // One branch for all runs: the use of a load within a branch of its own would wait for it.
         if self.are_wide::<M, N, K>(&runs) {
             for k in 0..K {
@@ -85,6 +100,10 @@ impl<T: Pod> Load for Strided<T> {
 impl<T: Pod> Store<T> for Strided<T> {
     #[inline(always)]
     unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [T; N]) {
+        if M::IS_HOST && N == 1 {
+            // SAFETY: the caller vouches for the item.
+            return unsafe { self.on_host(run.start).write_unaligned(values[0]) };
+        }
         let mut place = self.at(run.start);
         if self.are_wide::<M, N, 1>(&[run]) {
             // SAFETY: the run is whole, contiguous and aligned.

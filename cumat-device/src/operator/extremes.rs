@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Max, Min, Operator, Scalar, fold_in_any_order};
+use super::fold::{FEW, fold_in_any_order};
+use super::{Max, Min, Operator, Scalar};
 use crate::raw::intrinsics;
 
 /// The larger of two numbers. A NaN spreads.
@@ -50,8 +51,17 @@ unsafe impl<T: Scalar> Zeroable for Placed<T> {}
 unsafe impl<T: Scalar> Pod for Placed<T> {}
 
 /// The [`Maximum`] with its position. Among equals, and among NaNs, the lowest position wins.
+///
+/// Positions must rise along a line, as those of its items do. If they may not, wrap this in [`InPairs`](super::InPairs).
 #[derive(Clone, Copy, Debug)]
 pub struct FirstMaximum;
+
+/// Whether a value is the maximum that has been found among it and others.
+#[allow(clippy::eq_op, reason = "it tests for a NaN, which is the maximum if there is one")]
+#[inline(always)]
+fn is_maximum<T: PartialEq>(value: T, maximum: T) -> bool {
+    (value == maximum) | (value != value)
+}
 
 impl<T: Scalar + PartialEq> Operator<Placed<T>> for FirstMaximum
 where
@@ -62,23 +72,36 @@ where
 
     #[inline(always)]
     fn combine(self, left: Placed<T>, right: Placed<T>) -> Placed<T> {
-        self.combine_all(left, &[right])
+        let value = Maximum.combine(left.value, right.value);
+        let position =
+            |it: Placed<T>| if is_maximum(it.value, value) { it.position } else { u64::MAX };
+        Placed { position: position(left).min(position(right)), value }
     }
 
-    /// Positions are looked at only if the maximum is among the rest, which in a long line is rare.
+    /// Positions are looked at only if the maximum has risen, which in a long line is rare.
     #[inline(always)]
-    fn combine_all(self, first: Placed<T>, rest: &[Placed<T>]) -> Placed<T> {
-        if rest.is_empty() {
-            return first;
-        }
-        let largest = fold_in_any_order(rest, |it| it.value, |a, b| Maximum.combine(a, b));
+    fn combine_all(
+        self,
+        first: Placed<T>,
+        count: usize,
+        nth: impl Fn(usize) -> Placed<T>,
+    ) -> Placed<T> {
+        let largest =
+            fold_in_any_order(count, inlined!(|i| nth(i).value), |a, b| Maximum.combine(a, b));
         let value = Maximum.combine(first.value, largest);
-        #[allow(clippy::eq_op, reason = "it tests for a NaN, which is the maximum if there is one")]
-        let is_maximum = |it: T| (it == value) | (it != it);
-        if !is_maximum(largest) {
+        if is_maximum(first.value, value) & (first.position != u64::MAX) {
             return first;
         }
-        let position = |it: Placed<T>| if is_maximum(it.value) { it.position } else { u64::MAX };
-        Placed { position: position(first).min(fold_in_any_order(rest, position, u64::min)), value }
+        let mut position = u64::MAX;
+        if count <= FEW || count > u32::MAX as usize {
+            for i in (0..count).rev() {
+                position = if is_maximum(nth(i).value, value) { nth(i).position } else { position };
+            }
+        } else {
+            let number =
+                inlined!(|i| if is_maximum(nth(i).value, value) { i as u32 } else { u32::MAX });
+            position = nth(fold_in_any_order(count, number, u32::min) as usize).position;
+        }
+        Placed { position, value }
     }
 }

@@ -1,12 +1,14 @@
 //! What reductions and scans combine, and how.
 
 mod extremes;
+mod fold;
 mod statistics;
 
 use core::ops::Not;
 
 use bytemuck::Pod;
 pub use extremes::{FirstMaximum, Maximum, Minimum, Placed};
+use fold::fold_in_any_order;
 pub use statistics::{ExpSum, LogSumExp, MeanAndVariance, Moments};
 
 /// An associative way to combine two values. It need not be commutative: the values of lower threads are
@@ -21,52 +23,40 @@ pub trait Operator<T>: Copy {
     /// Combines a value with a later one.
     fn combine(self, left: T, right: T) -> T;
 
-    /// Combines `first` with each of `rest` in turn. Write your own where many values take less work together
-    /// than one by one, as when they can share a division.
+    /// Combines `first` with `count` later values in turn. There is at least one, and `nth` gives each.
+    ///
+    /// Write your own where many values take less work together than one by one, as when they can share a
+    /// division. Asking for a value again costs little.
     #[inline(always)]
-    fn combine_all(self, mut first: T, rest: &[T]) -> T
+    fn combine_all(self, mut first: T, count: usize, nth: impl Fn(usize) -> T) -> T
     where
         T: Copy,
     {
-        let combine = core::convert::identity(
-            #[inline(always)]
-            |left, right| self.combine(left, right),
-        );
-        if Self::COMMUTES && !rest.is_empty() {
-            return combine(first, fold_in_any_order(rest, |value| value, combine));
+        if Self::COMMUTES {
+            return self.combine(
+                first,
+                fold_in_any_order(count, nth, inlined!(|a, b| self.combine(a, b))),
+            );
         }
-        for i in 0..rest.len() {
-            first = combine(first, rest[i]);
+        for i in 0..count {
+            first = self.combine(first, nth(i));
         }
         first
     }
 }
 
-/// Joins a term of each value, of which there is at least one, in several chains at once. That keeps a GPU's
-/// pipelines full, and becomes vector instructions on a CPU.
-#[inline(always)]
-fn fold_in_any_order<T: Copy, U: Copy>(
-    values: &[T],
-    term: impl Fn(T) -> U,
-    join: impl Fn(U, U) -> U,
-) -> U {
-    const CHAINS: usize = if cfg!(target_arch = "nvptx64") { 4 } else { 16 };
-    let mut chains = [term(values[0]); CHAINS];
-    for i in 1..CHAINS.min(values.len()) {
-        chains[i] = term(values[i]);
+/// Another operator, without its own [`combine_all`](Operator::combine_all).
+#[derive(Clone, Copy, Debug)]
+pub struct InPairs<O>(pub O);
+
+impl<T, O: Operator<T>> Operator<T> for InPairs<O> {
+    const IDENTITY: T = O::IDENTITY;
+    const COMMUTES: bool = O::COMMUTES;
+
+    #[inline(always)]
+    fn combine(self, left: T, right: T) -> T {
+        self.0.combine(left, right)
     }
-    for round in 1..values.len().div_ceil(CHAINS) {
-        for i in 0..CHAINS.min(values.len() - round * CHAINS) {
-            chains[i] = join(chains[i], term(values[round * CHAINS + i]));
-        }
-    }
-    for level in (0..CHAINS.ilog2()).rev() {
-        let half = 1 << level;
-        for i in 0..half.min(values.len().saturating_sub(half)) {
-            chains[i] = join(chains[i], chains[i + half]);
-        }
-    }
-    chains[0]
 }
 
 /// An integer or a float of 32 or 64 bits, which can travel between threads. It cannot be implemented

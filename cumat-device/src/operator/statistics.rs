@@ -6,8 +6,8 @@ use super::{Operator, fold_in_any_order};
 use crate::raw::real::Real;
 
 #[inline(always)]
-fn sum<T: Copy, F: Real>(values: &[T], term: impl Fn(T) -> F) -> F {
-    fold_in_any_order(values, term, |left, right| left + right)
+fn sum<F: Real>(count: usize, term: impl Fn(usize) -> F) -> F {
+    fold_in_any_order(count, term, |left, right| left + right)
 }
 
 /// The count, the mean and the spread of some `f32`s or `f64`s.
@@ -57,27 +57,36 @@ impl<F: Real> Operator<Moments<F>> for MeanAndVariance {
 
     #[inline(always)]
     fn combine(self, left: Moments<F>, right: Moments<F>) -> Moments<F> {
-        self.combine_all(left, &[right])
+        self.combine_all(left, 1, inlined!(|_| right))
     }
 
     /// Means are taken relative to one of them, so that the differences are exact where they are small.
     #[inline(always)]
-    fn combine_all(self, first: Moments<F>, rest: &[Moments<F>]) -> Moments<F> {
-        let Some(next) = rest.first() else { return first };
-        let count = first.count + sum(rest, |it| it.count);
-        let pivot = if first.count == F::ZERO { next.mean[0] } else { first.mean[0] };
+    fn combine_all(
+        self,
+        first: Moments<F>,
+        len: usize,
+        nth: impl Fn(usize) -> Moments<F>,
+    ) -> Moments<F> {
+        macro_rules! total {
+            ($term:expr) => {
+                $term(first) + sum(len, inlined!(|i| $term(nth(i))))
+            };
+        }
+        let count = total!(|it: Moments<F>| it.count);
+        let pivot = if first.count == F::ZERO { nth(0).mean[0] } else { first.mean[0] };
         let offset = |it: Moments<F>| it.mean[0] - pivot + it.mean[1];
         let share = F::ONE / count.larger(F::ONE);
-        let shift = (first.count * offset(first) + sum(rest, |it| it.count * offset(it))) * share;
+        let shift = total!(|it: Moments<F>| it.count * offset(it)) * share;
         // Multiplying by a count of zero first keeps the square of an identity's distance from overflowing.
         let squares =
-            |it: Moments<F>| it.squares + it.count * (offset(it) - shift) * (offset(it) - shift);
-        let (squares, high) = (squares(first) + sum(rest, squares), pivot + shift);
+            total!(|it: Moments<F>| it.squares
+                + it.count * (offset(it) - shift) * (offset(it) - shift));
+        let high = pivot + shift;
         if !high.is_finite() {
             // Infinities spread as in a plain sum, and means that are merely too far apart still give theirs.
-            let part = |it: Moments<F>| it.mean[0] * (it.count * share);
-            let squares = F::ZERO - F::NEG_INFINITY;
-            return Moments { count, mean: [part(first) + sum(rest, part), F::ZERO], squares };
+            let mean = total!(|it: Moments<F>| it.mean[0] * (it.count * share));
+            return Moments { count, mean: [mean, F::ZERO], squares: F::ZERO - F::NEG_INFINITY };
         }
         Moments { count, mean: [high, shift - (high - pivot)], squares }
     }
@@ -123,20 +132,19 @@ impl<F: Real> Operator<ExpSum<F>> for LogSumExp {
 
     #[inline(always)]
     fn combine(self, left: ExpSum<F>, right: ExpSum<F>) -> ExpSum<F> {
-        self.combine_all(left, &[right])
+        self.combine_all(left, 1, inlined!(|_| right))
     }
 
     #[inline(always)]
-    fn combine_all(self, first: ExpSum<F>, rest: &[ExpSum<F>]) -> ExpSum<F> {
-        if rest.is_empty() {
-            return first;
-        }
-        let max = first.max.larger(fold_in_any_order(rest, |it| it.max, F::larger));
+    fn combine_all(
+        self,
+        first: ExpSum<F>,
+        count: usize,
+        nth: impl Fn(usize) -> ExpSum<F>,
+    ) -> ExpSum<F> {
+        let max = first.max.larger(fold_in_any_order(count, inlined!(|i| nth(i).max), F::larger));
         let pivot = if max.is_finite() { max } else { F::ZERO };
-        let term = core::convert::identity(
-            #[inline(always)]
-            |it: ExpSum<F>| it.sum * (it.max - pivot).quick_exp(),
-        );
-        ExpSum { max, sum: term(first) + sum(rest, term) }
+        let term = inlined!(|it: ExpSum<F>| it.sum * (it.max - pivot).quick_exp());
+        ExpSum { max, sum: term(first) + sum(count, inlined!(|i| term(nth(i)))) }
     }
 }

@@ -17,7 +17,7 @@ use bytemuck::Pod;
 use cumat_device::operator::Operator;
 pub use job::{Job, Variant};
 pub use reductions::*;
-pub use stage::{Operands, ReduceParams, Stage, along_run_len};
+pub use stage::{Operands, Part, ReduceParams, Stage, along_run_len};
 pub use term::Term;
 
 use crate::{ByElement, ElementType};
@@ -29,6 +29,11 @@ pub trait Reduction<T: Term> {
 
     /// Joins two totals.
     fn operator() -> impl Operator<Self::Total>;
+    /// The same, for totals that may have come in any order.
+    #[inline(always)]
+    fn later_operator() -> impl Operator<Self::Total> {
+        Self::operator()
+    }
     /// The total of one item.
     fn total(item: T, position: u64, job: &Job) -> Self::Total;
     /// The bits of the first result and of the second, from the total of all the items.

@@ -77,6 +77,11 @@ where
     }
 
     #[inline(always)]
+    fn later_operator() -> impl Operator<Self::Total> {
+        operator::InPairs(operator::FirstMaximum)
+    }
+
+    #[inline(always)]
     fn total(item: T, position: u64, job: &Job) -> Self::Total {
         Placed { position, value: item.key(job) }
     }

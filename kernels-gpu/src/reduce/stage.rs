@@ -7,10 +7,11 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::reduce::{self, Schedule};
 use cumat_device::algorithm::{Host, Load, Memory, Run, Store};
+use cumat_device::operator::Operator;
 
 use super::{Job, Reduction, Term};
-use crate::Kernel;
 use crate::lines::Lines;
+use crate::{Kernel, OnHost};
 
 /// What a stage reads and writes.
 #[repr(C)]
@@ -34,12 +35,15 @@ pub struct ReduceParams {
     pub schedule: Schedule,
 }
 
+/// Some lines, and some of the items of each.
+pub type Part = (Range<u64>, Range<u64>);
+
 /// The code of a stage, and the figures that it was compiled for.
 pub struct Stage {
     /// For a GPU.
     pub kernel: Kernel<ReduceParams>,
-    /// For the CPU: reduces the items in a range of lines and a range of items, as the span with some number.
-    pub on_host: unsafe fn(&Operands, (Range<u64>, Range<u64>), u64),
+    /// For the CPU: reduces a part as the span with some number.
+    pub on_host: OnHost<unsafe fn(&Operands, Part, u64)>,
     /// The items in a run, and the runs in a batch.
     pub batch: (usize, usize),
     /// The size of a total.
@@ -138,42 +142,66 @@ pub(super) unsafe fn totals<T: Term, R: Reduction<T>, const N: usize, const K: u
 ) {
     let (load, store) = (p.operands.src.typed(), p.operands.outlet::<T, R>());
     // SAFETY: the launch contract.
-    unsafe { reduce::along::<N, K, _>(&p.schedule, load, R::operator(), store) }
+    unsafe { reduce::along::<N, K, _>(&p.schedule, load, R::later_operator(), store) }
 }
 
 /// The same three on the CPU. Their operands are host memory, of which the caller has this part to itself.
 pub(super) mod on_host {
     use super::*;
 
-    type Part = (Range<u64>, Range<u64>);
-
-    pub unsafe fn along<T: Term, R: Reduction<T>>(operands: &Operands, part: Part, span: u64) {
+    #[inline(always)]
+    pub unsafe fn along<T: Term, R: Reduction<T>>(
+        is_contiguous: bool,
+        operands: &Operands,
+        part: Part,
+        span: u64,
+    ) {
+        let operands =
+            &Operands { src: operands.src.contiguous_if::<T>(is_contiguous), ..*operands };
         // SAFETY: the caller vouches for the part.
-        unsafe { each_line::<T, R>(operands, operands.items::<T, R>(), part, span) }
+        unsafe {
+            each_line::<T, R>(operands, (operands.items::<T, R>(), R::operator()), part, span)
+        }
     }
 
-    pub unsafe fn across<T: Term, R: Reduction<T>>(&operands: &Operands, part: Part, span: u64) {
+    #[inline(always)]
+    pub unsafe fn across<T: Term, R: Reduction<T>>(
+        is_contiguous: bool,
+        operands: &Operands,
+        part: Part,
+        span: u64,
+    ) {
+        let operands =
+            &Operands { src: operands.src.contiguous_if::<T>(is_contiguous), ..*operands };
         let (load, store) = (operands.items::<T, R>(), operands.outlet::<T, R>());
         // SAFETY: the caller vouches for the part.
         unsafe { reduce::across_on_host(part, load, R::operator(), (store, span)) }
     }
 
-    pub unsafe fn totals<T: Term, R: Reduction<T>>(operands: &Operands, part: Part, span: u64) {
+    #[inline(always)]
+    pub unsafe fn totals<T: Term, R: Reduction<T>>(
+        _: bool,
+        operands: &Operands,
+        part: Part,
+        span: u64,
+    ) {
         // SAFETY: the caller vouches for the part.
-        unsafe { each_line::<T, R>(operands, operands.src.typed(), part, span) }
+        unsafe {
+            each_line::<T, R>(operands, (operands.src.typed(), R::later_operator()), part, span)
+        }
     }
 
     #[inline(always)]
     unsafe fn each_line<T: Term, R: Reduction<T>>(
         operands: &Operands,
-        load: impl Load<Value = R::Total>,
+        (load, operator): (impl Load<Value = R::Total>, impl Operator<R::Total>),
         (lines, items): Part,
         span: u64,
     ) {
         for line in lines {
             // SAFETY: the caller vouches for the part.
             unsafe {
-                let total = reduce::along_on_host(line, items.clone(), load, R::operator());
+                let total = reduce::along_on_host(line, items.clone(), load, operator);
                 operands.outlet::<T, R>().write::<Host, 1>(Run::single(line, span), [total]);
             }
         }
@@ -207,7 +235,9 @@ macro_rules! reductions {
                 concat!(stringify!($name), "_", stringify!($body), "_", $alias!()), ReduceParams, $cap,
                 $body::<$alias, $reduction, { $batch.0 }, { $batch.1 }>
             )),
-            on_host: on_host::$body::<$alias, $reduction>,
+            on_host: $crate::on_host::on_host!(
+                on_host::$body::<$alias, $reduction>, (operands: &Operands, part: Part, span: u64)
+            ),
             batch: $batch,
             total_bytes: size_of::<Total<$alias>>() as u64,
         }

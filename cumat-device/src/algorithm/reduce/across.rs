@@ -7,8 +7,8 @@ use core::ops::Range;
 
 use bytemuck::Pod;
 
-use super::Schedule;
-use crate::algorithm::{Global, Host, Load, Memory, Run, Store};
+use super::{Schedule, value_on_host};
+use crate::algorithm::{Global, Host, Load, Run, Store};
 use crate::operator::Operator;
 use crate::raw::intrinsics::{block_dim_x, block_idx_x, opaque, sync_threads, thread_idx_x};
 use crate::raw::shared::{SharedLayout, SharedValues};
@@ -49,9 +49,7 @@ pub unsafe fn across<const N: usize, const K: usize, L: Load<Value: Pod>, O: Ope
     while (batch < schedule.batches) & (line < schedule.len) & (item < schedule.results) {
         let run = Run::within::<N>(line, item, schedule.results);
         // SAFETY: the run's line exists.
-        unsafe {
-            add_lines::<Global, N, K, _, _>(&mut totals, run, (step, schedule.len), &load, operator)
-        };
+        unsafe { add_lines::<N, K, _, _>(&mut totals, run, (step, schedule.len), &load, operator) };
         (line, batch) = (line + u64::from(step) * K as u64, opaque(batch + 1));
     }
 
@@ -85,13 +83,7 @@ pub unsafe fn across<const N: usize, const K: usize, L: Load<Value: Pod>, O: Ope
 
 /// Adds the items of `run`, and those of the next lines that are `step` apart and before `end`, up to `K` in all.
 #[inline(always)]
-unsafe fn add_lines<
-    M: Memory,
-    const N: usize,
-    const K: usize,
-    L: Load<Value: Pod>,
-    O: Operator<L::Value>,
->(
+unsafe fn add_lines<const N: usize, const K: usize, L: Load<Value: Pod>, O: Operator<L::Value>>(
     totals: &mut [L::Value; N],
     run: Run,
     (step, end): (u32, u64),
@@ -106,14 +98,13 @@ unsafe fn add_lines<
         runs[k].start.line += u64::from(if exists(k) { k as u32 * step } else { 0 });
     }
     // SAFETY: the caller vouches for the lines before the end.
-    let items = unsafe { load.read::<M, N, K>(runs) };
+    let items = unsafe { load.read::<Global, N, K>(runs) };
     for i in 0..N {
-        let mut values = [O::IDENTITY; K];
-        for k in 0..K {
+        let nth = inlined!(|k: usize| {
             let value = load.value(items[k][i], runs[k].place(i));
-            values[k] = if k == 0 || exists(k) { value } else { O::IDENTITY };
-        }
-        totals[i] = operator.combine_all(totals[i], &values);
+            if k == 0 || exists(k) { value } else { O::IDENTITY }
+        });
+        totals[i] = operator.combine_all(totals[i], K, nth);
     }
 }
 
@@ -129,24 +120,29 @@ pub unsafe fn across_on_host<L: Load<Value: Pod>, O: Operator<L::Value>>(
     operator: O,
     (store, span): (impl Store<L::Value>, u64),
 ) {
-    const N: usize = 16;
-    const K: usize = 4;
-    /// Runs that advance together. Their lines are then read a few pages at a time.
-    const RUNS: usize = 64;
-    for first in items.clone().step_by(N * RUNS) {
-        let totals = &mut [[O::IDENTITY; N]; RUNS]
-            [..RUNS.min((items.end - first).div_ceil(N as u64) as usize)];
-        // SAFETY: the runs are among the caller's items.
-        unsafe {
-            for line in lines.clone().step_by(K) {
-                for (item, totals) in (first..).step_by(N).zip(&mut *totals) {
-                    let run = Run::within::<N>(line, item, items.end);
-                    add_lines::<Host, N, K, _, _>(totals, run, (1, lines.end), &load, operator);
-                }
+    /// Results that advance together. Their lines are then read a page or so at a time.
+    const WIDTH: usize = 512;
+    /// Lines that are combined at once.
+    const BATCH: u64 = 8;
+    // SAFETY: the places are among the caller's.
+    let value = inlined!(|line, item| unsafe { value_on_host(&load, line, item) });
+    for first in items.clone().step_by(WIDTH) {
+        let totals = &mut [O::IDENTITY; WIDTH][..WIDTH.min((items.end - first) as usize)];
+        let rest = lines.end - (lines.end - lines.start) % BATCH;
+        for line in (lines.start..rest).step_by(BATCH as usize) {
+            for i in 0..totals.len() {
+                let nth = inlined!(|k: usize| value(line + k as u64, first + i as u64));
+                totals[i] = operator.combine_all(totals[i], BATCH as usize, nth);
             }
-            for (result, &total) in (first..items.end).zip(totals.as_flattened()) {
-                store.write::<Host, 1>(Run::single(result, span), [total]);
+        }
+        for line in rest..lines.end {
+            for i in 0..totals.len() {
+                totals[i] = operator.combine(totals[i], value(line, first + i as u64));
             }
+        }
+        for (result, &total) in (first..).zip(&*totals) {
+            // SAFETY: the caller vouches for the place.
+            unsafe { store.write::<Host, 1>(Run::single(result, span), [total]) };
         }
     }
 }

@@ -7,8 +7,8 @@ use core::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Schedule;
-use crate::algorithm::{Global, Host, Load, Place, Run, Store};
+use super::{Schedule, value_on_host};
+use crate::algorithm::{Global, Load, Place, Run, Store};
 use crate::operator::Operator;
 use crate::raw::intrinsics::{index_1d, opaque, sync_threads, thread_idx_x};
 use crate::raw::shared::{SharedLayout, SharedValues};
@@ -187,7 +187,11 @@ impl<const N: usize, const K: usize> Member<N, K> {
                 let (runs, lens) = self.runs(batch);
                 values = Self::values(load, runs);
                 if O::COMMUTES && batch < self.whole_batches {
-                    total = operator.combine_all(total, values.as_flattened());
+                    total = operator.combine_all(
+                        total,
+                        N * K,
+                        inlined!(|i: usize| values[i / N][i % N]),
+                    );
                 } else {
                     for k in 0..K {
                         let mut run = values[k];
@@ -195,9 +199,10 @@ impl<const N: usize, const K: usize> Member<N, K> {
                             run[i] = if (i as u32) < lens[k] { run[i] } else { O::IDENTITY };
                         }
                         total = if O::COMMUTES {
-                            operator.combine_all(total, &run)
+                            operator.combine_all(total, N, inlined!(|i: usize| run[i]))
                         } else {
-                            let run = operator.combine_all(O::IDENTITY, &run);
+                            let run =
+                                operator.combine_all(O::IDENTITY, N, inlined!(|i: usize| run[i]));
                             operator.combine(total, among_lanes(run, self.lanes_log2, operator))
                         };
                     }
@@ -245,36 +250,18 @@ unsafe fn among_lanes<T: Pod>(mut value: T, lanes_log2: u32, operator: impl Oper
 #[inline(always)]
 pub unsafe fn along_on_host<L: Load<Value: Pod>, O: Operator<L::Value>>(
     line: u64,
-    mut items: Range<u64>,
+    items: Range<u64>,
     load: L,
     operator: O,
 ) -> L::Value {
-    // SAFETY: the caller vouches for the items.
-    unsafe {
-        let total = whole_runs::<128, _, _>(O::IDENTITY, line, &mut items, &load, operator);
-        let total = whole_runs::<16, _, _>(total, line, &mut items, &load, operator);
-        whole_runs::<1, _, _>(total, line, &mut items, &load, operator)
-    }
-}
-
-/// Takes runs of `N` from the start of `items` for as long as there are any.
-#[inline(always)]
-unsafe fn whole_runs<const N: usize, L: Load<Value: Pod>, O: Operator<L::Value>>(
-    mut total: L::Value,
-    line: u64,
-    items: &mut Range<u64>,
-    load: &L,
-    operator: O,
-) -> L::Value {
-    while items.end - items.start >= N as u64 {
-        let run = Run { start: Place { line, item: items.start }, len: N as u32 };
-        // SAFETY: the run is among the items.
-        let [read] = unsafe { load.read::<Host, N, 1>([run]) };
-        let values: [_; N] = core::array::from_fn(
-            #[inline(always)]
-            |i| load.value(read[i], run.place(i)),
-        );
-        (total, items.start) = (operator.combine_all(total, &values), items.start + N as u64);
+    /// An operator may read a batch several times, which the nearest cache then holds.
+    const BATCH: u64 = 2048;
+    let (mut total, mut first) = (O::IDENTITY, items.start);
+    while first < items.end {
+        // SAFETY: the batch is among the caller's items.
+        let nth = inlined!(|i: usize| unsafe { value_on_host(&load, line, first + i as u64) });
+        total = operator.combine_all(total, BATCH.min(items.end - first) as usize, nth);
+        first += BATCH;
     }
     total
 }

@@ -14,6 +14,7 @@ pub use across::{across, across_on_host, across_shared_bytes};
 pub use along::{along, along_on_host, along_shared_bytes, along_then_map};
 use bytemuck::{Pod, Zeroable};
 
+use super::{Host, Load, Run};
 use crate::raw::divisor::Divisor;
 
 /// How the work of a reduction is shared among threads. A *team* of them takes one span of one result.
@@ -82,4 +83,13 @@ impl Schedule {
         let block_spans = threads >> (self.team_log2 + self.width_log2);
         self.spans().div_ceil(block_spans.into()).saturating_mul(self.tiles.get())
     }
+}
+
+/// # Safety
+/// The item exists in host memory, and nothing writes it meanwhile.
+#[inline(always)]
+unsafe fn value_on_host<L: Load>(load: &L, line: u64, item: u64) -> L::Value {
+    let run = Run::single(line, item);
+    // SAFETY: the caller vouches for the item.
+    load.value(unsafe { load.read::<Host, 1, 1>([run]) }[0][0], run.start)
 }

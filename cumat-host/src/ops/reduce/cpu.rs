@@ -2,7 +2,7 @@
 
 use super::Pass;
 use crate::base::{Fault, Region, Result};
-use crate::runtime::host::{HostScratch, TASK_BYTES, for_each_block};
+use crate::runtime::host::{HostScratch, TASK_BYTES, fastest, for_each_block};
 
 /// The lines in a span across them. Rounding errors grow with this, and scratch memory shrinks.
 const SPAN_LINES: u64 = 8192;
@@ -18,6 +18,7 @@ pub(super) unsafe fn reduce(pass: Pass) -> Result<(), Fault> {
         pass.totals_bytes(spans).map(|bytes| HostScratch::new(bytes as usize)).transpose()?;
     let (operands, next) = pass.leaving(spans, scratch.as_ref().map(HostScratch::address));
 
+    let run = fastest(&pass.stage.on_host, pass.src.has_dense_rows());
     let task_results = TASK_BYTES / (len.clamp(1, span_len) * pass.src.item_bytes);
     let task_results = task_results.max(if pass.is_across { TASK_ITEMS } else { 1 });
     for_each_block(
@@ -26,7 +27,7 @@ pub(super) unsafe fn reduce(pass: Pass) -> Result<(), Fault> {
             let items = span.start * span_len..len.min(span.end * span_len);
             let part = if pass.is_across { (items, results) } else { (results, items) };
             // SAFETY: the CPU contract; each span of each result belongs to one task.
-            unsafe { (pass.stage.on_host)(&operands, part, span.start) }
+            unsafe { run(&operands, part, span.start) }
         },
     );
     // SAFETY: the totals have been written, and are still held.

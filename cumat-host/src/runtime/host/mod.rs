@@ -16,6 +16,7 @@ pub(crate) use copy::{copy_bytes, copy_when_ready};
 pub(crate) use scratch::{HostScratch, release_scratch};
 
 use crate::base::Blocks;
+use cumat_kernels::OnHost;
 
 /// Work that is worth handing to another thread.
 pub(crate) const TASK_BYTES: u64 = 256 << 10;
@@ -26,4 +27,11 @@ pub(crate) fn for_each_block(blocks: Blocks, visit: impl Fn(Range<u64>, Range<u6
         let (rows, cols) = blocks.get(number);
         visit(rows, cols);
     });
+}
+
+/// The fastest form of a loop that this processor can run on such lines.
+pub(crate) fn fastest<F: Copy>(forms: &OnHost<F>, are_contiguous: bool) -> F {
+    #[cfg(target_arch = "x86_64")]
+    let are_contiguous = are_contiguous && is_x86_feature_detected!("avx2");
+    if are_contiguous { forms.fast } else { forms.general }
 }
