@@ -6,7 +6,7 @@ use cumat_kernels::index::Index;
 
 use crate::base::{Region, longest_rows, pointer};
 use crate::indices::cpu::entry;
-use crate::ops::copy::cast::Cast;
+use crate::ops::copy::scaled::Cast;
 use crate::runtime::host::cache::{Bypass, CACHE_LINE, MIN_BYPASS_BYTES, prefetch};
 use crate::runtime::host::{TASK_BYTES, for_each_block};
 
@@ -34,7 +34,7 @@ pub(crate) unsafe fn gather_or_cast(cast: Option<Cast>, src: Region, index: &Ind
     // SAFETY: the CPU contract; a cast names the items.
     unsafe {
         match cast {
-            Some(cast) => crate::ops::copy::cast::cpu::gather(cast, src, index, dst),
+            Some(cast) => crate::ops::copy::scaled::cpu::gather(cast, src, index, dst),
             None => gather(src, index, dst),
         }
     }

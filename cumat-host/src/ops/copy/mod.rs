@@ -8,17 +8,17 @@ pub(crate) mod tiling;
 pub(crate) mod transpose;
 
 pub(crate) mod arange;
-pub(crate) mod cast;
 pub(crate) mod fill;
 mod flatten;
 mod format;
+pub(crate) mod scaled;
 mod snapshot;
 mod to_device;
 pub(crate) mod transfer;
 
 use bytemuck::Pod;
 
-use self::cast::Cast;
+use self::scaled::Cast;
 use crate::base::Result;
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{AsView, Matrix, MatrixBase, input};

@@ -8,7 +8,7 @@ use super::method::{CopyMethod, Pair};
 use super::transpose;
 use crate::base::{Region, longest_rows};
 use crate::driver::{Card, LaunchShape};
-use crate::ops::copy::cast::Cast;
+use crate::ops::copy::scaled::Cast;
 use crate::runtime::Steps;
 use crate::runtime::transfer::copy_dense;
 

@@ -3,7 +3,7 @@
 use super::plan::Job;
 use crate::base::{longest_rows, pointer};
 use crate::ops::copy;
-use crate::ops::copy::cast::Cast;
+use crate::ops::copy::scaled::Cast;
 use crate::runtime::host::{TASK_BYTES, threads};
 
 /// Jobs that are handed to the threads at once, from the stack.

@@ -20,7 +20,7 @@ use run::Plan;
 use self::parts::{Parts, Typed};
 use crate::base::{Order, Result, Shape, check_range, try_vec};
 use crate::matrix::{AsView, AsViewMut, Matrix, View, ViewMut, input, output};
-use crate::ops::copy::cast::Cast;
+use crate::ops::copy::scaled::Cast;
 use crate::runtime::{Output, Stream};
 
 /// Where each of many matrices lies in one flat buffer, such as a bucket of gradients.

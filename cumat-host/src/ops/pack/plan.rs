@@ -5,9 +5,9 @@ use cumat_kernels::copy::pack::{self as kernels, PackHeader, Part};
 
 use crate::base::{Region, longest_rows};
 use crate::driver::{Card, LaunchShape};
-use crate::ops::copy::cast::Cast;
 use crate::ops::copy::fill;
 use crate::ops::copy::method::{CopyMethod, Pair, access_width};
+use crate::ops::copy::scaled::Cast;
 use crate::ops::pack::parts::{Table, TableLaunch};
 
 /// Threads in a block. Smaller tiles waste less of each part's last one.

@@ -9,7 +9,7 @@ use super::cpu;
 use super::plan::{self, Job};
 use crate::base::number::ElementType;
 use crate::base::{Region, Result, Shape, check_len, check_shape, lock};
-use crate::ops::copy::cast::Cast;
+use crate::ops::copy::scaled::Cast;
 use crate::ops::pack::parts::{Flow, Identity, Likeness, PartList, Parts, TableLaunch};
 use crate::runtime::gpu::Access;
 use crate::runtime::{Input, Stream};

@@ -3,7 +3,7 @@
 use super::PackPlan;
 use crate::base::Result;
 use crate::matrix::{AsView, AsViewMut, Matrix, input, output};
-use crate::ops::copy::cast::{Cast, Castable};
+use crate::ops::copy::scaled::{Cast, Castable};
 use crate::ops::pack::parts::{Parts, Typed};
 
 /// The buffer's elements are `T`s, by which the alignment is counted too, and the parts' are `P`s.

@@ -19,7 +19,7 @@ use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::{Card, LaunchShape};
 use crate::ops::bags::ragged::{self, Mapping, RaggedCopy, Width};
-use crate::ops::copy::cast::Cast;
+use crate::ops::copy::scaled::Cast;
 use crate::ops::copy::{self, fill};
 use crate::ops::pack::plan::Job;
 use crate::ops::pack::{self, concat};

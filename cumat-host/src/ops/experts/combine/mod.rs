@@ -9,7 +9,7 @@ use crate::base::{Region, Result, check_limit, counted, ids};
 use crate::indices::{IntegerIndex, read_ids};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
-use crate::ops::copy::cast::Castable;
+use crate::ops::copy::scaled::Castable;
 use crate::runtime::{Call, Input, Output};
 
 impl<T: Castable, S: Storage> MatrixBase<T, S> {

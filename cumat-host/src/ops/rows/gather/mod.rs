@@ -13,7 +13,7 @@ use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
 use crate::ops::copy;
-use crate::ops::copy::cast::Cast;
+use crate::ops::copy::scaled::Cast;
 use crate::runtime::{Call, Input, Output};
 
 table_methods!(

@@ -5,7 +5,7 @@ use crate::base::Result;
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
-use crate::ops::copy::cast::{Cast, Castable};
+use crate::ops::copy::scaled::{Cast, Castable};
 
 impl<T: Castable, S: Storage> MatrixBase<T, S> {
     /// Like [`gather_rows`](Self::gather_rows), with each element [scaled and cast](Castable).

@@ -14,7 +14,7 @@ use crate::indices::{HostIndices, IntegerIndex};
 use crate::matrix::MatrixBase;
 use crate::matrix::storage::StorageMut;
 use crate::ops::copy;
-use crate::ops::copy::cast::{Cast, Castable};
+use crate::ops::copy::scaled::{Cast, Castable};
 use crate::runtime::gpu::{Gpu, Stage};
 use crate::runtime::host::{TASK_BYTES, threads};
 use crate::runtime::{Call, Output};

@@ -10,7 +10,7 @@ use cumat_kernels::index::Index;
 
 use super::hot_rows::Cache;
 use crate::base::Region;
-use crate::ops::copy::cast::Cast;
+use crate::ops::copy::scaled::Cast;
 
 /// The rows of one side.
 #[derive(Clone, Copy)]

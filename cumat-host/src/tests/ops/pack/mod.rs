@@ -2,7 +2,7 @@
 
 mod conformance;
 
-use super::cast::SCALED;
+use super::scaled::SCALED;
 use super::concat::{CONCAT, SINGLE_ROWS, SPLIT, parts, parts_mut};
 use super::*;
 

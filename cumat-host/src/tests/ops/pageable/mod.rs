@@ -2,7 +2,7 @@
 
 mod conformance;
 
-use super::cast::GATHER_SCALED;
+use super::scaled::GATHER_SCALED;
 use super::gather::gather;
 use super::*;
 

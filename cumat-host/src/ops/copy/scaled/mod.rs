@@ -61,7 +61,6 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the result does not fit in memory.
-    #[doc(alias("astype", "to_dtype", "cast"))]
     pub fn scaled<U: Castable>(&self, scale: f32) -> Result<Matrix<U>> {
         const OPERATION: &str = "scaled";
         let write =
