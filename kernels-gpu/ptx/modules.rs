@@ -9,6 +9,22 @@ modules! {
     bincount_few_8
     bincount_many_4
     bincount_many_8
+    cast_1_1
+    cast_1_2
+    cast_1_4
+    cast_1_8
+    cast_2_1
+    cast_2_2
+    cast_2_4
+    cast_2_8
+    cast_4_1
+    cast_4_2
+    cast_4_4
+    cast_4_8
+    cast_8_1
+    cast_8_2
+    cast_8_4
+    cast_8_8
     check_entries
     combine_items_bf16
     combine_items_f16
@@ -213,18 +229,26 @@ modules! {
     search_thread_f16
     search_thread_f32
     search_thread_f64
+    search_thread_i16
     search_thread_i32
     search_thread_i64
+    search_thread_i8
+    search_thread_u16
     search_thread_u32
     search_thread_u64
+    search_thread_u8
     search_warp_bf16
     search_warp_f16
     search_warp_f32
     search_warp_f64
+    search_warp_i16
     search_warp_i32
     search_warp_i64
+    search_warp_i8
+    search_warp_u16
     search_warp_u32
     search_warp_u64
+    search_warp_u8
     sort_histogram_2
     sort_histogram_4
     sort_histogram_8
@@ -295,9 +319,6 @@ modules! {
     unique_runs_2
     unique_runs_4
     unique_runs_8
-    widen_bf16
-    widen_f16
-    widen_f32
     window_reach
     zero
 }

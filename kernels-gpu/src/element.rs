@@ -3,7 +3,7 @@
 //! To add a type, give it a row in [`element_table!`](crate::element_table), and implement the
 //! arithmetic that its sets need, here and in `cumat`.
 
-use core::ops::Index;
+use core::ops::{Index, RangeInclusive};
 
 use crate::number::{bf16, f16};
 
@@ -14,6 +14,7 @@ use crate::number::{bf16, f16};
 ///
 /// | Set | Its types |
 /// |---|---|
+/// | `narrow` | are the integers of 8 and 16 bits |
 /// | `wide` | are all but the integers of 8 and 16 bits |
 /// | `summed` | have kernels that add. A signed integer needs none: its sums wrap to the same bits. |
 /// | `words` | are both `summed` and `native` |
@@ -28,10 +29,10 @@ use crate::number::{bf16, f16};
 macro_rules! element_table {
     ($($then:ident)::+, $arguments:tt) => {
         $($then)::+! { $arguments
-            I8   i8   U8   I8   [reduced]
-            U8   u8   U8   I8   []
-            I16  i16  U16  I16  [reduced]
-            U16  u16  U16  I16  []
+            I8   i8   U8   I8   [narrow reduced]
+            U8   u8   U8   I8   [narrow]
+            I16  i16  U16  I16  [narrow reduced]
+            U16  u16  U16  I16  [narrow]
             I32  i32  U32  I32  [wide native reduced totals]
             U32  u32  U32  I32  [wide native summed words]
             I64  i64  U64  I64  [wide native reduced totals]
@@ -49,6 +50,7 @@ macro_rules! element_table {
 #[macro_export]
 macro_rules! if_in_set {
     (all $sets:tt $value:block) => { Some($value) };
+    (narrow [narrow $($rest:ident)*] $value:block) => { Some($value) };
     (wide [wide $($rest:ident)*] $value:block) => { Some($value) };
     (reduced [reduced $($rest:ident)*] $value:block) => { Some($value) };
     (totals [totals $($rest:ident)*] $value:block) => { Some($value) };
@@ -99,6 +101,20 @@ macro_rules! element_type {
 
         impl ElementType {
             const COUNT: usize = [$(Self::$variant),+].len();
+
+            /// Its name in Rust.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($type),)+
+                }
+            }
+
+            /// The values of an integer type.
+            pub fn range(self) -> Option<RangeInclusive<i128>> {
+                let count = 1 << (8 * self.bytes());
+                let least = if self.is_unsigned() { 0 } else { -count / 2 };
+                (!self.is_float()).then_some(least..=least + count - 1)
+            }
 
             /// The size of an element.
             pub const fn bytes(self) -> u64 {

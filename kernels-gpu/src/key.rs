@@ -77,11 +77,12 @@ pub struct KeyOrder {
 impl KeyOrder {
     /// The order of keys of this type.
     pub const fn new(key: ElementType, descending: bool) -> Self {
-        let top_bit = 1 << (8 * key.bytes() - 1);
+        let top_bit = 1u64 << (8 * key.bytes() - 1);
         let (sign, zero) = match key {
             ElementType::U8 | ElementType::U16 | ElementType::U32 | ElementType::U64 => (0, 0),
+            // With the higher bits set too, the order is the same if keys are given zeros in front.
             ElementType::I8 | ElementType::I16 | ElementType::I32 | ElementType::I64 => {
-                (0, top_bit)
+                (0, !(top_bit - 1))
             }
             // The bits of infinity. Negative infinity gets ordinal 0, so negative NaNs wrap around.
             ElementType::F16 => (top_bit, 0x7c00),
@@ -97,6 +98,16 @@ impl KeyOrder {
     /// their width.
     pub const fn clamped(limit: u64) -> Self {
         Self { sign: 0, zero: 0, last: limit, flip: 0 }
+    }
+
+    /// Whether its keys can be negative.
+    pub const fn is_signed(&self) -> bool {
+        self.zero != 0
+    }
+
+    /// The same direction, for keys of another type.
+    pub const fn for_type(&self, key: ElementType) -> Self {
+        Self::new(key, self.flip != 0)
     }
 
     #[inline(always)]

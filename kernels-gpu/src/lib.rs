@@ -25,6 +25,7 @@
 
 pub mod arange;
 pub mod bincount;
+pub mod cast;
 pub mod check;
 pub mod columns;
 pub mod copy;
@@ -50,7 +51,6 @@ pub mod table;
 pub mod take_along;
 pub mod tiling;
 pub mod unique;
-pub mod widen;
 pub mod zero;
 
 pub use cumat_device::raw::{divisor, number};

@@ -42,7 +42,7 @@ pub struct SearchParams {
     pub past_equal: u64,
 }
 
-kernel_tables! { SearchParams, T in wide:
+kernel_tables! { SearchParams, T in all:
     search_thread = search::<T, 1>, registers = 32;
     search_warp = search::<T, WARP>, registers = 32;
 }
@@ -67,6 +67,15 @@ const _: ByElement<()> = by_element!(T in native => {
         #[inline(always)]
         fn key(self) -> impl PartialOrd + Copy {
             self
+        }
+    }
+});
+
+const _: ByElement<()> = by_element!(T in narrow => {
+    impl Item for T {
+        #[inline(always)]
+        fn key(self) -> impl PartialOrd + Copy {
+            i32::from(self)
         }
     }
 });

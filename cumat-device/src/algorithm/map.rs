@@ -55,9 +55,17 @@ pub unsafe fn map<const N: usize, const K: usize, L: Load<Value: Pod>>(
     }
     // A run that does not exist reads the thread's first again, which spares a branch among the loads.
     let exists = |k: usize| first + k as u64 * threads < shape.runs;
+    let number = |k: usize| if exists(k) { first + k as u64 * threads } else { first };
     let mut runs = [Run::single(0, 0); K];
-    for k in 0..K {
-        runs[k] = shape.run::<N>(if exists(k) { first + k as u64 * threads } else { first });
+    // A dense matrix is one line, which needs no division.
+    if shape.runs == shape.line_runs.get() {
+        for k in 0..K {
+            runs[k] = Run::within::<N>(0, number(k) * N as u64, shape.len);
+        }
+    } else {
+        for k in 0..K {
+            runs[k] = shape.run::<N>(number(k));
+        }
     }
     // SAFETY: the runs exist, and only this thread has them.
     unsafe {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | [`intrinsics`] | Thread numbers, barriers, shuffles, votes, loads, stores and atomics. |
 //! | [`number`], [`real`] | Widening and rounding, exponentials and logarithms. They work on the CPU too. |
+//! | [`convert`] | Conversions between any two number types, likewise. |
 //! | [`words`] | Any plain value as 32-bit words. |
 //! | [`note`] | Reports of bad input, for the host. |
 //! | [`shared`] | Typed shared memory. |
@@ -51,6 +52,7 @@
 //! ```
 
 pub mod block;
+pub mod convert;
 pub mod divisor;
 pub mod intrinsics;
 pub mod look_back;

@@ -13,8 +13,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// # Late errors
 ///
 /// Some faults are known only to the device: an index in a matrix that is out of range, offsets that go
-/// back, too little room for a result. The call has returned by then, so its kernel notes the first such
-/// fact, at no cost in launches or waits.
+/// back, too little room for a result, a value that a cast cannot keep. The call has returned by then, so its
+/// kernel notes the first such fact, at no cost in launches or waits.
 ///
 /// - The first wait that covers the call returns the error, once, under the call's own name. That is a wait
 ///   for its stream, or for anything that has been made from its results, on any stream. So no such result
@@ -135,6 +135,23 @@ pub enum Error {
         needed: usize,
         /// How many the destination holds.
         room: usize,
+    },
+
+    /// A value is out of range for the integer type that it is cast to, or is a NaN.
+    #[error(
+        "{operation}: {target} cannot hold {value}, at position {position}; cast to a type that can, or \
+         mark the matrix `lenient` to saturate"
+    )]
+    #[non_exhaustive]
+    Unrepresentable {
+        /// The function that was called.
+        operation: &'static str,
+        /// Where the first such value is, counted row after row.
+        position: usize,
+        /// The value, as text.
+        value: String,
+        /// The integer type.
+        target: &'static str,
     },
 
     /// On a GPU, a kernel of your own used an index outside a view or its shared memory.

@@ -1,11 +1,14 @@
 //! What a kernel checks, and the errors for what it finds.
 
+use half::{bf16, f16};
+
+use super::number::ElementType;
 use super::{Error, Fault};
 
 /// How to read the bits of an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct IntegerKind {
-    /// 4 or 8.
+    /// At most 8.
     pub bytes: u8,
     pub signed: bool,
 }
@@ -47,6 +50,8 @@ pub(crate) enum Rule {
     Width(u64),
     /// A destination has room for all results.
     Room { room: usize, what: &'static str },
+    /// The integer type `to` holds each value of a cast.
+    Fits { from: ElementType, to: ElementType },
     /// No thread of a user's kernel, whose blocks have `threads`, indexes outside its arguments.
     Inside { kernel: &'static str, threads: u32 },
 }
@@ -88,6 +93,20 @@ impl Rule {
     }
 }
 
+/// The number that has these bits, as Rust prints it.
+fn show(element: ElementType, bits: u64) -> String {
+    match element {
+        ElementType::F16 => format!("{:?}", f16::from_bits(bits as u16)),
+        ElementType::Bf16 => format!("{:?}", bf16::from_bits(bits as u16)),
+        ElementType::F32 => format!("{:?}", f32::from_bits(bits as u32)),
+        ElementType::F64 => format!("{:?}", f64::from_bits(bits)),
+        _ => {
+            let kind = IntegerKind { bytes: element.bytes() as u8, signed: !element.is_unsigned() };
+            kind.value(bits).to_string()
+        }
+    }
+}
+
 impl Finding {
     pub(super) fn during(self, operation: &'static str) -> Error {
         let operation = self.operation.unwrap_or(operation);
@@ -120,6 +139,10 @@ impl Finding {
             Rule::Room { room, what } => {
                 let needed = usize::try_from(bits).unwrap_or(usize::MAX);
                 Error::TooLittleRoom { operation, what, needed, room }
+            }
+            Rule::Fits { from, to } => {
+                let (position, value) = (position as usize, show(from, bits));
+                Error::Unrepresentable { operation, position, value, target: to.name() }
             }
             Rule::Inside { kernel, threads } => {
                 let (block, thread) =

@@ -116,6 +116,7 @@ impl<'a, T: Pod> View<'a, T> {
     /// | Keys, expert ids, the positions of a combine | Any that is out of range is padding, as -1 is. |
     /// | Offsets or lengths | They are [repaired](crate::Bags#lenient-bags), and the bags are cut at the end of each list. |
     /// | The rows that are padded or unpadded | A bag may be longer than the width. |
+    /// | Either side of a [cast](MatrixBase::cast) to integers | Values saturate, and a NaN gives 0. |
     /// | A [destination](crate::ViewMut::lenient) | It gets the results that fit. The count is still the true one. |
     ///
     /// ```

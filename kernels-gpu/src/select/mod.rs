@@ -34,7 +34,7 @@ pub trait Key: Bits {
     /// At least 32 bits, since a GPU takes extra steps to compute in 16.
     type Ordinal: Ordinal + Bits + From<Self>;
 
-    /// Its ordinal. Only floats have 16 bits, and zeros in front leave their order as it is.
+    /// Its ordinal. Zeros in front of a 16-bit key leave its order as it is.
     #[inline(always)]
     fn ordinal(self, order: &KeyOrder) -> Self::Ordinal {
         order.ordinal(Self::Ordinal::from(self))

@@ -8,6 +8,7 @@ pub(crate) mod tiling;
 pub(crate) mod transpose;
 
 pub(crate) mod arange;
+pub(crate) mod cast;
 pub(crate) mod fill;
 mod flatten;
 mod format;

@@ -1,6 +1,7 @@
 //! A stable sort of each row, which other plans build on too, and the other operations on keys: selecting,
 //! counting, grouping and searching.
 
+mod bytes;
 pub(crate) mod cpu;
 mod list;
 pub(crate) mod long;
@@ -22,7 +23,7 @@ use crate::base::{Order, Region, Result, check_limit};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Call, Input, Output, Steps};
 
 /// Which keys come first. Equal keys keep their order either way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,13 +40,13 @@ impl Direction {
     }
 }
 
-/// An element that can be put in order: [`f16`](half::f16), [`bf16`](half::bf16), `f32`, `f64`,
-/// `i32`, `u32`, `i64` and `u64`.
+/// An element that can be put in order: an integer of 8, 16, 32 or 64 bits, [`f16`](half::f16),
+/// [`bf16`](half::bf16), `f32` or `f64`. A GPU first widens 8-bit keys to 16 bits, in scratch memory.
 ///
 /// The order is NumPy's: `-0.0` equals `0.0`, and all NaNs are equal, and greater than infinity.
 pub trait Sortable: Pod + sealed::Element {}
 
-for_each_element!(T in wide {
+for_each_element!(T in all {
     impl Sortable for T {}
 });
 
@@ -156,6 +157,11 @@ fn sort(
     let positions = positions.map(|positions| call.write(positions)).transpose()?;
     positions.map_or(Ok(()), |it| call.check_shape("the matrix of positions", src.shape(), it))?;
     let sort = RowSort { order, src, values, positions };
+    let plan = |steps: &mut Steps| {
+        bytes::with_wide_keys(steps, (order, src, Some(values)), |steps, order, src, wide| {
+            plan::rows(steps, &RowSort { order, src, values: wide.unwrap_or(values), positions });
+        });
+    };
     // SAFETY: the operands have one shape, and each caller has checked the positions' limit.
-    unsafe { call.run(|steps| plan::rows(steps, &sort), || cpu::rows(&sort)) }
+    unsafe { call.run(plan, || cpu::rows(&sort)) }
 }

@@ -1,6 +1,7 @@
 //! Faults that only the device can see: what their errors say, and which wait gets them.
 
 mod bags;
+mod cast;
 mod cost;
 mod graphs;
 mod indices;

@@ -31,7 +31,7 @@ macro_rules! numbers {
     };
 }
 
-numbers!(u8 u16 u32 u64 u128 i32 i64 f32 f64, halves: f16 bf16);
+numbers!(u8 u16 u32 u64 u128 i8 i16 i32 i64 f32 f64, halves: f16 bf16);
 
 /// The element at a row and a column.
 pub type Formula<'a> = &'a dyn Fn(usize, usize) -> usize;

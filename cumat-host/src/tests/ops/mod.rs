@@ -21,6 +21,7 @@ suites! {
     bincount,
     bags,
     cache,
+    cast,
     columns,
     concat,
     draw,

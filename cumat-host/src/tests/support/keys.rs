@@ -77,7 +77,7 @@ pub fn to_bits<T: Pod>(value: T) -> u64 {
 /// An array with a [`KeyKind`] and an instance of a generic function, for each sortable type.
 macro_rules! for_each_key {
     ($function:ident as $pointer:ty) => {
-        for_each_key!($function as $pointer: i32 u32 i64 u64 f16 bf16 f32 f64)
+        for_each_key!($function as $pointer: i32 u32 i64 u64 f16 bf16 f32 f64 i8 u8 i16 u16)
     };
     ($function:ident as $pointer:ty: $($key:ident)+) => {
         [$((KeyKind::of::<$key>(stringify!($key)), $function::<$key> as $pointer)),+]

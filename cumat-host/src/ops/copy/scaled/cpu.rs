@@ -1,9 +1,10 @@
 //! Gather and copy that scale and round.
 
 use cumat_kernels::index::Index;
+use cumat_kernels::number::Number;
 
 use super::Cast;
-use crate::base::number::{Number, by_element};
+use crate::base::number::by_element;
 use crate::base::{Region, pointer};
 use crate::indices::cpu::entry;
 use crate::runtime::host::{TASK_BYTES, for_each_block};

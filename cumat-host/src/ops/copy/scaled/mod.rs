@@ -18,7 +18,7 @@ use crate::runtime::Output;
 ///
 /// They widen each element to `f32`, multiply it by the scale in `f32`, and round it to the nearest
 /// value of the result's type, ties to even. One that is too large becomes infinite, and a NaN stays
-/// a NaN. A scale of 1 gives a plain cast.
+/// a NaN. With no scale, [`cast`](MatrixBase::cast) converts among all number types.
 pub trait Castable: Pod + sealed::Element {}
 
 for_each_element!(T in scaled {

@@ -4,11 +4,12 @@ use bytemuck::Pod;
 use cumat_kernels::search::{NO_SAMPLE, WeightSum, threshold};
 
 use super::Draws;
-use crate::base::number::{ElementType, by_element};
-use crate::base::{Fault, Region, Result, pointer};
+use crate::base::number::ElementType;
+use crate::base::{Fault, Region, Result};
+use crate::ops::copy::cast::{self, Conversion};
 use crate::ops::scan;
 use crate::ops::sort::search::cpu::{answer_each, locate, read};
-use crate::runtime::host::{HostScratch, TASK_BYTES, for_each_block};
+use crate::runtime::host::HostScratch;
 
 pub(super) unsafe fn sample(draws: &Draws) -> Result<(), Fault> {
     let Draws { items, weights, .. } = *draws;
@@ -17,7 +18,7 @@ pub(super) unsafe fn sample(draws: &Draws) -> Result<(), Fault> {
     // SAFETY: the CPU contract; the sums fit in memory that only this call holds.
     unsafe {
         if draws.widens() {
-            by_element!(T in scaled => widen::<T> as unsafe fn(_, _))[items](weights, sums);
+            cast::cpu::cast(Conversion::saturating((items, ElementType::F64), weights, sums))?;
             scan::cpu::sum_weights(ElementType::F64, sums, sums);
         } else {
             scan::cpu::sum_weights(items, weights, sums);
@@ -29,16 +30,6 @@ pub(super) unsafe fn sample(draws: &Draws) -> Result<(), Fault> {
         }
     }
     Ok(())
-}
-
-unsafe fn widen<T: Pod + Into<f64>>(src: Region, dst: Region) {
-    let [src, dst] = [src, dst].map(|region| region.t_if(!src.has_dense_rows()));
-    for_each_block(dst.chunks(TASK_BYTES), |rows, cols| {
-        for (row, col) in rows.flat_map(|row| cols.clone().map(move |col| (row, col))) {
-            // SAFETY: the CPU contract; both have this element, which belongs to one task.
-            unsafe { pointer::<f64>(dst.at(row, col)).write(read::<T>(src, row, col).into()) };
-        }
-    });
 }
 
 unsafe fn draw<S: WeightSum, U: Pod + Into<f64>>(

@@ -1,14 +1,10 @@
 //! Sampling on a GPU: a scan into scratch memory, and then a search of the sums for each draw.
 
-use cumat_kernels::divisor::Divisor;
 use cumat_kernels::search::*;
-use cumat_kernels::widen::{self as kernels, WIDEN_ITEMS, WidenParams};
 
 use super::Draws;
-use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::LaunchShape;
-use crate::ops::copy;
+use crate::ops::copy::cast::{self, Conversion};
 use crate::ops::scan;
 use crate::ops::sort::search::{self, Side};
 use crate::runtime::Steps;
@@ -18,7 +14,7 @@ pub(crate) fn sample(steps: &mut Steps, draws: &Draws) {
     let scratch = steps.scratch::<u8>(weights.rows * weights.cols * draws.sum_bytes());
     let sums = draws.running_sums(scratch.address);
     if draws.widens() {
-        widen(steps, items, weights, sums);
+        cast::plan::cast(steps, Conversion::saturating((items, ElementType::F64), weights, sums));
         scan::plan::sum_weights(steps, ElementType::F64, sums, sums);
     } else {
         scan::plan::sum_weights(steps, items, weights, sums);
@@ -29,22 +25,4 @@ pub(crate) fn sample(steps: &mut Steps, draws: &Draws) {
         _ => [&sample_thread_f32, &sample_warp_f32],
     };
     search::plan::launch(steps, kernels, Side::Right, sums, uniforms, dst);
-}
-
-/// `dst` has no gaps, and the storage order of `src`.
-fn widen(steps: &mut Steps, items: ElementType, src: Region, dst: Region) {
-    let (src, threads) = (src.t_if(!src.has_dense_rows()), copy::plan::threads(steps.card));
-    let len = src.rows * src.cols;
-    let grid = LaunchShape {
-        blocks: len.div_ceil(u64::from(threads) * WIDEN_ITEMS as u64),
-        threads,
-        shared_bytes: 0,
-    };
-    let params = WidenParams {
-        src: src.as_lines(),
-        line_items: Divisor::new(src.cols),
-        len,
-        dst: dst.address,
-    };
-    steps.launch(&kernels::widen[items], grid, &params);
 }

@@ -12,25 +12,18 @@ use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
 
-/// An element that [`nonzero`](MatrixBase::nonzero) can test: `u8` and `i8`, as which booleans are
-/// stored, and [`f16`](half::f16), [`bf16`](half::bf16), `f32`, `f64`, `i32`, `u32`, `i64` and
-/// `u64`.
+/// An element that [`nonzero`](MatrixBase::nonzero) can test: an integer of 8, 16, 32 or 64 bits,
+/// [`f16`](half::f16), [`bf16`](half::bf16), `f32` or `f64`. Booleans are stored as `u8` or `i8`.
 pub trait MaskElement: Pod + sealed::Magnitude {}
 
 mod sealed {
     pub trait Magnitude {
         /// A value is zero if it has none of these bits. Those beyond its width do not matter.
-        const MAGNITUDE: u64 = u64::MAX;
+        const MAGNITUDE: u64;
     }
-
-    impl Magnitude for u8 {}
-    impl Magnitude for i8 {}
 }
 
-impl MaskElement for u8 {}
-impl MaskElement for i8 {}
-
-for_each_element!(T in wide {
+for_each_element!(T in all {
     impl MaskElement for T {}
 
     impl sealed::Magnitude for T {

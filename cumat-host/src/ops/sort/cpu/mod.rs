@@ -22,6 +22,7 @@ pub(crate) unsafe fn rows(sort: &RowSort) -> Result<(), Fault> {
     // SAFETY: the CPU contract; the keys have this width.
     unsafe {
         match sort.src.item_bytes {
+            1 => rows_as::<u8>(sort),
             2 => rows_as::<u16>(sort),
             4 => rows_as::<u32>(sort),
             _ => rows_as::<u64>(sort),

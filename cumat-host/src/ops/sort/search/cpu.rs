@@ -18,7 +18,7 @@ pub(crate) unsafe fn search(
     values: Region,
     dst: Region,
 ) {
-    let search = by_element!(T in wide => search_as::<T> as unsafe fn(_, _, _, _))[key];
+    let search = by_element!(T in all => search_as::<T> as unsafe fn(_, _, _, _))[key];
     // SAFETY: the CPU contract; `key` names the items.
     unsafe { search(side == Side::Right, sorted, values, dst) }
 }

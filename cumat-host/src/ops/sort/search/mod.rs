@@ -21,11 +21,11 @@ pub enum Side {
     Right,
 }
 
-/// An element whose sorted rows can be searched: [`f16`](half::f16), [`bf16`](half::bf16),
-/// `f32`, `f64`, `i32`, `u32`, `i64` and `u64`.
+/// An element whose sorted rows can be searched: an integer of 8, 16, 32 or 64 bits, [`f16`](half::f16),
+/// [`bf16`](half::bf16), `f32` or `f64`.
 pub trait Searchable: Pod + sealed::Element {}
 
-for_each_element!(T in wide {
+for_each_element!(T in all {
     impl Searchable for T {}
 });
 

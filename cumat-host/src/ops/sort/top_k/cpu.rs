@@ -46,8 +46,10 @@ entries!(u64: u32, u128: u64);
 
 pub(super) unsafe fn top_k(top_k: &TopK) -> Result<(), Fault> {
     let select = match (top_k.src.item_bytes, top_k.src.cols <= u32::MAX.into()) {
+        (1, true) => select_rows::<u8, u64>,
         (2, true) => select_rows::<u16, u64>,
         (4, true) => select_rows::<u32, u64>,
+        (1, false) => select_rows::<u8, u128>,
         (2, false) => select_rows::<u16, u128>,
         (4, false) => select_rows::<u32, u128>,
         _ => select_rows::<u64, u128>,

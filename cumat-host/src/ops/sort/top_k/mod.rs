@@ -14,8 +14,9 @@ use crate::base::{Error, Order, Region, Result, check_limit};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
+use crate::ops::sort::bytes::with_wide_keys;
 use crate::ops::sort::{Direction, Sortable};
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Call, Input, Output, Steps};
 
 /// One selection. Its `k` is the number of columns of `positions`, and no more than a row has.
 #[derive(Clone, Copy)]
@@ -44,8 +45,8 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     /// result is exactly the start of a stable sort: it is in order, equal elements come lowest
     /// position first, and values keep their bits. See [`Sortable`] for NaNs and zeros.
     ///
-    /// For `k` up to 1,024 a GPU takes a bounded amount of scratch memory, however large the matrix. A
-    /// larger `k` may take as much as a sort, and needs rows of under 2^32 columns.
+    /// For `k` up to 1,024 a GPU takes a bounded amount of scratch memory, however large the matrix, unless
+    /// its keys have 8 bits. A larger `k` may take as much as a sort, and needs rows of under 2^32 columns.
     ///
     /// ```
     /// # use cumat::{Device, Direction, Matrix};
@@ -211,6 +212,11 @@ fn select(
     }
     call.check_shape("the matrix of positions", (rows, k), positions)?;
     let top_k = TopK { order, src, values, positions };
+    let plan = |steps: &mut Steps| {
+        with_wide_keys(steps, (order, src, values), |steps, order, src, values| {
+            plan::top_k(steps, &TopK { order, src, values, positions });
+        });
+    };
     // SAFETY: each row has `k` keys, and as many places in each result.
-    unsafe { call.run(|steps| plan::top_k(steps, &top_k), || cpu::top_k(&top_k)) }
+    unsafe { call.run(plan, || cpu::top_k(&top_k)) }
 }

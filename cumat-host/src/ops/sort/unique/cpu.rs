@@ -13,6 +13,7 @@ pub(super) unsafe fn unique(job: &Distinct) -> Result<(), Fault> {
     // SAFETY: the CPU contract; the keys have this width.
     unsafe {
         match job.keys.item_bytes {
+            1 => unique_as::<u8>(job),
             2 => unique_as::<u16>(job),
             4 => unique_as::<u32>(job),
             _ => unique_as::<u64>(job),

@@ -13,8 +13,9 @@ use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, ViewMut, output};
 use crate::ops::copy::copy;
 use crate::ops::copy::transfer::to_vec;
+use crate::ops::sort::bytes::with_wide_keys;
 use crate::ops::sort::{Direction, Sortable};
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Call, Input, Output, Steps};
 
 /// What [`unique`](MatrixBase::unique) finds.
 #[derive(Debug)]
@@ -166,7 +167,15 @@ impl Keys<'_> {
             .map_or(Ok(()), |it| check_len(operation, "counts", values.shape().1, it.shape().1))?;
         let [inverse, counts] = [inverse, counts].map(|it| it.filter(|it| !it.is_empty()));
         let job = Distinct { order, keys, values, count, inverse, counts, room };
+        let plan = |steps: &mut Steps| {
+            with_wide_keys(steps, (order, keys, Some(values)), |steps, order, keys, wide| {
+                plan::unique(
+                    steps,
+                    &Distinct { order, keys, values: wide.unwrap_or(values), ..job },
+                );
+            });
+        };
         // SAFETY: the shapes are as `Distinct` says, and there are fewer than 2^32 keys.
-        unsafe { call.run(|steps| plan::unique(steps, &job), || cpu::unique(&job)) }
+        unsafe { call.run(plan, || cpu::unique(&job)) }
     }
 }

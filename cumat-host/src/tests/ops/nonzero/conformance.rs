@@ -83,6 +83,9 @@ fn only_zeros_are_zero(device: &Target) -> Result<()> {
     assert_eq!(list(device, floats.map(f16::from_f32))?, [1, 3]);
     assert_eq!(list(device, floats.map(bf16::from_f32))?, [1, 3]);
     assert_eq!(list(device, [0, i8::MIN, 0, -1])?, [1, 3]);
+    assert_eq!(list(device, [0, i16::MIN, 0, 256])?, [1, 3]);
+    assert_eq!(list(device, [0, 1u16 << 15, 0, 1])?, [1, 3]);
+    assert_eq!(list(device, [0, i8::MIN, 0, 1])?, [1, 3]);
     assert_eq!(list(device, [0, i32::MIN, 0, -1])?, [1, 3]);
     assert_eq!(list(device, [0, 1u64 << 63, 0, 1 << 32])?, [1, 3]);
     Ok(())

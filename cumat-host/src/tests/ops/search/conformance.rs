@@ -77,6 +77,10 @@ fn positions_match_a_count_in_every_layout(device: &Target) -> Result<()> {
     }
     let rng = &mut Rng::with_seed(1);
     [
+        run::<i8>,
+        run::<u8>,
+        run::<i16>,
+        run::<u16>,
         run::<i32>,
         run::<u32>,
         run::<i64>,

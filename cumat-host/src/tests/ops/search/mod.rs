@@ -38,16 +38,16 @@ fn search_left(_: Size, src: &[Grid], dst: &mut [Grid]) {
 pub const QUERIES: [usize; 2] = [5, 1500];
 
 fn reach_kernels(device: &Target) -> Result<()> {
-each!(reach(device): i32, u32, i64, u64, f32, f64, f16, bf16);
+each!(reach(device): i8, u8, i16, u16, i32, u32, i64, u64, f32, f64, f16, bf16);
 Ok(())
 }
 
 fn reach<T: Number + Searchable>(device: &Target) -> Result<()> {
-    let evens = matrix::<T>(device, (2, 100), &|_, col| 2 * col)?;
+    let evens = matrix::<T>(device, (2, 60), &|_, col| 2 * col)?;
     for queries in QUERIES {
-        let values = matrix::<T>(device, (2, queries), &|row, col| (row + 7 * col) % 200)?;
+        let values = matrix::<T>(device, (2, queries), &|row, col| (row + 7 * col) % 120)?;
         let positions = evens.search_sorted(&values, Side::Right)?;
-        check(&positions, &|row, col| (row + 7 * col) % 200 / 2 + 1)?;
+        check(&positions, &|row, col| (row + 7 * col) % 120 / 2 + 1)?;
     }
     Ok(())
 }

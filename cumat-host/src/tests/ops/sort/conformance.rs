@@ -47,7 +47,7 @@ fn placed_sort<T: Sortable + Debug>(
     Ok((values.read(shape).into_iter().map(to_bits).collect(), positions))
 }
 
-fn sorters() -> [(KeyKind, Sorter); 8] {
+fn sorters() -> [(KeyKind, Sorter); 12] {
     for_each_key!(placed_sort as Sorter)
 }
 
@@ -142,7 +142,7 @@ gpu_test! {
     /// Look-backs race only when there are many tiles. Sorted keys and equal ones skew the digits.
     fn rows_of_millions() {
         let (device, rng, len) = (&Target::cuda()?, &mut Rng::with_seed(5), (1 << 24) + 1);
-        let [_, _, wide, _, _, narrow, float, _] = sorters();
+        let [_, _, wide, _, _, narrow, float, ..] = sorters();
         for sorter in [float, narrow, wide] {
             let keys = Vec::from_iter((0..len).map(|_| rng.u64(..) >> (64 - 8 * sorter.0.bytes)));
             check(device, rng, sorter, (1, len), &keys)?;

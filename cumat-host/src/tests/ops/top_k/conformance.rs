@@ -14,6 +14,7 @@ conformance!(
     ties_go_to_the_lowest_positions,
     special_keys_keep_their_bits,
     the_last_key_of_the_order_is_not_taken_for_padding,
+    narrow_integers_take_each_kind_of_selection,
     empty_shapes,
     bad_arguments_leave_the_destinations_alone,
 );
@@ -71,6 +72,21 @@ fn check<T: Key>(
     Ok(())
 }
 
+fn narrow_integers_take_each_kind_of_selection(device: &Target) -> Result<()> {
+    fn run<T: Key>(device: &Target, rng: &mut Rng) -> Result<()> {
+        let long = if device.emulator.is_some() { 3000 } else { 200_000 };
+        for (cols, k) in [(40, 1), (40, 3), (700, 20), (long, 1), (long, 30), (long, 1100)] {
+            let keys = random_values::<T>(rng, cols);
+            for direction in [Ascending, Descending] {
+                check(device, rng, ((1, cols), &keys), k, direction)?;
+            }
+        }
+        Ok(())
+    }
+    let rng = &mut Rng::with_seed(8);
+    [run::<i8>, run::<u8>, run::<i16>, run::<u16>].iter().try_for_each(|run| run(device, rng))
+}
+
 fn every_type_and_layout_matches_a_stable_sort(device: &Target) -> Result<()> {
     fn run<T: Key>(device: &Target, rng: &mut Rng) -> Result<()> {
         for _ in 0..if device.emulator.is_some() { 6 } else { 20 } {
@@ -86,6 +102,7 @@ fn every_type_and_layout_matches_a_stable_sort(device: &Target) -> Result<()> {
         Ok(())
     }
     let rng = &mut Rng::with_seed(1);
+    [run::<i8>, run::<u8>, run::<i16>, run::<u16>].iter().try_for_each(|run| run(device, rng))?;
     [run::<i32>, run::<u32>, run::<i64>, run::<u64>, run::<f16>, run::<bf16>, run::<f32>, run::<f64>]
         .iter()
         .try_for_each(|run| run(device, rng))

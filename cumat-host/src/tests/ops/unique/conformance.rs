@@ -68,7 +68,7 @@ fn check(device: &Target, rng: &mut Rng, (kind, find): (KeyKind, Finder), shape:
 fn values_inverse_and_counts_match_a_sort_in_every_layout(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(1);
     let (rounds, most) = if device.is_cuda() { (10, 300_000) } else { (4, 2000) };
-    for finder in for_each_key!(placed_unique as Finder: i32 u64 f16 bf16 f64).repeat(rounds) {
+    for finder in for_each_key!(placed_unique as Finder: i32 u64 f16 bf16 f64 i8 u8 i16).repeat(rounds) {
         let shape = random_shape(rng, most);
         let keys = finder.0.random(rng, shape.0 * shape.1);
         check(device, rng, finder, shape, &keys)?;
