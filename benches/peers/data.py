@@ -36,6 +36,8 @@ def tensor(operand: Fields, shape: tuple[int, ...] | None = None, device: str = 
             out.random_(torch.iinfo(dtype).min, None)
         case {"kind": "Normal", "deviation": deviation}:
             out.normal_(std=deviation)
+        case {"kind": "Under", "limit": limit}:
+            out.random_(limit)
         case {"kind": "Mask", "period": period}:
             out.bernoulli_(1 / period)
         case values:

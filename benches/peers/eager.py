@@ -58,7 +58,7 @@ def prepare(work: Fields) -> Call:
         case "Argmax":
             return partial(tensor(work["keys"]).argmax, 1)
         case "Cast":
-            return partial(tensor(work["src"]).bfloat16)
+            return partial(tensor(work["src"]).to, data.ELEMENTS[work["to"]])
         case "Sample":
             return partial(tensor(work["weights"]).add_(1e-9).multinomial, 1)
         case "Draw":

@@ -28,6 +28,7 @@ from timing import Timing, seconds_per_call
 # By the name of the workload's type in Rust.
 CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "Bincount": count.bincount,
+    "Cast": moves.cast,
     "Combine": moe.combine,
     "Concat": moves.concat,
     "CopyMatrix": moves.transpose,

@@ -1,4 +1,4 @@
-"""Gathers, transposes, concats and packs on the GPU."""
+"""Gathers, transposes, casts, concats and packs on the GPU."""
 
 from collections.abc import Callable
 from functools import partial
@@ -41,6 +41,20 @@ def transpose(work: Fields) -> Contest:
         "torch.compile": compiled,
     }
     return Contest(peers, pairs[0][1], srcs[0].t())
+
+
+def cast(work: Fields) -> Contest:
+    src, dtype = tensor(work["src"]), data.ELEMENTS[work["to"]]
+    out = torch.empty(src.shape, dtype=dtype, device=src.device)
+
+    def convert(values: torch.Tensor) -> torch.Tensor:
+        return values.to(dtype, memory_format=torch.contiguous_format)
+
+    peers: dict[str, Callable[[], Call]] = {
+        "torch": lambda: partial(out.copy_, src),
+        "torch.compile": lambda: partial(torch_compiled(convert), src),
+    }
+    return Contest(peers, out, convert(src.cpu()).cuda())
 
 
 def concat(work: Fields) -> Contest:

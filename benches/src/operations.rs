@@ -6,7 +6,7 @@ use crate::Workload;
 use crate::data::{Lookup, Operand, Picks, Placement, Spread};
 use crate::workloads::bags::{BagIds, GatherBags, MakeBags, PadBags};
 use crate::workloads::cached::{Access, Cached};
-use crate::workloads::copy::{Arange, Cast, CopyMatrix, Fill, FillUniform};
+use crate::workloads::copy::{Arange, Cast, CopyMatrix, Fill, FillUniform, Scaled};
 use crate::workloads::count::{Bincount, GroupBy, Nonzero};
 use crate::workloads::draw::Draw;
 use crate::workloads::experts::{Combine, Dispatch, Layer};
@@ -27,6 +27,7 @@ const SIZES: [(&str, usize); 2] = [("64KiB", 64 << 10), ("256MiB", 256 << 20)];
 const ANY: &[Element] = &[U8, Bf16, F32, F64];
 const NUMBERS: &[Element] = &[Bf16, F32, F64, I32, I64];
 const FLOATS: &[Element] = &[Bf16, F32, F64];
+const CAST: &[Element] = &[U8, Bf16, F32, F64, I32, I64];
 
 const SCALE: f32 = 0.125;
 
@@ -77,7 +78,7 @@ pub const WITH_TWINS: &[Operation] = operations! {
     argmax in NUMBERS => |it| Argmax { keys: it.matrix() },
     dispatch in ANY => |it| Dispatch { layer: it.layer() },
     combine in &[Bf16, F32] => |it| Combine { layer: it.layer() },
-    cast in &[F32] => |it| Cast { src: it.matrix() },
+    cast in CAST => |it| it.cast(),
     sample in &[F32] => |it| Sample { weights: it.matrix() },
     draw in &[F32] => |it| it.draw(),
     draw_filtered in &[F32] => |it| Draw { top_k: Some(it.few), top_p: 0.9, ..it.draw() },
@@ -96,6 +97,7 @@ pub const WITH_TWINS: &[Operation] = operations! {
 
 const WITHOUT_TWINS: &[Operation] = operations! {
     fill in &[F32] => |it| Fill { len: it.len(), waits: false },
+    scaled in &[F32] => |it| Scaled { src: it.matrix() },
     gather_or in &[F32] =>
         |it| GatherOr { table: it.matrix(), picks: Picks::uniform(it.rows, it.rows + it.rows / 8) },
     gather_scaled in &[F32] => |it| GatherScaled { table: it.matrix(), picks: it.picks(), scale: SCALE },
@@ -213,6 +215,12 @@ impl Size {
             choices,
             experts: 64,
         }
+    }
+
+    /// To any other type. With the `few` of the named cases, `f32` goes to `bf16`.
+    fn cast(self) -> Cast {
+        let others = Vec::from_iter(CAST.iter().filter(|&&it| it != self.element));
+        Cast::new(self.matrix(), *others[(self.few - 1) % others.len()])
     }
 
     fn draw(self) -> Draw {

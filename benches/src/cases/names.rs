@@ -5,9 +5,9 @@ use cumat::Shape;
 
 use super::{Case, Limit};
 use crate::clock::{Clock, Timing};
-use crate::data::Element::{self, Bf16, F32, F64, U8, U32, U64};
+use crate::data::Element::{self, Bf16, F32, F64, I32, I64, U8, U32, U64};
 use crate::data::{Arrangement, Lookup, Operand, Picks, Placement, Spread, Values};
-use crate::workloads::copy::{CopyMatrix, Fill};
+use crate::workloads::copy::{Cast, CopyMatrix, Fill};
 use crate::workloads::count::{Bincount, Nonzero};
 use crate::workloads::draw::Draw;
 use crate::workloads::experts::{Combine, Dispatch, Layer};
@@ -113,6 +113,11 @@ impl Sizes {
                 let src = Operand::new(element, self.shape(size)?);
                 let scan = Scan::new(src, kinds.contains(&"down"));
                 case!(timing, Scan { turns: self.turns(src), ..scan })
+            }
+            ["cast", from, to, size, ref kinds @ ..] => {
+                let src = Operand::new(element(from)?, self.shape(size)?);
+                let src = kinds.iter().try_fold(src, |src, kind| varied(src, kind))?;
+                case!(IN_A_ROW, Cast::new(src, element(to)?))
             }
             ["transpose", name, size] => {
                 let (rows, cols) = self.shape(size)?;
@@ -320,7 +325,8 @@ fn number(text: &str) -> Result<usize> {
 }
 
 fn element(name: &str) -> Result<Element> {
-    let found = [U8, Bf16, F32, F64, U32, U64].into_iter().find(|it| it.to_string() == name);
+    let found =
+        [U8, Bf16, F32, F64, I32, I64, U32, U64].into_iter().find(|it| it.to_string() == name);
     found.with_context(|| format!("{name} is not an element type, nor another word of this case"))
 }
 

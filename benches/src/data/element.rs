@@ -67,7 +67,15 @@ macro_rules! with_number {
     };
 }
 
-pub(crate) use {with_any, with_number, with_one_of};
+macro_rules! with_castable {
+    ($($rest:tt)+) => {
+        $crate::data::with_one_of!(
+            [U8 = u8, Bf16 = cumat::bf16, F32 = f32, F64 = f64, I32 = i32, I64 = i64], $($rest)+
+        )
+    };
+}
+
+pub(crate) use {with_any, with_castable, with_number, with_one_of};
 
 pub trait Scalar: Pod + PartialOrd + Send + Sync {
     /// Any integer, or a float in `[0, 1)`.

@@ -1,6 +1,6 @@
 //! Whole matrices copied, cast and filled on the device.
 
-use cumat::bf16;
+use cumat::{Numeric, bf16};
 
 use super::prelude::*;
 
@@ -31,14 +31,55 @@ impl Workload for CopyMatrix {
     }
 }
 
-/// From `f32` to `bf16`.
+/// To another type, with the check that each value fits.
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "operation")]
 pub struct Cast {
     pub src: Operand,
+    pub to: Element,
+}
+
+impl Cast {
+    /// Of whole numbers that every type holds.
+    pub fn new(src: Operand, to: Element) -> Self {
+        Self { src: src.of(Values::Under { limit: 100 }), to }
+    }
+
+    fn job<T: Scalar + Numeric, U: Scalar + Numeric>(src: Matrix<T>) -> Result<Job> {
+        let mut dst = Matrix::<U>::zeros(src.stream(), src.shape())?;
+        job!(|step| match step {
+            Reuse => src.cast_into(&mut dst)?,
+            Allocate => _ = src.cast::<U>()?,
+            Check => check_equal(&doubles(&dst)?, &doubles(&src)?)?,
+        })
+    }
+}
+
+fn doubles<T: Scalar>(matrix: &Matrix<T>) -> Result<Vec<f64>> {
+    Ok(matrix.to_vec()?.into_iter().map(T::widen).collect())
 }
 
 impl Workload for Cast {
+    fn bytes(&self) -> usize {
+        self.src.bytes() + self.src.shape.0 * self.src.shape.1 * self.to.bytes()
+    }
+
+    fn prepare(&self, device: &Device) -> Result<Job> {
+        with_castable!(self.src.element, |T| {
+            let src = self.src.matrix::<T>(device)?;
+            with_castable!(self.to, |U| Self::job::<T, U>(src))
+        })
+    }
+}
+
+/// From `f32` to `bf16`, with a scale.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "operation")]
+pub struct Scaled {
+    pub src: Operand,
+}
+
+impl Workload for Scaled {
     fn bytes(&self) -> usize {
         self.src.bytes() * 3 / 2
     }
