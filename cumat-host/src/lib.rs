@@ -24,6 +24,7 @@
 //! | find distinct or nonzero values, and count them | [`MatrixBase::unique`], [`MatrixBase::nonzero`], [`MatrixBase::bincount`], [`Matrix::arange`] |
 //! | group by key, and gather or pad ragged rows | [`MatrixBase::group_by`], [`Bags`], [`MatrixBase::gather_bags`], [`MatrixBase::pad_bags`] |
 //! | send tokens to experts, and bring them back | [`MatrixBase::dispatch_rows`], [`MatrixBase::combine_rows`] |
+//! | convert between number types | [`MatrixBase::cast`] |
 //! | scale and cast floats on their way | [`MatrixBase::gather_rows_scaled`], [`PackPlan::pack_scaled`] |
 //! | take prefix sums | [`MatrixBase::prefix_sum`], [`Scan`] |
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
