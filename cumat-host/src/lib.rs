@@ -25,7 +25,7 @@
 //! | group by key, and gather or pad ragged rows | [`MatrixBase::group_by`], [`Bags`], [`MatrixBase::gather_bags`], [`MatrixBase::pad_bags`] |
 //! | send tokens to experts, and bring them back | [`MatrixBase::dispatch_rows`], [`MatrixBase::combine_rows`] |
 //! | scale and cast floats on their way | [`MatrixBase::gather_rows_scaled`], [`PackPlan::pack_scaled`] |
-//! | take prefix sums | [`MatrixBase::prefix_sum`], [`Scan`] |
+//! | take running sums, products or extremes, or run a recurrence | [`MatrixBase::scan`], [`MatrixBase::prefix_sum`], [`MatrixBase::recurrence`], [`Scan`] |
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
 //! | draw tokens from logits, or make random numbers | [`MatrixBase::draw`], [`Draw`], [`Random`], [`MatrixBase::fill_uniform`] |
 //! | join and split | [`concat_rows`], [`concat_cols`], [`MatrixBase::split_rows`], [`PackPlan`] |
@@ -86,7 +86,7 @@ pub use ops::sampling::draw::{Draw, Logit, PerRow};
 pub use ops::sampling::random::{Random, Uniform};
 pub use ops::sampling::sample::Weight;
 pub use ops::scan::nonzero::MaskElement;
-pub use ops::scan::{Scan, Summable};
+pub use ops::scan::{Recurrent, Scan, Scannable, Summable};
 pub use ops::sort::group_by::Grouped;
 pub use ops::sort::search::{Searchable, Side};
 pub use ops::sort::unique::Unique;

@@ -203,32 +203,84 @@ modules! {
     scan_across_f16_f32
     scan_across_f32
     scan_across_f64
+    scan_across_max_1
+    scan_across_max_2
+    scan_across_max_4
+    scan_across_max_8
+    scan_across_product_f32
+    scan_across_product_f64
+    scan_across_product_half
+    scan_across_product_u32
+    scan_across_product_wide
+    scan_across_recur_f32
+    scan_across_recur_f64
+    scan_across_recur_half
     scan_across_u32
     scan_across_u64
+    scan_across_wide
     scan_along_bf16
     scan_along_bf16_f32
     scan_along_f16
     scan_along_f16_f32
     scan_along_f32
     scan_along_f64
+    scan_along_max_1
+    scan_along_max_2
+    scan_along_max_4
+    scan_along_max_8
+    scan_along_product_f32
+    scan_along_product_f64
+    scan_along_product_half
+    scan_along_product_u32
+    scan_along_product_wide
+    scan_along_recur_f32
+    scan_along_recur_f64
+    scan_along_recur_half
     scan_along_u32
     scan_along_u64
+    scan_along_wide
     scan_long_bf16
     scan_long_bf16_f32
     scan_long_f16
     scan_long_f16_f32
     scan_long_f32
     scan_long_f64
+    scan_long_max_1
+    scan_long_max_2
+    scan_long_max_4
+    scan_long_max_8
+    scan_long_product_f32
+    scan_long_product_f64
+    scan_long_product_half
+    scan_long_product_u32
+    scan_long_product_wide
+    scan_long_recur_f32
+    scan_long_recur_f64
+    scan_long_recur_half
     scan_long_u32
     scan_long_u64
+    scan_long_wide
     scan_narrow_bf16
     scan_narrow_bf16_f32
     scan_narrow_f16
     scan_narrow_f16_f32
     scan_narrow_f32
     scan_narrow_f64
+    scan_narrow_max_1
+    scan_narrow_max_2
+    scan_narrow_max_4
+    scan_narrow_max_8
+    scan_narrow_product_f32
+    scan_narrow_product_f64
+    scan_narrow_product_half
+    scan_narrow_product_u32
+    scan_narrow_product_wide
+    scan_narrow_recur_f32
+    scan_narrow_recur_f64
+    scan_narrow_recur_half
     scan_narrow_u32
     scan_narrow_u64
+    scan_narrow_wide
     scan_overlap_bf16_f32
     scan_overlap_f16_f32
     scan_overlap_f32
@@ -241,8 +293,21 @@ modules! {
     scan_serial_f16_f32
     scan_serial_f32
     scan_serial_f64
+    scan_serial_max_1
+    scan_serial_max_2
+    scan_serial_max_4
+    scan_serial_max_8
+    scan_serial_product_f32
+    scan_serial_product_f64
+    scan_serial_product_half
+    scan_serial_product_u32
+    scan_serial_product_wide
+    scan_serial_recur_f32
+    scan_serial_recur_f64
+    scan_serial_recur_half
     scan_serial_u32
     scan_serial_u64
+    scan_serial_wide
     scatter_add_atomic_4
     scatter_add_atomic_8
     scatter_add_items_bf16

@@ -50,12 +50,11 @@ pub mod softmax;
 pub mod sort;
 pub mod table;
 pub mod take_along;
-pub mod tiling;
 pub mod unique;
 pub mod widen;
 pub mod zero;
 
-pub use cumat_device::raw::{divisor, number};
+pub use cumat_device::raw::{divisor, number, tiling};
 pub use cumat_device::{Entry, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, Vector, WARP};
 pub use element::{ByElement, ByWidth, ElementType};
 pub use embedded::{Compressed, Kernel, MODULE_COUNT, MODULES, Module};

@@ -1,8 +1,10 @@
 //! Where an algorithm's values come from, and where they go.
 
-use bytemuck::Zeroable;
+use bytemuck::{Pod, Zeroable};
 
-use super::Memory;
+use super::staging::{self, Span};
+use super::{Converted, Memory};
+use crate::raw::warp::WarpBuffer;
 
 /// One item of a matrix, which algorithms see as *lines* of *items*: rows, or columns if those are contiguous.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +66,32 @@ pub trait Load: Copy {
     /// The value of an item. It is also called for the arbitrary ones, whose values are not used.
     fn value(&self, item: Self::Item, place: Place) -> Self::Value;
 
+    /// Starts the items around a place on their way to a GPU's cache. It need not do anything.
+    ///
+    /// # Safety
+    /// The place exists, in global memory.
+    #[inline(always)]
+    unsafe fn prefetch(&self, _: Place) {}
+
+    /// The bytes that an item takes in a buffer, if this [stages](staging) runs of `N` itself.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn staged_bytes<const N: usize>() -> Option<usize> {
+        None
+    }
+
+    /// Fills the buffer from a span, as [`WarpBuffer::load`] does.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn stage<const N: usize>(&self, _: WarpBuffer<N>, _: &Span) {}
+
+    /// This lane's run of what `stage` has put there.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn staged<const N: usize>(&self, _: WarpBuffer<N>) -> [Self::Item; N] {
+        [Zeroable::zeroed(); N]
+    }
+
     /// The same, with each value passed through a function of it and its place.
     #[inline(always)]
     fn map<U, F: Fn(Self::Value, Place) -> U + Copy>(self, convert: F) -> Mapped<Self, F> {
@@ -98,6 +126,29 @@ impl<L: Load, U, F: Fn(L::Value, Place) -> U + Copy> Load for Mapped<L, F> {
     fn value(&self, item: L::Item, place: Place) -> U {
         (self.1)(self.0.value(item, place), place)
     }
+
+    #[inline(always)]
+    unsafe fn prefetch(&self, place: Place) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { self.0.prefetch(place) }
+    }
+
+    #[inline(always)]
+    fn staged_bytes<const N: usize>() -> Option<usize> {
+        L::staged_bytes::<N>()
+    }
+
+    #[inline(always)]
+    unsafe fn stage<const N: usize>(&self, buffer: WarpBuffer<N>, span: &Span) {
+        // SAFETY: the caller vouches for the buffer and the span.
+        unsafe { self.0.stage(buffer, span) }
+    }
+
+    #[inline(always)]
+    unsafe fn staged<const N: usize>(&self, buffer: WarpBuffer<N>) -> [L::Item; N] {
+        // SAFETY: the caller vouches for the buffer.
+        unsafe { self.0.staged(buffer) }
+    }
 }
 
 /// The result of [`Load::zip`].
@@ -129,6 +180,43 @@ impl<A: Load, B: Load> Load for Zipped<A, B> {
     fn value(&self, (first, second): Self::Item, place: Place) -> Self::Value {
         (self.0.value(first, place), self.1.value(second, place))
     }
+
+    #[inline(always)]
+    unsafe fn prefetch(&self, place: Place) {
+        // SAFETY: the caller vouches for the place in both.
+        unsafe {
+            self.0.prefetch(place);
+            self.1.prefetch(place);
+        }
+    }
+
+    #[inline(always)]
+    fn staged_bytes<const N: usize>() -> Option<usize> {
+        Some(A::staged_bytes::<N>()? + B::staged_bytes::<N>()?)
+    }
+
+    #[inline(always)]
+    unsafe fn stage<const N: usize>(&self, buffer: WarpBuffer<N>, span: &Span) {
+        // SAFETY: the caller vouches for the span in both, and for a buffer with room for both.
+        unsafe {
+            // The second's loads start only when the first's have ended.
+            self.1.prefetch(span.nearest(buffer.run_position(0)));
+            self.0.stage(buffer, span);
+            self.1.stage(buffer.after(A::staged_bytes::<N>().unwrap_or(0)), span);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn staged<const N: usize>(&self, buffer: WarpBuffer<N>) -> [Self::Item; N] {
+        let rest = buffer.after(A::staged_bytes::<N>().unwrap_or(0));
+        // SAFETY: each is where `stage` has put it.
+        let (first, second) = unsafe { (self.0.staged(buffer), self.1.staged(rest)) };
+        let mut pairs = [Self::Item::zeroed(); N];
+        for i in 0..N {
+            pairs[i] = (first[i], second[i]);
+        }
+        pairs
+    }
 }
 
 /// A destination for values of type `T`, such as a [`Strided`](super::Strided) matrix.
@@ -138,4 +226,32 @@ pub trait Store<T>: Copy {
     /// # Safety
     /// The run exists in memory of the kind `M`, and nothing else uses it meanwhile.
     unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [T; N]);
+
+    /// The same, for values that first pass through a function.
+    #[inline(always)]
+    fn converting<U, F: Fn(U) -> T + Copy>(self, convert: F) -> Converted<Self, F> {
+        Converted(self, convert)
+    }
+
+    /// The bytes that a value takes in a buffer, on its way out of a [staged](staging) tile.
+    #[doc(hidden)]
+    const STAGED_BYTES: usize = size_of::<T>();
+
+    /// Writes the part of a span for which each lane of a warp has a run, through the buffer.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn write_staged<const N: usize>(&self, buffer: WarpBuffer<N>, span: &Span, run: [T; N])
+    where
+        T: Pod,
+    {
+        // SAFETY: the caller vouches for the buffer and the span.
+        unsafe { staging::write_singly(self, buffer, span, run) }
+    }
+
+    /// The address of a place, if items are `STAGED_BYTES` each. It decides only who writes them.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn address(&self, _: Place) -> u64 {
+        0
+    }
 }

@@ -15,6 +15,7 @@
 //! |---|---|
 //! | [`map`] | A result for each item |
 //! | [`reduce`] | One for each line, or for each position across the lines |
+//! | [`scan`] | For each item, the combination of all up to it |
 //!
 //! The sum of squares of a line, here on the CPU:
 //!
@@ -30,11 +31,16 @@
 //! ```
 
 mod access;
+mod converted;
 pub mod map;
 mod memory;
 pub mod reduce;
+pub mod scan;
+#[doc(hidden)]
+pub mod staging;
 mod strided;
 
 pub use access::{Load, Mapped, Place, Run, Store, Zipped};
+pub use converted::Converted;
 pub use memory::{Global, Host, Memory, Ptr};
 pub use strided::{Rounded, Strided};

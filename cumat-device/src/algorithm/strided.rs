@@ -2,8 +2,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::staging::{self, Span};
 use super::{Load, Memory, Place, Ptr, Run, Store};
+use crate::raw::intrinsics::prefetch;
 use crate::raw::number::Number;
+use crate::raw::warp::WarpBuffer;
 
 /// Where the items of a matrix lie. Its shape is the algorithm's to know.
 ///
@@ -80,6 +83,29 @@ impl<T: Pod> Load for Strided<T> {
     fn value(&self, item: T, _: Place) -> T {
         item
     }
+
+    #[inline(always)]
+    unsafe fn prefetch(&self, place: Place) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { prefetch(self.at(place).address()) }
+    }
+
+    #[inline(always)]
+    fn staged_bytes<const N: usize>() -> Option<usize> {
+        WarpBuffer::<N>::moves(size_of::<T>()).then_some(size_of::<T>())
+    }
+
+    #[inline(always)]
+    unsafe fn stage<const N: usize>(&self, buffer: WarpBuffer<N>, span: &Span) {
+        // SAFETY: the caller vouches for the buffer and the span.
+        unsafe { staging::load_matrix(self, buffer, span) }
+    }
+
+    #[inline(always)]
+    unsafe fn staged<const N: usize>(&self, buffer: WarpBuffer<N>) -> [T; N] {
+        // SAFETY: the caller vouches for the buffer.
+        unsafe { buffer.read() }
+    }
 }
 
 impl<T: Pod> Store<T> for Strided<T> {
@@ -98,6 +124,17 @@ impl<T: Pod> Store<T> for Strided<T> {
             place = place.byte_add(self.item_stride);
         }
     }
+
+    #[inline(always)]
+    unsafe fn write_staged<const N: usize>(&self, buffer: WarpBuffer<N>, span: &Span, run: [T; N]) {
+        // SAFETY: the caller vouches for the buffer and the span.
+        unsafe { staging::store_matrix(self, buffer, span, run) }
+    }
+
+    #[inline(always)]
+    fn address(&self, place: Place) -> u64 {
+        self.at(place).address()
+    }
 }
 
 /// A matrix of `f16`, `bf16`, `f32` or `f64` as a destination for what those are computed in. A half is
@@ -110,5 +147,23 @@ impl<T: Number> Store<T::Sum> for Rounded<T> {
     unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [T::Sum; N]) {
         // SAFETY: the caller vouches for the run.
         unsafe { self.0.write::<M, N>(run, T::round_all(values)) }
+    }
+
+    const STAGED_BYTES: usize = size_of::<T>();
+
+    #[inline(always)]
+    unsafe fn write_staged<const N: usize>(
+        &self,
+        buffer: WarpBuffer<N>,
+        span: &Span,
+        run: [T::Sum; N],
+    ) {
+        // SAFETY: the caller vouches for the buffer and the span.
+        unsafe { self.0.write_staged(buffer, span, T::round_all(run)) }
+    }
+
+    #[inline(always)]
+    fn address(&self, place: Place) -> u64 {
+        self.0.address(place)
     }
 }

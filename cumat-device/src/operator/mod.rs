@@ -1,12 +1,14 @@
 //! What reductions and scans combine, and how.
 
 mod extremes;
+mod products;
 mod statistics;
 
 use core::ops::Not;
 
 use bytemuck::Pod;
 pub use extremes::{FirstMaximum, Maximum, Minimum, Placed};
+pub use products::{Affine, Compose, Factors, Multiply};
 pub use statistics::{ExpSum, LogSumExp, MeanAndVariance, Moments};
 
 /// An associative way to combine two values. It need not be commutative: the values of lower threads are
@@ -17,6 +19,10 @@ pub trait Operator<T>: Copy {
 
     /// Whether the order of two values makes no difference, apart from rounding. A reduction is faster if so.
     const COMMUTES: bool = false;
+
+    /// Whether a scan must keep rounding from undoing the order of its results, as a sum of floats must if it is
+    /// to be searched. That takes about eight more combinations for each item.
+    const IS_MONOTONE: bool = false;
 
     /// Combines a value with a later one.
     fn combine(self, left: T, right: T) -> T;
@@ -143,6 +149,7 @@ pub struct Add;
 impl<T: Addend> Operator<T> for Add {
     const IDENTITY: T = T::IDENTITY;
     const COMMUTES: bool = true;
+    const IS_MONOTONE: bool = true;
 
     #[inline(always)]
     fn combine(self, left: T, right: T) -> T {

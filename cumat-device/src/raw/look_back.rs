@@ -13,12 +13,13 @@ use core::marker::PhantomData;
 use bytemuck::{Pod, Zeroable};
 
 use crate::WARP;
-use crate::operator::{Operator, Scalar};
+use crate::operator::Operator;
 use crate::raw::intrinsics::{
     atomic_add, block_idx_x, load_relaxed, spin_loop, store_relaxed, sync_threads, thread_idx_x,
 };
 use crate::raw::shared::SharedSlice;
 use crate::raw::warp::{lane_id, shuffle};
+use crate::raw::words::{from_words, to_words, words};
 
 /// The shape of the tree, and its place in scratch memory. The host makes it, and passes it among
 /// a kernel's parameters. It serves any number of scans of the same length.
@@ -65,7 +66,11 @@ impl LookBack {
 
     /// Scratch memory for `scans` scans whose values are `value_bytes` wide.
     pub fn scratch_bytes(&self, scans: u64, value_bytes: u64) -> u64 {
-        if self.levels == 0 { 0 } else { COUNTER_BYTES + scans * self.cells * 2 * value_bytes }
+        if self.levels == 0 {
+            0
+        } else {
+            COUNTER_BYTES + scans * self.cells * 8 * value_bytes.div_ceil(4)
+        }
     }
 
     /// Takes the lowest tile number that nobody has taken. It may be past the last.
@@ -99,14 +104,14 @@ impl LookBack {
 
     /// The leaf for `tile` of `scan`, where the cells of one scan are adjacent, as suits [`ByWarp`].
     #[inline(always)]
-    pub fn leaf<T: Scalar>(&self, scan: u64, tile: u64) -> Leaf<'_, T> {
+    pub fn leaf<T: Pod>(&self, scan: u64, tile: u64) -> Leaf<'_, T> {
         Leaf::new(self, scan * self.cells, 1, tile)
     }
 
     /// The leaf for `tile` of `scan`, where the cells of all `scans` alternate. That suits
     /// [`ByThread`], when neighbouring threads take neighbouring scans.
     #[inline(always)]
-    pub fn interleaved_leaf<T: Scalar>(&self, scan: u64, scans: u64, tile: u64) -> Leaf<'_, T> {
+    pub fn interleaved_leaf<T: Pod>(&self, scan: u64, scans: u64, tile: u64) -> Leaf<'_, T> {
         Leaf::new(self, scan, scans, tile)
     }
 }
@@ -118,10 +123,10 @@ pub struct Leaf<'a, T> {
     tile: u32,
 }
 
-impl<'a, T: Scalar> Leaf<'a, T> {
+impl<'a, T: Pod> Leaf<'a, T> {
     #[inline(always)]
     fn new(tree: &'a LookBack, first_cell: u64, cell_stride: u64, tile: u64) -> Self {
-        let cell_bytes = 8 * T::WORDS as u64;
+        let cell_bytes = 8 * words::<T>() as u64;
         let cells = Cells {
             address: tree.scratch + COUNTER_BYTES + first_cell * cell_bytes,
             stride: cell_stride * cell_bytes,
@@ -217,7 +222,7 @@ pub trait Poll: Copy {
     /// # Safety
     /// The cells must exist, and all threads that poll together must make this call.
     #[doc(hidden)]
-    unsafe fn fold<T: Scalar, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T;
+    unsafe fn fold<T: Pod, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T;
 }
 
 /// One thread polls all siblings itself, a few at a time.
@@ -231,9 +236,13 @@ impl Poll for ByThread {
     }
 
     #[inline(always)]
-    unsafe fn fold<T: Scalar, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T {
+    unsafe fn fold<T: Pod, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T {
         // Loads in flight at once. More would cost registers while the thread's items are live.
-        let batch = if T::WORDS == 1 { 3 } else { 2 };
+        let batch = match words::<T>() {
+            1 => 3,
+            2 => 2,
+            _ => 1,
+        };
         let (mut total, mut cell) = (O::IDENTITY, 0);
         while cell < cells.len {
             let (mut extended, mut all_ready) = (total, true);
@@ -268,7 +277,7 @@ impl Poll for ByWarp {
     }
 
     #[inline(always)]
-    unsafe fn fold<T: Scalar, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T {
+    unsafe fn fold<T: Pod, O: Operator<T>>(self, cells: Cells<T>, operator: O) -> T {
         // SAFETY: the cells exist, `peek` reads none past them, and all lanes agree on `len`.
         unsafe {
             let mine = loop {
@@ -301,7 +310,7 @@ pub struct Cells<T> {
     value: PhantomData<T>,
 }
 
-impl<T: Scalar> Cells<T> {
+impl<T: Pod> Cells<T> {
     #[inline(always)]
     fn at(&self, cell: u32) -> u64 {
         self.address + u64::from(cell) * self.stride
@@ -309,24 +318,25 @@ impl<T: Scalar> Cells<T> {
 
     #[inline(always)]
     unsafe fn write(&self, cell: u32, total: T) {
-        let words = total.to_words();
-        for i in 0..T::WORDS {
+        let all = to_words(total);
+        for i in 0..words::<T>() {
             // SAFETY: the cell exists, and is only accessed atomically.
-            unsafe { store_relaxed(self.at(cell) + 8 * i as u64, READY | u64::from(words[i])) };
+            unsafe { store_relaxed(self.at(cell) + 8 * i as u64, READY | u64::from(all[i])) };
         }
     }
 
     /// A total, and whether it has been published yet. Past the end it is the identity.
     #[inline(always)]
     unsafe fn peek<O: Operator<T>>(&self, cell: u32) -> (T, bool) {
-        let identity = O::IDENTITY.to_words();
-        let mut words = [READY | u64::from(identity[0]), READY | u64::from(identity[1])];
-        for i in 0..T::WORDS {
+        let (mut all, mut flags) = (to_words(O::IDENTITY), READY);
+        for i in 0..words::<T>() {
+            let mut word = READY | u64::from(all[i]);
             if cell < self.len {
                 // SAFETY: the cell exists, and is only accessed atomically.
-                words[i] = unsafe { load_relaxed(self.at(cell) + 8 * i as u64) };
+                word = unsafe { load_relaxed(self.at(cell) + 8 * i as u64) };
             }
+            (all[i], flags) = (word as u32, flags & word);
         }
-        (T::from_words([words[0] as u32, words[1] as u32]), words[0] & words[1] & READY != 0)
+        (from_words(all), flags != 0)
     }
 }

@@ -9,6 +9,7 @@
 //! | [`number`], [`real`] | Widening and rounding, exponentials and logarithms. They work on the CPU too. |
 //! | [`words`] | Any plain value as 32-bit words. |
 //! | [`note`] | Reports of bad input, for the host. |
+//! | [`tiling`] | How a matrix is cut into a rectangle for each block. |
 //! | [`shared`] | Typed shared memory. |
 //! | [`warp`] | Load, store, reduce, scan, vote and rank, among 32 threads. |
 //! | [`block`] | The same for a block. |
@@ -58,5 +59,6 @@ pub mod note;
 pub mod number;
 pub mod real;
 pub mod shared;
+pub mod tiling;
 pub mod warp;
 pub mod words;

@@ -7,12 +7,13 @@ use core::marker::PhantomData;
 
 use bytemuck::Pod;
 
+use crate::Vector;
 use crate::operator::Operator;
 use crate::raw::intrinsics::{
     atomic_add_shared, atomic_cas_shared, atomic_max_shared, check, load_shared,
     store_relaxed_shared, store_shared,
 };
-use crate::raw::words::{MAX_WORDS, from_words, to_words, words};
+use crate::raw::words::{MAX_WORDS, from_words, piece_bytes, to_words, words};
 
 /// Hands out a block's shared memory from its start. A kernel has one layout.
 #[derive(Debug)]
@@ -40,6 +41,18 @@ impl SharedLayout {
             if size <= self.align { self.bytes } else { (self.bytes + size - 1) & !(size - 1) };
         (self.bytes, self.align) = (offset + len * size, size);
         SharedSlice { offset, stride: size, end: self.bytes, item: PhantomData }
+    }
+
+    /// Adds room for `len` values of up to `bytes` each, which need not be a power of two. The room is that of
+    /// eight bytes at least, so it is the same for every number.
+    #[inline(always)]
+    pub const fn values<T: Pod>(&mut self, len: u32, bytes: usize) -> SharedSlice<T> {
+        let stride = if bytes < 8 { 8 } else { bytes as u32 };
+        let align = piece_bytes(stride as usize) as u32;
+        let offset =
+            if align <= self.align { self.bytes } else { (self.bytes + align - 1) & !(align - 1) };
+        (self.bytes, self.align) = (offset + len * stride, align);
+        SharedSlice { offset, stride, end: self.bytes, item: PhantomData }
     }
 
     /// The shared memory that a block needs for everything added so far.
@@ -125,19 +138,90 @@ impl<T: Pod> SharedSlice<T> {
         unsafe { store_shared(self.offset_of(index), value) }
     }
 
+    /// Like [`SharedSlice::load`], for an item of any size.
+    ///
+    /// # Safety
+    /// As for `load`, but the item need only be aligned to its [pieces](piece_bytes).
+    #[inline(always)]
+    pub unsafe fn load_value(self, index: u32) -> T {
+        let first = self.skip(index).cast::<u8>();
+        // SAFETY: the caller vouches for the item, and so for each of its pieces.
+        unsafe { load_pieces(|offset| first.skip(offset)) }
+    }
+
+    /// Like [`SharedSlice::store`], for an item of any size.
+    ///
+    /// # Safety
+    /// As for `store`, but the item need only be aligned to its [pieces](piece_bytes).
+    #[inline(always)]
+    pub unsafe fn store_value(self, index: u32, value: T) {
+        let first = self.skip(index).cast::<u8>();
+        // SAFETY: the caller vouches for the item, and so for each of its pieces.
+        unsafe { store_pieces(|offset| first.skip(offset), value) }
+    }
+
     /// Combines the first `count` items, left to right, in this thread alone.
     ///
     /// # Safety
-    /// As for [`SharedSlice::load`], for each of them.
+    /// As for [`SharedSlice::load_value`], for each of them.
     #[inline(always)]
     pub unsafe fn fold<O: Operator<T>>(self, count: u32, operator: O) -> T {
         let mut total = O::IDENTITY;
         for index in 0..count {
             // SAFETY: the index is under `count`, so the item may be read.
-            total = operator.combine(total, unsafe { self.load(index) });
+            total = operator.combine(total, unsafe { self.load_value(index) });
         }
         total
     }
+}
+
+/// Calls a function whose first generic argument is the type of a `T`'s pieces.
+macro_rules! by_pieces {
+    ($function:ident($($argument:expr),+)) => {
+        match const { piece_bytes(size_of::<T>()) } {
+            1 => $function::<u8, T>($($argument),+),
+            2 => $function::<u16, T>($($argument),+),
+            4 => $function::<u32, T>($($argument),+),
+            8 => $function::<u64, T>($($argument),+),
+            _ => $function::<Vector, T>($($argument),+),
+        }
+    };
+}
+
+/// Reads a value, given the place of the piece at each offset in it. Each piece is as [`SharedSlice::load`] asks.
+#[inline(always)]
+pub(super) unsafe fn load_pieces<T: Pod>(place: impl Fn(u32) -> SharedSlice<u8>) -> T {
+    #[inline(always)]
+    unsafe fn load<P: Pod, T: Pod>(place: impl Fn(u32) -> SharedSlice<u8>) -> T {
+        let mut value = T::zeroed();
+        for i in 0..size_of::<T>() / size_of::<P>() {
+            // SAFETY: the piece is one of the value's, and any bits are a `T`.
+            unsafe {
+                let piece = place((i * size_of::<P>()) as u32).cast().load(0);
+                (&raw mut value).cast::<P>().add(i).write_unaligned(piece);
+            }
+        }
+        value
+    }
+    // SAFETY: the caller vouches for the places.
+    unsafe { by_pieces!(load(place)) }
+}
+
+/// Writes a value in the same way. Each piece is as [`SharedSlice::store`] asks.
+#[inline(always)]
+pub(super) unsafe fn store_pieces<T: Pod>(place: impl Fn(u32) -> SharedSlice<u8>, value: T) {
+    #[inline(always)]
+    unsafe fn store<P: Pod, T: Pod>(place: impl Fn(u32) -> SharedSlice<u8>, value: T) {
+        for i in 0..size_of::<T>() / size_of::<P>() {
+            // SAFETY: the piece is one of the value's, which has no padding.
+            unsafe {
+                let piece = (&raw const value).cast::<P>().add(i).read_unaligned();
+                place((i * size_of::<P>()) as u32).cast().store(0, piece);
+            }
+        }
+    }
+    // SAFETY: the caller vouches for the places.
+    unsafe { by_pieces!(store(place, value)) }
 }
 
 impl SharedSlice<u32> {

@@ -11,6 +11,11 @@ pub const fn words<T>() -> usize {
     size_of::<T>().div_ceil(4)
 }
 
+/// The largest power of two, up to 16, that divides a size.
+pub const fn piece_bytes(bytes: usize) -> usize {
+    1 << (bytes | 16).trailing_zeros()
+}
+
 /// Its words, and then zeros.
 #[inline(always)]
 pub fn to_words<T: Pod>(value: T) -> [u32; MAX_WORDS] {

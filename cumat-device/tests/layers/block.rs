@@ -1,7 +1,6 @@
 //! Reductions, scans, votes and ranks within a block.
 
 use std::array::from_fn;
-use std::convert::identity;
 
 use cumat_device::operator::{Add, Max, Operator};
 use cumat_device::raw::block::{BlockRadixRank, BlockReduce, BlockScan, Run};
@@ -47,11 +46,10 @@ fn runs_are_scanned_afresh_in_each_segment() {
             let items: [_; N] = from_fn(|i| values[thread() * N + i]);
             // SAFETY: every thread takes the steps in order.
             unsafe {
-                let mut prefix = scan.scan_warps(&run, items, identity, operator);
+                let mut prefix = scan.scan_warps(&run, items, operator);
                 sync_threads();
                 scan.join_warps(&run, &mut prefix, operator);
-                let results =
-                    run.scan(items, identity, &prefix, exclusive, [O::IDENTITY; 2], operator);
+                let results = run.scan(items, &prefix, exclusive, [O::IDENTITY; 2], operator);
                 (results, scan.total_through(warp_id(), &prefix, operator))
             }
         });

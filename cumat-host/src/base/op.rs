@@ -1,10 +1,14 @@
-//! Operators, to pass to [`reduce`](crate::MatrixBase::reduce).
+//! Operators, to pass to [`reduce`](crate::MatrixBase::reduce) and [`scan`](crate::MatrixBase::scan).
 //!
 //! Results are NumPy's. So a NaN spreads, through [`Min`] and [`Max`] too.
 
 /// The sum.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sum;
+
+/// The product. It is for scans only.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Product;
 
 /// The sum, divided by the count.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,141 +1,131 @@
-//! Prefix sums in one pass, repeatable and monotone.
+//! cumat's scans: [`cumat_device::algorithm::scan`] with its types filled in.
 //!
-//! | Kernel | Sums |
+//! A `Recipe` names a load, an operator and a store, and `scan_kernels!` makes a kernel of it for each method.
+//!
+//! | Kernel | Method |
 //! |---|---|
-//! | `scan_along_T` | along lines that fit in a tile |
-//! | `scan_long_T` | along longer lines |
-//! | `scan_across_T` | across lines |
-//! | `scan_overlap_T` | across lines that do not start on memory sectors |
-//! | `scan_narrow_T` | across short lines |
-//! | `scan_serial_T` | across a few long lines |
+//! | `scan_along_*` | Short |
+//! | `scan_long_*` | Long |
+//! | `scan_across_*` | Across |
+//! | `scan_overlap_*` | Overlapping, which only sums have |
+//! | `scan_narrow_*` | Narrow |
+//! | `scan_serial_*` | Serial |
 //!
-//! Every level (thread, warp, block, tiles) joins runs by one rule:
-//!
-//! ```text
-//! scan(A B) = scan(A), then last(scan(A)) + each of scan(B)
-//! ```
-//!
-//! Rounded addition never decreases when an operand grows, and adding zero is exact, so the rule
-//! keeps a scan monotone and makes a zero repeat the previous output. It only holds if each level's
-//! prefix is added to the *elements* in turn: `a + (b + x)` and `(a + b) + x` round differently.
-//!
-//! Where runs are cut depends on the shape alone, never on addresses or timing, so results repeat
-//! bit for bit. No fold is longer than a block has threads, so errors grow with the logarithm of the
-//! length. A reverse scan is a forward scan with negative strides.
+//! A recipe costs five kernels, so all but the sums serve several types, and learn the rest from their [`Options`].
 
-mod across;
-mod along;
-mod long;
-mod serial;
+pub mod extremes;
+mod operands;
+pub mod products;
+pub mod sums;
 mod weights;
+mod widening;
 
-use across::across;
-pub use across::{ACROSS_FAN_LOG2, across_shared_bytes, is_narrow, overlap_items};
-use along::along;
-pub use along::along_shared_bytes;
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
-use cumat_device::raw::intrinsics::{prefetch, thread_idx_x};
+use cumat_device::Params;
+pub use cumat_device::algorithm::Ptr;
+pub use cumat_device::algorithm::scan::{Method, Plan, Schedule, Sizes, Tuning};
+use cumat_device::algorithm::{Load, Store, scan::Scan};
+use cumat_device::operator::Operator;
 pub use cumat_device::raw::look_back::LookBack;
-use long::long;
-pub use long::{LONG_FAN_LOG2, long_shared_bytes};
-use serial::serial;
-pub use serial::serial_items_per_thread;
+pub use operands::{Operands, Options};
 
-use crate::ElementType::{Bf16, F32, F64, U32, U64};
-use crate::element::kernel_tables;
-use crate::lines::Lines;
-use crate::tiling::Tiling;
-
-/// Consecutive items that a thread takes, for outputs of `width` bytes.
-pub const fn run_items(width: usize) -> usize {
-    if width <= 4 { 32 } else { 16 }
-}
-
-const fn run_bytes(width: usize) -> u32 {
-    (run_items(width) * width) as u32
-}
+use crate::Kernel;
 
 /// Parameters of every scan kernel.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ScanParams {
-    /// The input.
-    pub src: Lines,
-    /// The output: the input itself, or disjoint from it.
-    pub dst: Lines,
-    /// The shape of both. A slot is an item.
-    pub tiling: Tiling,
-    /// How tiles pass their totals on.
-    pub look_back: LookBack,
-    /// Tiles in the tiling.
-    pub tiles: u32,
-    /// How many tiles ahead a block prefetches, if it looks back.
-    pub prefetch_tiles: u32,
-    /// Bit `i` is set where `i` is a multiple of a tile's width.
-    pub line_starts: u32,
-    /// Zero for an inclusive scan.
-    pub exclusive: u32,
-    /// Not zero if a negative item counts as NaN. Only kernels that write `f32`s or `f64`s read it.
-    pub are_weights: u64,
+    /// What is scanned.
+    pub operands: Operands,
+    /// How threads share it.
+    pub schedule: Schedule,
 }
 
-impl ScanParams {
-    /// Starts a later tile on its way to the L2 cache, so that memory works while blocks wait.
-    #[inline(always)]
-    unsafe fn prefetch_after<const N: usize>(&self, current: u32) {
-        let place = || self.tiling.tile_slots().div_rem(thread_idx_x() * N as u32);
-        // SAFETY: the parameters are those of this launch.
-        unsafe { self.prefetch_place(current, place) }
-    }
+/// All the code of one recipe.
+pub struct Kernels {
+    /// In the order of [`Method`]. Only the overlapping one may be missing.
+    methods: [Option<Kernel<ScanParams>>; 6],
+    /// For a [`Plan`].
+    pub sizes: fn() -> Sizes,
+    /// Scans these lines of this length, on the CPU.
+    pub along_on_host: unsafe fn(&Operands, Range<u64>, u64),
+    /// Scans these positions down this many lines, on the CPU.
+    pub across_on_host: unsafe fn(&Operands, Range<u64>, u64),
+}
 
-    /// This thread's part in that: the bytes around one place, if the later tile has it.
-    #[inline(always)]
-    unsafe fn prefetch_place(&self, current: u32, place: impl Fn() -> (u32, u32)) {
-        let number = current + self.prefetch_tiles;
-        if self.prefetch_tiles != 0 && number < self.tiles {
-            let tile = self.tiling.tile(number.into());
-            let place = place();
-            if tile.contains(place) {
-                // SAFETY: the tile and the place exist.
-                unsafe { prefetch(self.src.within(&tile).at_place(place)) };
-            }
+impl Kernels {
+    /// The kernel for a method.
+    pub fn get(&self, method: Method) -> Option<&Kernel<ScanParams>> {
+        self.methods[method as usize].as_ref()
+    }
+}
+
+/// One kind of scan.
+trait Recipe {
+    type Value: Pod;
+
+    fn scan(
+        operands: &Operands,
+    ) -> Scan<impl Load<Value = Self::Value>, impl Operator<Self::Value>, impl Store<Self::Value>>;
+}
+
+macro_rules! bodies {
+    ($($method:ident)+) => {$(
+        #[inline(always)]
+        unsafe fn $method<R: Recipe, const N: usize>(p: Params<ScanParams>) {
+            // SAFETY: the launch contract, with a plan that has chosen this method.
+            unsafe { R::scan(&p.operands).$method::<N>(&p.schedule) }
         }
-    }
+    )+};
 }
 
-/// [`run_items`] for outputs of type `T`.
-const fn run<T>() -> usize {
-    run_items(size_of::<T>())
+bodies!(short long across overlapping narrow serial);
+
+fn sizes<R: Recipe, const N: usize>() -> Sizes {
+    R::scan(&Operands::zeroed()).sizes::<N>()
 }
 
-// Each cap is one that the kernel assembles under without spilling.
-kernel_tables! { ScanParams, T in summed:
-    scan_along = along::<T, T, { run::<T>() }>,
-        registers = match ELEMENT { U64 | F64 => 96, U32 => 72, _ => 64 };
-    scan_long = long::<T, T, { run::<T>() }>,
-        registers = match ELEMENT { U64 => 96, F64 => 92, F32 => 77, U32 => 78, _ => 80 };
-    scan_across = across::<T, T, { run::<T>() }, false, false>,
-        registers = match ELEMENT { U64 | F64 => 80, U32 | Bf16 => 72, _ => 64 };
-    scan_narrow = across::<T, T, { run::<T>() }, true, false>, registers = 80;
-    scan_serial = serial::<T, T, { serial_items_per_thread(size_of::<T>()) }>, registers = 64;
+unsafe fn along_on_host<R: Recipe>(operands: &Operands, lines: Range<u64>, len: u64) {
+    let scan = R::scan(operands);
+    // SAFETY: the caller vouches for the lines.
+    lines.for_each(|line| unsafe { scan.along_on_host(line, len) });
 }
 
-// Halves would lose too many lanes to the overlap.
-kernel_tables! { ScanParams, T in words:
-    scan_overlap = across::<T, T, { run::<T>() }, false, true>,
-        registers = if size_of::<T>() == 8 { 80 } else { 72 };
+unsafe fn across_on_host<R: Recipe>(operands: &Operands, items: Range<u64>, lines: u64) {
+    // SAFETY: the caller vouches for the items.
+    unsafe { R::scan(operands).across_on_host(lines, items) }
 }
 
-/// The kernels whose sums are `f32`s, and wider than their items.
-pub mod widening {
-    use super::*;
-
-    kernel_tables! { ScanParams, T in halves as "_f32":
-        scan_along = along::<T, f32, { run::<f32>() }>, registers = 64;
-        scan_long = long::<T, f32, { run::<f32>() }>, registers = 80;
-        scan_across = across::<T, f32, { run::<f32>() }, false, false>, registers = 64;
-        scan_overlap = across::<T, f32, { run::<f32>() }, false, true>, registers = 72;
-        scan_narrow = across::<T, f32, { run::<f32>() }, true, false>, registers = 80;
-        scan_serial = serial::<T, f32, { serial_items_per_thread(4) }>, registers = 64;
-    }
+/// Declares a static of [`Kernels`] for each row: `NAME = Recipe, "suffix", run length, register caps;`.
+///
+/// The caps are for the short, long, across, narrow and serial kernels, and then for the overlapping one if there
+/// is to be one. Each is one that the kernel assembles under without spilling.
+macro_rules! scan_kernels {
+    ($($(#[$doc:meta])* $name:ident = $recipe:ty, $suffix:literal, $run:literal,
+       [$short:literal $long:literal $across:literal $narrow:literal $serial:literal $($overlap:literal)?];)+) => {$(
+        $(#[$doc])*
+        pub static $name: super::Kernels = super::Kernels {
+            methods: [
+                scan_kernels!(@one short "along" $suffix $recipe, $run $short),
+                scan_kernels!(@one long "long" $suffix $recipe, $run $long),
+                scan_kernels!(@one across "across" $suffix $recipe, $run $across),
+                scan_kernels!(@one overlapping "overlap" $suffix $recipe, $run $($overlap)?),
+                scan_kernels!(@one narrow "narrow" $suffix $recipe, $run $narrow),
+                scan_kernels!(@one serial "serial" $suffix $recipe, $run $serial),
+            ],
+            sizes: super::sizes::<$recipe, $run>,
+            along_on_host: super::along_on_host::<$recipe>,
+            across_on_host: super::across_on_host::<$recipe>,
+        };
+    )+};
+    (@one $body:ident $kernel:literal $suffix:literal $recipe:ty, $run:literal) => { None };
+    (@one $body:ident $kernel:literal $suffix:literal $recipe:ty, $run:literal $cap:literal) => {
+        Some($crate::Kernel::new(cumat_device::raw_kernel!(
+            concat!("scan_", $kernel, "_", $suffix), super::ScanParams, $cap, super::$body::<$recipe, $run>
+        )))
+    };
 }
+
+use scan_kernels;

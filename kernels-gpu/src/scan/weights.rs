@@ -1,12 +1,13 @@
 //! Turns negative weights into NaNs as a scan reads them. Their row's total is then NaN, so sampling
 //! refuses the row with no pass of its own.
 
+use cumat_device::algorithm::staging::Span;
+use cumat_device::algorithm::{Load, Memory, Place, Run, Strided};
 use cumat_device::raw::warp::WarpBuffer;
 
-use super::ScanParams;
 use crate::number::{Number, bf16, f16};
 
-/// An item of a scan.
+/// An item of a sum.
 pub(super) trait Term: Number {
     /// The sign bits of the items in 64 bits. Integers are never weights, and have none.
     const SIGNS: u64 = 0;
@@ -37,27 +38,65 @@ macro_rules! floats {
 
 floats!(f16 as u16, bf16 as u16, f32 as u32, f64 as u64);
 
-impl ScanParams {
-    /// The constants keep the code out of the kernels that sampling never launches.
+/// The terms of a sum, which may be weights.
+#[derive(Clone, Copy)]
+pub(super) struct Terms<I> {
+    pub items: Strided<I>,
+    pub are_weights: bool,
+}
+
+impl<I: Term> Load for Terms<I> {
+    type Item = I;
+    type Value = I::Sum;
+
     #[inline(always)]
-    fn has_weights<I: Term, O>(&self) -> bool {
-        I::SIGNS != 0 && size_of::<O>() >= 4 && self.are_weights != 0
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(
+        &self,
+        runs: [Run; K],
+    ) -> [[I; N]; K] {
+        // SAFETY: the caller vouches for the runs.
+        let mut items = unsafe { self.items.read::<M, N, K>(runs) };
+        if I::SIGNS != 0 && self.are_weights {
+            for k in 0..K {
+                for i in 0..N {
+                    items[k][i] = items[k][i].as_weight();
+                }
+            }
+        }
+        items
     }
 
-    /// The items that a scan with outputs of type `O` adds.
     #[inline(always)]
-    pub(super) fn terms<I: Term, O, const N: usize>(&self, items: [I; N]) -> [I; N] {
-        if self.has_weights::<I, O>() { items.map(I::as_weight) } else { items }
+    fn value(&self, item: I, _: Place) -> I::Sum {
+        item.widen()
     }
 
-    /// Like [`ScanParams::terms`], in place, for this lane's run of a buffer that has just been loaded.
     #[inline(always)]
-    pub(super) unsafe fn make_terms<I: Term, O, const N: usize>(&self, buffer: WarpBuffer<N>) {
-        // SAFETY: the load has ended with a barrier, and no other lane uses this run until the next.
+    unsafe fn prefetch(&self, place: Place) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { self.items.prefetch(place) }
+    }
+
+    #[inline(always)]
+    fn staged_bytes<const N: usize>() -> Option<usize> {
+        Strided::<I>::staged_bytes::<N>()
+    }
+
+    /// A staged run is read twice, so it is mended in the buffer, and only if it has a sign bit.
+    #[inline(always)]
+    unsafe fn stage<const N: usize>(&self, buffer: WarpBuffer<N>, span: &Span) {
+        // SAFETY: the load ends with a barrier, and no other lane uses this run until the next.
         unsafe {
-            if self.has_weights::<I, O>() && buffer.set_bits::<I>() & I::SIGNS != 0 {
+            self.items.stage(buffer, span);
+            if I::SIGNS != 0 && self.are_weights && buffer.set_bits::<I>() & I::SIGNS != 0 {
                 buffer.write(buffer.read::<I>().map(I::as_weight));
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn staged<const N: usize>(&self, buffer: WarpBuffer<N>) -> [I; N] {
+        // SAFETY: the caller vouches for the buffer.
+        unsafe { self.items.staged(buffer) }
     }
 }

@@ -4,7 +4,9 @@
 //! shared memory meanwhile: [`BlockScan::scan_warps`], then a block barrier and
 //! [`BlockScan::join_warps`], then [`Run::scan`].
 
-use crate::operator::{Operator, Scalar};
+use bytemuck::Pod;
+
+use crate::operator::Operator;
 use crate::raw::divisor::TileDivisor;
 use crate::raw::intrinsics::{sync_threads, thread_idx_x};
 use crate::raw::shared::{SharedLayout, SharedSlice};
@@ -17,11 +19,17 @@ pub struct BlockScan<T> {
     warp_totals: SharedSlice<T>,
 }
 
-impl<T: Scalar> BlockScan<T> {
-    /// Room for a block of any size. It takes the same for every `T`.
+impl<T: Pod> BlockScan<T> {
+    /// Room for a block of any size. It takes the same for every number.
     #[inline(always)]
     pub const fn new(layout: &mut SharedLayout) -> Self {
-        Self { warp_totals: layout.slice::<u64>(MAX_WARPS).narrow() }
+        Self::with_room(layout, size_of::<T>())
+    }
+
+    /// The same for values of `bytes`, where the host does not know their type.
+    #[inline(always)]
+    pub const fn with_room(layout: &mut SharedLayout, bytes: usize) -> Self {
+        Self { warp_totals: layout.values(MAX_WARPS, bytes) }
     }
 
     /// Combines the values of this thread and those before it.
@@ -43,27 +51,26 @@ impl<T: Scalar> BlockScan<T> {
     unsafe fn share_warp_total(self, within_warp: T) {
         if lane_id() == WARP - 1 {
             // SAFETY: each warp has a total of its own.
-            unsafe { self.warp_totals.store(warp_id(), within_warp) };
+            unsafe { self.warp_totals.store_value(warp_id(), within_warp) };
         }
     }
 
-    /// Finds what precedes this thread's run within its warp. `widen` makes a value of an item.
+    /// Finds what precedes this thread's run within its warp.
     ///
     /// # Safety
     /// The whole warp must make this call.
     #[inline(always)]
-    pub unsafe fn scan_warps<I: Copy, const N: usize, O: Operator<T>>(
+    pub unsafe fn scan_warps<const N: usize, O: Operator<T>>(
         self,
         run: &Run<N>,
-        items: [I; N],
-        widen: impl Fn(I) -> T,
+        values: [T; N],
         operator: O,
     ) -> BlockPrefix<T> {
         // SAFETY: all lanes are here.
         unsafe {
-            let total = run.total(items, widen, operator);
+            let total = run.total(values, operator);
             let (total, warp) =
-                warp::segmented_scan::<T, N>(total, operator, run.behind, run.open >= N as u32);
+                warp::segmented_scan::<T, N, _>(total, operator, run.behind, run.open >= N as u32);
             self.share_warp_total(total);
             BlockPrefix { warp, earlier_warps: O::IDENTITY }
         }
@@ -98,7 +105,7 @@ impl<T: Scalar> BlockScan<T> {
         operator: impl Operator<T>,
     ) -> T {
         // SAFETY: the barrier before `join_warps` followed the write of this total.
-        operator.combine(prefix.earlier_warps, unsafe { self.warp_totals.load(warp) })
+        operator.combine(prefix.earlier_warps, unsafe { self.warp_totals.load_value(warp) })
     }
 }
 
@@ -109,11 +116,17 @@ pub struct BlockPrefix<T> {
     earlier_warps: T,
 }
 
-impl<T: Scalar> BlockPrefix<T> {
+impl<T: Pod> BlockPrefix<T> {
     /// The prefix of a run that nothing precedes.
     #[inline(always)]
     pub fn none<O: Operator<T>>(operator: O) -> Self {
         Self { warp: WarpPrefix::none(operator), earlier_warps: O::IDENTITY }
+    }
+
+    /// Puts the total of earlier tiles in front, for an operator that need not be monotone.
+    #[inline(always)]
+    pub fn extend(&mut self, earlier: T, operator: impl Operator<T>) {
+        self.earlier_warps = operator.combine(earlier, self.earlier_warps);
     }
 
     #[inline(always)]
@@ -151,17 +164,12 @@ impl<const N: usize> Run<N> {
 
     /// Combines the items of the run's last segment.
     #[inline(always)]
-    fn total<I: Copy, T, O: Operator<T>>(
-        &self,
-        items: [I; N],
-        widen: impl Fn(I) -> T,
-        operator: O,
-    ) -> T {
+    fn total<T: Pod, O: Operator<T>>(&self, values: [T; N], operator: O) -> T {
         let last_start = (self.starts & u32::MAX >> (32 - N) | 1).ilog2();
         let mut total = O::IDENTITY;
         for i in 0..N {
             if i as u32 >= last_start {
-                total = operator.combine(total, widen(items[i]));
+                total = operator.combine(total, values[i]);
             }
         }
         total
@@ -173,27 +181,29 @@ impl<const N: usize> Run<N> {
     /// starts, and `prefix` applied to `first` at the start of the run otherwise. Both are usually
     /// the identity; a float sum gives 0.0 rather than its identity, -0.0, where a line starts.
     #[inline(always)]
-    pub fn scan<I: Copy, T: Scalar, O: Operator<T>>(
+    pub fn scan<T: Pod, O: Operator<T>>(
         &self,
-        items: [I; N],
-        widen: impl Fn(I) -> T,
+        values: [T; N],
         prefix: &BlockPrefix<T>,
         exclusive: bool,
         [first, empty]: [T; 2],
         operator: O,
     ) -> [T; N] {
         let mut results = [O::IDENTITY; N];
-        let (mut before, mut after) = (first, O::IDENTITY);
+        let (mut before, mut after) = match O::IS_MONOTONE {
+            true => (first, O::IDENTITY),
+            false => (prefix.apply(first, operator), prefix.apply(O::IDENTITY, operator)),
+        };
         for i in 0..N {
-            let item = widen(items[i]);
+            let item = values[i];
             if self.starts >> i & 1 != 0 {
                 (before, after) = (empty, item);
             } else {
                 after = operator.combine(after, item);
             }
             let result = if exclusive { before } else { after };
-            results[i] =
-                if (i as u32) < self.open { prefix.apply(result, operator) } else { result };
+            let lacks_prefix = O::IS_MONOTONE && (i as u32) < self.open;
+            results[i] = if lacks_prefix { prefix.apply(result, operator) } else { result };
             before = after;
         }
         results

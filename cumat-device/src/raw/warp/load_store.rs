@@ -8,8 +8,8 @@ use core::array::from_fn;
 use bytemuck::Pod;
 
 use crate::raw::divisor::TileDivisor;
-use crate::raw::intrinsics::{load, opaque, store, sync_warp};
-use crate::raw::shared::SharedSlice;
+use crate::raw::intrinsics::{check, load, opaque, store, sync_warp};
+use crate::raw::shared::{SharedSlice, load_pieces, store_pieces};
 use crate::{SECTOR_BYTES, VECTOR_BYTES, Vector, WARP};
 
 /// Bytes of a run, at most.
@@ -127,7 +127,8 @@ impl GlobalTile {
 
 /// A warp's shared memory for runs of `N` items, which lie back to back.
 ///
-/// Items have 2, 4 or 8 bytes. `N` is a multiple of 16, and a run has at most 128 bytes.
+/// A run is whole vectors, and has at most 128 bytes. The buffer loads and stores a [`GlobalTile`] by itself if it
+/// [`moves`](WarpBuffer::moves) such items. Others are put and taken one at a time.
 #[derive(Clone, Copy)]
 pub struct WarpBuffer<const N: usize> {
     bytes: SharedSlice<u8>,
@@ -141,6 +142,52 @@ impl<const N: usize> WarpBuffer<N> {
     #[inline(always)]
     pub fn new(bytes: SharedSlice<u8>, part: u32, lane: u32) -> Self {
         Self { bytes, part, lane }
+    }
+
+    /// Whether [`WarpBuffer::load`] and [`WarpBuffer::store`] take items of this many bytes.
+    pub const fn moves(bytes: usize) -> bool {
+        matches!(bytes, 2 | 4 | 8) && N.is_multiple_of(BATCH) && N * bytes <= MAX_RUN_BYTES
+    }
+
+    /// The room that follows this warp's items of `bytes` each, as a buffer for others.
+    #[inline(always)]
+    pub fn after(self, bytes: usize) -> Self {
+        Self { bytes: self.bytes.cast::<u8>().skip(WARP * (N * bytes) as u32), ..self }
+    }
+
+    /// The position in the tile of item `i` of this lane's run.
+    #[inline(always)]
+    pub fn run_position(self, i: usize) -> u32 {
+        self.first() + self.lane * N as u32 + i as u32
+    }
+
+    /// The position of the `i`th of the `N` items that this lane puts or takes. Neighbouring lanes have
+    /// neighbouring ones.
+    #[inline(always)]
+    pub fn striped_position(self, i: usize) -> u32 {
+        self.position(i as u32, 1)
+    }
+
+    /// Writes the item at a [striped position](WarpBuffer::striped_position).
+    ///
+    /// # Safety
+    /// A barrier must separate this from other lanes' uses of the buffer, but for such writes.
+    #[inline(always)]
+    pub unsafe fn put<T: Pod>(self, i: usize, item: T) {
+        let first = (i as u32 * WARP + self.lane) * size_of::<T>() as u32;
+        // SAFETY: each item has a place of its own, and no piece of it crosses a vector.
+        unsafe { store_pieces(|offset| self.swizzle(first + offset), item) }
+    }
+
+    /// Reads such an item.
+    ///
+    /// # Safety
+    /// A barrier must have followed its write.
+    #[inline(always)]
+    pub unsafe fn take<T: Pod>(self, i: usize) -> T {
+        let first = (i as u32 * WARP + self.lane) * size_of::<T>() as u32;
+        // SAFETY: the item has been written, and no piece of it crosses a vector.
+        unsafe { load_pieces(|offset| self.swizzle(first + offset)) }
     }
 
     /// Fills the buffer from `tile`.
@@ -355,7 +402,10 @@ impl<const N: usize> WarpBuffer<N> {
     /// Where vector `i` of this lane's run goes.
     #[inline(always)]
     fn blocked<T>(self, i: usize) -> SharedSlice<Vector> {
-        const { assert!(size_of::<[T; N]>() <= MAX_RUN_BYTES && N.is_multiple_of(BATCH)) };
+        check(
+            size_of::<[T; N]>().is_multiple_of(size_of::<Vector>()),
+            "a run is not whole vectors",
+        );
         self.swizzle(self.lane * size_of::<[T; N]>() as u32 + i as u32 * VECTOR_BYTES as u32).cast()
     }
 

@@ -1,5 +1,7 @@
 //! Reductions and scans of one value from each lane.
 
+use bytemuck::Pod;
+
 use super::{lane_id, shuffle};
 use crate::WARP;
 use crate::operator::{Operator, Scalar};
@@ -28,19 +30,20 @@ pub unsafe fn reduce<T: Scalar>(mut value: T, operator: impl Operator<T>) -> T {
 /// # Safety
 /// The whole warp must make this call.
 #[inline(always)]
-pub unsafe fn inclusive_scan<T: Scalar>(value: T, operator: impl Operator<T>) -> T {
+pub unsafe fn inclusive_scan<T: Pod>(value: T, operator: impl Operator<T>) -> T {
     // SAFETY: all lanes are here.
-    unsafe { segmented_scan::<T, 1>(value, operator, u32::MAX, true).0 }
+    unsafe { segmented_scan::<T, 1, _>(value, operator, u32::MAX, true).0 }
 }
 
 /// What precedes a lane in its warp: the totals of groups of 1, 2, 4, 8 and 16 lanes.
 ///
 /// They stay apart because `a + (b + x)` and `(a + b) + x` round differently. Applied in turn, they
-/// give a lane's items exactly what the next lane builds on, which keeps a float sum monotone.
+/// give a lane's items exactly what the next lane builds on, which keeps a float sum monotone. For an
+/// operator that [need not be](Operator::IS_MONOTONE), the first holds them all.
 #[derive(Clone, Copy)]
 pub struct WarpPrefix<T>([T; LEVELS]);
 
-impl<T: Scalar> WarpPrefix<T> {
+impl<T: Pod> WarpPrefix<T> {
     /// The prefix of a lane that nothing precedes.
     #[inline(always)]
     pub fn none<O: Operator<T>>(_: O) -> Self {
@@ -49,8 +52,11 @@ impl<T: Scalar> WarpPrefix<T> {
 
     /// Puts the prefix in front of `value`.
     #[inline(always)]
-    pub fn apply(&self, value: T, operator: impl Operator<T>) -> T {
-        self.0.iter().fold(value, |value, &prefix| operator.combine(prefix, value))
+    pub fn apply<O: Operator<T>>(&self, mut value: T, operator: O) -> T {
+        for level in 0..if O::IS_MONOTONE { LEVELS } else { 1 } {
+            value = operator.combine(self.0[level], value);
+        }
+        value
     }
 }
 
@@ -65,9 +71,9 @@ impl<T: Scalar> WarpPrefix<T> {
 /// # Safety
 /// The whole warp must make this call.
 #[inline(always)]
-pub unsafe fn segmented_scan<T: Scalar, const N: usize>(
+pub unsafe fn segmented_scan<T: Pod, const N: usize, O: Operator<T>>(
     mut total: T,
-    operator: impl Operator<T>,
+    operator: O,
     behind: u32,
     is_uncut: bool,
 ) -> (T, WarpPrefix<T>) {
@@ -77,11 +83,13 @@ pub unsafe fn segmented_scan<T: Scalar, const N: usize>(
         // SAFETY: all lanes are here, and each reads the last lane of its group's left half.
         let left = unsafe { shuffle(total, lane & !(2 * half - 1) | (half - 1)) };
         let continues_left_half = behind > (lane & (half - 1)) * N as u32;
-        if lane & half != 0 && continues_left_half {
-            prefix.0[level] = left;
+        let left = if lane & half != 0 && continues_left_half { left } else { O::IDENTITY };
+        match O::IS_MONOTONE {
+            true => prefix.0[level] = left,
+            false => prefix.0[0] = operator.combine(left, prefix.0[0]),
         }
         if is_uncut {
-            total = operator.combine(prefix.0[level], total);
+            total = operator.combine(left, total);
         }
     }
     (total, prefix)

@@ -1,197 +1,271 @@
-//! Prefix sums, and the filter that is built like one.
+//! Scans, and the filter that is built like one.
 
 pub(crate) mod cpu;
+mod job;
+mod operators;
 pub(crate) mod plan;
+mod prefix_sum;
 
 pub(crate) mod nonzero;
 
 use bytemuck::Pod;
+pub(crate) use job::Job;
+use job::Variant;
+pub(crate) use operators::sealed::Scanned;
+pub use operators::{Recurrent, Scannable};
+pub use prefix_sum::Summable;
 
-use crate::base::Result;
-use crate::base::number::{ElementType, for_each_element};
+use crate::base::{Axis, Error, Region, Result};
 use crate::matrix::storage::{Storage, StorageMut};
-use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
+use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
 
-/// Which prefix sum to take. It is inclusive and forward unless told otherwise.
+/// Which way a scan goes. It is inclusive and forward unless told otherwise, and an [`Axis`] converts to one.
 ///
-/// | `[1, 2, 3]` | forward | [`reverse`](Self::reverse) |
+/// | Sums of `[1, 2, 3]` | forward | [`reverse`](Self::reverse) |
 /// |---|---|---|
 /// | inclusive | `[1, 3, 6]` | `[6, 5, 3]` |
 /// | [`exclusive`](Self::exclusive) | `[0, 1, 3]` | `[5, 3, 0]` |
+///
+/// [`Axis::All`] goes through the whole matrix row after row, and keeps its shape. Each operand must then be a
+/// row, a column, or row-major with no gaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scan {
-    down_cols: bool,
+    axis: Axis,
     exclusive: bool,
     reverse: bool,
 }
 
 impl Scan {
-    /// Sums each row from left to right: NumPy's `axis=1`.
+    /// Scans each row from left to right: NumPy's `axis=1`.
     pub const fn along_rows() -> Self {
-        Self { down_cols: false, exclusive: false, reverse: false }
+        Self { axis: Axis::Rows, exclusive: false, reverse: false }
     }
 
-    /// Sums each column from top to bottom: NumPy's `axis=0`.
+    /// Scans each column from top to bottom: NumPy's `axis=0`.
     pub const fn down_cols() -> Self {
-        Self { down_cols: true, ..Self::along_rows() }
+        Self { axis: Axis::Cols, ..Self::along_rows() }
     }
 
-    /// Leaves each element out of its own sum. This is the inclusive result, shifted by one.
+    /// Leaves each element out of its own result. This is the inclusive result, shifted by one; only products and
+    /// recurrences of floats may round differently.
     #[must_use]
     pub const fn exclusive(self) -> Self {
         Self { exclusive: true, ..self }
     }
 
-    /// Sums from the far end.
+    /// Starts from the far end.
     #[must_use]
     pub const fn reverse(self) -> Self {
         Self { reverse: true, ..self }
     }
+
+    /// An operand as the scan takes it: for [`Axis::All`], as one row.
+    fn arrange(self, operation: &'static str, operand: &str, region: Region) -> Result<Region> {
+        let arranged = if self.axis == Axis::All { region.as_one_row() } else { Some(region) };
+        arranged.ok_or_else(|| {
+            let reason = format_args!(
+                "Axis::All goes row after row, but {operand} is column-major or has gaps; \
+                 use a row-major matrix with no gaps"
+            );
+            Error::layout(operation, reason)
+        })
+    }
 }
 
-/// An element that can be summed: [`f16`](half::f16), [`bf16`](half::bf16), `f32`, `f64`, `i32`,
-/// `u32`, `i64` or `u64`. Integers wrap. Prefix sums of the first two can have `f32` as their `Output`.
-pub trait Summable<Output = Self>: Pod + sealed::Sealed<Output> {
-    /// The type of a running sum, and of scales and weights: `f32` for `f16` and `bf16`, and
-    /// otherwise the element itself.
-    type Accumulator: Pod;
+impl From<Axis> for Scan {
+    fn from(axis: Axis) -> Self {
+        Self { axis, ..Self::along_rows() }
+    }
 }
-
-mod sealed {
-    pub trait Sealed<Output>: crate::base::number::sealed::Element {}
-}
-
-for_each_element!(T in native {
-    impl sealed::Sealed<T> for T {}
-
-    impl Summable for T {
-        type Accumulator = T;
-    }
-});
-
-for_each_element!(T in halves {
-    impl sealed::Sealed<T> for T {}
-    impl sealed::Sealed<f32> for T {}
-
-    impl Summable for T {
-        type Accumulator = f32;
-    }
-
-    impl Summable<f32> for T {
-        type Accumulator = f32;
-    }
-});
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
-    /// The running sums of each row or column, in a matrix of the same storage order.
+    /// The running sums, products, minima or maxima, in a matrix of the same type and storage order.
     ///
-    /// - **Repeatable.** The same values, shape and storage orders give the same bits on the same
-    ///   kind of device, wherever they lie and whatever else is running.
-    /// - **Monotone.** On non-negative input the sums never decrease, and a zero repeats the
-    ///   previous sum exactly, so the result can be searched.
-    /// - **Accurate.** For up to 2^24 terms, an `f32` sum is within 1e-4 of the running sum of
-    ///   magnitudes, and an `f64` sum within 1e-12. `f16` and `bf16` are summed in `f32` and
-    ///   rounded once. Integers wrap.
-    /// - Infinities and NaNs in the input spread as in a serial sum. Overflow on the way may not.
+    /// | [`op`](crate::op) | NumPy's | An exclusive scan starts with |
+    /// |---|---|---|
+    /// | `Sum` | `cumsum`, with the guarantees of [`prefix_sum`](Self::prefix_sum) | 0 |
+    /// | `Product` | `cumprod` | 1 |
+    /// | `Min` | `minimum.accumulate` | Infinity, or the largest integer |
+    /// | `Max` | `maximum.accumulate` | Negative infinity, or the smallest integer |
+    ///
+    /// - A NaN spreads, through `Min` and `Max` too. For those, -0.0 is less than 0.0.
+    /// - Integers wrap. `f16` and `bf16` are computed in `f32` and rounded once. To keep more bits, give
+    ///   [`scan_into`](Self::scan_into) a [wider destination](Scannable).
+    /// - The same values, shape and storage orders give the same bits on the same kind of device.
+    /// - A GPU multiplies stretches of factors before it joins them, so a product of floats that nears the ends of
+    ///   its range may overflow or underflow at another element than in a plain loop. Once it is zero, finite
+    ///   factors keep it so.
     ///
     /// ```
-    /// # use cumat::{Device, Matrix, Scan};
-    /// let counts = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 3), &[1, 2, 3, 4, 5, 6])?;
-    /// let starts = counts.prefix_sum(Scan::along_rows().exclusive())?;
-    /// assert_eq!(starts.to_vec()?, [0, 1, 3, 0, 4, 9]);
+    /// use cumat::{Axis, Device, Matrix, Scan, op};
+    ///
+    /// let x = Matrix::from_slice(&Device::cuda_or_cpu()?, (2, 3), &[2, 1, 3, 4, 6, 5])?;
+    /// assert_eq!(x.scan(Axis::Rows, op::Max)?.to_vec()?, [2, 2, 3, 4, 6, 6]);
+    /// assert_eq!(x.scan(Axis::All, op::Sum)?.to_vec()?, [2, 3, 6, 10, 16, 21]);
+    /// assert_eq!(x.scan(Scan::down_cols().exclusive(), op::Product)?.to_vec()?, [1, 1, 1, 2, 1, 3]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
     /// # Errors
-    /// If the result does not fit in memory.
-    #[doc(alias("cumsum", "scan", "accumulate"))]
-    pub fn prefix_sum(&self, scan: Scan) -> Result<Matrix<T>>
+    /// If the layout does not allow [`Axis::All`](Scan), or the result does not fit in memory.
+    #[doc(alias("cumsum", "cumprod", "cummax", "cummin", "accumulate"))]
+    pub fn scan<O>(&self, scan: impl Into<Scan>, _operator: O) -> Result<Matrix<T>>
     where
-        T: Summable,
+        T: Scannable<O>,
     {
-        self.new_prefix_sum("prefix_sum", scan)
+        self.new_scan("scan", <T as Scanned<O, T>>::variant(), scan.into(), None)
     }
 
-    /// Like [`prefix_sum`](Self::prefix_sum), with another type of result.
+    /// Like [`scan`](Self::scan), into `dst`, whose type may be [wider](Scannable). It is fastest if both have the
+    /// same storage order.
     ///
     /// ```
-    /// # use cumat::{Device, Matrix, Scan, f16};
-    /// let weights = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 2), &[f16::MAX; 2])?;
-    /// let sums = weights.prefix_sum_as::<f32>(Scan::along_rows())?;
-    /// assert_eq!(sums.to_vec()?, [65504.0, 131008.0]);
+    /// use cumat::{Axis, Device, Matrix, op};
+    ///
+    /// let device = Device::cuda_or_cpu()?;
+    /// let bytes = Matrix::from_slice(&device, (1, 3), &[200u8, 200, 200])?;
+    /// let mut sums = Matrix::<u64>::zeros(&device, (1, 3))?;
+    /// bytes.scan_into(Axis::Rows, op::Sum, &mut sums)?;
+    /// assert_eq!(sums.to_vec()?, [200, 400, 600]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
     /// # Errors
-    /// If the result does not fit in memory.
-    pub fn prefix_sum_as<U: Pod>(&self, scan: Scan) -> Result<Matrix<U>>
+    /// If the shapes or the devices differ, or a layout does not allow [`Axis::All`](Scan).
+    pub fn scan_into<O, U: Pod>(
+        &self,
+        scan: impl Into<Scan>,
+        _operator: O,
+        dst: &mut impl AsViewMut<U>,
+    ) -> Result<()>
     where
-        T: Summable<U>,
+        T: Scannable<O, U>,
     {
-        self.new_prefix_sum("prefix_sum_as", scan)
+        run(
+            "scan_into",
+            <T as Scanned<O, U>>::variant(),
+            scan.into(),
+            self.input(),
+            None,
+            output(dst),
+        )
     }
 
-    fn new_prefix_sum<U: Pod>(&self, operation: &'static str, scan: Scan) -> Result<Matrix<U>>
+    /// Each `h` of the recurrence `h = a * h + b`, which starts from zero. This matrix is `b`.
+    ///
+    /// That gives discounted returns, moving averages and the states of a diagonal state-space model. An exclusive
+    /// scan gives the `h` before each step.
+    ///
+    /// - `f16` and `bf16` are computed in `f32` and rounded once.
+    /// - An `a` of zero starts afresh. As in a plain loop, it does not clear a NaN or an infinity.
+    /// - An `a` that is not finite makes its `h` and all later ones NaN. An `h` that follows an infinite one may be
+    ///   NaN too.
+    /// - An `h` of zero stays zero while `b` is, however large the product of the `a`s grows. Otherwise such a
+    ///   product may overflow, and give an infinity where a plain loop from a tiny `h` would not.
+    /// - The same values, shape and storage orders give the same bits on the same kind of device.
+    ///
+    /// ```
+    /// use cumat::{Device, Matrix, Scan};
+    ///
+    /// let device = Device::cuda_or_cpu()?;
+    /// let rewards = Matrix::from_slice(&device, (1, 4), &[1.0f32, 2.0, 4.0, 8.0])?;
+    /// // An episode ends with the second step.
+    /// let discounts = Matrix::from_slice(&device, (1, 4), &[0.5, 0.0, 0.5, 0.5])?;
+    /// let returns = rewards.recurrence(Scan::along_rows().reverse(), &discounts)?;
+    /// assert_eq!(returns.to_vec()?, [2.0, 2.0, 8.0, 8.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the shapes or the devices differ, a layout does not allow [`Axis::All`](Scan), or the result does not fit
+    /// in memory.
+    #[doc(alias("discounted_cumsum", "lfilter", "associative_scan", "selective_scan"))]
+    pub fn recurrence(&self, scan: impl Into<Scan>, a: &impl AsView<T>) -> Result<Matrix<T>>
     where
-        T: Summable<U>,
+        T: Recurrent,
     {
+        self.new_scan("recurrence", T::variant(), scan.into(), Some(a.as_view().into_input()))
+    }
+
+    /// Like [`recurrence`](Self::recurrence), into `dst`, which may have `f32`s for halves. It is fastest if all
+    /// three have the same storage order; otherwise `a` may be copied to scratch memory.
+    ///
+    /// # Errors
+    /// If the shapes or the devices differ, or a layout does not allow [`Axis::All`](Scan).
+    pub fn recurrence_into<U: Pod>(
+        &self,
+        scan: impl Into<Scan>,
+        a: &impl AsView<T>,
+        dst: &mut impl AsViewMut<U>,
+    ) -> Result<()>
+    where
+        T: Recurrent<U>,
+    {
+        let factors = Some(a.as_view().into_input());
+        run("recurrence_into", T::variant(), scan.into(), self.input(), factors, output(dst))
+    }
+
+    /// `variant` gives `U`s.
+    fn new_scan<U: Pod>(
+        &self,
+        operation: &'static str,
+        variant: Variant,
+        scan: Scan,
+        factors: Option<Input>,
+    ) -> Result<Matrix<U>> {
+        read(&mut Call::on(operation, self.stream()), scan, self.input(), factors)?;
         // SAFETY: the matrix is returned only if the scan has written every element.
         let mut dst =
             unsafe { Matrix::unwritten(operation, self.stream(), self.order(), self.shape()) }?;
-        prefix_sum(operation, T::TYPE, scan, self.input(), dst.output()).map(|()| dst)
+        run(operation, variant, scan, self.input(), factors, dst.output()).map(|()| dst)
     }
+}
 
-    /// Like [`prefix_sum_as`](Self::prefix_sum_as), into `dst`. It is fastest if both have the same
-    /// storage order.
+impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
+    /// Like [`scan`](Self::scan), over the elements themselves.
     ///
     /// # Errors
-    /// If the shapes or the devices differ.
-    pub fn prefix_sum_into<U: Pod>(&self, scan: Scan, dst: &mut impl AsViewMut<U>) -> Result<()>
+    /// If the layout does not allow [`Axis::All`](Scan), or there is no memory for the scratch space.
+    pub fn scan_in_place<O>(&mut self, scan: impl Into<Scan>, _operator: O) -> Result<()>
     where
-        T: Summable<U>,
+        T: Scannable<O>,
     {
-        prefix_sum("prefix_sum_into", T::TYPE, scan, self.input(), output(dst))
-    }
-}
-
-impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
-    /// Like [`prefix_sum`](Self::prefix_sum), over the elements themselves.
-    ///
-    /// ```
-    /// # use cumat::{Device, Matrix, Scan};
-    /// # let device = Device::cuda_or_cpu()?;
-    /// let mut counts = Matrix::from_slice(&device, (3, 1), &[1, 2, 3])?;
-    /// counts.prefix_sum_in_place(Scan::down_cols().reverse())?;
-    /// assert_eq!(counts.to_vec()?, [6, 5, 3]);
-    /// # Ok::<(), cumat::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// If there is no memory for the scratch space, which is under 1% of the matrix or 1 MiB.
-    #[doc(alias = "cumsum_")]
-    pub fn prefix_sum_in_place(&mut self, scan: Scan) -> Result<()> {
         let both = self.output();
-        prefix_sum("prefix_sum_in_place", T::TYPE, scan, *both, both)
+        run("scan_in_place", <T as Scanned<O, T>>::variant(), scan.into(), *both, None, both)
     }
 }
 
-/// `src` has `items`, and `dst` has too, or `f32`s if its items are wider. `dst` may be `src` itself.
-fn prefix_sum(
+/// Declares and checks the inputs.
+fn read<'a>(
+    call: &mut Call<'a>,
+    scan: Scan,
+    src: Input<'a>,
+    factors: Option<Input<'a>>,
+) -> Result<(Region, Option<Region>)> {
+    let src = call.read(src)?;
+    let factors = factors.map(|factors| {
+        let factors = call.read(factors)?;
+        call.check_shape("the factors", src.shape(), factors)?;
+        scan.arrange(call.operation, "the matrix of factors", factors)
+    });
+    Ok((scan.arrange(call.operation, "the source", src)?, factors.transpose()?))
+}
+
+/// `variant` is for the operands' types, and is a recurrence only if there are `factors`. `dst` may be `src` itself.
+fn run(
     operation: &'static str,
-    items: ElementType,
+    variant: Variant,
     scan: Scan,
     src: Input,
+    factors: Option<Input>,
     dst: Output,
 ) -> Result<()> {
-    let (mut call, dst) = Call::writing(operation, dst);
-    let src = call.read(src)?;
-    call.check_shape("the destination", src.shape(), dst)?;
-    // SAFETY: the regions have one shape, and each caller takes `items` from their types.
-    unsafe {
-        call.run(
-            |steps| plan::scan(steps, items, scan, src, dst),
-            || cpu::scan(items, scan, src, dst),
-        )
-    }
+    let ((mut call, dst), shape) = (Call::writing(operation, dst), src.region.shape());
+    let (src, factors) = read(&mut call, scan, src, factors)?;
+    call.check_shape("the destination", shape, dst)?;
+    let job =
+        Job { variant, scan, src, factors, dst: scan.arrange(operation, "the destination", dst)? };
+    // SAFETY: the regions have one shape, and each caller takes the variant from their types.
+    unsafe { call.run(|steps| plan::run(steps, job), || cpu::run(job)) }
 }

@@ -7,8 +7,9 @@
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::raw::divisor::{Divisor, TileDivisor};
-use cumat_device::raw::intrinsics::{block_dim_x, opaque, thread_idx_x};
+
+use super::divisor::{Divisor, TileDivisor};
+use super::intrinsics::{block_dim_x, opaque, thread_idx_x};
 
 /// A grid of equal tiles over `lines` x `slots`, numbered along the lines first.
 #[repr(C)]
@@ -75,14 +76,14 @@ impl Tiling {
 
     /// The first line and slot of a tile. The line is past the last if the tile is.
     #[inline(always)]
-    pub(crate) fn origin(&self, number: u64) -> (u64, u64) {
+    pub fn origin(&self, number: u64) -> (u64, u64) {
         let (band, step) = self.line_tiles.div_rem(number);
         (band * self.tile_lines, step * u64::from(self.tile_slots.get()))
     }
 
     /// A tile's row and column in the grid of tiles, in a tiling with under 2^31 to a line.
     #[inline(always)]
-    pub(crate) fn band_and_step(&self, number: u32) -> (u32, u32) {
+    pub fn band_and_step(&self, number: u32) -> (u32, u32) {
         self.line_tiles.div_rem_u32(number)
     }
 
@@ -106,25 +107,25 @@ impl Tiling {
     ///
     /// Neighbouring threads get neighbouring slots, so that their accesses coalesce.
     #[inline(always)]
-    pub(crate) fn place(&self, i: usize) -> (u32, u32) {
+    pub fn place(&self, i: usize) -> (u32, u32) {
         self.tile_slots.div_rem(thread_idx_x() + i as u32 * block_dim_x())
     }
 
     /// Like [`Tiling::place`], for a loop over tiles, which would hoist it into registers.
     #[inline(always)]
-    pub(crate) fn opaque_place(&self, i: usize) -> (u32, u32) {
+    pub fn opaque_place(&self, i: usize) -> (u32, u32) {
         self.tile_slots.div_rem(opaque(thread_idx_x()) + i as u32 * block_dim_x())
     }
 
     /// This thread's first `N` [places](Tiling::place).
     #[inline(always)]
-    pub(crate) fn places<const N: usize>(&self) -> [(u32, u32); N] {
+    pub fn places<const N: usize>(&self) -> [(u32, u32); N] {
         from_fn(|i| self.place(i))
     }
 
     /// This thread's first `N` [opaque places](Tiling::opaque_place).
     #[inline(always)]
-    pub(crate) fn opaque_places<const N: usize>(&self) -> [(u32, u32); N] {
+    pub fn opaque_places<const N: usize>(&self) -> [(u32, u32); N] {
         from_fn(|i| self.opaque_place(i))
     }
 }
@@ -149,7 +150,7 @@ pub struct Tile {
 impl Tile {
     /// Swaps the lines and the slots, if told to.
     #[inline(always)]
-    pub(crate) fn turned_if(self, turn: bool) -> Self {
+    pub fn turned_if(self, turn: bool) -> Self {
         let Self { band, step, line, slot, lines, slots } = self;
         let turned =
             Self { band: step, step: band, line: slot, slot: line, lines: slots, slots: lines };
@@ -158,12 +159,13 @@ impl Tile {
 
     /// The number of an item of the whole shape, given what each line and each slot before it adds.
     #[inline(always)]
-    pub(crate) fn position(&self, (line, slot): (u32, u32), steps: [u64; 2]) -> u64 {
+    pub fn position(&self, (line, slot): (u32, u32), steps: [u64; 2]) -> u64 {
         (self.line + u64::from(line)) * steps[0] + (self.slot + u64::from(slot)) * steps[1]
     }
 
+    /// Whether the tile has this line and slot.
     #[inline(always)]
-    pub(crate) fn contains(&self, (line, slot): (u32, u32)) -> bool {
+    pub fn contains(&self, (line, slot): (u32, u32)) -> bool {
         (line < self.lines) & (slot < self.slots)
     }
 }
