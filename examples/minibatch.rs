@@ -272,7 +272,7 @@ fn check_row(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use common::array::{Element, save};
+    use common::array::Element;
 
     #[test]
     fn checks_every_row_with_a_short_last_batch() -> Result<()> {
@@ -290,7 +290,7 @@ mod tests {
         let path = folder.path().join("table.npy");
         let values = [0.5f32, 1.5, -1.0, 2.0, 3.0, 4.0];
         let table = Matrix::from_slice(&Device::cpu(), (3, 2), &values)?;
-        save(&path, Element { kind: Float, bytes: 4 }, false, &table)?;
+        Array::from_matrix(Element { kind: Float, bytes: 4 }, vec![3, 2], &table)?.save(&path)?;
         assert_eq!(map_f32(&path).context("not mapped")?.as_slice(), values);
         assert_eq!(run(Cli::parse_from([Path::new("minibatch"), &path]))?, 3);
         Ok(())
@@ -302,7 +302,7 @@ mod tests {
         let path = folder.path().join("table.npy");
         let table =
             Matrix::from_slice(&Device::cpu(), (3, 2), &[0.5, f64::NAN, -1.0, 2.0, 3.0, 4.0])?;
-        save(&path, Element { kind: Float, bytes: 8 }, false, &table)?;
+        Array::from_matrix(Element { kind: Float, bytes: 8 }, vec![3, 2], &table)?.save(&path)?;
         assert_eq!(run(Cli::parse_from([Path::new("minibatch"), &path]))?, 3);
         Ok(())
     }

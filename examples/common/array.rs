@@ -1,16 +1,17 @@
-//! One- and two-dimensional arrays of numbers or booleans, as `numpy.save` writes them.
+//! Arrays of numbers or booleans, as `numpy.save` and `numpy.savez` write them.
 
 // No example uses all of it.
 #![allow(dead_code)]
 
 use std::fs::File;
-use std::io::{BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use cumat::{Device, HostMatrix, Matrix, PageableTable, Pod, Shape};
 use memmap2::Mmap;
 use npyz::{DType, Endianness, NpyHeader, TypeChar, WriteOptions, WriterBuilder};
+use zip::ZipArchive;
 
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: usize = 10_000;
@@ -18,11 +19,11 @@ const MAX_HEADER_BYTES: usize = 10_000;
 /// The header of an array of numbers has two brackets. A few more get a message about the type.
 const MAX_HEADER_BRACKETS: usize = 12;
 
-/// More than any file holds, so only an empty array can be longer.
+/// More than any file holds, so only an empty array can be longer, on one axis or on all others together.
 const MAX_AXIS_LEN: u64 = 1 << 48;
 
-/// How an archive begins, with and without files in it.
-const ZIP_SIGNATURES: [&[u8]; 2] = [b"PK\x03\x04", b"PK\x05\x06"];
+/// How an archive begins.
+const ZIP_SIGNATURE: &[u8] = b"PK";
 
 /// An element type.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,21 +49,48 @@ impl std::fmt::Display for Element {
 pub struct Array {
     pub path: PathBuf,
     pub element: Element,
-    /// A one-dimensional array is a column.
-    pub shape: Shape,
-    pub is_1d: bool,
-    is_fortran: bool,
+    /// NumPy's `shape`.
+    pub dims: Vec<usize>,
+    pub is_fortran: bool,
     /// In this machine's byte order.
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
+}
+
+/// Its file and its shape, for messages.
+impl std::fmt::Display for Array {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} has the shape {:?}", self.path.display(), self.dims)
+    }
 }
 
 impl Array {
+    /// Reads an .npy file, or an .npz file that holds one array.
     pub fn load(path: &Path) -> Result<Self> {
-        Self::read(path).with_context(|| format!("cannot read {}", path.display()))
+        let read = || {
+            let mut file = BufReader::new(File::open(path)?);
+            match file.fill_buf()?.starts_with(ZIP_SIGNATURE) {
+                true => Self::unzip(path, file),
+                false => Self::read(path, &mut file),
+            }
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    fn read(path: &Path) -> Result<Self> {
-        let mut reader = BufReader::new(File::open(path)?);
+    fn unzip(path: &Path, file: impl Read + Seek) -> Result<Self> {
+        let mut archive = ZipArchive::new(file).context("not a valid .npz file")?;
+        let count = archive.len();
+        ensure!(
+            count == 1,
+            "it holds {count} arrays, but must hold one; save that with numpy.save"
+        );
+        let mut entry = archive.by_index(0)?;
+        let array = Self::read(path, &mut entry)?;
+        // The checksum is tested at the end of the entry.
+        std::io::copy(&mut entry, &mut std::io::sink())?;
+        Ok(array)
+    }
+
+    fn read(path: &Path, mut reader: &mut dyn Read) -> Result<Self> {
         let header = read_header(&mut reader).context("not a valid .npy file")?;
         let number = match header.dtype() {
             DType::Plain(number)
@@ -78,10 +106,13 @@ impl Array {
             }
         };
         let element = Element { kind: number.type_char(), bytes: number.size_field() as usize };
-        let (rows, cols) = matrix_shape(&header)?;
+        let dims = dims(&header)?;
 
         // Memory grows with what the file holds, never with what its header claims.
-        let claimed = rows.saturating_mul(cols).saturating_mul(element.bytes as u64);
+        let claimed = header
+            .shape()
+            .iter()
+            .fold(element.bytes as u64, |bytes, &len| bytes.saturating_mul(len));
         let mut bytes = Vec::new();
         reader.take(claimed).read_to_end(&mut bytes)?;
         ensure!(
@@ -90,17 +121,31 @@ impl Array {
             header.shape(),
             bytes.len()
         );
+        let span = dims.iter().fold(1u64, |span, &len| span.saturating_mul(len.max(1) as u64));
+        ensure!(
+            span <= MAX_AXIS_LEN,
+            "its axes that are not empty may span at most {MAX_AXIS_LEN} places"
+        );
         if number.endianness() != Endianness::of_machine() {
             bytes.chunks_exact_mut(element.bytes).for_each(<[u8]>::reverse);
         }
-        Ok(Self {
-            path: path.to_owned(),
-            element,
-            shape: (rows as usize, cols as usize),
-            is_1d: header.shape().len() == 1,
-            is_fortran: header.order() == npyz::Order::Fortran,
-            bytes,
-        })
+        let is_fortran = header.order() == npyz::Order::Fortran;
+        Ok(Self { path: path.to_owned(), element, dims, is_fortran, bytes })
+    }
+
+    /// The elements of a matrix, row after row, in C order.
+    pub fn from_matrix<T: Pod>(
+        element: Element,
+        dims: Vec<usize>,
+        matrix: &Matrix<T>,
+    ) -> Result<Self> {
+        let bytes = bytemuck::cast_slice(&matrix.to_vec()?).to_vec();
+        Ok(Self { path: "the result".into(), element, dims, is_fortran: false, bytes })
+    }
+
+    /// An array of this one's type and shape, with the elements of a matrix.
+    pub fn with_values<T: Pod>(&self, matrix: &Matrix<T>) -> Result<Self> {
+        Self::from_matrix(self.element, self.dims.clone(), matrix)
     }
 
     /// The elements in storage order. `T` has their size.
@@ -108,24 +153,51 @@ impl Array {
         bytemuck::pod_collect_to_vec(&self.bytes)
     }
 
-    /// A matrix in the file's storage order.
+    /// A matrix in the file's storage order. A one-dimensional array is a column.
     pub fn to_matrix<T: Pod>(&self, device: &Device) -> Result<Matrix<T>> {
-        let matrix = Matrix::from_slice(device, self.stored_shape(), &self.values())?;
+        let matrix = Matrix::from_slice(device, self.stored_shape()?, &self.values())?;
         Ok(if self.is_fortran { matrix.into_transposed() } else { matrix })
     }
 
-    /// A page-locked matrix in the file's storage order, of `values` that stand for its elements.
-    pub fn to_host_matrix<T: Pod>(
-        &self,
-        device: &Device,
-        values: Vec<T>,
-    ) -> cumat::Result<HostMatrix<T>> {
-        let matrix = HostMatrix::from_vec(device, self.stored_shape(), values)?;
+    /// The same in page-locked memory, of `values` that stand for its elements.
+    pub fn to_host_matrix<T: Pod>(&self, device: &Device, values: Vec<T>) -> Result<HostMatrix<T>> {
+        let matrix =
+            HostMatrix::from_vec(device, self.stored_shape()?, values).map_err(|it| it.error)?;
         Ok(if self.is_fortran { matrix.into_transposed() } else { matrix })
     }
 
-    fn stored_shape(&self) -> Shape {
-        if self.is_fortran { (self.shape.1, self.shape.0) } else { self.shape }
+    fn stored_shape(&self) -> Result<Shape> {
+        let (rows, cols) =
+            matrix_shape(&self.dims).with_context(|| format!("{self}, but must be 1-D or 2-D"))?;
+        Ok(if self.is_fortran { (cols, rows) } else { (rows, cols) })
+    }
+
+    /// `path` is replaced only once the whole file has been written.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let Element { kind, bytes } = self.element;
+        let shape = Vec::from_iter(self.dims.iter().map(|&len| len as u64));
+        let byte_order = if bytes == 1 { Endianness::Irrelevant } else { Endianness::of_machine() };
+        let dtype = DType::Plain(format!("{byte_order}{kind}{bytes}").parse()?);
+
+        let write = || -> std::io::Result<()> {
+            // `create_new` gives a file the usual permissions, where `tempfile_in` would make it private.
+            let folder = path.parent().unwrap_or(path);
+            let mut file =
+                tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+            if let Ok(old) = path.metadata() {
+                file.as_file().set_permissions(old.permissions())?;
+            }
+            WriteOptions::new_header_only()
+                .dtype(dtype)
+                .shape(&shape)
+                .order(if self.is_fortran { npyz::Order::Fortran } else { npyz::Order::C })
+                .writer(&mut file)
+                .write_header_only()?;
+            file.write_all(&self.bytes)?;
+            file.as_file().sync_all()?;
+            Ok(file.into_temp_path().persist(path)?)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
     }
 }
 
@@ -143,19 +215,13 @@ pub fn map_f32(path: &Path) -> Option<PageableTable<f32>> {
     if header.dtype() != float32 || header.order() != npyz::Order::C {
         return None;
     }
-    let (rows, cols) = matrix_shape(&header).ok()?;
-    PageableTable::from_bytes((rows as usize, cols as usize), map, offset).ok()
+    PageableTable::from_bytes(matrix_shape(&dims(&header).ok()?)?, map, offset).ok()
 }
 
 /// Bounds the header first: the parser allocates its claimed length, and recurses at each bracket.
 fn read_header(reader: &mut impl Read) -> Result<NpyHeader> {
     let mut bytes = Vec::new();
     reader.take(8).read_to_end(&mut bytes)?;
-    ensure!(
-        !ZIP_SIGNATURES.iter().any(|signature| bytes.starts_with(signature)),
-        "it is a zip archive, such as an .npz from numpy.savez; unzip it and pass one of its .npy \
-         files, or save one array with numpy.save"
-    );
     let [0x93, b'N', b'U', b'M', b'P', b'Y', version, _] = bytes[..] else {
         bail!("it does not begin with \\x93NUMPY and a version")
     };
@@ -178,40 +244,17 @@ fn read_header(reader: &mut impl Read) -> Result<NpyHeader> {
     Ok(NpyHeader::from_reader(&bytes[..])?)
 }
 
-fn matrix_shape(header: &NpyHeader) -> Result<(u64, u64)> {
+fn dims(header: &NpyHeader) -> Result<Vec<usize>> {
     if let Some(len) = header.shape().iter().find(|&&len| len > MAX_AXIS_LEN) {
         bail!("an axis has length {len}, but may have at most {MAX_AXIS_LEN}");
     }
-    match *header.shape() {
-        [rows] => Ok((rows, 1)),
-        [rows, cols] => Ok((rows, cols)),
-        ref shape => bail!("it has {} dimensions, but must have 1 or 2", shape.len()),
-    }
+    Ok(header.shape().iter().map(|&len| len as usize).collect())
 }
 
-/// Writes `matrix` in C order. `path` is replaced only once the whole file has been written.
-pub fn save<T: Pod>(path: &Path, element: Element, is_1d: bool, matrix: &Matrix<T>) -> Result<()> {
-    let values = matrix.to_vec()?;
-    let shape = if is_1d { vec![values.len()] } else { vec![matrix.nrows(), matrix.ncols()] };
-    let shape: Vec<_> = shape.into_iter().map(|len| len as u64).collect();
-    let order = if element.bytes == 1 { Endianness::Irrelevant } else { Endianness::of_machine() };
-    let dtype = DType::Plain(format!("{order}{}{}", element.kind, element.bytes).parse()?);
-
-    let write = || -> std::io::Result<()> {
-        // `create_new` gives a file the usual permissions, where `tempfile_in` would make it private.
-        let folder = path.parent().unwrap_or(path);
-        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        if let Ok(old) = path.metadata() {
-            file.as_file().set_permissions(old.permissions())?;
-        }
-        WriteOptions::new_header_only()
-            .dtype(dtype)
-            .shape(&shape)
-            .writer(&mut file)
-            .write_header_only()?;
-        file.write_all(bytemuck::cast_slice(&values))?;
-        file.as_file().sync_all()?;
-        Ok(file.into_temp_path().persist(path)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+fn matrix_shape(dims: &[usize]) -> Option<Shape> {
+    match *dims {
+        [rows] => Some((rows, 1)),
+        [rows, cols] => Some((rows, cols)),
+        _ => None,
+    }
 }

@@ -1,22 +1,21 @@
-//! The commands that order, select and count. They work along the last axis.
+//! The commands that order, select and count.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
 use cumat::Direction::{self, Ascending, Descending};
-use cumat::{Device, Indices, IntegerIndex, MaskElement, Matrix, Pod, Sortable, f16};
-use npyz::TypeChar::{Bool, Float, Int, Uint};
+use cumat::{Device, MaskElement, Matrix, Pod, Sortable};
+use npyz::TypeChar::{Float, Uint};
 
-use crate::common::array::{Array, Element, save};
-use crate::{Output, by_integer, by_size, by_type, to_indices, widen};
-
-/// The type of positions and counts.
-pub const INT64: Element = Element { kind: Int, bytes: 8 };
+use crate::axes::{Fold, as_row, broadcast, common_dims};
+use crate::common::array::Array;
+use crate::types::{INT64, by_size, by_type, converted, to_indices};
+use crate::{Along, Files, Output};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Sort along the last axis: numpy.sort, stable both ways.
+    /// Sort along an axis: numpy.sort, stable both ways.
     Sort {
         /// Put NaNs first, and then the largest.
         #[arg(long)]
@@ -26,7 +25,7 @@ pub enum Command {
     },
     /// Keep the first K of that sort: the largest, in order.
     Topk {
-        /// At most the length of the last axis.
+        /// At most the length of the axis.
         #[arg(short)]
         k: usize,
         /// Keep the smallest instead.
@@ -35,8 +34,10 @@ pub enum Command {
         #[command(flatten)]
         ranking: Ranking,
     },
-    /// Pick along the last axis: numpy.take_along_axis, without negative indices.
+    /// Pick along an axis: numpy.take_along_axis, without negative indices.
     Take {
+        #[command(flatten)]
+        along: Along,
         #[arg(value_name = "IN")]
         input: PathBuf,
         /// Integers, with as many dimensions as IN.
@@ -44,7 +45,7 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Find the distinct values of a 1-D array, in order: numpy.unique.
+    /// Find the distinct values among all elements, in order: numpy.unique.
     Unique {
         /// Write each element's position among them instead.
         #[arg(long)]
@@ -55,7 +56,7 @@ pub enum Command {
         #[command(flatten)]
         files: Files,
     },
-    /// Find the positions in a 1-D array that are not zero: numpy.flatnonzero.
+    /// Find the positions of the elements that are not zero: numpy.flatnonzero.
     Nonzero(Files),
     /// Count each value of a 1-D array of integers: numpy.bincount.
     Bincount {
@@ -68,15 +69,9 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Files {
-    #[arg(value_name = "IN")]
-    input: PathBuf,
-    #[command(flatten)]
-    output: Output,
-}
-
-#[derive(clap::Args)]
 pub struct Ranking {
+    #[command(flatten)]
+    along: Along,
     /// Write where the values came from instead.
     #[arg(long)]
     positions: bool,
@@ -87,136 +82,119 @@ pub struct Ranking {
 pub fn run(device: &Device, command: &Command) -> Result<()> {
     match command {
         Command::Sort { descending, ranking } => {
-            let input = &Array::load(&ranking.files.input)?;
+            let input = Array::load(&ranking.files.input)?;
             let direction = if *descending { Descending } else { Ascending };
-            by_type!(input, rank(device, input, direction, None, ranking))
+            by_type!(all, input.element, rank(device, input, direction, None, ranking))
         }
         Command::Topk { k, smallest, ranking } => {
-            let input = &Array::load(&ranking.files.input)?;
+            let input = Array::load(&ranking.files.input)?;
             let direction = if *smallest { Ascending } else { Descending };
-            by_type!(input, rank(device, input, direction, Some(*k), ranking))
+            by_type!(all, input.element, rank(device, input, direction, Some(*k), ranking))
         }
-        Command::Take { input, index, output } => {
-            let arrays = [Array::load(input)?, Array::load(index)?];
-            crate::check_same_dimensions(&arrays)?;
-            let [input, index] = &arrays;
-            let indices = &by_integer!(index, to_indices(device, index))?;
-            by_size!(input.element, take(device, input, index, indices, output))
+        Command::Take { along, input, index, output } => {
+            let (input, index) = (Array::load(input)?, Array::load(index)?);
+            by_size!(input.element, take(device, input, index, along.axis, output))
         }
         Command::Unique { inverse, counts, files } => {
-            let input = &load_1d(&files.input)?;
-            by_type!(input, unique(device, input, *inverse, *counts, &files.output))
+            let input = Array::load(&files.input)?;
+            by_type!(all, input.element, unique(device, input, *inverse, *counts))?
+                .save(&files.output.path)
         }
         Command::Nonzero(Files { input, output }) => {
-            let input = &load_1d(input)?;
-            match input.element {
-                Element { bytes: 1, .. } => nonzero::<u8>(device, input, output),
-                Element { kind: Int | Uint, bytes: 2 } => {
-                    let widened =
-                        Matrix::from_slice(device, input.shape, &widen::<u16, u32>(input)?)?;
-                    save(&output.path, INT64, true, &widened.nonzero::<i64>()?)
-                }
-                _ => by_type!(input, nonzero(device, input, output)),
-            }
+            let input = as_row(Array::load(input)?)?;
+            list(&by_type!(all, input.element, nonzero(device, &input))?)?.save(&output.path)
         }
         Command::Bincount { bins, files } => {
-            let input = &load_1d(&files.input)?;
-            by_integer!(input, bincount(device, input, *bins, &files.output))
+            list(&bincount(device, Array::load(&files.input)?, *bins)?)?.save(&files.output.path)
         }
     }
 }
 
-fn load_1d(path: &Path) -> Result<Array> {
-    let array = Array::load(path)?;
-    let (rows, cols) = array.shape;
-    ensure!(array.is_1d, "{} is {rows} x {cols}, but must be 1-D; use numpy.ravel", path.display());
-    Ok(array)
-}
-
-/// A matrix whose rows run along the last axis.
-pub fn to_rows<T: Pod>(device: &Device, array: &Array) -> Result<Matrix<T>> {
-    let matrix = array.to_matrix(device)?;
-    Ok(if array.is_1d { matrix.into_transposed() } else { matrix })
+fn list(integers: &Matrix<i64>) -> Result<Array> {
+    Array::from_matrix(INT64, vec![integers.len()], integers)
 }
 
 fn rank<T: Sortable>(
     device: &Device,
-    input: &Array,
+    input: Array,
     direction: Direction,
     k: Option<usize>,
-    Ranking { positions: wants_positions, files }: &Ranking,
+    Ranking { along, positions: wants_positions, files }: &Ranking,
 ) -> Result<()> {
-    let (keys, path) = (to_rows::<T>(device, input)?, &files.output.path);
+    let (fold, element, path) =
+        (Fold::rows(&input, along.axis)?, input.element, &files.output.path);
+    let keys = fold.upload::<T>(device, input)?;
     let (values, positions) = match k {
-        None if !wants_positions => {
-            return save(path, input.element, input.is_1d, &keys.sort(direction)?);
-        }
+        None if !wants_positions => return fold.save_whole(path, element, &keys.sort(direction)?),
         None => keys.argsort::<i64>(direction)?,
         Some(k) => keys.top_k(k, direction)?,
     };
     match wants_positions {
-        true => save(path, INT64, input.is_1d, &positions),
-        false => save(path, input.element, input.is_1d, &values),
+        true => fold.save(path, INT64, &[positions.ncols()], &positions),
+        false => fold.save(path, element, &[values.ncols()], &values),
     }
 }
 
-/// As in NumPy, a single row on either side serves all rows of the other.
+/// As in NumPy, the other axes are broadcast.
 fn take<T: Pod>(
     device: &Device,
-    input: &Array,
-    index: &Array,
-    indices: &Indices,
+    input: Array,
+    index: Array,
+    axis: isize,
     output: &Output,
 ) -> Result<()> {
-    let matrix = to_rows::<T>(device, input)?;
-    let taken = match (matrix.nrows(), index.shape) {
-        _ if input.is_1d => matrix.take_along_rows(indices)?,
-        (rows, shape) if rows == shape.0 => {
-            let mut taken = Matrix::zeros(device, shape)?;
-            matrix.take_along_rows_into(indices, &mut taken).map(|()| taken)?
-        }
-        (1, shape) => matrix.take_along_rows(indices)?.reshape(shape)?.to_matrix()?,
-        (_, (1, _)) => matrix.gather_cols(indices)?,
-        (rows, (index_rows, _)) => bail!(
-            "{} has {rows} rows, but {} has {index_rows}; they must have equally many, or one",
-            input.path.display(),
-            index.path.display()
-        ),
+    ensure!(
+        input.dims.len() == index.dims.len(),
+        "{input}, but {index}; they need equally many dimensions"
+    );
+    let (own, element) = (Fold::rows(&input, axis)?, input.element);
+    let Some(dims) = common_dims(&own.dims_with(&[1]), &index.dims) else {
+        bail!("{input}, but {index}; each other axis must have one length in both, or the length 1")
     };
-    save(&output.path, input.element, input.is_1d, &taken)
+    let index = broadcast(index, &dims)?;
+    let fold = Fold::rows(&index, axis)?;
+    let (indices, (lines, len)) = (to_indices(device, fold.apply(index)?)?, own.shape());
+    // A single line serves all indices with no copies of it.
+    let (matrix, shape) = match lines {
+        1 => (own.upload::<T>(device, input)?, (1, indices.len())),
+        _ => (fold.upload(device, broadcast(input, &fold.dims_with(&[len]))?)?, fold.shape()),
+    };
+    let mut taken = Matrix::zeros(device, shape)?;
+    matrix.take_along_rows_into(&indices, &mut taken)?;
+    fold.save_whole(&output.path, element, &taken)
 }
 
 fn unique<T: Sortable>(
     device: &Device,
-    input: &Array,
+    input: Array,
     inverse: bool,
     counts: bool,
-    output: &Output,
-) -> Result<()> {
-    let found = input.to_matrix::<T>(device)?.unique::<i64>()?;
+) -> Result<Array> {
+    let (element, dims) = (input.element, input.dims.clone());
+    let found = as_row(input)?.to_matrix::<T>(device)?.unique::<i64>()?;
     match (inverse, counts) {
-        (true, _) => save(&output.path, INT64, true, &found.inverse),
-        (_, true) => save(&output.path, INT64, true, &found.counts),
-        _ => save(&output.path, input.element, true, &found.values),
+        (true, _) => Array::from_matrix(INT64, dims, &found.inverse),
+        (_, true) => list(&found.counts),
+        _ => Array::from_matrix(element, vec![found.values.len()], &found.values),
     }
 }
 
-fn nonzero<T: MaskElement>(device: &Device, input: &Array, output: &Output) -> Result<()> {
-    save(&output.path, INT64, true, &input.to_matrix::<T>(device)?.nonzero::<i64>()?)
+fn nonzero<T: MaskElement>(device: &Device, row: &Array) -> Result<Matrix<i64>> {
+    Ok(row.to_matrix::<T>(device)?.nonzero()?)
 }
 
-fn bincount<N: Pod, I: IntegerIndex + From<N> + Into<i128>>(
-    device: &Device,
-    input: &Array,
-    bins: usize,
-    output: &Output,
-) -> Result<()> {
+fn bincount(device: &Device, input: Array, bins: usize) -> Result<Matrix<i64>> {
+    let (path, element) = (input.path.display().to_string(), input.element);
+    ensure!(input.dims.len() == 1, "{input}, but must be 1-D; use numpy.ravel");
+    ensure!(element.kind != Float, "{path} holds {element}, but must hold integers");
+    let keys = match (element.kind, element.bytes) {
+        (Uint, 8) => input.values::<i64>(),
+        _ => converted(device, input, INT64)?.values(),
+    };
     // cumat would take -1 as padding.
-    let keys = widen::<N, I>(input)?;
-    if let Some(at) = keys.iter().position(|&key| !(0..bins as i128).contains(&key.into())) {
-        let (path, key) = (input.path.display(), keys[at].into());
+    if let Some(at) = keys.iter().position(|&key| key as u64 >= bins as u64) {
+        let key = if element.kind == Uint { i128::from(keys[at] as u64) } else { keys[at].into() };
         bail!("{path} has {key} at position {at}, but --bins {bins} needs values in 0..{bins}");
     }
-    let counts = Matrix::from_slice(device, input.shape, &keys)?.bincount::<i64>(bins)?;
-    save(&output.path, INT64, true, &counts)
+    Ok(Matrix::from_slice(device, (1, keys.len()), &keys)?.bincount(bins)?)
 }

@@ -1,11 +1,16 @@
 //! The command line, on files that are written byte by byte. `check_numpy.py` compares with NumPy.
 
 use std::fs;
+use std::io::Write;
 
 use clap::Parser;
 use tempfile::TempDir;
+use zip::CompressionMethod::{Deflated, Stored};
+use zip::ZipWriter;
+use zip::write::SimpleFileOptions;
 
-use super::{Array, Cli, run};
+use super::common::array::Array;
+use super::{Cli, run};
 
 struct Folder(TempDir);
 
@@ -19,6 +24,15 @@ impl Folder {
         folder.write("index.npy", "|u1", "False", "(1, 3)", &[1, 0, 1]);
         folder.write("twice.npy", "|i1", "False", "(2,)", &[1, 1]);
         folder.write("turn.npy", "|i1", "False", "(2, 1)", &[1, 0]);
+        folder.write("scalar.npy", "<u2", "False", "()", &[44, 1]);
+        // 0 to 11, in Fortran order.
+        folder.write(
+            "cube.npy",
+            "|u1",
+            "True",
+            "(2, 3, 2)",
+            &[0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11],
+        );
         folder
     }
 
@@ -74,10 +88,77 @@ fn each_command_gives_what_numpy_would() {
         for device in ["", "--device emulated "] {
             let output = folder.run(&format!("{device}{command}")).unwrap();
             assert_eq!(output.values::<i32>(), expected, "{command}");
-            assert_eq!(Some(output.shape).filter(|_| !output.is_1d), shape, "{command}");
+            assert_eq!(
+                output.dims,
+                shape.map_or(vec![expected.len()], |(rows, cols)| vec![rows, cols]),
+                "{command}"
+            );
             assert_eq!(output.element.to_string(), "int32");
         }
     }
+}
+
+#[test]
+fn any_axis_of_any_type_gives_numpys_shape_and_type() {
+    let folder = Folder::new();
+    for (command, dtype, dims, expected) in [
+        ("reduce --op sum --axis 1 cube.npy", "uint64", &[2, 2][..], &[6., 9., 24., 27.][..]),
+        ("reduce --op max --axis -3 cube.npy", "uint8", &[3, 2], &[6., 7., 8., 9., 10., 11.]),
+        ("reduce --op var line.npy", "float64", &[], &[0.25]),
+        ("reduce --op logsumexp scalar.npy", "float64", &[], &[300.]),
+        ("scan --op prod table.npy", "int64", &[2, 3], &[1., 2., 6., 4., 20., 120.]),
+        ("scan --op min --exclusive index.npy", "uint8", &[1, 3], &[255., 1., 0.]),
+        ("recur scalar.npy line.npy", "float64", &[2], &[7., 2108.]),
+        ("softmax twice.npy", "float64", &[2], &[0.5, 0.5]),
+        ("cast --to float16 scalar.npy", "float16", &[], &[300.]),
+        ("cast --to int8 --saturate scalar.npy", "int8", &[], &[127.]),
+        ("topk -k 1 --axis 1 cube.npy", "uint8", &[2, 1, 2], &[4., 5., 10., 11.]),
+        (
+            "gather --axis -2 cube.npy turn.npy",
+            "uint8",
+            &[2, 2, 2],
+            &[2., 3., 0., 1., 8., 9., 6., 7.],
+        ),
+        ("unique scalar.npy", "uint16", &[1], &[300.]),
+    ] {
+        let output = folder.run(command).unwrap();
+        assert_eq!((&output.element.to_string()[..], &output.dims[..]), (dtype, dims), "{command}");
+        let doubles = folder.run("cast --to float64 out.npy").unwrap();
+        assert_eq!(doubles.values::<f64>(), expected, "{command}");
+    }
+}
+
+#[test]
+fn an_archive_must_hold_one_intact_array() -> anyhow::Result<()> {
+    let folder = Folder::new();
+    let (line, path) =
+        (fs::read(folder.0.path().join("line.npy"))?, folder.0.path().join("line.npz"));
+    let write = |count, method| -> anyhow::Result<()> {
+        let mut archive = ZipWriter::new(fs::File::create(&path)?);
+        for number in 0..count {
+            archive.start_file(
+                format!("{number}.npy"),
+                SimpleFileOptions::default().compression_method(method),
+            )?;
+            archive.write_all(&line)?;
+        }
+        Ok(archive.finish().map(drop)?)
+    };
+    let refusal = || format!("{:#}", folder.run("scan line.npz").err().expect("a refusal"));
+    for count in [0, 2] {
+        write(count, Stored)?;
+        assert!(refusal().contains(&format!("holds {count} arrays")), "{}", refusal());
+    }
+    for method in [Deflated, Stored] {
+        write(1, method)?;
+        assert_eq!(folder.run("scan line.npz")?.values::<i32>(), [7, 15]);
+    }
+    let mut bytes = fs::read(&path)?;
+    let start = bytes.windows(line.len()).position(|it| it == line).expect("it is stored as it is");
+    bytes[start + line.len() - 1] ^= 1;
+    fs::write(&path, bytes)?;
+    assert!(refusal().contains("checksum"), "{}", refusal());
+    Ok(())
 }
 
 #[test]
@@ -96,7 +177,7 @@ fn positions_and_counts_are_int64() {
     ] {
         let output = folder.run(command).unwrap();
         assert_eq!(output.values::<i64>(), expected, "{command}");
-        assert!(output.is_1d && output.element.to_string() == "int64", "{command}");
+        assert!(output.dims.len() == 1 && output.element.to_string() == "int64", "{command}");
     }
 }
 
@@ -106,10 +187,13 @@ fn a_draw_gives_a_column_for_each_row() {
     let logits = [0.0, 9.0, 8.0, f32::NAN, 0.0, 0.0].map(f32::to_le_bytes).concat();
     folder.write("logits.npy", "<f4", "False", "(2, 3)", &logits);
     folder.write("row.npy", "<f4", "False", "(3,)", &logits[..12]);
+    let far = [0.0, 9.0, 8.0].map(|logit: f64| (logit + 1e12).to_le_bytes()).concat();
+    folder.write("far.npy", "<f8", "False", "(3,)", &far);
     // The first number of seed 0 is 0.88.
     for (command, expected) in [
         ("draw --seed 0 logits.npy", &[2, -1][..]),
         ("draw --seed 0 row.npy", &[2]),
+        ("draw --top-p 0.7 --seed 0 far.npy", &[1]),
         ("draw --temperature 0.1 --seed 0 row.npy", &[1]),
         ("draw --top-k 1 --seed 0 row.npy", &[1]),
         ("draw --top-k -1 --seed 0 row.npy", &[2]),
@@ -118,10 +202,10 @@ fn a_draw_gives_a_column_for_each_row() {
     ] {
         let output = folder.run(command).unwrap();
         assert_eq!(output.values::<i64>(), expected, "{command}");
-        assert!(output.is_1d && output.element.to_string() == "int64", "{command}");
+        assert!(output.dims.len() == 1 && output.element.to_string() == "int64", "{command}");
     }
     for (command, cause) in [
-        ("draw --seed 0 table.npy", "float16 or float32"),
+        ("draw --seed 0 scalar.npy", "is 0-D"),
         ("draw --temperature -1 --seed 0 row.npy", "temperature is -1"),
     ] {
         let message = folder.run(command).err().expect(cause).to_string();
@@ -182,6 +266,7 @@ fn a_file_that_claims_too_much_is_named() {
         (format!("({}, 0)", 1u64 << 62), "an axis has length"),
         (format!("(0, {})", u64::MAX), "an axis has length"),
         (format!("({0}, {0})", 1u64 << 32), "it is truncated"),
+        (format!("({0}, 0, {0})", 1u64 << 32), "may span at most"),
         (format!("({},)", 1u128 << 64), "not a valid .npy file"),
         (format!("({}1,)", "-".repeat(9001)), "not a valid .npy file"),
         ("(".repeat(4000) + &")".repeat(4000), "more than an array of numbers"),
@@ -197,19 +282,17 @@ fn a_long_empty_array_takes_no_time() {
     folder.write("tall.npy", "<i4", "False", &format!("({len}, 0)"), &[]);
     folder.write("wide.npy", "<i4", "True", &format!("(0, {len})"), &[]);
     for (command, shape) in [
-        ("scan --axis 0 tall.npy", (len, 0)),
-        ("scan wide.npy", (0, len)),
-        ("fetch tall.npy index.npy", (3, 0)),
-        ("gather wide.npy tall.npy", (0, len)),
-        ("concat tall.npy tall.npy", (2 * len, 0)),
-        ("pack tall.npy wide.npy", (0, 1)),
+        ("scan --axis 0 tall.npy", &[len, 0][..]),
+        ("scan wide.npy", &[0, len]),
+        ("fetch tall.npy index.npy", &[3, 0]),
+        ("gather wide.npy tall.npy", &[0, len]),
+        ("concat tall.npy tall.npy", &[2 * len, 0]),
+        ("pack tall.npy wide.npy", &[0]),
+        ("softmax tall.npy", &[len, 0]),
+        ("sort --axis 0 wide.npy", &[0, len]),
     ] {
         for device in ["", "--device emulated "] {
-            assert_eq!(
-                folder.run(&format!("{device}{command}")).unwrap().shape,
-                shape,
-                "{command}"
-            );
+            assert_eq!(folder.run(&format!("{device}{command}")).unwrap().dims, shape, "{command}");
         }
     }
 }
@@ -219,7 +302,6 @@ fn bad_input_names_its_cause_and_keeps_the_output() {
     let folder = Folder::new();
     folder.write("negative.npy", "|i1", "False", "(2,)", &[0, 0xff]);
     folder.write("short.npy", "<f4", "False", "(1000000, 1000000)", &[0; 8]);
-    folder.write("cube.npy", "<f4", "False", "(1, 1, 1)", &[0; 4]);
     folder.write("float.npy", "<f4", "False", "(1,)", &[0; 4]);
     folder.write("complex.npy", "<c8", "False", "(1,)", &[0; 8]);
     folder.write("mask.npy", "|b1", "False", "(2,)", &[1, 0]);
@@ -232,28 +314,28 @@ fn bad_input_names_its_cause_and_keeps_the_output() {
         ("gather table.npy negative.npy", "index -1 at position 1"),
         ("fetch table.npy line.npy", "index 7 at position 0 is out of range for 2 rows"),
         ("gather table.npy float.npy", "float.npy holds float32"),
-        ("gather table.npy table.npy", "table.npy is 2 x 3"),
+        ("gather table.npy table.npy", "index 2 at position 1"),
         ("scan short.npy", "short.npy: it is truncated"),
-        ("scan cube.npy", "3 dimensions"),
+        ("scan --axis -4 cube.npy", "is 3-D, so --axis must be from -3 to 2"),
         ("scan complex.npy", "<c8"),
         ("scan text.npy", "text.npy: not a valid .npy file"),
-        ("scan arrays.npz", "an .npz from numpy.savez; unzip it"),
-        ("scan mask.npy", "holds bool"),
+        ("scan arrays.npz", "not a valid .npz file"),
+        ("cast --to int8 scalar.npy", "int8 cannot hold 300, at position 0"),
         ("bincount --bins 8 line.npy", "8 at position 1"),
-        ("unique table.npy", "must be 1-D"),
+        ("bincount --bins 8 table.npy", "must be 1-D"),
         ("topk -k 3 line.npy", "top_k"),
-        ("take table.npy line.npy", "both 1-D or both 2-D"),
+        ("take table.npy line.npy", "equally many dimensions"),
         ("take line.npy line.npy", "7"),
         ("gather table.npy mask.npy", "use numpy.flatnonzero"),
         ("scan missing.npy", "missing.npy"),
-        ("scan index.npy", "holds uint8"),
+        ("recur table.npy line.npy", "broadcast to one"),
         ("scan --axis 1 line.npy", "is 1-D"),
         ("concat line.npy float.npy", "one type"),
-        ("concat line.npy table.npy", "both 1-D or both 2-D"),
+        ("concat line.npy table.npy", "only in the length of axis 0"),
         ("scatter line.npy negative.npy line.npy", "index -1 at position 1"),
-        ("scatter table.npy index.npy table.npy", "must be 3 x 3"),
-        ("scatter table.npy twice.npy line.npy", "both 1-D or both 2-D"),
-        ("scatter --add twice.npy twice.npy twice.npy", "holds int8"),
+        ("scatter table.npy index.npy table.npy", "must have [3, 3]"),
+        ("scatter table.npy twice.npy line.npy", "must have [2, 3]"),
+        ("cast --to int7 line.npy", "one of bool, int8"),
         ("pack --align 24 line.npy", "power of two"),
     ] {
         let message = format!("{:#}", folder.run(command).err().expect(command));

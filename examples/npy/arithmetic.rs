@@ -1,0 +1,251 @@
+//! The commands that compute: reductions, scans, softmax and casts.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::{Subcommand, ValueEnum};
+use cumat::{
+    Axis, Device, Error, Matrix, Real, Recurrent, Reducible, Scan, Scannable, Summable, op,
+};
+use npyz::TypeChar::Float;
+
+use crate::axes::{Fold, at_least_1d, broadcast, common_dims, in_c_order};
+use crate::common::array::{Array, Element};
+use crate::types::{self, BOOL, Overflow, by_type, converted, floating, widened};
+use crate::{Along, Files, Output};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Reduce along an axis, which the result lacks: numpy.sum and its like.
+    Reduce {
+        #[arg(long)]
+        op: Reduction,
+        #[command(flatten)]
+        along: Along,
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Take running sums, products, minima or maxima: numpy.cumsum and its like.
+    Scan {
+        /// The default is a sum in which 32-bit integers keep their type.
+        #[arg(long)]
+        op: Option<Running>,
+        /// Leave each element out of its own result.
+        #[arg(long)]
+        exclusive: bool,
+        #[command(flatten)]
+        course: Course,
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Compute h = a * h + b along an axis, from zero.
+    Recur {
+        #[command(flatten)]
+        course: Course,
+        a: PathBuf,
+        b: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Take the softmax along an axis.
+    Softmax {
+        /// Take its logarithm.
+        #[arg(long)]
+        log: bool,
+        #[command(flatten)]
+        along: Along,
+        #[command(flatten)]
+        files: Files,
+    },
+    /// Convert to another type: astype, but a value that an integer type cannot hold is an error.
+    Cast {
+        /// NumPy's name for it, such as int32.
+        #[arg(long, value_name = "DTYPE", value_parser = types::parse)]
+        to: Element,
+        /// Give such a value the nearest integer of the type instead, and a NaN 0.
+        #[arg(long)]
+        saturate: bool,
+        #[command(flatten)]
+        files: Files,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Reduction {
+    Sum,
+    Mean,
+    Min,
+    Max,
+    /// It divides by the count.
+    Var,
+    Logsumexp,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Running {
+    Sum,
+    Prod,
+    Min,
+    Max,
+}
+
+#[derive(clap::Args)]
+pub struct Course {
+    #[command(flatten)]
+    along: Along,
+    /// Start from the far end.
+    #[arg(long)]
+    reverse: bool,
+}
+
+impl Course {
+    fn through(&self, array: &Array) -> Result<(Fold, Scan)> {
+        let fold = Fold::new(array, self.along.axis)?;
+        let scan = Scan::from(fold.along);
+        Ok((fold, if self.reverse { scan.reverse() } else { scan }))
+    }
+}
+
+pub fn run(device: &Device, command: &Command) -> Result<()> {
+    match command {
+        Command::Reduce { op, along, files: Files { input, output } } => {
+            let input = at_least_1d(Array::load(input)?);
+            let (fold, element) = (&Fold::new(&input, along.axis)?, input.element);
+            if *op == Reduction::Logsumexp {
+                let input = converted(device, input, floating(element))?;
+                return by_type!(
+                    floats,
+                    input.element,
+                    log_sum_exp(device, fold, input, &output.path)
+                );
+            }
+            by_type!(all, element, reduce(device, fold, input, *op, &output.path))
+        }
+        Command::Scan { op, exclusive, course, files: Files { input, output } } => {
+            let input = at_least_1d(Array::load(input)?);
+            let ((fold, options), element) = (course.through(&input)?, input.element);
+            let options = if *exclusive { options.exclusive() } else { options };
+            let lines = &fold.apply(input)?;
+            let lines = match op {
+                None if element.bytes == 4 => {
+                    by_type!(wide, element, prefix_sum(device, lines, options))
+                }
+                _ => {
+                    by_type!(all, element, scan(device, lines, options, op.unwrap_or(Running::Sum)))
+                }
+            }?;
+            fold.undo(lines)?.save(&output.path)
+        }
+        Command::Recur { course, a, b, output } => {
+            let (a, b) = (Array::load(a)?, Array::load(b)?);
+            let Some(dims) = common_dims(&a.dims, &b.dims) else {
+                bail!("{a}, but {b}; they must have one shape, or broadcast to one")
+            };
+            let element = common_float(a.element, b.element);
+            let [a, b] =
+                [a, b].map(|it| broadcast(converted(device, it, element)?, &dims).map(at_least_1d));
+            let (a, b) = (a?, b?);
+            let (fold, options) = course.through(&b)?;
+            let lines = by_type!(
+                floats,
+                element,
+                recur(device, &fold.apply(a)?, &fold.apply(b)?, options)
+            )?;
+            Array { dims, ..fold.undo(lines)? }.save(&output.path)
+        }
+        Command::Softmax { log, along, files: Files { input, output } } => {
+            let input = Array::load(input)?;
+            let (dims, element) = (input.dims.clone(), floating(input.element));
+            let input = at_least_1d(converted(device, input, element)?);
+            let fold = Fold::new(&input, along.axis)?;
+            let lines =
+                by_type!(floats, element, softmax(device, &fold.apply(input)?, fold.along, *log))?;
+            Array { dims, ..fold.undo(lines)? }.save(&output.path)
+        }
+        Command::Cast { to, saturate, files: Files { input, output } } => {
+            let overflow = if *saturate { Overflow::Saturate } else { Overflow::Fail };
+            let cast = types::cast(device, Array::load(input)?, *to, overflow);
+            let cast = cast.map_err(|error| match error.downcast_ref() {
+                Some(Error::Unrepresentable { value, position, .. }) => anyhow::anyhow!(
+                    "{to} cannot hold {value}, at position {position}; choose a type that can, or pass --saturate"
+                ),
+                _ => error,
+            });
+            in_c_order(cast.with_context(|| format!("cannot cast {}", input.display()))?)?
+                .save(&output.path)
+        }
+    }
+}
+
+/// NumPy's type for a product of the two if either is a float, and otherwise `float64`.
+fn common_float(first: Element, second: Element) -> Element {
+    let bytes = |it: Element| if it.kind == Float { it.bytes } else { (2 * it.bytes).min(8) };
+    match first.kind == Float || second.kind == Float {
+        true => Element { kind: Float, bytes: bytes(first).max(bytes(second)) },
+        false => types::FLOAT64,
+    }
+}
+
+fn reduce<T: Reducible>(
+    device: &Device,
+    fold: &Fold,
+    input: Array,
+    op: Reduction,
+    path: &Path,
+) -> Result<()> {
+    let (element, axis) = (input.element, fold.along);
+    let x = fold.upload::<T>(device, input)?;
+    match op {
+        Reduction::Sum => fold.save(path, widened(element, 8), &[], &x.reduce(axis, op::Sum)?),
+        Reduction::Min => fold.save(path, element, &[], &x.reduce(axis, op::Min)?),
+        Reduction::Max => fold.save(path, element, &[], &x.reduce(axis, op::Max)?),
+        Reduction::Mean => fold.save(path, floating(element), &[], &x.reduce(axis, op::Mean)?),
+        _ => fold.save(path, floating(element), &[], &x.reduce(axis, op::MeanVar)?.variance),
+    }
+}
+
+fn log_sum_exp<T: Real>(device: &Device, fold: &Fold, input: Array, path: &Path) -> Result<()> {
+    let element = input.element;
+    fold.save(
+        path,
+        element,
+        &[],
+        &fold.upload::<T>(device, input)?.reduce(fold.along, op::LogSumExp)?,
+    )
+}
+
+fn prefix_sum<T: Summable>(device: &Device, lines: &Array, options: Scan) -> Result<Array> {
+    lines.with_values(&lines.to_matrix::<T>(device)?.prefix_sum(options)?)
+}
+
+fn scan<T>(device: &Device, lines: &Array, options: Scan, op: Running) -> Result<Array>
+where
+    T: Reducible + Scannable<op::Min> + Scannable<op::Max>,
+    T: Scannable<op::Sum, T::Sum> + Scannable<op::Product, T::Sum>,
+{
+    let x = lines.to_matrix::<T>(device)?;
+    let mut totals = match op {
+        // An exclusive minimum of booleans starts from 255.
+        Running::Min if lines.element == BOOL => {
+            let bytes = lines.with_values(&x.scan(options, op::Min)?)?;
+            return Ok(Array { bytes: bytes.bytes.iter().map(|&it| it.min(1)).collect(), ..bytes });
+        }
+        Running::Min => return lines.with_values(&x.scan(options, op::Min)?),
+        Running::Max => return lines.with_values(&x.scan(options, op::Max)?),
+        Running::Sum | Running::Prod => Matrix::<T::Sum>::zeros(device, x.shape())?,
+    };
+    match op {
+        Running::Sum => x.scan_into(options, op::Sum, &mut totals)?,
+        _ => x.scan_into(options, op::Product, &mut totals)?,
+    }
+    Array::from_matrix(widened(lines.element, 8), lines.dims.clone(), &totals)
+}
+
+fn recur<T: Recurrent>(device: &Device, a: &Array, b: &Array, options: Scan) -> Result<Array> {
+    b.with_values(&b.to_matrix::<T>(device)?.recurrence(options, &a.to_matrix::<T>(device)?)?)
+}
+
+fn softmax<T: Real>(device: &Device, lines: &Array, axis: Axis, is_log: bool) -> Result<Array> {
+    let x = lines.to_matrix::<T>(device)?;
+    lines.with_values(&if is_log { x.log_softmax(axis) } else { x.softmax(axis) }?)
+}
