@@ -15,7 +15,6 @@ use crate::number::{bf16, f16};
 /// | Set | Its types |
 /// |---|---|
 /// | `narrow` | are the integers of 8 and 16 bits |
-/// | `wide` | are all but the integers of 8 and 16 bits |
 /// | `summed` | have kernels that add. A signed integer needs none: its sums wrap to the same bits. |
 /// | `words` | are both `summed` and `native` |
 /// | `floats` | can be averaged, and sampled by |
@@ -33,14 +32,14 @@ macro_rules! element_table {
             U8   u8   U8   I8   [narrow]
             I16  i16  U16  I16  [narrow reduced]
             U16  u16  U16  I16  [narrow]
-            I32  i32  U32  I32  [wide native reduced totals]
-            U32  u32  U32  I32  [wide native summed words]
-            I64  i64  U64  I64  [wide native reduced totals]
-            U64  u64  U64  I64  [wide native summed words]
-            F16  f16  F16  F16  [wide halves summed floats scaled reduced]
-            Bf16 bf16 Bf16 Bf16 [wide halves summed floats scaled reduced]
-            F32  f32  F32  F32  [wide native summed words floats scaled reduced totals reals]
-            F64  f64  F64  F64  [wide native summed words floats reduced totals reals]
+            I32  i32  U32  I32  [native reduced totals]
+            U32  u32  U32  I32  [native summed words]
+            I64  i64  U64  I64  [native reduced totals]
+            U64  u64  U64  I64  [native summed words]
+            F16  f16  F16  F16  [halves summed floats scaled reduced]
+            Bf16 bf16 Bf16 Bf16 [halves summed floats scaled reduced]
+            F32  f32  F32  F32  [native summed words floats scaled reduced totals reals]
+            F64  f64  F64  F64  [native summed words floats reduced totals reals]
         }
     };
 }
@@ -51,7 +50,6 @@ macro_rules! element_table {
 macro_rules! if_in_set {
     (all $sets:tt $value:block) => { Some($value) };
     (narrow [narrow $($rest:ident)*] $value:block) => { Some($value) };
-    (wide [wide $($rest:ident)*] $value:block) => { Some($value) };
     (reduced [reduced $($rest:ident)*] $value:block) => { Some($value) };
     (totals [totals $($rest:ident)*] $value:block) => { Some($value) };
     (reals [reals $($rest:ident)*] $value:block) => { Some($value) };

@@ -1,4 +1,4 @@
-//! Values that a cast cannot keep.
+//! Values that a cast cannot keep, and narrow keys that are cast before they are checked.
 
 use super::{assert_late, long, row};
 use crate::tests::support::*;
@@ -6,6 +6,7 @@ use crate::{Matrix, Result, bf16, f16};
 
 late_tests!(
     the_error_names_the_value_and_the_remedy,
+    narrow_keys_must_name_a_bin,
     the_first_in_row_order_is_named_in_any_layout
 );
 
@@ -26,6 +27,28 @@ fn the_error_names_the_value_and_the_remedy(device: &Target) -> Result<()> {
     assert_late(device, row(device, &[-1e300])?.cast::<u8>(), "cast: u8 cannot hold -1e300,");
     assert_late(device, row(device, &[f16::MAX])?.cast::<i16>(), "cast: i16 cannot hold 65504.0,");
     assert_late(device, row(device, &[bf16::INFINITY])?.cast::<u8>(), "cast: u8 cannot hold inf,");
+    Ok(())
+}
+
+fn narrow_keys_must_name_a_bin(device: &Target) -> Result<()> {
+    let bytes = row(device, &[1u8, 255, 1])?;
+    assert_late(
+        device,
+        bytes.bincount::<i64>(255),
+        "bincount: index 255 at position 1 is out of range",
+    );
+    assert_late(
+        device,
+        bytes.bincount::<i64>(0),
+        "bincount: index 1 at position 0 is out of range",
+    );
+    let signed = row(device, &[1i16, -1, -2])?;
+    assert_late(
+        device,
+        signed.bincount::<i64>(2),
+        "bincount: index -2 at position 2 is out of range",
+    );
+    assert_eq!(signed.cols(..2)?.bincount::<i64>(2)?.to_vec()?, [0, 1]);
     Ok(())
 }
 

@@ -1,16 +1,47 @@
 //! Counting the keys of each value.
 
 mod cpu;
+mod narrow;
 pub(crate) mod plan;
 
+use bytemuck::Pod;
+
 use crate::base::limits::MAX_BINS;
-use crate::base::{Result, check_limit, ids, longest_rows};
+use crate::base::number::{ElementType, for_each_element};
+use crate::base::{Region, Result, check_limit, ids, longest_rows};
 use crate::indices::{IntegerIndex, check_fits, read_ids};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
 
-impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
+/// An integer of 8, 16, 32 or 64 bits, or a `usize`. Keys of the first two widths are widened to 32 bits in
+/// scratch memory, so the largest `u8` or `u16` is a key like any other, and not padding.
+pub trait Countable: Pod + sealed::Key {}
+
+mod sealed {
+    pub trait Key {
+        const IS_SIGNED: bool;
+        /// Its type, if it is no index.
+        const NARROW: Option<super::ElementType> = None;
+    }
+}
+
+impl<K: IntegerIndex> Countable for K {}
+
+impl<K: IntegerIndex> sealed::Key for K {
+    const IS_SIGNED: bool = K::SIGNED;
+}
+
+for_each_element!(T in narrow {
+    impl Countable for T {}
+
+    impl sealed::Key for T {
+        const IS_SIGNED: bool = !ELEMENT.is_unsigned();
+        const NARROW: Option<ElementType> = Some(ELEMENT);
+    }
+});
+
+impl<K: Countable, S: Storage> MatrixBase<K, S> {
     /// One row of `bins` counts: how many of this matrix's elements are 0, how many are 1, and so on.
     ///
     /// -1 is padding, and is not counted. Unlike NumPy's and PyTorch's, this never needs the largest
@@ -32,7 +63,7 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
         const OPERATION: &str = "bincount";
         check_fits::<I>(OPERATION, self.len())?;
         check_limit(OPERATION, "bins", MAX_BINS, bins)?;
-        let write = &mut |counts: Output| bincount(OPERATION, self.input(), K::SIGNED, counts);
+        let write = &mut |counts: Output| bincount::<K>(OPERATION, self.input(), counts);
         // SAFETY: every bin gets its count.
         unsafe { Matrix::build(OPERATION, self.stream(), (1, bins), write) }
     }
@@ -54,16 +85,23 @@ impl<K: IntegerIndex, S: Storage> MatrixBase<K, S> {
     pub fn bincount_into<I: IntegerIndex>(&self, counts: &mut impl AsViewMut<I>) -> Result<()> {
         const OPERATION: &str = "bincount_into";
         check_fits::<I>(OPERATION, self.len())?;
-        bincount(OPERATION, self.input(), K::SIGNED, output(counts))
+        bincount::<K>(OPERATION, self.input(), output(counts))
     }
 }
 
 /// Both hold integers, and a count can hold the number of keys.
-fn bincount(operation: &'static str, keys: Input, signed: bool, counts: Output) -> Result<()> {
+fn bincount<K: Countable>(operation: &'static str, keys: Input, counts: Output) -> Result<()> {
     let counts = counts.into_row(operation, "the counts")?;
     check_limit(operation, "bins", MAX_BINS, counts.ncols())?;
-    let (mut call, counts) = Call::writing(operation, counts);
-    let (keys, limit) = read_ids(&mut call, (keys, signed), (counts.shape().1, ids::BINS))?;
+    let (call, counts) = Call::writing(operation, counts);
+    match K::NARROW {
+        Some(key) => narrow::bincount(call, key, keys, counts),
+        None => count_indices(call, (keys, K::IS_SIGNED), counts),
+    }
+}
+
+fn count_indices<'a>(mut call: Call<'a>, keys: (Input<'a>, bool), counts: Region) -> Result<()> {
+    let (keys, limit) = read_ids(&mut call, keys, (counts.shape().1, ids::BINS))?;
     let limit = limit as u32;
     // SAFETY: the counts are one row, with a place for each key below the limit.
     unsafe {

@@ -1,13 +1,30 @@
 use fastrand::Rng;
 
 use crate::tests::support::*;
-use crate::{Matrix, Result, Shape};
+use crate::{Countable, Matrix, Result, Shape};
 
 conformance!(
     counts_match_a_loop_in_every_layout,
+    narrow_keys_match_a_loop,
     all_keys_in_one_of_many_bins,
     bad_arguments_leave_the_counts_alone,
 );
+
+fn narrow_keys_match_a_loop(device: &Target) -> Result<()> {
+    fn run<K: Countable + Into<i64> + std::fmt::Debug>(device: &Target, rng: &mut Rng) -> Result<()> {
+        for (shape, bins) in [((0, 3), 2), ((3, 3), 0), ((40, 50), 256), ((1, 3000), 70), ((900, 3), 1 << 16)] {
+            let keys = Placed::<K>::random(device, rng, shape)?;
+            let mut expected = vec![0i32; bins];
+            for key in keys.initial().into_iter().map(K::into).filter(|key| (0..bins as i64).contains(key)) {
+                expected[key as usize] += 1;
+            }
+            assert_same(&keys.view().lenient().bincount(bins)?.to_vec()?, &expected, keys.layout);
+        }
+        Ok(())
+    }
+    let rng = &mut Rng::with_seed(9);
+    [run::<i8>, run::<u8>, run::<i16>, run::<u16>].iter().try_for_each(|run| run(device, rng))
+}
 
 /// Counts keys from `draw`, in both widths.
 fn check(
