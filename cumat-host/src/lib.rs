@@ -24,8 +24,9 @@
 //! | find distinct or nonzero values, and count them | [`MatrixBase::unique`], [`MatrixBase::nonzero`], [`MatrixBase::bincount`], [`Matrix::arange`] |
 //! | group by key, and gather or pad ragged rows | [`MatrixBase::group_by`], [`Bags`], [`MatrixBase::gather_bags`], [`MatrixBase::pad_bags`] |
 //! | send tokens to experts, and bring them back | [`MatrixBase::dispatch_rows`], [`MatrixBase::combine_rows`] |
+//! | convert between number types | [`MatrixBase::cast`] |
 //! | scale and cast floats on their way | [`MatrixBase::gather_rows_scaled`], [`PackPlan::pack_scaled`] |
-//! | take prefix sums | [`MatrixBase::prefix_sum`], [`Scan`] |
+//! | take running sums, products or extremes, or run a recurrence | [`MatrixBase::scan`], [`MatrixBase::prefix_sum`], [`MatrixBase::recurrence`], [`Scan`] |
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
 //! | draw tokens from logits, or make random numbers | [`MatrixBase::draw`], [`Draw`], [`Random`], [`MatrixBase::fill_uniform`] |
 //! | join and split | [`concat_rows`], [`concat_cols`], [`MatrixBase::split_rows`], [`PackPlan`] |
@@ -76,7 +77,8 @@ pub use loader::{Batch, Loader, LoaderOptions, PageableTable, Spliced, Tables};
 pub use matrix::{
     AsView, AsViewMut, HostMatrix, Matrix, MatrixBase, SharedHostMatrix, View, ViewMut,
 };
-pub use ops::copy::cast::Castable;
+pub use ops::copy::cast::Numeric;
+pub use ops::copy::scaled::Castable;
 pub use ops::pack::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
 pub use ops::pack::{Align, PackPlan};
 pub use ops::reduce::softmax::Real;
@@ -86,7 +88,8 @@ pub use ops::sampling::draw::{Draw, Logit, PerRow};
 pub use ops::sampling::random::{Random, Uniform};
 pub use ops::sampling::sample::Weight;
 pub use ops::scan::nonzero::MaskElement;
-pub use ops::scan::{Scan, Summable};
+pub use ops::scan::{Recurrent, Scan, Scannable, Summable};
+pub use ops::sort::bincount::Countable;
 pub use ops::sort::group_by::Grouped;
 pub use ops::sort::search::{Searchable, Side};
 pub use ops::sort::unique::Unique;

@@ -25,6 +25,7 @@
 
 pub mod arange;
 pub mod bincount;
+pub mod cast;
 pub mod check;
 pub mod columns;
 pub mod copy;
@@ -51,12 +52,10 @@ pub mod softmax;
 pub mod sort;
 pub mod table;
 pub mod take_along;
-pub mod tiling;
 pub mod unique;
-pub mod widen;
 pub mod zero;
 
-pub use cumat_device::raw::{divisor, number};
+pub use cumat_device::raw::{divisor, number, tiling};
 pub use cumat_device::{Entry, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, Vector, WARP};
 pub use element::{ByElement, ByWidth, ElementType};
 pub use embedded::{Compressed, Kernel, MODULE_COUNT, MODULES, Module};

@@ -7,8 +7,10 @@
 //! |---|---|
 //! | [`intrinsics`] | Thread numbers, barriers, shuffles, votes, loads, stores and atomics. |
 //! | [`number`], [`real`] | Widening and rounding, exponentials and logarithms. They work on the CPU too. |
+//! | [`convert`] | Conversions between any two number types, likewise. |
 //! | [`words`] | Any plain value as 32-bit words. |
 //! | [`note`] | Reports of bad input, for the host. |
+//! | [`tiling`] | How a matrix is cut into a rectangle for each block. |
 //! | [`shared`] | Typed shared memory. |
 //! | [`warp`] | Load, store, reduce, scan, vote and rank, among 32 threads. |
 //! | [`block`] | The same for a block. |
@@ -51,6 +53,7 @@
 //! ```
 
 pub mod block;
+pub mod convert;
 pub mod divisor;
 pub mod intrinsics;
 pub mod look_back;
@@ -58,5 +61,6 @@ pub mod note;
 pub mod number;
 pub mod real;
 pub mod shared;
+pub mod tiling;
 pub mod warp;
 pub mod words;

@@ -40,6 +40,7 @@ suites! {
     random,
     reduce,
     sample,
+    scaled,
     scan,
     scatter,
     search,
