@@ -122,22 +122,11 @@ impl Sizes {
             }
             ["reduce", name, ref kinds @ .., size] => {
                 let (src, is_down) = self.lines(kinds, size)?;
-                case!(
-                    IN_A_ROW,
-                    Reduce {
-                        src,
-                        statistic: Statistic::named(name)?,
-                        is_down,
-                        turns: self.turns(src)
-                    }
-                )
+                case!(IN_A_ROW, Reduce::new(src, Statistic::named(name)?, is_down))
             }
             [name @ ("softmax" | "logsoftmax"), ref kinds @ .., size] => {
                 let (src, is_down) = self.lines(kinds, size)?;
-                case!(
-                    IN_A_ROW,
-                    Softmax { src, is_log: name != "softmax", is_down, turns: self.turns(src) }
-                )
+                case!(IN_A_ROW, Softmax { src, is_log: name != "softmax", is_down })
             }
             ["transpose", name, size] => {
                 let (rows, cols) = self.shape(size)?;

@@ -75,13 +75,9 @@ impl<T: Scalar> Buffer<T> {
         self.matrix.with_layout_mut(layout)
     }
 
-    pub fn first_view(&self) -> Result<View<'_, T>> {
-        self.matrix.with_layout(self.layouts[0])
-    }
-
     /// The values of the first turn, row after row.
     pub fn first(&self) -> Result<Vec<T>> {
-        self.first_view()?.to_vec()
+        self.matrix.with_layout(self.layouts[0])?.to_vec()
     }
 
     fn take_turn(&mut self) -> Layout {

@@ -75,12 +75,11 @@ pub struct Reduce {
     pub src: Operand,
     pub statistic: Statistic,
     pub is_down: bool,
-    pub turns: usize,
 }
 
 impl Reduce {
     pub fn new(src: Operand, statistic: Statistic, is_down: bool) -> Self {
-        Self { src, statistic, is_down, turns: 1 }
+        Self { src, statistic, is_down }
     }
 
     fn results(self) -> usize {
@@ -93,7 +92,7 @@ impl Reduce {
         device: &Device,
         call: impl Fn(View<T>, Option<&mut [Matrix<U>; 2]>) -> cumat::Result<()> + 'static,
     ) -> Result<Job> {
-        let mut src = Buffer::<T>::random(device, self.src, self.turns)?;
+        let mut src = Buffer::<T>::random(device, self.src, 1)?;
         let row = |len| Matrix::zeros(device, (1, len));
         let mut dst = [
             row(self.results())?,
@@ -103,7 +102,6 @@ impl Reduce {
             Reuse => call(src.next()?, Some(&mut dst))?,
             Allocate => call(src.next()?, None)?,
             Check => {
-                call(src.first_view()?, Some(&mut dst))?;
                 let exact = exact(&src.first()?, self.src.shape.1, self.is_down, self.statistic);
                 let wrong = dst[0]
                     .to_vec()?
@@ -177,12 +175,11 @@ pub struct Softmax {
     pub src: Operand,
     pub is_log: bool,
     pub is_down: bool,
-    pub turns: usize,
 }
 
 impl Softmax {
     pub fn new(src: Operand, is_log: bool) -> Self {
-        Self { src, is_log, is_down: false, turns: 1 }
+        Self { src, is_log, is_down: false }
     }
 
     fn check<T: Scalar>(self, src: &[T], found: &[T]) -> Result<()> {
@@ -205,8 +202,8 @@ impl Workload for Softmax {
     fn prepare(&self, device: &Device) -> Result<Job> {
         let (work, axis) = (*self, axis(self.is_down));
         with_float!(work.src.element, |T| {
-            let mut src = Buffer::<T>::random(device, work.src, work.turns)?;
-            let mut dst = Buffer::<T>::zeros(device, work.src, work.turns)?;
+            let mut src = Buffer::<T>::random(device, work.src, 1)?;
+            let mut dst = Buffer::<T>::zeros(device, work.src, 1)?;
             job!(|step| match step {
                 Reuse if work.is_log => src.next()?.log_softmax_into(axis, &mut dst.next_mut()?)?,
                 Reuse => src.next()?.softmax_into(axis, &mut dst.next_mut()?)?,

@@ -55,16 +55,11 @@ pub const fn along_run_len(item_bytes: usize) -> usize {
     if item_bytes == 1 { 8 } else { 16 / item_bytes }
 }
 
+/// Four runs of narrow items would not fit in registers as `f64`s.
 pub(super) const fn along_batch<T, Total>() -> (usize, usize) {
-    let run_len = along_run_len(size_of::<T>());
-    // Four runs of values that are much wider than their items would not fit in registers.
     (
-        run_len,
-        if size_of::<Total>() > 2 * size_of::<T>() && run_len * size_of::<Total>() > 48 {
-            2
-        } else {
-            4
-        },
+        along_run_len(size_of::<T>()),
+        if size_of::<T>() < 8 && size_of::<Total>() > 16 { 2 } else { 4 },
     )
 }
 

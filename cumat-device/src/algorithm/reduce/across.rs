@@ -99,11 +99,15 @@ unsafe fn add_lines<const N: usize, const K: usize, L: Load<Value: Pod>, O: Oper
     }
     // SAFETY: the caller vouches for the lines before the end.
     let items = unsafe { load.read::<Global, N, K>(runs) };
+    let value = inlined!(|k: usize, i: usize| load.value(items[k][i], runs[k].place(i)));
+    if exists(K - 1) {
+        for i in 0..N {
+            totals[i] = operator.combine_all(totals[i], K, inlined!(|k| value(k, i)));
+        }
+        return;
+    }
     for i in 0..N {
-        let nth = inlined!(|k: usize| {
-            let value = load.value(items[k][i], runs[k].place(i));
-            if k == 0 || exists(k) { value } else { O::IDENTITY }
-        });
+        let nth = inlined!(|k| if k == 0 || exists(k) { value(k, i) } else { O::IDENTITY });
         totals[i] = operator.combine_all(totals[i], K, nth);
     }
 }

@@ -77,7 +77,7 @@ pub unsafe fn along_then_map<
         while (batch > 0) & member.has_line {
             let (runs, lens) = member.runs(batch - 1);
             if batch < member.batches {
-                values = Member::values(&load, runs);
+                values = Member::values(&load, runs, load.read::<Global, N, K>(runs));
             }
             for k in 0..K {
                 let mut results = [U::zeroed(); N];
@@ -158,11 +158,12 @@ impl<const N: usize, const K: usize> Member<N, K> {
         (runs, lens)
     }
 
-    /// The values of some runs.
     #[inline(always)]
-    unsafe fn values<L: Load<Value: Pod>>(load: &L, runs: [Run; K]) -> [[L::Value; N]; K] {
-        // SAFETY: the caller vouches for the runs.
-        let items = unsafe { load.read::<Global, N, K>(runs) };
+    fn values<L: Load<Value: Pod>>(
+        load: &L,
+        runs: [Run; K],
+        items: [[L::Item; N]; K],
+    ) -> [[L::Value; N]; K] {
         let mut values = [[L::Value::zeroed(); N]; K];
         for k in 0..K {
             for i in 0..N {
@@ -185,24 +186,23 @@ impl<const N: usize, const K: usize> Member<N, K> {
         unsafe {
             while batch < self.batches {
                 let (runs, lens) = self.runs(batch);
-                values = Self::values(load, runs);
+                let items = load.read::<Global, N, K>(runs);
+                let value =
+                    inlined!(|k: usize, i: usize| load.value(items[k][i], runs[k].place(i)));
+                values = Self::values(load, runs, items);
                 if O::COMMUTES && batch < self.whole_batches {
-                    total = operator.combine_all(
-                        total,
-                        N * K,
-                        inlined!(|i: usize| values[i / N][i % N]),
-                    );
+                    total = operator.combine_all(total, N * K, inlined!(|i| value(i / N, i % N)));
                 } else {
                     for k in 0..K {
-                        let mut run = values[k];
-                        for i in 0..N {
-                            run[i] = if (i as u32) < lens[k] { run[i] } else { O::IDENTITY };
-                        }
-                        total = if O::COMMUTES {
-                            operator.combine_all(total, N, inlined!(|i: usize| run[i]))
+                        let nth = inlined!(|i| if (i as u32) < lens[k] {
+                            value(k, i)
                         } else {
-                            let run =
-                                operator.combine_all(O::IDENTITY, N, inlined!(|i: usize| run[i]));
+                            O::IDENTITY
+                        });
+                        total = if O::COMMUTES {
+                            operator.combine_all(total, N, nth)
+                        } else {
+                            let run = operator.combine_all(O::IDENTITY, N, nth);
                             operator.combine(total, among_lanes(run, self.lanes_log2, operator))
                         };
                     }

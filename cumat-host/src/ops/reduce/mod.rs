@@ -193,6 +193,8 @@ impl Request<'_> {
     }
 }
 
+const SHORT_LINE_ITEMS: u64 = 3;
+
 /// Lines of this length have totals of well under 1% of their size.
 const LONG_LINE_BYTES: u64 = 8192;
 
@@ -205,6 +207,7 @@ pub(crate) struct Pass {
     /// Its rows are the lines.
     src: Region,
     is_across: bool,
+    reads_totals: bool,
     /// Whether the next pass joins the totals of all its reductions.
     merges: bool,
     job: Job,
@@ -231,10 +234,15 @@ impl Pass {
                 is_across = src.rows > src.cols && src.row_bytes() < LONG_LINE_BYTES;
             }
         }
+        // A thread's runs are then of several lines, rather than mostly empty.
+        if !is_across && src.cols <= SHORT_LINE_ITEMS && source.axis != Axis::All {
+            (src, is_across) = (src.t(), true);
+            job.position_steps.reverse();
+        }
         job.count = source.count();
         let merges = source.axis == Axis::All && (is_across || src.rows > 1);
         let (stage, later) = (stages.first(source.items, is_across), stages.later(source.items));
-        Self { stage, later, src, is_across, merges, job }
+        Self { stage, later, src, is_across, reads_totals: false, merges, job }
     }
 
     /// How many reductions it has, and how many items each is of.
@@ -259,7 +267,14 @@ impl Pass {
         };
         let next = totals.map(|totals| {
             let src = if self.merges { totals.flatten() } else { totals };
-            Self { stage: self.later, src, is_across: false, merges: false, ..*self }
+            Self {
+                stage: self.later,
+                src,
+                is_across: false,
+                reads_totals: true,
+                merges: false,
+                ..*self
+            }
         });
         (operands, next)
     }

@@ -8,52 +8,73 @@ use super::Pass;
 use crate::driver::{Card, LaunchShape};
 use crate::runtime::Steps;
 
-pub(crate) fn knob(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |it| it.parse().unwrap())
-}
-
-/// The numbers that trade one cost for another, measured on an H100.
-pub(super) struct Tuning {
-    /// Threads in a block.
-    pub threads: u32,
+/// How one kind of pass shares out its work. The numbers were measured on an H100.
+struct Tuning {
+    /// Threads in a block, unless a team has more.
+    threads: u32,
+    /// The fewest threads in a team, if there is work for them, and the most.
+    team: (u64, u64),
+    /// The batches that a thread should have, since joining a team costs about as much as one. Each more adds
+    /// to the time of a lone line.
+    batches: u64,
     /// The most batches for which a line stays with one team, and spares a launch.
     lone_batches: u64,
-    /// The spans of a long line. A few times the blocks that the GPU holds leave none of it idle at the end.
-    along_spans: u64,
-    /// The same across lines, where several blocks are usually side by side.
-    across_spans: u64,
-    /// The most threads in a team across lines. The rest of the block reads adjacent items.
-    across_team: u64,
-    /// The fewest batches of such a team that is one of several, so that joining its members costs little.
-    across_batches: u64,
-    /// The most batches of any team. Rounding errors grow with them.
+    /// The spans of a long line. Many times the blocks that a GPU holds leave little of it idle at the end.
+    spans: u64,
+    /// The most batches of any thread. Rounding errors grow with them.
     most_batches: u64,
-    /// How many times larger than its total a span is, at least.
+    /// How many times larger than its total a span is, at least. The last of a line may be almost empty.
     scratch_ratio: u64,
 }
 
 impl Tuning {
-    pub fn of(card: &Card) -> Self {
-        Self {
-            threads: card.tuned(knob("K_THREADS", 256) as u32, 64),
-            lone_batches: card.tuned(knob("K_LONE", 4), 2),
-            along_spans: card.tuned(knob("K_ALONG", 4096), 3),
-            across_spans: card.tuned(knob("K_ACROSS", 1024), 3),
-            across_team: card.tuned(knob("K_TEAM", 16), 2),
-            across_batches: card.tuned(knob("K_BATCHES", 4), 1),
+    fn of(card: &Card, pass: &Pass) -> Self {
+        let along = Self {
+            threads: card.tuned(128, 64),
+            // Eight threads' runs fill a line of the cache.
+            team: (8, 64),
+            batches: card.tuned(4, 2),
+            lone_batches: card.tuned(16, 2),
+            spans: card.tuned(8192, 3),
             most_batches: card.tuned(64, 2),
-            scratch_ratio: card.tuned(128, 0),
+            scratch_ratio: card.tuned(256, 0),
+        };
+        if pass.is_across {
+            // The rest of the block reads adjacent items, and further blocks are usually beside it.
+            let (threads, team) = (card.tuned(256, 64), (1, card.tuned(8, 2)));
+            Self { threads, team, batches: card.tuned(8, 1), spans: card.tuned(1024, 3), ..along }
+        } else if pass.reads_totals {
+            // There are few, so only their latency counts.
+            Self { team: (8, card.tuned(512, 64)), batches: 1, ..along }
+        } else {
+            along
         }
+    }
+
+    fn shares(&self, pass: &Pass) -> Shares {
+        let (run_len, batch_runs) = pass.stage.batch;
+        let batch_items = (batch_runs * if pass.is_across { 1 } else { run_len }) as u64;
+        let all = pass.size().1.div_ceil(batch_items).max(1);
+        let team =
+            all.div_ceil(self.batches).clamp(self.team.0, self.team.1).min(all).next_power_of_two();
+        let mut batches = all.div_ceil(team);
+        if batches > self.lone_batches {
+            let team_bytes = team * batch_items * pass.src.item_bytes;
+            let least = self
+                .batches
+                .max((self.scratch_ratio * pass.stage.total_bytes).div_ceil(team_bytes));
+            let most = (batches / self.spans).min(self.most_batches).max(least);
+            batches = batches.div_ceil(batches.div_ceil(most));
+        }
+        Shares { team: team as u32, batches: batches as u32, run_len, batch_runs }
     }
 }
 
 pub(crate) fn reduce(steps: &mut Steps, first: Pass) {
-    let tuning = Tuning::of(steps.card);
     steps.scope(|steps| {
         let mut next = Some(first);
         while let Some(pass) = next {
-            let (schedule, grid) =
-                if pass.is_across { across(&tuning, &pass) } else { along(&tuning, &pass) };
+            let (schedule, grid) = schedule(steps.card, &pass);
             let totals =
                 pass.totals_bytes(schedule.spans()).map(|bytes| steps.scratch::<u8>(bytes).address);
             let operands;
@@ -63,50 +84,26 @@ pub(crate) fn reduce(steps: &mut Steps, first: Pass) {
     });
 }
 
-/// The shares of a team of at most `threads` that takes a whole line, in as few batches as it can.
-pub(super) fn whole_line(len: u64, (run_len, batch_runs): (usize, usize), threads: u32) -> Shares {
-    let batches = len.div_ceil((run_len * batch_runs) as u64).max(1);
-    let team = batches.min(threads.into()).next_power_of_two();
-    Shares {
-        team: team as u32,
-        batches: batches.div_ceil(team).min(u32::MAX.into()) as u32,
-        run_len,
-        batch_runs,
+fn schedule(card: &Card, pass: &Pass) -> (Schedule, LaunchShape) {
+    let tuning = Tuning::of(card, pass);
+    let ((results, len), shares) = (pass.size(), tuning.shares(pass));
+    let threads = tuning.threads.max(shares.team);
+    if pass.is_across {
+        let schedule = Schedule::across(results, len, shares, threads / shares.team);
+        let shared_bytes =
+            across_shared_bytes(threads, shares.run_len, pass.stage.total_bytes as usize);
+        return (
+            schedule,
+            LaunchShape { blocks: schedule.blocks_across(threads), threads, shared_bytes },
+        );
     }
-}
-
-/// The same team, with batches that cut the line into about so many spans.
-fn cut(tuning: &Tuning, pass: &Pass, whole: Shares, (spans, least): (u64, u64)) -> Shares {
-    let batch_items = whole.batch_runs * if pass.is_across { 1 } else { whole.run_len };
-    let batch_bytes = u64::from(whole.team) * batch_items as u64 * pass.src.item_bytes;
-    // The last span may be almost empty.
-    let least =
-        least.max((2 * tuning.scratch_ratio * pass.stage.total_bytes).div_ceil(batch_bytes));
-    let batches = u64::from(whole.batches);
-    let most = (batches / spans).min(tuning.most_batches).max(least);
-    Shares { batches: batches.div_ceil(batches.div_ceil(most)) as u32, ..whole }
-}
-
-fn along(tuning: &Tuning, pass: &Pass) -> (Schedule, LaunchShape) {
-    let ((lines, len), threads) = (pass.size(), tuning.threads);
-    let mut shares = whole_line(len, pass.stage.batch, threads);
-    if u64::from(shares.batches) > tuning.lone_batches {
-        shares = cut(tuning, pass, shares, (tuning.along_spans, knob("K_LEAST", 1)));
-    }
-    let schedule = Schedule::along(lines, len, shares);
-    let blocks = schedule.blocks_along(threads);
-    (schedule, LaunchShape { blocks, threads, shared_bytes: along_shared_bytes() })
-}
-
-fn across(tuning: &Tuning, pass: &Pass) -> (Schedule, LaunchShape) {
-    let ((items, len), threads, (run_len, batch_runs)) =
-        (pass.size(), tuning.threads, pass.stage.batch);
-    let batches = len.div_ceil(batch_runs as u64).max(1);
-    let team = batches.div_ceil(tuning.across_batches).min(tuning.across_team).next_power_of_two();
-    let batches = batches.div_ceil(team).min(u32::MAX.into()) as u32;
-    let whole = Shares { team: team as u32, batches, run_len, batch_runs };
-    let shares = cut(tuning, pass, whole, (tuning.across_spans, tuning.across_batches));
-    let schedule = Schedule::across(items, len, shares, threads / shares.team);
-    let shared_bytes = across_shared_bytes(threads, run_len, pass.stage.total_bytes as usize);
-    (schedule, LaunchShape { blocks: schedule.blocks_across(threads), threads, shared_bytes })
+    let schedule = Schedule::along(results, len, shares);
+    (
+        schedule,
+        LaunchShape {
+            blocks: schedule.blocks_along(threads),
+            threads,
+            shared_bytes: along_shared_bytes(),
+        },
+    )
 }
