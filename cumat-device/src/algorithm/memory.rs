@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use bytemuck::{Pod, Zeroable};
 
 use crate::Vector;
-use crate::raw::intrinsics::{load, store};
+use crate::raw::intrinsics::{load, load_if, store};
 
 /// The address of a `T`. Like a raw pointer, it is safe to make and unsafe to use.
 #[repr(transparent)]
@@ -134,6 +134,17 @@ mod sealed {
 
         unsafe fn read_by<T: Pod>(place: Ptr<T>, width: usize) -> T;
         unsafe fn write_by<T: Pod>(place: Ptr<T>, value: T, width: usize);
+
+        /// Reads the item at a position of a run if the run is that long, and otherwise gives zero.
+        #[inline(always)]
+        unsafe fn read_within<T: Pod>(place: Ptr<T>, position: u32, len: u32) -> T {
+            // SAFETY: the caller vouches for the run.
+            if position < len {
+                unsafe { Self::read_by(place, align_of::<T>()) }
+            } else {
+                T::zeroed()
+            }
+        }
     }
 }
 
@@ -156,6 +167,18 @@ macro_rules! for_each_piece {
 
 impl sealed::Memory for Global {
     const IS_HOST: bool = false;
+
+    #[inline(always)]
+    unsafe fn read_within<T: Pod>(place: Ptr<T>, position: u32, len: u32) -> T {
+        let mut value = T::zeroed();
+        // SAFETY: as for `read_by`.
+        for_each_piece!(align_of::<T>(), |number: Piece| unsafe {
+            let piece: Piece =
+                load_if(place.0 + (number * size_of::<Piece>()) as u64, position, len);
+            (&raw mut value).cast::<Piece>().add(number).write_unaligned(piece);
+        });
+        value
+    }
 
     #[inline(always)]
     unsafe fn read_by<T: Pod>(place: Ptr<T>, width: usize) -> T {

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::staging::{self, Span};
 use super::{Load, Memory, Place, Ptr, Run, Store};
-use crate::raw::intrinsics::prefetch;
+use crate::raw::intrinsics::{opaque, prefetch};
 use crate::raw::number::Number;
 use crate::raw::warp::WarpBuffer;
 
@@ -60,6 +60,18 @@ impl<T: Pod> Strided<T> {
     }
 }
 
+/// Left to itself, the compiler gives each narrow item a register as soon as it is loaded.
+#[inline(always)]
+fn keep_packed<M: Memory, T: Pod, const N: usize, const K: usize>(items: &mut [[T; N]; K]) {
+    if !M::IS_HOST && size_of::<T>() < 4 && size_of::<[T; N]>().is_multiple_of(4) {
+        let words = (&raw mut *items).cast::<u32>();
+        for word in 0..size_of_val(items) / 4 {
+            // SAFETY: the items are whole words, with no padding.
+            unsafe { words.add(word).write_unaligned(opaque(words.add(word).read_unaligned())) };
+        }
+    }
+}
+
 impl<T: Pod> Load for Strided<T> {
     type Item = T;
     type Value = T;
@@ -80,17 +92,41 @@ impl<T: Pod> Load for Strided<T> {
                 // SAFETY: the run is whole, contiguous and aligned.
                 items[k] = unsafe { M::read_wide(self.at(runs[k].start).cast()) };
             }
-            return items;
-        }
-        for k in 0..K {
-            let mut place = self.at(runs[k].start);
-            for i in 0..N {
-                // SAFETY: the place stays at the run's last item.
-                items[k][i] = unsafe { M::read(place) };
-                place =
-                    place.byte_add(if i as u32 + 1 < runs[k].len { self.item_stride } else { 0 });
+        } else if N == 1 || M::IS_HOST || self.item_stride == size_of::<T>() as u64 {
+            let stride = if M::IS_HOST { self.item_stride } else { size_of::<T>() as u64 };
+            for k in 0..K {
+                let first = self.at(runs[k].start);
+                // SAFETY: the run exists, and has at least one item.
+                unsafe {
+                    items[k][0] = M::read(first);
+                    for i in 1..N {
+                        items[k][i] = M::read_within(
+                            first.byte_add(stride.wrapping_mul(i as u64)),
+                            i as u32,
+                            runs[k].len,
+                        );
+                    }
+                }
             }
+            keep_packed::<M, T, N, K>(&mut items);
+        } else {
+            // Unrolled, this would need two registers for the address of each item.
+            let mut i = 0;
+            while i < N as u32 {
+                for k in 0..K {
+                    for later in 1..N {
+                        items[k][later - 1] = items[k][later];
+                    }
+                    // SAFETY: the run exists.
+                    items[k][N - 1] = unsafe {
+                        M::read_within(self.at(runs[k].place(i as usize)), i, runs[k].len)
+                    };
+                }
+                i = opaque(i + 1);
+            }
+            keep_packed::<M, T, N, K>(&mut items);
         }
+        keep_packed::<M, T, N, K>(&mut items);
         items
     }
 

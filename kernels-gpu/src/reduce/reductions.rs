@@ -5,14 +5,15 @@ use cumat_device::raw::real::Real;
 
 use super::stage::reductions;
 use super::{Job, Reduction, Term, Variant};
+use crate::ElementType;
 use crate::softmax::Normaliser;
 
 reductions! {
-    sum = Sum, T in reduced and totals, registers = [if size_of::<T>() < 4 { 80 } else { 72 }, 96, 64];
-    max = Max, T in reduced and totals, registers = [if size_of::<T>() < 4 { 80 } else { 72 }, 96, 64];
+    sum = Sum, T in reduced and totals, registers = [80, 96, 64];
+    max = Max, T in reduced and totals, registers = [80, 96, 64];
     argmax = ArgMax, T in reduced and totals, registers = [96, 128, 64];
-    mean_var = MeanVar, T in reduced and totals, registers = [128, 128, 96];
-    log_sum_exp = LogSumExp, T in floats and reals, registers = [if size_of::<T>() == 8 { 80 } else { 72 }, 96, 80];
+    mean_var = MeanVar, T in reduced and totals, registers = [128, if matches!(ELEMENT, ElementType::F32) { 96 } else { 128 }, 96];
+    log_sum_exp = LogSumExp, T in floats and reals, registers = [78, 96, 80];
 }
 
 struct Sum;

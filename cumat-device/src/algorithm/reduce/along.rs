@@ -72,17 +72,18 @@ pub unsafe fn along_then_map<
     // SAFETY: the caller vouches for the operands. The team has read its line before any member writes, and each
     // then reads and writes only runs of its own.
     unsafe {
-        let (total, mut values) = member.reduce(&load, operator);
+        let (total, mut items) = member.reduce(&load, operator);
         let (finished, mut batch) = (finish(total), member.batches);
         while (batch > 0) & member.has_line {
             let (runs, lens) = member.runs(batch - 1);
             if batch < member.batches {
-                values = Member::values(&load, runs, load.read::<Global, N, K>(runs));
+                items = load.read::<Global, N, K>(runs);
             }
             for k in 0..K {
                 let mut results = [U::zeroed(); N];
                 for i in 0..N {
-                    results[i] = result(values[k][i], finished, runs[k].place(i));
+                    let place = runs[k].place(i);
+                    results[i] = result(load.value(items[k][i], place), finished, place);
                 }
                 if lens[k] > 0 {
                     store.write::<Global, N>(runs[k], results);
@@ -158,38 +159,22 @@ impl<const N: usize, const K: usize> Member<N, K> {
         (runs, lens)
     }
 
-    #[inline(always)]
-    fn values<L: Load<Value: Pod>>(
-        load: &L,
-        runs: [Run; K],
-        items: [[L::Item; N]; K],
-    ) -> [[L::Value; N]; K] {
-        let mut values = [[L::Value::zeroed(); N]; K];
-        for k in 0..K {
-            for i in 0..N {
-                values[k][i] = load.value(items[k][i], runs[k].place(i));
-            }
-        }
-        values
-    }
-
-    /// The total of the team's span, and the values of this thread's last batch.
+    /// The total of the team's span, and the items of this thread's last batch.
     #[inline(always)]
     unsafe fn reduce<L: Load<Value: Pod>, O: Operator<L::Value>>(
         &self,
         load: &L,
         operator: O,
-    ) -> (L::Value, [[L::Value; N]; K]) {
-        let (mut total, mut values, mut batch) = (O::IDENTITY, [[O::IDENTITY; N]; K], 0);
+    ) -> (L::Value, [[L::Item; N]; K]) {
+        let (mut total, mut items, mut batch) = (O::IDENTITY, [[L::Item::zeroed(); N]; K], 0);
         // SAFETY: the runs exist. All lanes of a warp have as many batches, and all threads of a block have
         // teams of one size, so they meet at each shuffle and at the barrier.
         unsafe {
             while batch < self.batches {
                 let (runs, lens) = self.runs(batch);
-                let items = load.read::<Global, N, K>(runs);
+                items = load.read::<Global, N, K>(runs);
                 let value =
                     inlined!(|k: usize, i: usize| load.value(items[k][i], runs[k].place(i)));
-                values = Self::values(load, runs, items);
                 if O::COMMUTES && batch < self.whole_batches {
                     total = operator.combine_all(total, N * K, inlined!(|i| value(i / N, i % N)));
                 } else {
@@ -226,7 +211,7 @@ impl<const N: usize, const K: usize> Member<N, K> {
                 );
             }
         }
-        (total, values)
+        (total, items)
     }
 }
 

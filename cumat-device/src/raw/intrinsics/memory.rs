@@ -29,6 +29,18 @@ pub unsafe fn load<T: Pod>(address: u64) -> T {
     }
 }
 
+/// Loads if `position` is below `len`, and otherwise gives zero. Unlike a branch, it lets later loads start
+/// before the value is used.
+#[inline(always)]
+pub(crate) unsafe fn load_if<T: Pod>(address: u64, position: u32, len: u32) -> T {
+    per_target! {
+        // SAFETY: if it loads, the address is valid, and free of races.
+        gpu: unsafe { ptx_access::load_if(address, position, len) },
+        // SAFETY: as above.
+        emulator: if position < len { unsafe { load(address) } } else { T::zeroed() },
+    }
+}
+
 /// Stores to global memory.
 ///
 /// # Safety

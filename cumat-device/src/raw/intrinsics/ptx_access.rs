@@ -77,6 +77,35 @@ accessors!(load, store, "global", u64, reg64, core::convert::identity);
 accessors!(load_shared, store_shared, "shared", u32, reg32, shared_address);
 
 #[inline(always)]
+pub unsafe fn load_if<T: Pod>(address: u64, position: u32, len: u32) -> T {
+    macro_rules! scalar {
+        ($suffix:literal, $word:ty, $register:ident) => {{
+            let mut word: $word = 0;
+            asm!(concat!("{{.reg .pred p;setp.lt.u32 p,{},{};@p ld.global", $suffix, " {},[{}];}}"),
+                in(reg32) position, in(reg32) len, inout($register) word, in(reg64) address,
+                options(nostack, readonly));
+            transmute_copy(&word)
+        }};
+    }
+    // SAFETY: as for `load`, if it loads.
+    unsafe {
+        match size_of::<T>() {
+            1 => scalar!(".u8", u16, reg16),
+            2 => scalar!(".b16", u16, reg16),
+            4 => scalar!(".b32", u32, reg32),
+            8 => scalar!(".b64", u64, reg64),
+            _ => {
+                if position < len {
+                    load(address)
+                } else {
+                    T::zeroed()
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
 pub fn shared_address(offset: u32) -> u32 {
     let base: u32;
     // SAFETY: takes the address of a symbol declared above.
