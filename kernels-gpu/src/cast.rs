@@ -3,8 +3,6 @@
 //! `cast_I_O` reads items of `I` bytes and writes items of `O` bytes. It learns their types at run time,
 //! for two uniform branches in each run. The grid has a thread for each [`Share`].
 
-use core::marker::PhantomData;
-
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::map::{Shape, map};
@@ -36,7 +34,7 @@ impl Share {
     }
 }
 
-/// One cast, for a kernel or for the CPU.
+/// Parameters of the cast kernels.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct CastParams {
@@ -75,30 +73,16 @@ impl Numbering {
     }
 }
 
-impl CastParams {
-    /// The two sides, as the bits of their items. `reject` gets the position and the bits of the first
-    /// number in a run that does not fit.
-    #[inline(always)]
-    pub fn sides<I: Bits, O: Bits>(
-        &self,
-        reject: Option<impl Fn(u64, u64) + Copy>,
-    ) -> (Strided<I>, impl Store<I>) {
-        let Self { types, numbering, .. } = *self;
-        let dst = self.dst.typed::<O>();
-        (self.src.typed(), Converted { dst, types, numbering, reject, from: PhantomData })
-    }
-}
-
+/// A destination that takes the bits of numbers of another type.
 #[derive(Clone, Copy)]
-struct Converted<I, O, R> {
+struct Converted<O> {
     dst: Strided<O>,
     types: [u32; 2],
     numbering: Numbering,
-    reject: Option<R>,
-    from: PhantomData<I>,
+    note: Note,
 }
 
-impl<I: Bits, O: Bits, R: Fn(u64, u64) + Copy> Store<I> for Converted<I, O, R> {
+impl<I: Bits, O: Bits> Store<I> for Converted<O> {
     #[inline(always)]
     unsafe fn write<M: Memory, const N: usize>(&self, run: Run, items: [I; N]) {
         let mut misfits = 0;
@@ -106,7 +90,7 @@ impl<I: Bits, O: Bits, R: Fn(u64, u64) + Copy> Store<I> for Converted<I, O, R> {
         // SAFETY: the caller vouches for the run.
         unsafe { self.dst.write::<M, N>(run, converted) };
         misfits &= u32::MAX >> (u32::BITS - run.len);
-        if let Some(reject) = self.reject.filter(|_| misfits != 0) {
+        if self.note.is_wanted() && misfits != 0 {
             core::hint::cold_path();
             // A run may go on into the next column, whose items come earlier.
             let (mut position, mut first) = (u64::MAX, 0);
@@ -121,7 +105,8 @@ impl<I: Bits, O: Bits, R: Fn(u64, u64) + Copy> Store<I> for Converted<I, O, R> {
             for i in 0..N {
                 bits = bits | if i as u32 == first { items[i] } else { I::zeroed() };
             }
-            reject(position, bits.into());
+            // SAFETY: the launch contract.
+            unsafe { self.note.report(position, bits.into()) };
         }
     }
 }
@@ -195,14 +180,8 @@ pub static cast: ByWidth<&ByWidth<Kernel<CastParams>>> =
 
 #[inline(always)]
 unsafe fn cast_runs<I: Bits, O: Bits, const N: usize, const K: usize>(p: Params<CastParams>) {
-    let note = p.note;
-    // SAFETY: the launch contract, for the note and for both sides.
-    unsafe {
-        let reject = note.is_wanted().then_some(
-            #[inline(always)]
-            |position, bits| note.report(position, bits),
-        );
-        let (src, dst) = p.sides::<I, O>(reject);
-        map::<N, K, _>(&p.shape, src, dst);
-    }
+    let CastParams { types, numbering, note, .. } = *p;
+    let dst = Converted { dst: p.dst.typed::<O>(), types, numbering, note };
+    // SAFETY: the launch contract.
+    unsafe { map::<N, K, _>(&p.shape, p.src.typed::<I>(), dst) };
 }

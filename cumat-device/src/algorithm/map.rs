@@ -78,23 +78,6 @@ pub unsafe fn map<const N: usize, const K: usize, L: Load<Value: Pod>>(
     }
 }
 
-/// Does the same for some of the `runs`, in a plain loop on the CPU.
-///
-/// # Safety
-/// As for [`map`], for those runs and in host memory.
-#[inline(always)]
-pub unsafe fn on_host<const N: usize, L: Load<Value: Pod>>(
-    shape: &Shape,
-    runs: Range<u64>,
-    load: L,
-    store: impl Store<L::Value>,
-) {
-    for run in runs.map(|number| shape.run::<N>(number)) {
-        // SAFETY: the caller vouches for the run.
-        unsafe { write::<Host, N, _>(&load, &store, run, load.read::<Host, N, 1>([run])[0]) };
-    }
-}
-
 #[inline(always)]
 unsafe fn write<M: Memory, const N: usize, L: Load<Value: Pod>>(
     load: &L,

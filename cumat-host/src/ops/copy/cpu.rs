@@ -11,7 +11,7 @@ use crate::runtime::host::cache::{Bypass, CACHE_LINE, MIN_BYPASS_BYTES, prefetch
 use crate::runtime::host::{TASK_BYTES, for_each_block};
 
 /// The side of a block of single items, which the cache holds in both storage orders.
-const BLOCK_SIDE: u64 = 128;
+pub(super) const BLOCK_SIDE: u64 = 128;
 
 /// A result this large leaves the caches before it can be read.
 const UNCACHED_BYTES: u64 = 32 << 20;

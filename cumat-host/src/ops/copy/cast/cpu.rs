@@ -1,68 +1,97 @@
-//! Casts on the CPU, by the kernels' own conversion.
+//! Casts on the CPU: the kernels' own conversion, in a plain loop for each pair of types.
 
+use std::cell::Cell;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use cumat_device::algorithm::map;
-use cumat_kernels::ByWidth;
-use cumat_kernels::cast::CastParams;
-use cumat_kernels::check::Note;
-use cumat_kernels::key::Bits;
+use cumat_device::algorithm::{Load, map};
+use cumat_device::raw::convert::{Convertible, convert};
+use cumat_kernels::lines::Lines;
+use cumat_kernels::{ByElement, OnHost};
 
 use super::Conversion;
-use crate::base::{Fault, lock};
-use crate::ops::copy::cpu::copy;
-use crate::runtime::host::{TASK_BYTES, threads};
+use crate::base::number::by_element;
+use crate::base::{Fault, Region, pointer};
+use crate::ops::copy::cpu::{BLOCK_SIDE, copy};
+use crate::runtime::host::{TASK_BYTES, fastest, for_each_block};
 
-/// The types are chosen once for each run, so runs are as long as can be.
-const RUN_LEN: usize = 32;
+/// Some items of some lines.
+type Part = (Range<u64>, Range<u64>);
 
-type Reject<'a> = Option<&'a dyn Fn(u64, u64)>;
-type CastRuns = unsafe fn(&CastParams, Range<u64>, Reject);
+/// Casts a part, and tells whether all of it fits.
+type CastPart = unsafe fn(&[Lines; 2], Part) -> bool;
+
+static LOOPS: ByElement<ByElement<OnHost<CastPart>>> = by_element!(I in all => by_element!(O in all =>
+    OnHost { general: general::<I, O> as CastPart, fast: contiguous::<I, O> }
+));
 
 pub(crate) unsafe fn cast(job: Conversion) -> Result<(), Fault> {
-    let Conversion { types: (from, to), src, dst, rule } = job;
+    let (from, to) = job.types;
     if from == to {
         // SAFETY: the CPU contract.
-        unsafe { copy(src, dst) };
+        unsafe { copy(job.src, job.dst) };
         return Ok(());
     }
-    let by_source = [casts::<u8>(), casts::<u16>(), casts::<u32>(), casts::<u64>()];
-    let cast_runs = by_source[from.bytes().ilog2() as usize][to.bytes()];
-    let params = job.params(RUN_LEN, Note::NONE);
-    let (runs, task_runs) = (params.shape.runs(), TASK_BYTES / RUN_LEN as u64 / to.bytes());
-    let misfit = Mutex::new(NO_MISFIT);
-    threads::for_each(runs.div_ceil(task_runs), &|task| {
-        let own = std::cell::Cell::new(NO_MISFIT);
-        let reject: &dyn Fn(u64, u64) = &|position, bits| own.set(own.get().min((position, bits)));
-        let part = task * task_runs..runs.min((task + 1) * task_runs);
-        // SAFETY: the CPU contract; the items have these widths, and each run belongs to one task.
-        unsafe { cast_runs(&params, part, rule.and(Some(reject))) };
-        let mut first = lock(&misfit);
-        *first = own.get().min(*first);
+    let [src, dst] = job.in_lines();
+    let are_contiguous = src.has_dense_rows() && dst.has_dense_rows();
+    let (cast_part, sides) =
+        (fastest(&LOOPS[from][to], are_contiguous), [src.as_lines(), dst.as_lines()]);
+    let is_transposed = !are_contiguous && dst.rows > 1;
+    let blocks =
+        if is_transposed { dst.blocks((BLOCK_SIDE, BLOCK_SIDE)) } else { dst.chunks(TASK_BYTES) };
+    let all_fit = AtomicBool::new(true);
+    for_each_block(blocks, |lines, items| {
+        // SAFETY: the CPU contract; the items have these types, and each block belongs to one task.
+        all_fit.fetch_and(unsafe { cast_part(&sides, (lines, items)) }, Relaxed);
     });
-    let first @ (position, bits) = *lock(&misfit);
-    rule.filter(|_| first != NO_MISFIT).map_or(Ok(()), |rule| Err(rule.broken(position, bits)))
+    match job.rule.filter(|_| !all_fit.into_inner()) {
+        // SAFETY: the CPU contract.
+        Some(rule) => {
+            unsafe { first_misfit(job) }.map_or(Ok(()), |(at, bits)| Err(rule.broken(at, bits)))
+        }
+        None => Ok(()),
+    }
 }
 
-/// A position and a value that come after all others.
-const NO_MISFIT: (u64, u64) = (u64::MAX, 0);
+/// The position and the bits of the first number that does not fit, counted row after row.
+unsafe fn first_misfit(
+    Conversion { types: (from, to), src, dst, .. }: Conversion,
+) -> Option<(u64, u64)> {
+    let (Region { rows, cols, .. }, sides) = (src, [src.as_lines(), dst.as_lines()]);
+    let mut bytes = [0; 8];
+    // SAFETY: the CPU contract; only items of the two regions are touched.
+    unsafe {
+        let fits = |row, items| (LOOPS[from][to].general)(&sides, (row..row + 1, items));
+        let row = (0..rows).find(|&row| !fits(row, 0..cols))?;
+        let col = (0..cols).find(|&col| !fits(row, col..col + 1))?;
+        pointer::<u8>(src.at(row, col)).copy_to(bytes.as_mut_ptr(), src.item_bytes as usize);
+        Some((row * cols + col, u64::from_le_bytes(bytes)))
+    }
+}
 
-fn casts<I: Bits>() -> ByWidth<CastRuns> {
-    ByWidth(
-        const {
-            &[
-                (1, cast_runs::<I, u8> as CastRuns),
-                (2, cast_runs::<I, u16>),
-                (4, cast_runs::<I, u32>),
-                (8, cast_runs::<I, u64>),
-            ]
+#[inline(always)]
+unsafe fn general<I: Convertible, O: Convertible>([src, dst]: &[Lines; 2], part: Part) -> bool {
+    let all_misfits = &Cell::new(0);
+    let converted = src.typed::<I>().map(
+        #[inline(always)]
+        |item, _| {
+            let mut misfits = all_misfits.get();
+            let [value] = convert::<I, O, 1>([item], &mut misfits);
+            all_misfits.set(misfits);
+            value
         },
-    )
+    );
+    // SAFETY: the caller vouches for the part.
+    unsafe { map::each_on_host(part, converted, dst.typed::<O>()) };
+    all_misfits.get() == 0
 }
 
-unsafe fn cast_runs<I: Bits, O: Bits>(params: &CastParams, runs: Range<u64>, reject: Reject) {
-    let (src, dst) = params.sides::<I, O>(reject);
-    // SAFETY: the caller vouches for the runs, and the shape is for runs of this length.
-    unsafe { map::on_host::<RUN_LEN, _>(&params.shape, runs, src, dst) }
+/// Constant strides let the loop use vectors.
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+unsafe fn contiguous<I: Convertible, O: Convertible>(&[src, dst]: &[Lines; 2], part: Part) -> bool {
+    let src = Lines { item_stride: size_of::<I>() as u64, ..src };
+    let dst = Lines { item_stride: size_of::<O>() as u64, ..dst };
+    // SAFETY: the caller vouches for the part, whose items are adjacent.
+    unsafe { general::<I, O>(&[src, dst], part) }
 }

@@ -4,10 +4,6 @@ pub(crate) mod cpu;
 pub(crate) mod plan;
 
 use bytemuck::Pod;
-use cumat_device::algorithm::map::Shape;
-use cumat_kernels::cast::{CastParams, Numbering};
-use cumat_kernels::check::Note;
-use cumat_kernels::divisor::Divisor;
 
 use crate::base::number::{ElementType, for_each_element, sealed};
 use crate::base::{Region, Result, Rule};
@@ -89,22 +85,10 @@ impl Conversion {
         Self { types, src, dst, rule: None }
     }
 
-    /// Lays lines along the destination's memory, as long as both sides allow, and cuts them into runs.
-    fn params(&self, run_len: usize, note: Note) -> CastParams {
-        let Region { rows, cols, .. } = self.dst;
-        let is_turned = runs_down(self.dst);
-        let [src, dst] = [self.src, self.dst].map(|it| it.t_if(is_turned));
-        let is_dense = src.is_dense() && dst.is_dense();
-        let [src, dst] = [src, dst].map(|it| if is_dense { it.flatten() } else { it });
-        let column_len = Divisor::new(if is_turned { rows } else { 1 });
-        CastParams {
-            shape: Shape::new(dst.rows, dst.cols, run_len),
-            src: src.as_lines(),
-            dst: dst.as_lines(),
-            types: [self.types.0 as u32, self.types.1 as u32],
-            numbering: Numbering { line_len: dst.cols, column_len, cols },
-            note,
-        }
+    /// Both sides, with rows that follow the destination's memory, and are as long as can be.
+    fn in_lines(&self) -> [Region; 2] {
+        let sides = [self.src, self.dst].map(|it| it.t_if(runs_down(self.dst)));
+        if sides.iter().all(Region::is_dense) { sides.map(Region::flatten) } else { sides }
     }
 }
 

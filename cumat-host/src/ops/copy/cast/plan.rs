@@ -1,6 +1,8 @@
 //! Casts on a GPU.
 
-use cumat_kernels::cast::{self as kernels, Share};
+use cumat_device::algorithm::map::Shape;
+use cumat_kernels::cast::{self as kernels, CastParams, Numbering, Share};
+use cumat_kernels::divisor::Divisor;
 
 use super::{Conversion, runs_down};
 use crate::base::Region;
@@ -43,13 +45,19 @@ fn scratch_ordered_like(steps: &mut Steps, model: Region, item_bytes: u64) -> Re
 }
 
 fn launch(steps: &mut Steps, job: Conversion) {
-    let (from, to, threads) = (job.src.item_bytes, job.dst.item_bytes, threads(steps.card));
-    let share = Share::of(from as usize, to as usize);
-    let params = job.params(share.run_len, steps.note(job.rule));
+    let ([src, dst], Region { rows, cols, .. }) = (job.in_lines(), job.dst);
+    let share = Share::of(src.item_bytes as usize, dst.item_bytes as usize);
+    let column_len = Divisor::new(if runs_down(job.dst) { rows } else { 1 });
+    let params = CastParams {
+        shape: Shape::new(dst.rows, dst.cols, share.run_len),
+        src: src.as_lines(),
+        dst: dst.as_lines(),
+        types: [job.types.0 as u32, job.types.1 as u32],
+        numbering: Numbering { line_len: dst.cols, column_len, cols },
+        note: steps.note(job.rule),
+    };
+    let threads = threads(steps.card);
     let blocks = params.shape.runs().div_ceil(u64::from(threads) * share.runs as u64);
-    steps.launch(
-        &kernels::cast[from][to],
-        LaunchShape { blocks, threads, shared_bytes: 0 },
-        &params,
-    );
+    let grid = LaunchShape { blocks, threads, shared_bytes: 0 };
+    steps.launch(&kernels::cast[src.item_bytes][dst.item_bytes], grid, &params);
 }
