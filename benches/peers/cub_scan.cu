@@ -1,4 +1,4 @@
-// CUB's inclusive sums along the rows of a dense matrix of fewer than 2^31 elements.
+// CUB's inclusive sums and maxima along the rows of a dense matrix of fewer than 2^31 elements.
 // As in CUB, a call with no scratch space only writes the size that it needs.
 
 #include <cub/device/device_scan.cuh>
@@ -33,6 +33,16 @@ extern "C" int scan_flat(void* scratch, size_t* scratch_bytes, const float* src,
                                                dst + row * cols, static_cast<int>(cols), stream);
     }
     return status;
+}
+
+struct Larger {
+    __host__ __device__ float operator()(float left, float right) const { return fmaxf(left, right); }
+};
+
+extern "C" int max_flat(void* scratch, size_t* scratch_bytes, const float* src, float* dst,
+                        unsigned len, cudaStream_t stream) {
+    return cub::DeviceScan::InclusiveScan(scratch, *scratch_bytes, src, dst, Larger{},
+                                          static_cast<int>(len), stream);
 }
 
 extern "C" int scan_by_key(void* scratch, size_t* scratch_bytes, const float* src, float* dst,

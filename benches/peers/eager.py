@@ -47,6 +47,11 @@ def prepare(work: Fields) -> Call:
         case "Scan":
             src = tensor(work["src"])
             return partial(src.cumsum, 0 if work["is_down"] else 1, dtype=src.dtype)
+        case "Running":
+            return partial(running(work), tensor(work["src"]))
+        case "Recurrence":
+            a, b = tensor(work["a"]), tensor(work["b"])
+            return partial(recurrence_by_doubling, a, b, 0 if work["is_down"] else 1)
         case "Reduce" | "Softmax":
             return partial(reduction(work), tensor(work["src"]))
         case "Search":
@@ -173,6 +178,26 @@ def _draw(logits: Tensor, temperature: float, k: int | None, p: float) -> Tensor
     weights = values.softmax(1)
     weights.masked_fill_(weights.cumsum(1) - weights >= p, 0)
     return tokens.gather(1, weights.multinomial(1))
+
+
+def running(work: Fields) -> Callable[[Tensor], Tensor]:
+    """The function of a `Running`."""
+    dim = 0 if work["is_down"] else 1
+    if work["operator"] == "max":
+        return lambda src: src.cummax(dim).values
+    return lambda src: src.cumprod(dim, dtype=src.dtype)
+
+
+def recurrence_by_doubling(a: Tensor, b: Tensor, dim: int) -> Tensor:
+    """Eager PyTorch has no recurrence. This takes a pass for each bit of the length."""
+    a, h, length, reach = a.clone(), b.clone(), b.shape[dim], 1
+    while reach < length:
+        earlier_a, earlier_h = (it.narrow(dim, 0, length - reach) for it in (a, h))
+        later_a, later_h = (it.narrow(dim, reach, length - reach) for it in (a, h))
+        later_h += later_a * earlier_h
+        later_a.copy_(later_a * earlier_a)
+        reach *= 2
+    return h
 
 
 def reduction(work: Fields) -> Callable[[Tensor], Tensor]:

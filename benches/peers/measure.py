@@ -14,6 +14,7 @@ import moe
 import moves
 import order
 import reduce
+import running
 import scan
 import scatter
 import search
@@ -42,7 +43,9 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "Pack": moves.pack,
     "PackScaled": train.pack_scaled,
     "PooledGather": train.pooled_gather,
+    "Recurrence": running.recurrence,
     "Reduce": reduce.reduce,
+    "Running": running.running,
     "Sample": search.sample,
     "Scan": scan.scan,
     "Scatter": scatter.write,

@@ -15,6 +15,7 @@ use crate::workloads::gather::{Gather, GatherCols, GatherOr, GatherScaled, TakeA
 use crate::workloads::order::{Sort, Unique};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts, Split, Unpack, UnpackScaled};
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
+use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols};
 use crate::workloads::search::{Sample, Search};
@@ -73,6 +74,11 @@ pub const WITH_TWINS: &[Operation] = operations! {
     sum_by_key in FLOATS => |it| SumByKey { src: it.matrix(), picks: it.picks() },
     scan in NUMBERS => |it| Scan::new(it.matrix(), false),
     scan_down in NUMBERS => |it| Scan::new(it.matrix(), true),
+    scan_max in NUMBERS => |it| Running::new(it.matrix(), RunningOperator::Max, false),
+    scan_max_down in NUMBERS => |it| Running::new(it.matrix(), RunningOperator::Max, true),
+    scan_product in NUMBERS => |it| Running::new(it.matrix(), RunningOperator::Product, false),
+    recurrence in FLOATS => |it| Recurrence::new(it.matrix(), false),
+    recurrence_down in FLOATS => |it| Recurrence::new(it.matrix(), true),
     sum in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Sum, false),
     sum_down in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Sum, true),
     mean in FLOATS => |it| Reduce::new(it.matrix(), Statistic::Mean, false),

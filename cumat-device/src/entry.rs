@@ -164,7 +164,7 @@ macro_rules! function_kernel {
             $crate::entry_point! {
                 stringify!($name), $name, $registers,
                 gpu: ($($($binding)+: $type,)+ note: $crate::raw::note::Note) {
-                    let body = ::core::convert::identity(#[inline(always)] || $body);
+                    let body = $crate::only_once(#[inline(always)] || $body);
                     // SAFETY: this starts the entry point, and a launch passes a live note.
                     unsafe { $crate::report_outside(note, body) }
                 },

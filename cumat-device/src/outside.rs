@@ -13,6 +13,13 @@ use crate::raw::note::Note;
 /// The register's name, which the PTX of a kernel that reports such accesses declares.
 pub const OUTSIDE_REGISTER: &str = "%cumat_outside";
 
+/// Makes a closure one that can only be called once. Any other is called through a shim, which is not inlined if
+/// the kernel is large.
+#[inline(always)]
+pub fn only_once<F: FnOnce()>(kernel: F) -> F {
+    kernel
+}
+
 /// Runs a whole kernel, and reports this thread if it has been outside.
 ///
 /// # Safety

@@ -8,3 +8,5 @@ pub mod arithmetic_kernels;
 pub mod kernels;
 #[path = "../src/tests/launch/poll_kernels.rs"]
 pub mod poll_kernels;
+#[path = "../src/tests/launch/scan_kernels.rs"]
+pub mod scan_kernels;

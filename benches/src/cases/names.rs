@@ -16,6 +16,7 @@ use crate::workloads::gather::{Gather, TakeAlong};
 use crate::workloads::order::{Sort, Unique};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts};
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
+use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{Scatter, ScatterAdd};
 use crate::workloads::search::{Sample, Search};
@@ -104,6 +105,16 @@ impl Sizes {
             ["indices", len] => {
                 let limit = Some(once(Fill { len: 1, waits: true }));
                 Case { limit, ..case!(TRANSFERS, Snapshot { len: self.count(len)? }) }
+            }
+            ["scan", name @ ("max" | "product"), ref kinds @ .., size] => {
+                let (src, is_down) = self.lines(kinds, size)?;
+                let operator =
+                    if name == "max" { RunningOperator::Max } else { RunningOperator::Product };
+                case!(IN_A_ROW, Running { src, operator, is_down, turns: self.turns(src) })
+            }
+            ["recurrence", ref kinds @ .., size] => {
+                let (b, is_down) = self.lines(kinds, size)?;
+                case!(IN_A_ROW, Recurrence { turns: self.turns(b), ..Recurrence::new(b, is_down) })
             }
             ["scan", ref kinds @ .., size] => {
                 let (element, timing) = match kinds.strip_prefix(&["down"]).unwrap_or(kinds) {

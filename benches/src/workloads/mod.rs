@@ -12,6 +12,7 @@ pub mod gather;
 pub mod order;
 pub mod parts;
 pub mod reduce;
+pub mod running;
 pub mod scan;
 pub mod scatter;
 pub mod search;

@@ -55,7 +55,8 @@ fn exact<T: Scalar>(
 ) -> Vec<(f64, f64)> {
     let (lines, len, first, step) =
         if is_down { (cols, src.len() / cols, 1, cols) } else { (src.len() / cols, cols, cols, 1) };
-    let line = |number: usize| statistic.of((0..len).map(move |i| src[number * first + i * step].widen()));
+    let line =
+        |number: usize| statistic.of((0..len).map(move |i| src[number * first + i * step].widen()));
     (0..lines).into_par_iter().map(line).collect()
 }
 

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::staging::{self, Span};
-use super::{Converted, Memory};
+use super::{Converted, Global, Memory};
 use crate::raw::warp::WarpBuffer;
 
 /// One item of a matrix, which algorithms see as *lines* of *items*: rows, or columns if those are contiguous.
@@ -13,6 +13,14 @@ pub struct Place {
     pub line: u64,
     /// Its number in that line.
     pub item: u64,
+}
+
+impl Place {
+    /// The same item of a later line.
+    #[inline(always)]
+    pub fn below(self, lines: u32) -> Self {
+        Self { line: self.line + u64::from(lines), ..self }
+    }
 }
 
 /// Adjacent items of one line, which one thread takes together. There is at least one.
@@ -72,6 +80,22 @@ pub trait Load: Copy {
     /// The place exists, in global memory.
     #[inline(always)]
     unsafe fn prefetch(&self, _: Place) {}
+
+    /// The items that are some `lines` below a place in global memory. A matrix finds them in fewer instructions.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn read_below<const K: usize>(&self, top: Place, lines: [u32; K]) -> [Self::Item; K] {
+        let (mut runs, mut items) = ([Run::single(0, 0); K], [Zeroable::zeroed(); K]);
+        for k in 0..K {
+            runs[k].start = top.below(lines[k]);
+        }
+        // SAFETY: the caller vouches for the places.
+        let read = unsafe { self.read::<Global, 1, K>(runs) };
+        for k in 0..K {
+            items[k] = read[k][0];
+        }
+        items
+    }
 
     /// The bytes that an item takes in a buffer, if this [stages](staging) runs of `N` itself.
     #[doc(hidden)]
@@ -134,6 +158,12 @@ impl<L: Load, U, F: Fn(L::Value, Place) -> U + Copy> Load for Mapped<L, F> {
     }
 
     #[inline(always)]
+    unsafe fn read_below<const K: usize>(&self, top: Place, lines: [u32; K]) -> [L::Item; K] {
+        // SAFETY: the caller vouches for the places.
+        unsafe { self.0.read_below(top, lines) }
+    }
+
+    #[inline(always)]
     fn staged_bytes<const N: usize>() -> Option<usize> {
         L::staged_bytes::<N>()
     }
@@ -191,6 +221,12 @@ impl<A: Load, B: Load> Load for Zipped<A, B> {
     }
 
     #[inline(always)]
+    unsafe fn read_below<const K: usize>(&self, top: Place, lines: [u32; K]) -> [Self::Item; K] {
+        // SAFETY: the caller vouches for the places in both.
+        unsafe { pairs(self.0.read_below(top, lines), self.1.read_below(top, lines)) }
+    }
+
+    #[inline(always)]
     fn staged_bytes<const N: usize>() -> Option<usize> {
         Some(A::staged_bytes::<N>()? + B::staged_bytes::<N>()?)
     }
@@ -210,13 +246,20 @@ impl<A: Load, B: Load> Load for Zipped<A, B> {
     unsafe fn staged<const N: usize>(&self, buffer: WarpBuffer<N>) -> [Self::Item; N] {
         let rest = buffer.after(A::staged_bytes::<N>().unwrap_or(0));
         // SAFETY: each is where `stage` has put it.
-        let (first, second) = unsafe { (self.0.staged(buffer), self.1.staged(rest)) };
-        let mut pairs = [Self::Item::zeroed(); N];
-        for i in 0..N {
-            pairs[i] = (first[i], second[i]);
-        }
-        pairs
+        unsafe { pairs(self.0.staged(buffer), self.1.staged(rest)) }
     }
+}
+
+#[inline(always)]
+fn pairs<A: Copy + Zeroable, B: Copy + Zeroable, const N: usize>(
+    first: [A; N],
+    second: [B; N],
+) -> [(A, B); N] {
+    let mut pairs = [Zeroable::zeroed(); N];
+    for i in 0..N {
+        pairs[i] = (first[i], second[i]);
+    }
+    pairs
 }
 
 /// A destination for values of type `T`, such as a [`Strided`](super::Strided) matrix.
@@ -248,10 +291,18 @@ pub trait Store<T>: Copy {
         unsafe { staging::write_singly(self, buffer, span, run) }
     }
 
-    /// The address of a place, if items are `STAGED_BYTES` each. It decides only who writes them.
+    /// Writes the item that is some `lines` below a place in global memory.
     #[doc(hidden)]
     #[inline(always)]
-    fn address(&self, _: Place) -> u64 {
+    unsafe fn write_below(&self, top: Place, lines: u32, value: T) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { self.write::<Global, 1>(Run { start: top.below(lines), len: 1 }, [value]) }
+    }
+
+    /// The address of that item, if items are `STAGED_BYTES` each. It decides only who writes them.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn address_below(&self, _: Place, _: u32) -> u64 {
         0
     }
 }

@@ -38,7 +38,13 @@ impl<U: Copy, T: Pod, S: Store<T>, F: Fn(U) -> T + Copy> Store<U> for Converted<
     }
 
     #[inline(always)]
-    fn address(&self, place: Place) -> u64 {
-        self.0.address(place)
+    unsafe fn write_below(&self, top: Place, lines: u32, value: U) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { self.0.write_below(top, lines, (self.1)(value)) }
+    }
+
+    #[inline(always)]
+    fn address_below(&self, top: Place, lines: u32) -> u64 {
+        self.0.address_below(top, lines)
     }
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::staging::{self, Span};
-use super::{Load, Memory, Place, Ptr, Run, Store};
+use super::{Global, Load, Memory, Place, Ptr, Run, Store};
 use crate::raw::intrinsics::prefetch;
 use crate::raw::number::Number;
 use crate::raw::warp::WarpBuffer;
@@ -35,6 +35,11 @@ impl<T: Pod> Strided<T> {
         self.origin
             .byte_add(line.wrapping_mul(self.line_stride))
             .byte_add(item.wrapping_mul(self.item_stride))
+    }
+
+    #[inline(always)]
+    fn below(&self, top: Place, lines: u32) -> Ptr<T> {
+        self.at(top).byte_add(u64::from(lines).wrapping_mul(self.line_stride))
     }
 
     /// Whether each of these runs can be moved as a whole.
@@ -91,6 +96,16 @@ impl<T: Pod> Load for Strided<T> {
     }
 
     #[inline(always)]
+    unsafe fn read_below<const K: usize>(&self, top: Place, lines: [u32; K]) -> [T; K] {
+        let mut items = [T::zeroed(); K];
+        for k in 0..K {
+            // SAFETY: the caller vouches for the place.
+            items[k] = unsafe { Global::read(self.below(top, lines[k])) };
+        }
+        items
+    }
+
+    #[inline(always)]
     fn staged_bytes<const N: usize>() -> Option<usize> {
         WarpBuffer::<N>::moves(size_of::<T>()).then_some(size_of::<T>())
     }
@@ -132,8 +147,14 @@ impl<T: Pod> Store<T> for Strided<T> {
     }
 
     #[inline(always)]
-    fn address(&self, place: Place) -> u64 {
-        self.at(place).address()
+    unsafe fn write_below(&self, top: Place, lines: u32, value: T) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { Global::write(self.below(top, lines), value) }
+    }
+
+    #[inline(always)]
+    fn address_below(&self, top: Place, lines: u32) -> u64 {
+        self.below(top, lines).address()
     }
 }
 
@@ -163,7 +184,13 @@ impl<T: Number> Store<T::Sum> for Rounded<T> {
     }
 
     #[inline(always)]
-    fn address(&self, place: Place) -> u64 {
-        self.0.address(place)
+    unsafe fn write_below(&self, top: Place, lines: u32, value: T::Sum) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { self.0.write_below(top, lines, T::round(value)) }
+    }
+
+    #[inline(always)]
+    fn address_below(&self, top: Place, lines: u32) -> u64 {
+        self.0.address_below(top, lines)
     }
 }

@@ -99,6 +99,8 @@ mod sealed {
 pub trait Addend: Scalar {
     /// Changes nothing when added. For floats that is -0.0, since `-0.0 + 0.0` is `0.0`.
     const IDENTITY: Self;
+    /// Whether it is a float.
+    const ROUNDS: bool;
 
     /// The sum. Integers wrap.
     fn plus(self, other: Self) -> Self;
@@ -123,6 +125,7 @@ macro_rules! numbers {
 
         impl Addend for $number {
             const IDENTITY: Self = $identity;
+            const ROUNDS: bool = 0.5 as Self > $identity;
 
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
@@ -149,7 +152,7 @@ pub struct Add;
 impl<T: Addend> Operator<T> for Add {
     const IDENTITY: T = T::IDENTITY;
     const COMMUTES: bool = true;
-    const IS_MONOTONE: bool = true;
+    const IS_MONOTONE: bool = T::ROUNDS;
 
     #[inline(always)]
     fn combine(self, left: T, right: T) -> T {

@@ -156,7 +156,8 @@ impl<'a, T: Pod> Leaf<'a, T> {
     /// # Safety
     /// The leaf must exist in the scratch memory. One thread or one whole warp, as `poll` says, must
     /// make this call for each leaf, without first waiting for a later tile.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn publish(&self, mut total: T, operator: impl Operator<T>, poll: impl Poll) {
         if self.tile == self.tree.last_tile {
             return;
@@ -186,7 +187,8 @@ impl<'a, T: Pod> Leaf<'a, T> {
     /// # Safety
     /// The leaf must exist in the scratch memory, and `level` be under [`LookBack::levels`]. For
     /// [`ByWarp`], the whole warp must make this call.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn prefix(&self, level: u32, operator: impl Operator<T>, poll: impl Poll) -> T {
         // SAFETY: the threads that poll together are all here, and the siblings have cells.
         unsafe { poll.fold(self.siblings(level), operator) }

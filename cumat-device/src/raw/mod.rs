@@ -16,7 +16,8 @@
 //! | [`look_back`] | A scan among the blocks of one launch. |
 //!
 //! Grids and blocks have one dimension. A kernel must not be able to panic, and every function
-//! that it calls must be `#[inline(always)]`; the builder checks both.
+//! that it calls must be `#[inline(always)]`; the builder checks both. Some large ones are inlined only
+//! for a GPU, so that the emulator's kernels share them and compile sooner.
 //!
 //! ```
 //! use bytemuck::{Pod, Zeroable};

@@ -142,7 +142,8 @@ impl<T: Pod> SharedSlice<T> {
     ///
     /// # Safety
     /// As for `load`, but the item need only be aligned to its [pieces](piece_bytes).
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn load_value(self, index: u32) -> T {
         let first = self.skip(index).cast::<u8>();
         // SAFETY: the caller vouches for the item, and so for each of its pieces.
@@ -153,7 +154,8 @@ impl<T: Pod> SharedSlice<T> {
     ///
     /// # Safety
     /// As for `store`, but the item need only be aligned to its [pieces](piece_bytes).
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn store_value(self, index: u32, value: T) {
         let first = self.skip(index).cast::<u8>();
         // SAFETY: the caller vouches for the item, and so for each of its pieces.
@@ -164,7 +166,8 @@ impl<T: Pod> SharedSlice<T> {
     ///
     /// # Safety
     /// As for [`SharedSlice::load_value`], for each of them.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn fold<O: Operator<T>>(self, count: u32, operator: O) -> T {
         let mut total = O::IDENTITY;
         for index in 0..count {

@@ -82,7 +82,7 @@ scan_kernels! {
     /// Of 8-bit items.
     BITS_8 = Extreme<u8, u32>, "max_1", 16, [64 64 64 64 64];
     /// Of 16-bit items.
-    BITS_16 = Extreme<u16, u32>, "max_2", 32, [64 80 64 80 64];
+    BITS_16 = Extreme<u16, u32>, "max_2", 32, [64 88 64 80 64];
     /// Of 32-bit items.
     BITS_32 = Extreme<u32, u32>, "max_4", 32, [64 80 64 80 64];
     /// Of 64-bit items.

@@ -47,21 +47,21 @@ impl Recipe for WideSum {
 
 scan_kernels! {
     /// Of 32-bit integers.
-    U32 = Sum<u32>, "u32", 32, [72 78 72 80 64 72];
+    U32 = Sum<u32>, "u32", 32, [60 88 64 80 64 72];
     /// Of 64-bit integers.
-    U64 = Sum<u64>, "u64", 16, [96 96 80 80 64 80];
+    U64 = Sum<u64>, "u64", 16, [80 80 80 80 64 80];
     /// Of `f32`s.
-    F32 = Sum<f32>, "f32", 32, [64 77 64 80 64 72];
+    F32 = Sum<f32>, "f32", 32, [64 80 64 80 64 72];
     /// Of `f64`s.
     F64 = Sum<f64>, "f64", 16, [96 92 80 80 64 80];
     /// Of `f16`s.
     F16 = Sum<f16>, "f16", 32, [64 80 64 80 64];
     /// Of `bf16`s.
-    BF16 = Sum<bf16>, "bf16", 32, [64 80 72 80 64];
+    BF16 = Sum<bf16>, "bf16", 32, [64 80 64 80 64];
     /// Of `f16`s, into `f32`s.
     F16_TO_F32 = Sum<f16, f32>, "f16_f32", 32, [64 80 64 80 64 72];
     /// Of `bf16`s, into `f32`s.
     BF16_TO_F32 = Sum<bf16, f32>, "bf16_f32", 32, [64 80 64 80 64 72];
     /// Of any integers, into 64 bits.
-    TO_64_BITS = WideSum, "wide", 16, [96 96 80 80 64];
+    TO_64_BITS = WideSum, "wide", 16, [80 80 80 80 64];
 }

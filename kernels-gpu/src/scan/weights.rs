@@ -78,6 +78,13 @@ impl<I: Term> Load for Terms<I> {
     }
 
     #[inline(always)]
+    unsafe fn read_below<const K: usize>(&self, top: Place, lines: [u32; K]) -> [I; K] {
+        // SAFETY: the caller vouches for the places.
+        let items = unsafe { self.items.read_below(top, lines) };
+        if I::SIGNS != 0 && self.are_weights { items.map(I::as_weight) } else { items }
+    }
+
+    #[inline(always)]
     fn staged_bytes<const N: usize>() -> Option<usize> {
         Strided::<I>::staged_bytes::<N>()
     }

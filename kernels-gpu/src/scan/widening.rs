@@ -121,6 +121,17 @@ impl Store<f32> for HalfResults {
     }
 
     #[inline(always)]
+    unsafe fn write_below(&self, top: Place, lines: u32, value: f32) {
+        // SAFETY: as above.
+        unsafe {
+            match self.widens {
+                true => self.dst.typed::<f32>().write_below(top, lines, value),
+                false => self.dst.typed::<u16>().write_below(top, lines, self.round([value])[0]),
+            }
+        }
+    }
+
+    #[inline(always)]
     unsafe fn write_staged<const N: usize>(
         &self,
         buffer: WarpBuffer<N>,

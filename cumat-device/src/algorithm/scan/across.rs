@@ -1,8 +1,8 @@
 //! Scans across lines: one scan for each item position, side by side.
 //!
 //! A thread takes one position in a run of consecutive lines, and neighbouring threads take
-//! neighbouring positions. A block is as wide as its tile, and a whole number of runs tall.
-//! Each takes one tile.
+//! neighbouring positions. A block is as wide as its tile, and a whole number of runs tall. Any
+//! threads that then fill its last warp only attend the barriers. Each block takes one tile.
 //!
 //! A store to part of a sector is slow. So with overlapping warps, each also scans the first few
 //! positions of the next, and stores the whole of each sector that starts among its own. The results are
@@ -13,12 +13,13 @@
 use bytemuck::Pod;
 
 use super::{Scan, Schedule, Sizes};
-use crate::algorithm::{Global, Load, Run, Store};
+use crate::algorithm::{Load, Place, Store};
 use crate::operator::Operator;
 use crate::raw::intrinsics::{opaque, sync_threads, thread_idx_x};
 use crate::raw::look_back::ByThread;
 use crate::raw::shared::{SharedLayout, SharedSlice};
-use crate::raw::warp::{lane_id, warp_id};
+use crate::raw::tiling::Tile;
+use crate::raw::warp::lane_id;
 use crate::{SECTOR_BYTES, Vector, WARP};
 
 /// Positions that an overlapping warp shares with the next, for results of `width` bytes.
@@ -67,7 +68,7 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
     /// The body of a kernel for [`Method::Across`](super::Method::Across).
     ///
     /// # Safety
-    /// As for [`Scan::run`], with a plan that has chosen this method.
+    /// As for [`Scan::run_along`], with a plan that has chosen this method.
     #[inline(always)]
     pub unsafe fn across<const N: usize>(&self, schedule: &Schedule) {
         // SAFETY: the caller vouches for the launch.
@@ -77,7 +78,7 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
     /// The body of a kernel for [`Method::Overlapping`](super::Method::Overlapping).
     ///
     /// # Safety
-    /// As for [`Scan::run`], with a plan that has chosen this method.
+    /// As for [`Scan::run_along`], with a plan that has chosen this method.
     #[inline(always)]
     pub unsafe fn overlapping<const N: usize>(&self, schedule: &Schedule) {
         if const { matches!(S::STAGED_BYTES, 4 | 8) } {
@@ -89,7 +90,7 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
     /// The body of a kernel for [`Method::Narrow`](super::Method::Narrow).
     ///
     /// # Safety
-    /// As for [`Scan::run`], with a plan that has chosen this method.
+    /// As for [`Scan::run_along`], with a plan that has chosen this method.
     #[inline(always)]
     pub unsafe fn narrow<const N: usize>(&self, schedule: &Schedule) {
         // SAFETY: the caller vouches for the launch.
@@ -104,48 +105,50 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
         let (Schedule { tiling, look_back, .. }, operator) = (schedule, self.operator);
         let overlap = if OVERLAPS { overlap_items(S::STAGED_BYTES) } else { 0 };
         let (own_lanes, own_columns) = (WARP - overlap, tiling.tile_slots());
-        let (run, column) = match OVERLAPS {
+        let run_and_column = |thread: u32| match OVERLAPS {
             true => {
-                let (run, first) = own_columns.div_rem(warp_id() * own_lanes);
-                (run, first + lane_id())
+                let (run, first) = own_columns.div_rem(thread / WARP * own_lanes);
+                (run, first + thread % WARP)
             }
-            false => tiling.place(0),
+            false => own_columns.div_rem(thread),
         };
+        let (run, column) = run_and_column(thread_idx_x());
         let (runs, columns) = (tiling.tile_lines() / N as u32, own_columns.get() + overlap);
         // Of the threads that scan the same items, one speaks for the grid, and one for each block.
         let is_owner = !OVERLAPS || lane_id() < own_lanes;
-        let is_writer = is_owner || column >= own_columns.get();
+        let is_writer = if OVERLAPS { is_owner || column >= own_columns.get() } else { run < runs };
         let levels = look_back.levels();
         let shared = Shared::<T>::new(self.sizes::<N>(), NARROW, columns, runs, levels);
         let in_row = |row: u32| row * columns + column;
         let staged = |line: u32| shared.values.skip(in_row(line + line / N as u32));
         // The lines that this thread loads and stores.
-        let (first, step) = if NARROW { (run, runs) } else { (run * N as u32, 1) };
+        let lines_of = |run: u32| if NARROW { (run, runs) } else { (run * N as u32, 1) };
+        let (first, step) = lines_of(run);
+        let slots_of = |tile: Tile| match OVERLAPS {
+            true => (tiling.slots() - tile.slot).min(columns.into()) as u32,
+            false => tile.slots,
+        };
 
         // SAFETY: loads and stores stay within the tile. No thread leaves early,
         // and a barrier follows each write to shared memory that another thread reads.
         unsafe {
             let number = look_back.first_tile(shared.tile_number);
             let tile = tiling.tile(number.into());
-            let slots = match OVERLAPS {
-                true => (tiling.slots() - tile.slot).min(columns.into()) as u32,
-                false => tile.slots,
-            };
+            let slots = slots_of(tile);
             let exists = column < slots;
             let item = tile.slot + u64::from(column.min(slots - 1));
 
             // Places outside the tile repeat one inside it, which is cheaper than skipping their loads.
-            let mut places = [Run::single(0, 0); N];
+            let (top, mut lines) = (Place { line: tile.line, item }, [0; N]);
             for i in 0..N {
-                let line = (first + i as u32 * step).min(tile.lines - 1);
-                places[i] = Run::single(tile.line + u64::from(line), item);
+                lines[i] = (first + i as u32 * step).min(tile.lines - 1);
             }
-            let (items, mut values) = (self.load.read::<Global, 1, N>(places), [O::IDENTITY; N]);
+            let (items, mut values) = (self.load.read_below(top, lines), [O::IDENTITY; N]);
             for i in 0..N {
-                values[i] = self.load.value(items[i][0], places[i].start);
+                values[i] = self.load.value(items[i], top.below(lines[i]));
             }
             if NARROW {
-                values = redistribute(values, staged, (run, runs), (run * N as u32, 1));
+                values = redistribute(values, run < runs, staged, (run, runs), (run * N as u32, 1));
             }
 
             // Scan the run, then join runs top to bottom.
@@ -167,7 +170,8 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
                 });
             }
             sync_threads();
-            let mut before = shared.totals.skip(column).step_by(columns).fold(run, operator);
+            let mut before =
+                shared.totals.skip(column).step_by(columns).fold(run.min(runs - 1), operator);
             self.prepend_if_monotone(before, &mut values);
 
             // Join tiles, with a run's threads on each level of the tree.
@@ -178,7 +182,12 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
                     tile.band,
                 );
                 if exists && is_owner && run == runs - 1 {
-                    leaf.publish(operator.combine(before, total), operator, ByThread);
+                    let total = if O::IS_MONOTONE {
+                        values[N - 1]
+                    } else {
+                        operator.combine(before, total)
+                    };
+                    leaf.publish(total, operator, ByThread);
                 }
                 let mut level = run;
                 while is_writer && level < levels {
@@ -195,6 +204,10 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
                 }
             }
 
+            // Finding these again frees their registers while the thread waits for others.
+            let tile = tiling.tile(opaque(number).into());
+            let (run, column) = run_and_column(opaque(thread_idx_x()));
+            let (first, exists) = (lines_of(run).0, (column < slots_of(tile)) & (run < runs));
             let (mut after, mut results) = (before, [O::IDENTITY; N]);
             if run == 0 && tile.band == 0 {
                 before = self.empty();
@@ -205,24 +218,24 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
                 before = after;
             }
             if NARROW {
-                results = redistribute(results, staged, (run * N as u32, 1), (run, runs));
+                results =
+                    redistribute(results, run < runs, staged, (run * N as u32, 1), (run, runs));
             }
 
             // The first warp of a line also stores the sector that starts before it.
             let is_first = tile.slot == 0 && column == lane_id();
             let (width, early) =
                 (S::STAGED_BYTES as u32, if is_first { SECTOR_BYTES as u32 } else { 0 });
-            let first = opaque(first);
-            let mut place =
-                Run::single(tile.line + u64::from(first), tile.slot + u64::from(column));
+            let top =
+                Place { line: tile.line + u64::from(first), item: tile.slot + u64::from(column) };
+            let lines = if exists { tile.lines.saturating_sub(first) } else { 0 };
             for i in 0..N {
-                let lead = (self.store.address(place.start) % SECTOR_BYTES) as u32;
-                let is_own = !OVERLAPS
-                    || (early + lane_id() * width).wrapping_sub(lead) < early + own_lanes * width;
-                if exists && first + i as u32 * step < tile.lines && is_own {
-                    self.store.write::<Global, 1>(place, [results[i]]);
+                let line = i as u32 * step;
+                let lead = (self.store.address_below(top, line) % SECTOR_BYTES) as u32;
+                let sector = (early + lane_id() * width).wrapping_sub(lead);
+                if line < lines && (!OVERLAPS || sector < early + own_lanes * width) {
+                    self.store.write_below(top, line, results[i]);
                 }
-                place.start.line += u64::from(step);
             }
         }
     }
@@ -237,9 +250,11 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
 
 /// Trades the values of some lines for those of others, each given as a first line and a step. The
 /// whole block must make this call.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+#[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
 unsafe fn redistribute<T: Pod, const N: usize>(
     mut values: [T; N],
+    has_lines: bool,
     place: impl Fn(u32) -> SharedSlice<T>,
     from: (u32, u32),
     to: (u32, u32),
@@ -247,11 +262,13 @@ unsafe fn redistribute<T: Pod, const N: usize>(
     // SAFETY: each line has a place of its own, and the barrier separates writers from readers.
     unsafe {
         let first = opaque(from.0);
-        for i in 0..N {
-            place(first + i as u32 * from.1).store_value(0, values[i]);
+        if has_lines {
+            for i in 0..N {
+                place(first + i as u32 * from.1).store_value(0, values[i]);
+            }
         }
         sync_threads();
-        let first = opaque(to.0);
+        let first = opaque(if has_lines { to.0 } else { 0 });
         for i in 0..N {
             values[i] = place(first + i as u32 * to.1).load_value(0);
         }

@@ -96,7 +96,7 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
     /// The body of a kernel for [`Method::Long`](super::Method::Long).
     ///
     /// # Safety
-    /// As for [`Scan::run`], with a plan that has chosen this method.
+    /// As for [`Scan::run_along`], with a plan that has chosen this method.
     #[inline(always)]
     pub unsafe fn long<const N: usize>(&self, schedule: &Schedule) {
         let (Self { ref load, operator, .. }, look_back) = (*self, &schedule.look_back);

@@ -2,7 +2,8 @@
 //!
 //! 1. Describe the work as a [`Scan`]: a load, an operator and a store.
 //! 2. On the host, make a [`Plan`] for the shape from the scan's [`Sizes`].
-//! 3. Launch a kernel that calls [`Scan::run`], with the plan's grid and schedule, and zeroed scratch memory.
+//! 3. Launch a kernel that calls [`Scan::run_along`] or [`Scan::run_across`], with the plan's grid and schedule,
+//!    and zeroed scratch memory.
 //!
 //! On the CPU, [`Scan::along_on_host`] and [`Scan::across_on_host`] need no plan.
 //!
@@ -24,7 +25,7 @@
 //! pub fn running_peak(src: *const f32, dst: *mut f32, scratch: *mut u64, schedule: Schedule) {
 //!     let schedule = schedule.with_scratch(Ptr::new(scratch as u64));
 //!     // SAFETY: the host launches this as the plan says.
-//!     unsafe { peaks(src as u64, dst as u64).run::<32>(&schedule) }
+//!     unsafe { peaks(src as u64, dst as u64).run_along::<32>(&schedule) }
 //! }
 //!
 //! let plan = Plan::along((1, 1_000_000), peaks(0, 0).sizes::<32>(), &Tuning::H100);
@@ -112,27 +113,40 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
         }
     }
 
-    /// The body of a kernel that serves any plan.
+    /// The body of a kernel for any [`Plan::along`].
     ///
-    /// It has the code of every [`Method`], and the registers of the largest. For the last few percent of speed,
-    /// write a kernel for each, which calls the function of that name.
+    /// It has the code of two [`Method`]s, and the registers of the larger. For the last few percent of speed, write
+    /// a kernel for each, which calls the function of that name.
     ///
     /// # Safety
-    /// - The schedule is that of a plan for these [`sizes`](Self::sizes), and the launch has the plan's grid and
-    ///   shared memory, which the scan uses from its start.
-    /// - It has been given the plan's scratch memory, which is zero at the launch.
+    /// - The schedule is that of such a plan for these [`sizes`](Self::sizes), and the launch has the plan's grid
+    ///   and shared memory, which the scan uses from its start.
+    /// - The schedule has been given the plan's scratch memory, which is zero at the launch.
     /// - The load and the store have the plan's shape, and nothing else uses their items meanwhile.
     #[inline(always)]
-    pub unsafe fn run<const N: usize>(&self, schedule: &Schedule) {
+    pub unsafe fn run_along<const N: usize>(&self, schedule: &Schedule) {
         // SAFETY: the caller vouches for the launch, and each method gets its own plans.
         unsafe {
             match schedule.method() {
                 Method::Short => self.short::<N>(schedule),
-                Method::Long => self.long::<N>(schedule),
+                _ => self.long::<N>(schedule),
+            }
+        }
+    }
+
+    /// The same for any [`Plan::across`] or [`Plan::across_unaligned`], with the code of the other methods.
+    ///
+    /// # Safety
+    /// As for [`Scan::run_along`].
+    #[inline(always)]
+    pub unsafe fn run_across<const N: usize>(&self, schedule: &Schedule) {
+        // SAFETY: the caller vouches for the launch, and each method gets its own plans.
+        unsafe {
+            match schedule.method() {
                 Method::Across => self.across::<N>(schedule),
                 Method::Overlapping => self.overlapping::<N>(schedule),
                 Method::Narrow => self.narrow::<N>(schedule),
-                Method::Serial => self.serial::<N>(schedule),
+                _ => self.serial::<N>(schedule),
             }
         }
     }

@@ -39,7 +39,7 @@ pub struct Plan {
     pub schedule: Schedule,
     /// Blocks in the grid.
     pub blocks: u64,
-    /// Threads in each.
+    /// Threads in each, which are whole warps.
     pub threads: u32,
     /// The shared memory of each: at most 48 KiB.
     pub shared_bytes: u32,
@@ -149,9 +149,12 @@ impl Plan {
         let (run, threads, warp) =
             (sizes.run_len as u64, u64::from(tuning.across_threads), u64::from(WARP));
 
-        // Each column of a tile has a cell of twice its value's size, so tiles must be tall.
-        let min_lines =
-            tuning.scratch_ratio * (2 * sizes.value_bytes / sizes.item_bytes.max(1)) as u64;
+        // Each column of a tile has a cell of twice its value's size, so tiles must be tall. But values of several
+        // numbers take more registers, and in blocks that tall were up to 30% slower.
+        let min_lines = match sizes.value_bytes <= sizes.result_bytes.max(4) {
+            true => tuning.scratch_ratio * (2 * sizes.value_bytes / sizes.item_bytes.max(1)) as u64,
+            false => 0,
+        };
         let max_runs =
             (threads / len.min(warp)).max((min_lines / run).min((MAX_THREADS / WARP).into()));
         let steps = lines.div_ceil(max_runs * run);
@@ -183,7 +186,7 @@ impl Plan {
         let plan = Self::new(
             method,
             tiling,
-            runs as u32 * run_threads,
+            (runs as u32 * run_threads).next_multiple_of(WARP),
             shared_bytes(method == Method::Narrow),
         );
         plan.looking_back(tree, len, sizes, tuning.prefetch_bytes.1)

@@ -39,7 +39,7 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
     /// The body of a kernel for [`Method::Short`](super::Method::Short).
     ///
     /// # Safety
-    /// As for [`Scan::run`], with a plan that has chosen this method.
+    /// As for [`Scan::run_along`], with a plan that has chosen this method.
     #[inline(always)]
     pub unsafe fn short<const N: usize>(&self, schedule: &Schedule) {
         let Self { ref load, operator, .. } = *self;

@@ -180,7 +180,8 @@ impl<const N: usize> Run<N> {
     /// An `exclusive` scan leaves out each result's own item. It gives `empty` where a segment
     /// starts, and `prefix` applied to `first` at the start of the run otherwise. Both are usually
     /// the identity; a float sum gives 0.0 rather than its identity, -0.0, where a line starts.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub fn scan<T: Pod, O: Operator<T>>(
         &self,
         values: [T; N],

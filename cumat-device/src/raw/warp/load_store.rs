@@ -172,7 +172,8 @@ impl<const N: usize> WarpBuffer<N> {
     ///
     /// # Safety
     /// A barrier must separate this from other lanes' uses of the buffer, but for such writes.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn put<T: Pod>(self, i: usize, item: T) {
         let first = (i as u32 * WARP + self.lane) * size_of::<T>() as u32;
         // SAFETY: each item has a place of its own, and no piece of it crosses a vector.
@@ -183,7 +184,8 @@ impl<const N: usize> WarpBuffer<N> {
     ///
     /// # Safety
     /// A barrier must have followed its write.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn take<T: Pod>(self, i: usize) -> T {
         let first = (i as u32 * WARP + self.lane) * size_of::<T>() as u32;
         // SAFETY: the item has been written, and no piece of it crosses a vector.
@@ -197,7 +199,8 @@ impl<const N: usize> WarpBuffer<N> {
     /// # Safety
     /// The whole warp must make this call, with a tile whose items are aligned and readable. A
     /// barrier must separate it from any earlier use of the buffer.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn load<T: Pod>(self, tile: &GlobalTile) {
         // SAFETY: positions are clamped to the tile. Each byte of the buffer has one writer, and
         // the barrier separates it from its reader.
@@ -230,7 +233,8 @@ impl<const N: usize> WarpBuffer<N> {
     ///
     /// # Safety
     /// The buffer must still hold what [`WarpBuffer::load`] put there.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn read<T: Pod>(self) -> [T; N] {
         let mut run = [T::zeroed(); N];
         for i in 0..vectors::<T, N>() {
@@ -263,7 +267,8 @@ impl<const N: usize> WarpBuffer<N> {
     /// # Safety
     /// A barrier must separate this from any earlier use of the buffer, except for reads of runs of
     /// the same size.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn write<T: Pod>(self, run: [T; N]) {
         for i in 0..vectors::<T, N>() {
             // SAFETY: `run` has this many vectors, and no other lane is using their places.
@@ -279,7 +284,8 @@ impl<const N: usize> WarpBuffer<N> {
     /// # Safety
     /// The whole warp must make this call after [`WarpBuffer::write`], with a tile whose items are
     /// aligned and writable.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn store<T: Pod>(self, tile: &GlobalTile) {
         // SAFETY: positions are checked against the tile, and the barrier follows the runs' writes.
         unsafe {

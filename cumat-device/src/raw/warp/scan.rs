@@ -70,7 +70,8 @@ impl<T: Pod> WarpPrefix<T> {
 ///
 /// # Safety
 /// The whole warp must make this call.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+#[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
 pub unsafe fn segmented_scan<T: Pod, const N: usize, O: Operator<T>>(
     mut total: T,
     operator: O,

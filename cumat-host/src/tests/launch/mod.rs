@@ -32,3 +32,5 @@ mod ordering;
 mod outside;
 mod poll_kernels;
 mod polls;
+mod scan_kernels;
+mod scans;

@@ -38,6 +38,8 @@ pub enum Content {
     Any,
     Terms,
     Weights,
+    /// -1, 0 or 1.
+    Signs,
     Uniforms,
     Sorted,
     /// So far apart that only a line's largest ones count in a softmax.
@@ -128,6 +130,7 @@ impl Spec {
             Content::Any | Content::Terms => rng.i32(-50..=50).into(),
             Content::Weights | Content::Mask => rng.u8(..4).into(),
             Content::Logits => 1024.0 * f64::from(rng.i8(-2..=2)),
+            Content::Signs => rng.i32(-1..=1).into(),
             Content::Uniforms => f64::from(rng.u8(..8)) / 8.0,
             Content::Sorted => {
                 previous = if col == 0 { rng.i32(-50..0) } else { previous + rng.i32(0..8) };
@@ -151,6 +154,7 @@ impl Spec {
             Content::Terms => all_whole(1.0, -100.0, 100.0),
             Content::Weights => all_whole(1.0, 0.0, 3.0),
             Content::Logits => all_whole(1.0 / 1024.0, -2.0, 2.0),
+            Content::Signs => all_whole(1.0, -1.0, 1.0),
             Content::Uniforms => all_whole(8.0, 0.0, 7.0),
             Content::Sorted => (0..grid.rows).all(|row| grid.row(row).is_sorted()),
             Content::Indices(limit) => all_whole(1.0, 0.0, limit as f64 - 1.0),

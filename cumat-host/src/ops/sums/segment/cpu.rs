@@ -6,7 +6,7 @@ use bytemuck::cast_slice_mut;
 use cumat_kernels::index::Index;
 
 use super::{Finish, GroupSum, Groups};
-use crate::base::number::{Accumulator as _, Number, by_element};
+use crate::base::number::{Accumulator as _, Addend as _, Number, by_element};
 use crate::base::{Fault, Region, Result, address_of, pointer};
 use crate::indices::cpu::entry;
 use crate::runtime::host::{HostScratch, TASK_BYTES, for_each_block, threads};
@@ -110,10 +110,15 @@ unsafe fn sum_each<T: Number, O: Number<Sum = T::Sum>>(
                         let item = pointer::<O>(dst.at(target, col));
                         item.write(O::round(match (addition, sum.finish) {
                             (Some(it), _) => {
-                                item.read().widen() + total * T::Sum::from_bits(it.scale)
+                                let scale = &it.scale.to_le_bytes()[..size_of::<T::Sum>()];
+                                item.read()
+                                    .widen()
+                                    .plus(total.times(bytemuck::pod_read_unaligned(scale)))
                             }
-                            (None, Finish::Sum) => T::zeroed().widen() + total,
-                            (None, Finish::Mean { .. }) => T::zeroed().widen() + total.over(count),
+                            (None, Finish::Sum) => T::zeroed().widen().plus(total),
+                            (None, Finish::Mean { .. }) => {
+                                T::zeroed().widen().plus(total.over(count))
+                            }
                         }));
                     }
                 }
@@ -137,7 +142,10 @@ unsafe fn add<T: Number>(
             let (middle, rest) = (start.midpoint(end), &mut [T::Sum::IDENTITY; LANES]);
             add::<T>(sum, members, start..middle, first, totals);
             add::<T>(sum, members, middle..end, first, &mut rest[..totals.len()]);
-            return totals.iter_mut().zip(rest).for_each(|(total, rest)| *total = *total + *rest);
+            return totals
+                .iter_mut()
+                .zip(rest)
+                .for_each(|(total, rest)| *total = total.plus(*rest));
         }
         for position in positions {
             let member = entry(members, position);
@@ -149,7 +157,7 @@ unsafe fn add<T: Number>(
             let mut add_row = |stride: usize| {
                 for (i, total) in totals.iter_mut().enumerate() {
                     let term = row.byte_add(i * stride).read().widen();
-                    *total = *total + weight.map_or(term, |weight| term * weight);
+                    *total = total.plus(weight.map_or(term, |weight| term.times(weight)));
                 }
             };
             // A constant stride lets the loop use vectors.

@@ -21,6 +21,8 @@
     ("floats", include_str!("floats.ptx")),
     ("increment", include_str!("increment.ptx")),
     ("mistake", include_str!("mistake.ptx")),
+    ("multiply_across", include_str!("multiply_across.ptx")),
+    ("multiply_along", include_str!("multiply_along.ptx")),
     ("share", include_str!("share.ptx")),
     ("stray", include_str!("stray.ptx")),
     ("wait", include_str!("wait.ptx")),

@@ -19,25 +19,25 @@ conformance!(
 );
 
 #[derive(Clone, Copy, Debug)]
-struct Options {
-    down: bool,
-    exclusive: bool,
-    reverse: bool,
+pub(super) struct Options {
+    pub down: bool,
+    pub exclusive: bool,
+    pub reverse: bool,
 }
 
 impl Options {
-    fn random(rng: &mut Rng) -> Self {
+    pub fn random(rng: &mut Rng) -> Self {
         Self { down: rng.bool(), exclusive: rng.bool(), reverse: rng.bool() }
     }
 
-    fn scan(self) -> Scan {
+    pub fn scan(self) -> Scan {
         let scan = if self.down { Scan::down_cols() } else { Scan::along_rows() };
         let scan = if self.exclusive { scan.exclusive() } else { scan };
         if self.reverse { scan.reverse() } else { scan }
     }
 
     /// The row-major positions of each line, in the order that they are summed.
-    fn lines(self, (rows, cols): Shape) -> impl Iterator<Item = Vec<usize>> {
+    pub fn lines(self, (rows, cols): Shape) -> impl Iterator<Item = Vec<usize>> {
         let (lines, len) = if self.down { (cols, rows) } else { (rows, cols) };
         (0..lines).map(move |line| {
             let items = (0..len).map(|i| if self.reverse { len - 1 - i } else { i });
@@ -73,7 +73,7 @@ fn placed_scan<T: Summable<U> + Debug, U: Pod + Debug>(
     Ok(dst.read(options))
 }
 
-fn random_orders(rng: &mut Rng) -> (Order, Order) {
+pub(super) fn random_orders(rng: &mut Rng) -> (Order, Order) {
     let order = random_order(rng);
     (order, if rng.u8(..4) == 0 { random_order(rng) } else { order })
 }
