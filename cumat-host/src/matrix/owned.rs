@@ -1,12 +1,14 @@
 //! Creating matrices in device memory.
 
+use std::cell::OnceCell;
+
 use bytemuck::Pod;
 
 use super::Matrix;
 use super::storage::Owned;
 use crate::base::{Error, Layout, Order, Result, Shape, check_len};
 use crate::runtime::host::copy_bytes;
-use crate::runtime::{Buffer, Output, Stream, transfer};
+use crate::runtime::{Allocate, Buffer, Destination, Output, Stream, transfer};
 
 impl<T: Pod> Matrix<T> {
     /// A row-major matrix with a copy of `values`, which are read before the call returns. `home`
@@ -69,6 +71,21 @@ impl<T: Pod> Matrix<T> {
         write(matrix.output()).map(|()| matrix)
     }
 
+    /// Like [`build`](Self::build), but with no allocation until `write` has checked its operands.
+    ///
+    /// # Safety
+    /// `write` writes every element, or fails.
+    pub(crate) unsafe fn build_late(
+        operation: &'static str,
+        home: &Stream,
+        shape: Shape,
+        write: &mut dyn FnMut(Destination) -> Result<()>,
+    ) -> Result<Self> {
+        let late = Late { operation, home, shape, matrix: OnceCell::new() };
+        write(Destination::new(home, shape, &late))?;
+        Ok(late.matrix.into_inner().expect("an operation that succeeds opens its destination"))
+    }
+
     /// A matrix with no gaps, whose elements are whatever the memory held before.
     ///
     /// # Safety
@@ -84,6 +101,30 @@ impl<T: Pod> Matrix<T> {
         let buffer =
             Buffer::new(home, bytes, align_of::<T>()).map_err(|fault| fault.during(operation))?;
         Ok(Self::new(Owned { buffer, stream: home.clone() }, layout))
+    }
+}
+
+/// The matrix of [`Matrix::build_late`].
+struct Late<'a, T: Pod> {
+    operation: &'static str,
+    home: &'a Stream,
+    shape: Shape,
+    matrix: OnceCell<Matrix<T>>,
+}
+
+impl<T: Pod> Allocate for Late<'_, T> {
+    fn output(&self) -> Result<Output<'_>> {
+        let matrix = match self.matrix.get() {
+            Some(matrix) => matrix,
+            None => {
+                let Self { operation, home, shape, .. } = *self;
+                // SAFETY: the matrix is returned only if all of it has been written.
+                let new = unsafe { Matrix::unwritten(operation, home, Order::RowMajor, shape) }?;
+                self.matrix.get_or_init(|| new)
+            }
+        };
+        // SAFETY: the matrix is new, and only the operation that writes it can reach it.
+        Ok(unsafe { Output::new(matrix.input()) })
     }
 }
 

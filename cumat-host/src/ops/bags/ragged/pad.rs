@@ -7,7 +7,7 @@ use crate::base::{Error, Result, Rule, counted};
 use crate::indices::Bags;
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Call, Destination, Input};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix with `width` rows for each bag: the bag's own, and then rows of `fill`. It
@@ -35,9 +35,10 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     pub fn pad_bags(&self, bags: &Bags, width: usize, fill: T) -> Result<Matrix<T>> {
         const OPERATION: &str = "pad_bags";
         let shape = (padded_rows(OPERATION, bags, width)?, self.ncols());
-        let write = &mut |dst: Output| pad(OPERATION, self.input(), bags, bytes_of(&fill), dst);
+        let write =
+            &mut |dst: Destination| pad(OPERATION, self.input(), bags, bytes_of(&fill), dst);
         // SAFETY: padding writes every element.
-        unsafe { Matrix::build(OPERATION, self.stream(), shape, write) }
+        unsafe { Matrix::build_late(OPERATION, self.stream(), shape, write) }
     }
 
     /// Like [`pad_bags`](Self::pad_bags), into `dst`, whose rows are shared equally among the bags.
@@ -57,7 +58,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// If the rows of `dst` are not a multiple of the bags, it has other columns than this matrix, or
     /// as for `pad_bags`.
     pub fn pad_bags_into(&self, bags: &Bags, fill: T, dst: &mut impl AsViewMut<T>) -> Result<()> {
-        pad("pad_bags_into", self.input(), bags, bytes_of(&fill), output(dst))
+        pad("pad_bags_into", self.input(), bags, bytes_of(&fill), output(dst).into())
     }
 
     /// The reverse of [`pad_bags`](Self::pad_bags): this matrix has equally many rows for each bag, and
@@ -82,10 +83,11 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     pub fn unpad_bags(&self, bags: &Bags, fill: T) -> Result<Matrix<T>> {
         const OPERATION: &str = "unpad_bags";
         let shape = (end_of(OPERATION, bags)?, self.ncols());
-        let write =
-            &mut |dst: Output| unpad(OPERATION, self.input(), bags, bytes_of(&fill), dst.lenient());
+        let write = &mut |dst: Destination| {
+            unpad(OPERATION, self.input(), bags, bytes_of(&fill), dst.lenient())
+        };
         // SAFETY: unpadding writes every element.
-        unsafe { Matrix::build(OPERATION, self.stream(), shape, write) }
+        unsafe { Matrix::build_late(OPERATION, self.stream(), shape, write) }
     }
 
     /// Like [`unpad_bags`](Self::unpad_bags), with no wait, into as many rows as `dst` has. Those that
@@ -105,7 +107,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// If `dst` has other columns than this matrix, or as for `unpad_bags`. If the bags end past
     /// `dst`, unless it or they are [lenient](crate::ViewMut::lenient); that can be a late error too.
     pub fn unpad_bags_into(&self, bags: &Bags, fill: T, dst: &mut impl AsViewMut<T>) -> Result<()> {
-        unpad("unpad_bags_into", self.input(), bags, bytes_of(&fill), output(dst))
+        unpad("unpad_bags_into", self.input(), bags, bytes_of(&fill), output(dst).into())
     }
 }
 
@@ -134,12 +136,19 @@ fn width_of(call: &Call, bags: &Bags, rows: usize, is_lenient: bool) -> Result<W
     }
 }
 
-fn pad(operation: &'static str, src: Input, bags: &Bags, fill: &[u8], dst: Output) -> Result<()> {
+fn pad(
+    operation: &'static str,
+    src: Input,
+    bags: &Bags,
+    fill: &[u8],
+    dst: Destination,
+) -> Result<()> {
     let is_lenient = src.is_lenient || dst.is_lenient;
-    let (mut call, dst) = Call::writing(operation, dst);
+    let mut call = Call::on(operation, dst.stream);
     let src = call.read(src)?;
     let source = bags.read_over(&mut call, counted::BAG_ROWS, src.shape().0)?;
-    let mapping = Mapping::Pad { source, width: width_of(&call, bags, dst.shape().0, is_lenient)? };
+    let mapping = Mapping::Pad { source, width: width_of(&call, bags, dst.shape.0, is_lenient)? };
+    let dst = call.write(dst.open()?)?;
     // SAFETY: all of these are from the call, and each row of `dst` is that of a bag.
     unsafe { RaggedCopy { mapping, src, dst }.run(call, fill) }
 }
@@ -149,11 +158,14 @@ fn unpad(
     src: Input,
     bags: &Bags,
     fill: &[u8],
-    rows: Output,
+    dst: Destination,
 ) -> Result<()> {
-    let (mut call, dst) = Call::writing(operation, rows);
+    let mut call = Call::on(operation, dst.stream);
     let width = width_of(&call, bags, src.nrows(), src.is_lenient)?;
-    let (src, result) = (call.read(src)?, bags.read_into(&mut call, &rows, rows.nrows())?);
+    let src = call.read(src)?;
+    dst.stream.check_same_device(operation, bags.offsets().stream())?;
+    let rows = dst.open()?;
+    let (dst, result) = (call.write(rows)?, bags.read_into(&mut call, &rows, rows.nrows())?);
     // SAFETY: all of these are from the call.
     unsafe { RaggedCopy { mapping: Mapping::Unpad { result, width }, src, dst }.run(call, fill) }
 }

@@ -10,7 +10,7 @@ use crate::indices::{IntegerIndex, read_ids};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
 use crate::ops::copy::cast::Castable;
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Call, Destination, Input};
 
 impl<T: Castable, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose row `t` is the sum over `k` of `weights[t][k]` times row
@@ -46,7 +46,9 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
         let terms = Terms::new::<T, I>(OPERATION, self.input(), input(positions), input(weights))?;
         let shape = (terms.positions.nrows(), self.ncols());
         // SAFETY: a combine writes every element.
-        unsafe { Matrix::build(OPERATION, self.stream(), shape, &mut |dst| terms.combine(dst)) }
+        unsafe {
+            Matrix::build_late(OPERATION, self.stream(), shape, &mut |dst| terms.combine(dst))
+        }
     }
 
     /// Like [`combine_rows`](Self::combine_rows), into `dst`.
@@ -60,7 +62,7 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
         dst: &mut impl AsViewMut<T>,
     ) -> Result<()> {
         Terms::new::<T, I>("combine_rows_into", self.input(), input(positions), input(weights))?
-            .combine(output(dst))
+            .combine(output(dst).into())
     }
 }
 
@@ -101,13 +103,14 @@ impl<'a> Terms<'a> {
         Ok(Self { operation, items: T::TYPE, rows, positions, signed: I::SIGNED, weights })
     }
 
-    fn combine(self, dst: Output) -> Result<()> {
-        let (mut call, dst) = Call::writing(self.operation, dst);
+    fn combine(self, dst: Destination) -> Result<()> {
+        let mut call = Call::on(self.operation, dst.stream);
         let (src, weights) = (call.read(self.rows)?, call.read(self.weights)?);
         let rows = (src.shape().0, ids::COMBINED_ROWS);
         let (positions, limit) = read_ids(&mut call, (self.positions, self.signed), rows)?;
         call.check_shape("the matrix of weights", positions.shape(), weights)?;
-        call.check_shape("the destination", (positions.shape().0, src.shape().1), dst)?;
+        dst.check_shape(self.operation, (positions.shape().0, src.shape().1))?;
+        let dst = call.write(dst.open()?)?;
         let job = Combine { items: self.items, src, positions, limit, weights, dst };
         // SAFETY: the shapes are as `Combine` says, and each position under the limit is a row of `src`.
         unsafe { call.run(|steps| plan::combine(steps, &job), || cpu::combine(&job)) }

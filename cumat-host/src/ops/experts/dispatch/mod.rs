@@ -49,6 +49,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         const OPERATION: &str = "dispatch_rows";
         let (experts, home) = (input(experts), self.stream());
         let tokens = Tokens::new::<I>(OPERATION, self.input(), experts)?;
+        home.check_same_device(OPERATION, experts.stream)?;
         let len = experts.nrows() * experts.ncols();
         // SAFETY: the matrices are returned only if the dispatch has written all of them, and all the
         // offsets.

@@ -11,7 +11,7 @@ use crate::base::{Error, Result};
 use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
-use crate::runtime::{Input, Output};
+use crate::runtime::{Destination, Input};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose column `j` is column `indices[j]` of this one.
@@ -29,9 +29,11 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     pub fn gather_cols(&self, indices: &(impl AsIndices + ?Sized)) -> Result<Matrix<T>> {
         const OPERATION: &str = "gather_cols";
         let indices = IndexSource::of(indices);
-        let write = &mut |dst: Output| gather(OPERATION, self.input(), indices, dst);
+        let write = &mut |dst: Destination| gather(OPERATION, self.input(), indices, dst);
         // SAFETY: a gather writes every element.
-        unsafe { Matrix::build(OPERATION, self.stream(), (self.nrows(), indices.len()), write) }
+        unsafe {
+            Matrix::build_late(OPERATION, self.stream(), (self.nrows(), indices.len()), write)
+        }
     }
 
     /// Like [`gather_cols`](Self::gather_cols), into `dst`.
@@ -43,7 +45,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         indices: &(impl AsIndices + ?Sized),
         dst: &mut impl AsViewMut<T>,
     ) -> Result<()> {
-        gather("gather_cols_into", self.input(), IndexSource::of(indices), output(dst))
+        gather("gather_cols_into", self.input(), IndexSource::of(indices), output(dst).into())
     }
 }
 
@@ -79,9 +81,14 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     }
 }
 
-fn gather(operation: &'static str, src: Input, indices: IndexSource, dst: Output) -> Result<()> {
+fn gather(
+    operation: &'static str,
+    src: Input,
+    indices: IndexSource,
+    dst: Destination,
+) -> Result<()> {
     let table = Table { rows: src.t_if(true), cast: None, hot: None };
-    table.gather(operation, indices.selecting("columns"), dst.t_if(true)).map_err(transposed)
+    table.gather(operation, indices.selecting("columns"), dst.t()).map_err(transposed)
 }
 
 /// An error about transposes, in terms of the matrices that the caller passed.

@@ -14,7 +14,7 @@ use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
 use crate::ops::copy;
 use crate::ops::copy::cast::Cast;
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Call, Destination, Input};
 
 table_methods!(
     impl<T: Pod, S: Storage> MatrixBase<T, S> {
@@ -48,7 +48,7 @@ table_methods!(
             self.as_table().gather(
                 operation!("gather_rows_into"),
                 IndexSource::of(indices),
-                output(dst),
+                output(dst).into(),
             )
         }
     }
@@ -77,49 +77,53 @@ impl<'a> Table<'a> {
         let shape = (indices.len(), self.rows.ncols());
         // SAFETY: a gather writes every element.
         unsafe {
-            Matrix::build(operation, self.rows.stream, shape, &mut |dst| {
+            Matrix::build_late(operation, self.rows.stream, shape, &mut |dst| {
                 self.gather(operation, indices, dst)
             })
         }
     }
 
-    /// `output` has the type of the rows, once they have been cast.
+    /// `dst` has the type of the rows, once they have been cast.
     pub fn gather(
         self,
         operation: &'static str,
         indices: IndexSource,
-        output: Output,
+        dst: Destination,
     ) -> Result<()> {
-        self.gather_or(operation, indices, None, output)
+        self.gather_or(operation, indices, None, dst)
     }
 
-    /// `fill` is an item of `output`, for the rows whose index is out of range. The default is zero.
+    /// `fill` is an item of `dst`, for the rows whose index is out of range. The default is zero.
     pub fn gather_or(
         self,
         operation: &'static str,
         indices: IndexSource,
         fill: Option<&[u8]>,
-        output: Output,
+        dst: Destination,
     ) -> Result<()> {
         let Self { rows, cast, hot } = self;
         let mut upload = None;
-        let (mut call, dst) = Call::writing(operation, output);
+        let mut call = Call::on(operation, dst.stream);
         let src = call.read(rows)?;
-        call.check_shape("the destination", (indices.len(), rows.ncols()), dst)?;
+        dst.check_shape(operation, (indices.len(), rows.ncols()))?;
         if let (Some(from), None, None) = (indices.on_host(), cast, hot)
-            && copy_engine::suits_both(rows, output)
+            && src.on_host != dst.is_on_host()
+            && copy_engine::suits(dst.stream, src)
         {
             from.check(operation, rows.nrows(), indices.what)?;
-            // SAFETY: the rows suit the engine, and each pair names a row of both.
-            return unsafe {
-                copy_engine::copy(operation, rows, output, from.len(), &|i| (from.get(i), i as u64))
-            };
+            let (dst, pair) = (dst.open()?, |i| (from.get(i), i as u64));
+            if copy_engine::suits_both(rows, dst) {
+                // SAFETY: the rows suit the engine, and each pair names a row of both.
+                return unsafe { copy_engine::copy(operation, rows, dst, from.len(), &pair) };
+            }
         }
 
-        // Only lenient indices may be out of range, and the gather itself writes zeros for them.
-        let can_miss = indices.is_lenient() && !dst.is_empty();
-        let fill = fill.filter(|item| can_miss && item.iter().any(|&byte| byte != 0));
+        let is_lenient = indices.is_lenient();
         let indices = indices.check(&call, rows.nrows())?;
+        let dst = call.write(dst.open()?)?;
+        // Only lenient indices may be out of range, and the gather itself writes zeros for them.
+        let can_miss = is_lenient && !dst.is_empty();
+        let fill = fill.filter(|item| can_miss && item.iter().any(|&byte| byte != 0));
         let index = indices.read_in(&mut call)?;
         let fill_value =
             fill.map(|item| FillValue::new(&mut call, item, dst, &mut upload)).transpose()?;

@@ -14,7 +14,7 @@ use crate::indices::{AsIndices, IndexSource};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::ops::copy::fill;
-use crate::runtime::{Call, Output};
+use crate::runtime::{Call, Destination};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// Like [`gather_rows`](Self::gather_rows), but a [`Lenient`](crate::Lenient) index that is out
@@ -40,9 +40,11 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         const OPERATION: &str = "gather_rows_or";
         let (table, indices) = (Table::of(self), IndexSource::of(indices));
         let write =
-            &mut |dst: Output| table.gather_or(OPERATION, indices, Some(bytes_of(&fill)), dst);
+            &mut |dst: Destination| table.gather_or(OPERATION, indices, Some(bytes_of(&fill)), dst);
         // SAFETY: a gather writes every element.
-        unsafe { Matrix::build(OPERATION, self.stream(), (indices.len(), self.ncols()), write) }
+        unsafe {
+            Matrix::build_late(OPERATION, self.stream(), (indices.len(), self.ncols()), write)
+        }
     }
 
     /// Like [`gather_rows_or`](Self::gather_rows_or), into `dst`.
@@ -69,7 +71,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         dst: &mut impl AsViewMut<T>,
     ) -> Result<()> {
         let (indices, fill) = (IndexSource::of(indices), Some(bytes_of(&fill)));
-        Table::of(self).gather_or("gather_rows_or_into", indices, fill, output(dst))
+        Table::of(self).gather_or("gather_rows_or_into", indices, fill, output(dst).into())
     }
 }
 

@@ -42,6 +42,6 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
         dst: &mut impl AsViewMut<U>,
     ) -> Result<()> {
         let table = Table { cast: Some(Cast::new::<T, U>(scale)), ..Table::of(self) };
-        table.gather("gather_rows_scaled_into", IndexSource::of(indices), output(dst))
+        table.gather("gather_rows_scaled_into", IndexSource::of(indices), output(dst).into())
     }
 }

@@ -9,7 +9,7 @@ use crate::base::{Error, Region, Result, Rule, Shape, check_shape};
 use crate::indices::{AsIndices, Entries, IndexSource, Integers};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
-use crate::runtime::{Bound, Call, Input, Output};
+use crate::runtime::{Bound, Call, Destination, Input};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose element `[i][j]` is element `[i][columns[i][j]]` of this one.
@@ -36,9 +36,9 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         const OPERATION: &str = "take_along_rows";
         let indices = IndexSource::of(indices);
         let shape = result_shape(OPERATION, self.nrows(), indices, 0)?;
-        let write = &mut |dst: Output| take(OPERATION, self.input(), indices, dst);
+        let write = &mut |dst: Destination| take(OPERATION, self.input(), indices, dst);
         // SAFETY: every element is taken, or becomes zero.
-        unsafe { Matrix::build(OPERATION, self.stream(), shape, write) }
+        unsafe { Matrix::build_late(OPERATION, self.stream(), shape, write) }
     }
 
     /// Like [`take_along_rows`](Self::take_along_rows), into `dst`, which has this matrix's rows and
@@ -62,7 +62,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         indices: &(impl AsIndices + ?Sized),
         dst: &mut impl AsViewMut<T>,
     ) -> Result<()> {
-        take("take_along_rows_into", self.input(), IndexSource::of(indices), output(dst))
+        take("take_along_rows_into", self.input(), IndexSource::of(indices), output(dst).into())
     }
 }
 
@@ -110,13 +110,13 @@ fn result_shape(
     Ok((rows, len.checked_div(rows).unwrap_or(default_cols)))
 }
 
-fn take(operation: &'static str, src: Input, indices: IndexSource, dst: Output) -> Result<()> {
+fn take(operation: &'static str, src: Input, indices: IndexSource, dst: Destination) -> Result<()> {
     let (rows, cols) = src.shape();
-    let shape = result_shape(operation, rows, indices, dst.ncols())?;
+    let shape = result_shape(operation, rows, indices, dst.shape.1)?;
     let checked;
-    let (mut call, dst) = Call::writing(operation, dst);
+    let mut call = Call::on(operation, dst.stream);
     let src = call.read(src)?;
-    call.check_shape("the destination", shape, dst)?;
+    dst.check_shape(operation, shape)?;
     let (entries, limit) = match as_matrix(indices) {
         Some(matrix) => {
             let (entries, kind) = (call.read(matrix.input)?, matrix.kind());
@@ -129,12 +129,13 @@ fn take(operation: &'static str, src: Input, indices: IndexSource, dst: Output) 
         None => {
             checked = indices.selecting(COLUMNS).check(&call, cols)?;
             let list = checked.read_in(&mut call)?;
+            let (rows, cols) = (shape.0 as u64, shape.1 as u64);
             let dense = Region::dense(list.address, (0, 0), list.width);
-            let (row_stride, col_stride) = (dst.cols.wrapping_mul(list.stride), list.stride);
-            (Region { rows: dst.rows, cols: dst.cols, row_stride, col_stride, ..dense }, list.limit)
+            let (row_stride, col_stride) = (cols.wrapping_mul(list.stride), list.stride);
+            (Region { rows, cols, row_stride, col_stride, ..dense }, list.limit)
         }
     };
-    let take = Take { src, entries, limit, dst };
+    let take = Take { src, entries, limit, dst: call.write(dst.open()?)? };
     // SAFETY: each element of `dst` has an entry and a row of the source, and entries are checked.
     unsafe { call.run(|steps| plan::take(steps, &take), || cpu::take(&take)) }
 }

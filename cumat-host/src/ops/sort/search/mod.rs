@@ -10,7 +10,7 @@ use crate::base::{Region, Result};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
 use crate::ops::copy::fill::fill;
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Call, Destination, Input};
 
 /// Which end of a run of equal elements a search gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,9 +61,10 @@ impl<T: Searchable, S: Storage> MatrixBase<T, S> {
     pub fn search_sorted(&self, values: &impl AsView<T>, side: Side) -> Result<Matrix<i64>> {
         const OPERATION: &str = "search_sorted";
         let values = input(values);
-        let write = &mut |dst: Output| search(OPERATION, T::TYPE, side, self.input(), values, dst);
+        let write =
+            &mut |dst: Destination| search(OPERATION, T::TYPE, side, self.input(), values, dst);
         // SAFETY: a search writes every element.
-        unsafe { Matrix::build(OPERATION, self.stream(), values.shape(), write) }
+        unsafe { Matrix::build_late(OPERATION, self.stream(), values.shape(), write) }
     }
 
     /// Like [`search_sorted`](Self::search_sorted), into `dst`, which has the shape of `values`.
@@ -76,7 +77,7 @@ impl<T: Searchable, S: Storage> MatrixBase<T, S> {
         side: Side,
         dst: &mut impl AsViewMut<i64>,
     ) -> Result<()> {
-        search("search_sorted_into", T::TYPE, side, self.input(), input(values), output(dst))
+        search("search_sorted_into", T::TYPE, side, self.input(), input(values), output(dst).into())
     }
 }
 
@@ -87,9 +88,9 @@ fn search(
     side: Side,
     sorted: Input,
     values: Input,
-    output: Output,
+    dst: Destination,
 ) -> Result<()> {
-    let (mut call, dst) = Call::writing(operation, output);
+    let mut call = Call::on(operation, dst.stream);
     let (sorted, values) = (call.read(sorted)?, call.read(values)?);
     let sorted = if sorted.rows == 1 {
         Region { rows: values.rows, row_stride: 0, ..sorted }
@@ -98,10 +99,12 @@ fn search(
     };
     let shape = (sorted.shape().0, values.shape().1);
     call.check_shape("the matrix of values", shape, values)?;
-    call.check_shape("the destination", shape, dst)?;
+    dst.check_shape(operation, shape)?;
+    let output = dst.open()?;
     if sorted.is_empty() {
         return fill(operation, output, bytes_of(&0i64));
     }
+    let dst = call.write(output)?;
     // SAFETY: each value has a place in `dst` and a row to search, and each caller takes `key` from
     // their type.
     unsafe {

@@ -14,7 +14,7 @@ use crate::ops::rows::gather::Table;
 use crate::ops::rows::hot_rows::HotRows;
 use crate::ops::rows::table::table_methods;
 use crate::ops::scan::Summable;
-use crate::runtime::{Call, Input, Output};
+use crate::runtime::{Call, Destination, Input};
 
 /// How the rows of a bag become one. `W` is the [accumulator](Summable::Accumulator) of the table.
 #[derive(Clone, Copy, Debug)]
@@ -110,7 +110,7 @@ table_methods!(
                 T::TYPE,
                 table,
                 indices,
-                output(dst),
+                output(dst).into(),
             )
         }
 
@@ -165,7 +165,7 @@ table_methods!(
                 T::TYPE,
                 table,
                 indices,
-                output(dst),
+                output(dst).into(),
             )
         }
     }
@@ -224,9 +224,9 @@ impl<'a> Pooling<'a> {
         indices: IndexSource,
     ) -> Result<Matrix<U>> {
         let shape = (self.bags.len(), table.rows.ncols());
-        let write = &mut |dst: Output| self.gather(operation, items, table, indices, dst);
+        let write = &mut |dst: Destination| self.gather(operation, items, table, indices, dst);
         // SAFETY: pooling writes every element.
-        unsafe { Matrix::build(operation, table.rows.stream, shape, write) }
+        unsafe { Matrix::build_late(operation, table.rows.stream, shape, write) }
     }
 
     /// The table has `items`, and `dst` has too, or `f32`s if its items are wider.
@@ -236,14 +236,15 @@ impl<'a> Pooling<'a> {
         items: ElementType,
         table: Table,
         indices: IndexSource,
-        dst: Output,
+        dst: Destination,
     ) -> Result<()> {
-        let (mut call, dst) = Call::writing(operation, dst);
+        let mut call = Call::on(operation, dst.stream);
         let src = call.read(table.rows)?;
-        call.check_shape("the destination", (self.bags.len(), table.rows.ncols()), dst)?;
+        dst.check_shape(operation, (self.bags.len(), table.rows.ncols()))?;
         let Pooled { offsets, finish, weights } = self.read_in(&mut call, items, indices)?;
         let indices = indices.check(&call, table.rows.nrows())?;
         let cache = HotRows::read_in(table.hot, &mut call)?;
+        let dst = call.write(dst.open()?)?;
 
         let begins = Index { address: offsets.address, stride: 8, limit: u64::MAX, width: 8 };
         let groups = Groups {
