@@ -4,6 +4,8 @@
 
 #[path = "../src/tests/launch/arithmetic_kernels.rs"]
 pub mod arithmetic_kernels;
+#[path = "../src/tests/launch/filter_kernels.rs"]
+pub mod filter_kernels;
 #[path = "../src/tests/launch/kernels.rs"]
 pub mod kernels;
 #[path = "../src/tests/launch/poll_kernels.rs"]

@@ -35,6 +35,7 @@ mod embedded;
 pub mod experts;
 pub mod hot_rows;
 pub mod index;
+pub mod integers;
 pub mod key;
 pub mod lines;
 pub mod nonzero;

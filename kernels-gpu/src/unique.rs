@@ -1,29 +1,26 @@
 //! The distinct values among sorted keys.
 //!
-//! `unique_runs` numbers the runs of equal keys, and `unique_finish` does what needs all of them.
+//! `unique_runs` numbers the runs of equal keys, by a [`filter`] that keeps the pairs of neighbours that differ.
+//! `unique_finish` does what needs all of the runs.
 
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::operator::Add;
-use cumat_device::raw::block::BlockScan;
+use cumat_device::Params;
+use cumat_device::algorithm::filter::{Schedule, filter};
+use cumat_device::algorithm::{Global, Load, Memory, Ptr, Run, Store};
 use cumat_device::raw::divisor::Divisor;
-use cumat_device::raw::intrinsics::{
-    block_dim_x, block_idx_x, load, opaque, store, sync_threads, thread_idx_x,
-};
-use cumat_device::raw::look_back::{ByWarp, LookBack};
-use cumat_device::raw::shared::{SharedLayout, SharedSlice};
-use cumat_device::raw::warp::{self, lane_id, warp_id};
-use cumat_device::{Params, WARP};
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, store, thread_idx_x};
 
 use crate::check::Note;
 use crate::element::kernel_tables;
 use crate::index::{store_count, store_integer};
+use crate::integers::Integers;
 use crate::key::{Bits, KeyOrder};
 use crate::lines::Lines;
 
 /// Keys that a thread of `unique_runs` takes.
-pub const RUN_ROUNDS: usize = 8;
+pub const RUN_ITEMS: usize = 8;
 
 /// Places that a thread of `unique_finish` takes.
 pub const FINISH_ROUNDS: usize = 4;
@@ -62,8 +59,10 @@ pub struct UniqueParams {
     pub positions: u64,
     /// Scratch: the number of runs, as a `u32`.
     pub found: u64,
-    /// It has a tile for each block of `unique_runs`.
-    pub look_back: LookBack,
+    /// The launch of `unique_runs`: a filter of the `len - 1` pairs, with room for at most `capacity`.
+    pub pairs: Schedule,
+    /// Its scratch memory.
+    pub scratch: Ptr<u64>,
 }
 
 kernel_tables! { UniqueParams, K in [2 4 8]:
@@ -71,83 +70,64 @@ kernel_tables! { UniqueParams, K in [2 4 8]:
     unique_finish = finish::<K>, registers = 40;
 }
 
-/// The shared memory of a block of `unique_runs`.
-pub struct RunsShared {
-    scan: BlockScan<u32>,
-    /// The tile's number, and the runs before it.
-    words: SharedSlice<u32>,
-    /// The size of all of it.
-    pub bytes: u32,
-}
+/// Where the first key of each run goes, and its position.
+#[derive(Clone, Copy)]
+struct RunStarts<'a>(&'a UniqueParams);
 
-impl RunsShared {
-    /// The same for every block.
-    pub const LAYOUT: Self = {
-        let mut layout = SharedLayout::new();
-        Self { scan: BlockScan::new(&mut layout), words: layout.slice(2), bytes: layout.bytes() }
-    };
-}
-
-/// How many runs start before this warp's keys, given how many start among them. The whole block must
-/// make this call.
-#[inline(always)]
-unsafe fn runs_before(p: &UniqueParams, tile: u32, in_warp: u32) -> u32 {
-    let RunsShared { scan, words, .. } = RunsShared::LAYOUT;
-    // SAFETY: the tile has a leaf, which the last warp serves alone. A barrier separates the word's
-    // write from its reads.
-    unsafe {
-        let through = scan.inclusive(if lane_id() == 0 { in_warp } else { 0 }, Add);
-        if warp_id() == block_dim_x() / WARP - 1 {
-            let before = p.look_back.leaf(0, tile.into()).exchange(through, Add, ByWarp);
-            if lane_id() == 0 {
-                words.store(1, before);
+impl RunStarts<'_> {
+    /// For a run that is at most the capacity.
+    #[inline(always)]
+    unsafe fn write_one<M: Memory, K: Bits>(self, run: u64, key: K, position: u32) {
+        let Self(p) = self;
+        // SAFETY: each place exists, and the run has one first key.
+        unsafe {
+            if run < p.capacity {
+                M::write(Ptr::new(p.values.at(0, run)), key);
+            }
+            if p.starts != 0 {
+                M::write(Ptr::new(p.starts + 4 * run), position);
             }
         }
-        sync_threads();
-        words.load(1) + through - in_warp
+    }
+}
+
+/// The `n`th pair that differs ends in the first key of run `n + 1`.
+impl<K: Bits> Store<(K, u32)> for RunStarts<'_> {
+    #[inline(always)]
+    unsafe fn write<M: Memory, const N: usize>(&self, pairs: Run, starts: [(K, u32); N]) {
+        for i in 0..N {
+            if (i as u32) < pairs.len {
+                // SAFETY: the filter's capacity is at most that of the values.
+                unsafe {
+                    self.write_one::<M, K>(pairs.place(i).item + 1, starts[i].0, starts[i].1)
+                };
+            }
+        }
     }
 }
 
 #[inline(always)]
 unsafe fn number_runs<K: Bits>(p: Params<UniqueParams>) {
-    // SAFETY: places are clamped to the keys for a load, and checked for a store. Each run has one
-    // first key, and its number is checked against the capacity. All threads reach the votes.
+    let line = |address, item_stride| Lines { address, line_stride: 0, item_stride };
+    let step = size_of::<K>() as u64;
+    let [keys, next] = [p.sorted, p.sorted + step].map(|first| line(first, step).typed::<K>());
+    let differs =
+        keys.zip(next).map(|(key, next), _| p.order.ordinal(key) != p.order.ordinal(next));
+    let (starts, store_starts) = (next.map(|key, pair| (key, pair.item as u32 + 1)), RunStarts(&p));
+    // SAFETY: the launch contract. The filter takes every key but the first, which exists, and which the one
+    // thread that gets the count takes.
     unsafe {
-        let tile = p.look_back.first_tile(RunsShared::LAYOUT.words);
-        let warp = u64::from(tile) * u64::from(block_dim_x() / WARP) + u64::from(warp_id());
-        let start = warp * u64::from(WARP) * RUN_ROUNDS as u64;
-        let place = |i: usize| start + u64::from(i as u32 * WARP + lane_id());
-        let key = |place: u64| load::<K>(p.sorted + place.min(p.len - 1) * size_of::<K>() as u64);
-        let keys: [K; RUN_ROUNDS] = from_fn(|i| key(place(i)));
-        let previous: [K; RUN_ROUNDS] = from_fn(|i| key(place(i).saturating_sub(1)));
-        let (mut firsts, mut in_warp) = ([0; RUN_ROUNDS], 0);
-        for i in 0..RUN_ROUNDS {
-            let differs = p.order.ordinal(keys[i]) != p.order.ordinal(previous[i]);
-            firsts[i] = warp::ballot(differs | (place(i) == 0));
-            in_warp += firsts[i].count_ones();
+        let kept =
+            filter::<RUN_ITEMS, RUN_ITEMS, _>(&p.pairs, p.scratch, differs, starts, store_starts);
+        if p.runs != 0 {
+            kept.write_running_counts(Integers { lines: line(p.runs + 4, 4), width: 4 });
         }
-
-        let (mut before, lane) = (runs_before(&p, tile, in_warp), opaque(lane_id()));
-        // Anew, so that the places are not kept in registers meanwhile.
-        let place = |i: usize| start + u64::from(i as u32 * WARP + lane);
-        for i in 0..RUN_ROUNDS {
-            let is_first = firsts[i] >> lane_id() & 1 != 0;
-            let run = u64::from(before + warp::rank(firsts[i]) + u32::from(is_first) - 1);
-            before += firsts[i].count_ones();
-            if is_first & (run < p.capacity) {
-                store(p.values.at(0, run), keys[i]);
+        if let Some(count) = kept.count() {
+            store(p.found, count as u32 + 1);
+            store_starts.write_one::<Global, K>(0, Global::read(keys.origin), 0);
+            if p.runs != 0 {
+                store(p.runs, 0u32);
             }
-            if is_first & (run <= p.capacity) & (p.starts != 0) {
-                store(p.starts + 4 * run, place(i) as u32);
-            }
-            if (place(i) < p.len) & (p.runs != 0) {
-                store(p.runs + 4 * place(i), run as u32);
-            }
-        }
-        let has_last_key =
-            (start..start + u64::from(WARP) * RUN_ROUNDS as u64).contains(&(p.len - 1));
-        if has_last_key & (lane == 0) {
-            store(p.found, before);
         }
     }
 }

@@ -15,6 +15,7 @@
 //! |---|---|
 //! | [`map`] | A result for each item |
 //! | [`reduce`] | One for each line, or for each position across the lines |
+//! | [`filter`] | The values or the positions that a predicate keeps |
 //!
 //! The sum of squares of a line, here on the CPU:
 //!
@@ -30,6 +31,7 @@
 //! ```
 
 mod access;
+pub mod filter;
 pub mod map;
 mod memory;
 pub mod reduce;

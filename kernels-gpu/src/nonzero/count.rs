@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
+use cumat_device::algorithm::filter::Predicate;
 use cumat_device::operator::Add;
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{
@@ -10,7 +11,8 @@ use cumat_device::raw::intrinsics::{
 use cumat_device::raw::shared::SharedLayout;
 use cumat_device::raw::warp::lane_id;
 
-use super::{ITEMS_PER_THREAD, Items};
+use super::{ITEMS_PER_THREAD, Mask};
+use crate::WARP;
 use crate::element::kernel_tables;
 use crate::key::Bits;
 
@@ -19,7 +21,9 @@ use crate::key::Bits;
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct CountParams {
     /// What is tested.
-    pub items: Items,
+    pub mask: Mask,
+    /// How many items it has.
+    pub len: u64,
     /// A `u64` for each block, which receives its count.
     pub counts: u64,
 }
@@ -37,14 +41,17 @@ kernel_tables! { CountParams, W in [1 2 4 8]:
 
 #[inline(always)]
 unsafe fn count<W: Bits, const BATCH: usize>(p: Params<CountParams>) {
+    const N: usize = ITEMS_PER_THREAD as usize;
     let stride = u64::from(grid_dim_x()) * u64::from(block_dim_x() * ITEMS_PER_THREAD);
     let (mut first, mut found) =
         ((index_1d() - u64::from(lane_id())) * u64::from(ITEMS_PER_THREAD), 0);
     // SAFETY: a warp's lanes agree on the loop's condition, every thread reaches the reduction, and the
     // block has a count of its own.
     unsafe {
-        while first < p.items.len {
-            found += u64::from(p.items.test::<W, BATCH>(first).count_ones());
+        while first < p.len {
+            let len = (p.len - first).min((WARP * ITEMS_PER_THREAD).into()) as u32;
+            let bits = p.mask.is_nonzero::<W>().test::<N, BATCH>(first, len);
+            found += u64::from(bits.count_ones());
             first += stride;
         }
         let found = BlockReduce::new(&mut SharedLayout::new()).reduce(found, Add);

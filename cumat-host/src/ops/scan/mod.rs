@@ -3,6 +3,7 @@
 pub(crate) mod cpu;
 pub(crate) mod plan;
 
+pub(crate) mod filter;
 pub(crate) mod nonzero;
 
 use bytemuck::Pod;

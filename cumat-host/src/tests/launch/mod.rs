@@ -25,6 +25,8 @@ macro_rules! kernel_tests {
 mod arithmetic;
 mod arithmetic_kernels;
 mod device_api;
+mod filter;
+mod filter_kernels;
 mod foreign;
 mod kernels;
 mod mistakes;

@@ -23,11 +23,10 @@ fn nonzero_and_bincount() {
     let (items, positions) = (table(1).flatten(), table(8).flatten());
     let job = Nonzero { items, magnitude: u64::MAX, positions, count: BASE, room: None };
     let launch = last_launch(|steps| nonzero::plan::nonzero(steps, &job));
-    let NonzeroParams {
-        items: cumat_kernels::nonzero::Items { len, .. }, capacity, rounds, ..
-    } = launch.params();
-    assert_fits(launch.grid, len / rounds / u64::from(launch.grid.threads * ITEMS_PER_THREAD));
-    assert_eq!([len, capacity], [ROWS * COLS; 2]);
+    let NonzeroParams { schedule, .. } = launch.params();
+    // So long a line has tiles of four rounds.
+    assert_fits(launch.grid, ROWS * COLS / 4 / u64::from(launch.grid.threads * ITEMS_PER_THREAD));
+    assert_eq!(schedule.capacity(), ROWS * COLS);
 
     let counts = Region::dense(BASE, (1, u32::MAX.into()), 8);
     // Keys with no gaps are read as one line.

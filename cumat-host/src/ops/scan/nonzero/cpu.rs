@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use bytemuck::Pod;
+use cumat_device::algorithm::filter::{self, Positions};
+use cumat_kernels::key::Bits;
 
 use super::Nonzero;
-use crate::base::{Region, pointer};
+use crate::base::Region;
 use crate::indices::cpu::write_integer;
 use crate::runtime::host::{TASK_BYTES, for_each_block, threads};
 
@@ -33,42 +34,39 @@ pub(super) unsafe fn nonzero(job: &Nonzero) -> u64 {
     }
 }
 
-unsafe fn nonzero_as<T: Pod + Into<u64>>(job: &Nonzero) -> u64 {
-    let Nonzero { items, magnitude, positions, count, .. } = *job;
-    // SAFETY: the CPU contract; only positions within the row are tested.
-    let is_set = |at: u64| unsafe { pointer::<T>(items.at(0, at)).read() }.into() & magnitude != 0;
-    // SAFETY: the CPU contract; each place is within the capacity, and belongs to one task.
-    let write = |place: u64, value: u64| unsafe {
-        write_integer(positions.at(0, place), positions.item_bytes, value);
-    };
+unsafe fn nonzero_as<W: Bits>(job: &Nonzero) -> u64 {
+    let Nonzero { items, positions, count, .. } = *job;
     let part_len = items.cols.div_ceil(MAX_PARTS as u64).max(TASK_BYTES / items.item_bytes);
-    let part =
-        |number: u64| -> Range<u64> { number * part_len..items.cols.min((number + 1) * part_len) };
+    let filter_part = |number: u64, places: Range<u64>| {
+        let part = number * part_len..items.cols.min((number + 1) * part_len);
+        // SAFETY: the CPU contract; the places are within the capacity, and belong to one task.
+        unsafe {
+            filter::on_host(part, places, job.mask().is_nonzero::<W>(), Positions, job.places())
+        }
+    };
 
     let parts = items.cols.div_ceil(part_len) as usize;
     let mut starts = [0; MAX_PARTS + 1];
     threads::for_each_chunk(&mut starts[1..=parts], 1, &|number, found| {
-        found[0] = part(number as u64).filter(|&at| is_set(at)).count() as u64;
+        found[0] = filter_part(number as u64, 0..0);
     });
     (0..parts).for_each(|number| starts[number + 1] += starts[number]);
 
     threads::for_each(parts as u64, &|number| {
-        let (mut place, end) = (starts[number as usize], starts[number as usize + 1]);
-        let end = end.min(positions.cols);
-        // A zero's position is overwritten by the next, which spares a branch that would mispredict.
-        for at in part(number) {
-            if place >= end {
-                break;
-            }
-            write(place, at);
-            place += u64::from(is_set(at));
+        let places = starts[number as usize]..starts[number as usize + 1].min(positions.cols);
+        if !places.is_empty() {
+            filter_part(number, places);
         }
     });
 
     let found = starts[parts];
     if found < positions.cols {
         let unused = positions.block(0..1, found..positions.cols).chunks(TASK_BYTES);
-        for_each_block(unused, |_, places| places.for_each(|place| write(found + place, u64::MAX)));
+        // SAFETY: the CPU contract; the place is within the capacity, and belongs to one task.
+        let pad = |place| unsafe {
+            write_integer(positions.at(0, found + place), positions.item_bytes, u64::MAX);
+        };
+        for_each_block(unused, |_, places| places.for_each(pad));
     }
     // SAFETY: the CPU contract; the count has the positions' type.
     unsafe { write_integer(count, positions.item_bytes, found) };

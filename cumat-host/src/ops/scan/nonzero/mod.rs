@@ -4,6 +4,8 @@ mod cpu;
 pub(crate) mod plan;
 
 use bytemuck::Pod;
+use cumat_kernels::integers::Integers;
+use cumat_kernels::nonzero as kernels;
 
 use crate::base::number::for_each_element;
 use crate::base::{Region, Result, Rule};
@@ -114,6 +116,16 @@ pub(crate) struct Nonzero {
     /// The address of one more such integer.
     pub count: u64,
     pub room: Option<Rule>,
+}
+
+impl Nonzero {
+    fn mask(&self) -> kernels::Mask {
+        kernels::Mask { items: self.items.as_lines(), magnitude: self.magnitude }
+    }
+
+    fn places(&self) -> Integers {
+        Integers { lines: self.positions.as_lines(), width: self.positions.item_bytes }
+    }
 }
 
 impl<'a> Mask<'a> {

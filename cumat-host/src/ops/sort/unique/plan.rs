@@ -1,7 +1,6 @@
 //! Distinct values on a GPU: a sort, a pass that numbers the runs, and one that writes the rest.
 
 use bytemuck::Zeroable;
-use cumat_kernels::WARP;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::index::Index;
 use cumat_kernels::key::KeyOrder;
@@ -11,6 +10,7 @@ use super::Distinct;
 use crate::base::Region;
 use crate::driver::LaunchShape;
 use crate::ops::copy::plan::{as_one_row, threads};
+use crate::ops::scan::filter;
 use crate::ops::sort::long::LongSort;
 use crate::ops::sort::{self, RowSort};
 use crate::runtime::Steps;
@@ -71,10 +71,10 @@ fn number_runs(steps: &mut Steps, job: &Distinct, params: &mut UniqueParams) {
 
 fn launch_runs(steps: &mut Steps, key_bytes: u64, params: &mut UniqueParams) {
     params.found = steps.scratch::<u32>(1).address;
-    let threads = steps.card.tuned(512, WARP);
-    let tiles = params.len.div_ceil(u64::from(threads) * RUN_ROUNDS as u64);
-    params.look_back = steps.look_back(tiles, steps.card.tuned(WARP.ilog2(), 1), 4);
-    let grid = LaunchShape { blocks: tiles, threads, shared_bytes: RunsShared::LAYOUT.bytes };
+    let pairs = params.len - 1;
+    let (pairs, scratch, grid) =
+        filter::plan(steps, pairs, pairs.min(params.capacity), RUN_ITEMS as u32);
+    (params.pairs, params.scratch) = (pairs, scratch);
     steps.launch(&unique_runs[key_bytes], grid, params);
 }
 

@@ -20,6 +20,7 @@
     ("find_no_larger", include_str!("find_no_larger.ptx")),
     ("floats", include_str!("floats.ptx")),
     ("increment", include_str!("increment.ptx")),
+    ("keep_high_scores", include_str!("keep_high_scores.ptx")),
     ("mistake", include_str!("mistake.ptx")),
     ("share", include_str!("share.ptx")),
     ("stray", include_str!("stray.ptx")),
