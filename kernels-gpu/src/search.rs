@@ -9,9 +9,10 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
+use cumat_device::algorithm::{Global, Memory, Strided};
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, load, store, thread_idx_x};
-use cumat_device::raw::warp;
+use cumat_device::raw::search::{bisect, by_team};
 
 use crate::element::{kernel_tables, kernels};
 use crate::lines::Lines;
@@ -172,61 +173,31 @@ fn own_query<const LANES: u32>(p: &SearchParams) -> Option<(u64, u64)> {
 
 /// Where `value` belongs among a line's first `len` items. `LANES` threads make this call together.
 ///
-/// `value` belongs after the item before the result, and not after the item at it. So those two differ,
-/// which keeps a draw off a zero weight.
+/// In a sorted line, `value` belongs after the item before the result, and not after the item at it. So those
+/// two differ, which keeps a draw off a zero weight.
 #[inline(always)]
 unsafe fn locate<T: Item, const LANES: u32>(
     sorted: &Lines,
     line: u64,
-    mut len: u64,
+    len: u64,
     value: T,
     past_equal: bool,
 ) -> u64 {
-    if LANES == 1 && (len | sorted.item_stride) <= u32::MAX.into() {
-        let line = (sorted.at(line, 0), sorted.item_stride as u32);
-        // SAFETY: these are the same items.
-        return unsafe { bisect(line, len as u32, value, past_equal) }.into();
+    let Strided { origin, item_stride, .. } = sorted.skip(line, 0).typed::<T>();
+    let is_after = |offset: u64| {
+        // SAFETY: each search stays among the `len` items.
+        let item = unsafe { Global::read(origin.byte_add(offset)) };
+        belongs_after(value.key(), item.key(), past_equal)
+    };
+    if LANES > 1 {
+        // SAFETY: a team is a whole warp, and has one query.
+        unsafe { by_team::<LANES>(len, |item| is_after(item.wrapping_mul(item_stride))) }
+    } else if (len | item_stride) < u32::MAX.into() {
+        let offset = |item: u32| u64::from(item) * u64::from(item_stride as u32);
+        bisect::<u32, 1>(0, len as u32 + 1, |_, place| is_after(offset(place - 1)))[0].into()
+    } else {
+        bisect::<u64, 1>(0, len + 1, |_, place| is_after((place - 1).wrapping_mul(item_stride)))[0]
     }
-    let lane = u64::from(thread_idx_x() % LANES);
-    let mut first = 0;
-    while len > 0 {
-        // The probes cut the items in question into `LANES + 1` parts, each shorter than a step.
-        let step = len / u64::from(LANES + 1) + 1;
-        let probe = (lane + 1) * step - 1;
-        let is_after = probe < len && {
-            // SAFETY: `first + len` never grows, so the item is among those the caller vouches for.
-            let item = unsafe { load::<T>(sorted.at(line, first + probe)) };
-            belongs_after(value.key(), item.key(), past_equal)
-        };
-        let passed_probes = if LANES == 1 {
-            is_after.into()
-        } else {
-            // SAFETY: `len` is the same throughout the warp, so all of it is here.
-            unsafe { warp::ballot(is_after) }.trailing_ones()
-        };
-        let passed = u64::from(passed_probes) * step;
-        (first, len) = (first + passed, (len - passed).min(step - 1));
-    }
-    first
-}
-
-/// [`locate`] for one thread, in 32 bits. In a line that the cache holds, instructions are what counts.
-#[inline(always)]
-unsafe fn bisect<T: Item>(
-    (line, stride): (u64, u32),
-    mut end: u32,
-    value: T,
-    past_equal: bool,
-) -> u32 {
-    let mut first = 0;
-    while first < end {
-        let middle = first + (end - first) / 2;
-        // SAFETY: the item is before `end`, which never grows.
-        let item = unsafe { load::<T>(line + u64::from(middle) * u64::from(stride)) };
-        let is_after = belongs_after(value.key(), item.key(), past_equal);
-        (first, end) = if is_after { (middle + 1, end) } else { (first, middle) };
-    }
-    first
 }
 
 #[inline(always)]

@@ -5,6 +5,7 @@ use core::mem::offset_of;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::raw::intrinsics::{load, load_param};
+use cumat_device::raw::search::bisect;
 
 /// The most 64-bit words of a table that travel in the parameters.
 pub const INLINE_WORDS: usize = 384;
@@ -70,16 +71,8 @@ impl<H> Table for Params<'_, WithTable<H>> {
 
     #[inline(always)]
     unsafe fn search<const N: usize>(&self, key: u64) -> u64 {
-        let (mut first, mut len) = (0, self.len);
-        while len > 1 {
-            let half = len / 2;
-            // SAFETY: `first + len` never exceeds the number of records.
-            let [middle] = unsafe { self.words((first + half) * N as u64) };
-            if middle <= key {
-                first += half;
-            }
-            len -= half;
-        }
-        first
+        // SAFETY: the search stays among the records.
+        let holds = |_, record: u64| unsafe { self.words::<1>(record * N as u64) }[0] <= key;
+        bisect::<_, 1>(0, self.len, holds)[0]
     }
 }

@@ -11,7 +11,8 @@
 //! | [`note`] | Reports of bad input, for the host. |
 //! | [`shared`] | Typed shared memory. |
 //! | [`warp`] | Load, store, reduce, scan, vote and rank, among 32 threads. |
-//! | [`block`] | The same for a block. |
+//! | [`search`] | Binary search by a thread, and a wider one by several lanes. |
+//! | [`block`] | The same as `warp` for a block, and its histogram, selection and sort. |
 //! | [`look_back`] | A scan among the blocks of one launch. |
 //!
 //! Grids and blocks have one dimension. A kernel must not be able to panic, and every function
@@ -57,6 +58,7 @@ pub mod look_back;
 pub mod note;
 pub mod number;
 pub mod real;
+pub mod search;
 pub mod shared;
 pub mod warp;
 pub mod words;

@@ -1,7 +1,8 @@
 //! Ranking a warp's run of consecutive numbers in a sorted list.
 
 use cumat_device::WARP;
-use cumat_device::raw::warp::{ballot, lane_id, shuffle};
+use cumat_device::raw::search::{bisect, by_team};
+use cumat_device::raw::warp::{lane_id, shuffle};
 
 /// The lanes that search for one end of the run.
 const HALF: u32 = WARP / 2;
@@ -31,20 +32,11 @@ pub(super) fn ranks_between<const N: usize>(
     (first, last): (u64, u64),
     entry: impl Fn(u64) -> u64,
 ) -> [u64; N] {
-    // Few entries usually lie between the ends. The searches go in step, so that their loads overlap.
-    let (mut ranks, mut left) = ([first; N], last.saturating_sub(first));
-    while left > 0 {
-        let step = left - left / 2;
-        for i in 0..N {
-            ranks[i] += if entry(ranks[i] + step - 1) < numbers[i] { step } else { 0 };
-        }
-        left /= 2;
-    }
-    ranks
+    bisect(first, last.saturating_sub(first) + 1, |i, rank| entry(rank - 1) < numbers[i])
 }
 
 /// The ranks of the first lane's `lowest` and the last lane's `highest`. Half of the warp searches for
-/// each, with a probe for each lane.
+/// each.
 #[inline(always)]
 pub(super) unsafe fn ranks_of_ends(
     lowest: u64,
@@ -52,18 +44,11 @@ pub(super) unsafe fn ranks_of_ends(
     len: u64,
     entry: impl Fn(u64) -> u64,
 ) -> (u64, u64) {
-    let (half_start, probe_number) = (lane_id() & HALF, u64::from(lane_id() % HALF) + 1);
-    // SAFETY: all lanes are here, and `left` is the same in all.
+    // SAFETY: all lanes are here, with the same list.
     unsafe {
         let ends = [shuffle(lowest, 0), shuffle(highest, WARP - 1)];
-        let number = if half_start == 0 { ends[0] } else { ends[1] };
-        let (mut rank, mut left) = (0, len);
-        while left > 0 {
-            let step = left / u64::from(HALF) + 1;
-            let probe = rank + probe_number * step - 1;
-            let passed = ballot(probe < len && entry(probe) < number) >> half_start;
-            (rank, left) = (rank + u64::from(passed.trailing_ones().min(HALF)) * step, step - 1);
-        }
+        let number = if lane_id() < HALF { ends[0] } else { ends[1] };
+        let rank = by_team::<HALF>(len, |position| entry(position) < number);
         (shuffle(rank, 0), shuffle(rank, HALF))
     }
 }

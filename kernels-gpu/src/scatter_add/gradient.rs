@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::raw::intrinsics::{index_1d, load, store};
+use cumat_device::raw::search::bisect;
 
 use crate::check::{Checks, Note};
 use crate::element::{kernel_tables, kernels};
@@ -57,13 +58,7 @@ unsafe fn spread<T: Number>(p: Params<SpreadParams>) {
         let mut bag =
             u64::from(position as u32 / (len as u32 / (bags as u32).max(1)).max(1)).min(bags - 1);
         if !holds(bag) {
-            let mut candidates = bags;
-            bag = 0;
-            while candidates > 1 {
-                let half = candidates / 2;
-                bag += if offset(bag + half) <= position { half } else { 0 };
-                candidates -= half;
-            }
+            [bag] = bisect(0, bags, |_, bag| offset(bag) <= position);
         }
         let [key] = p.keys.lookup([position]);
         store(p.kept_keys + 8 * position, if holds(bag) { key } else { u64::MAX });

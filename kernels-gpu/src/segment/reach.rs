@@ -2,6 +2,7 @@
 
 use cumat_device::Params;
 use cumat_device::raw::intrinsics::{index_1d, store};
+use cumat_device::raw::search::bisect;
 
 use super::{SumParams, uses_windows};
 
@@ -27,16 +28,9 @@ impl SumParams {
     /// for a group that is too short to use windows.
     #[inline(always)]
     pub(super) unsafe fn end_of_group_at(&self, position: u64) -> u64 {
-        let (mut group, mut len) = (0, self.groups);
         // SAFETY: the search stays among the groups, of which there is at least one.
         unsafe {
-            while len > 1 {
-                let half = len / 2;
-                if self.begins.lookup([group + half])[0] <= position {
-                    group += half;
-                }
-                len -= half;
-            }
+            let [group] = bisect(0, self.groups, |_, it| self.begins.lookup([it])[0] <= position);
             let ([begin], [end]) = (self.begins.lookup([group]), self.ends.lookup([group]));
             if uses_windows(end.saturating_sub(begin), self.fan_log2) { end } else { 0 }
         }
