@@ -13,6 +13,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
+use cumat_device::raw::block::BlockHistogram;
 use cumat_device::raw::intrinsics::{
     atomic_add, atomic_add_u64, block_dim_x, block_idx_x, grid_dim_x, load, opaque, sync_threads,
     thread_idx_x,
@@ -21,6 +22,7 @@ use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use crate::Vector;
 use crate::check::Screen;
+use crate::duplicates::hash;
 use crate::element::kernel_tables;
 use crate::key::Bits;
 use crate::lines::Lines;
@@ -66,7 +68,7 @@ kernel_tables! { BincountParams, W in [4 8]:
 /// Shared memory for a block of `bincount_few`.
 pub const fn few_shared_bytes(window_bins: u32) -> u32 {
     let mut layout = SharedLayout::new();
-    layout.slice::<u32>(window_bins);
+    BlockHistogram::new(&mut layout, window_bins, 1);
     layout.bytes()
 }
 
@@ -77,14 +79,14 @@ pub const fn many_shared_bytes(threads: u32) -> u32 {
 
 #[inline(always)]
 unsafe fn count_few<W: Bits>(p: Params<BincountParams>) {
-    let counters = SharedLayout::new().slice::<u32>(p.window_bins);
     let windows = p.windows.max(1);
     let first = block_idx_x() % windows * p.window_bins;
     let len = p.window_bins.min(p.bins - first);
+    let histogram = BlockHistogram::new(&mut SharedLayout::new(), len, 1);
     // SAFETY: tile numbers and keys are checked, and barriers separate the atomic additions to the
     // counters from their stores and loads.
     unsafe {
-        for_own_bins(len, |bin| counters.store(bin, 0));
+        histogram.clear();
         sync_threads();
         let (mut tile, mut has_bad_key) = (u64::from(block_idx_x() / windows), false);
         while tile < p.tiles {
@@ -93,29 +95,17 @@ unsafe fn count_few<W: Bits>(p: Params<BincountParams>) {
                 let bin = bins[i].wrapping_sub(first);
                 if bin < len {
                     // From sm_80 on, a warp adds all its ones to a counter in one step.
-                    counters.atomic_add(bin, 1);
+                    histogram.counters(0).atomic_add(bin, 1);
                 }
             }
             tile += u64::from(grid_dim_x() / windows);
         }
         sync_threads();
-        for_own_bins(len, |bin| match counters.load(bin) {
-            0 => {}
-            count => add_to_bin(&p, first + bin, count),
-        });
+        histogram.for_each_total(|bin, count| add_to_bin(&p, first + bin, count));
         if has_bad_key {
             let (block, blocks) = (opaque(block_idx_x()) / windows, grid_dim_x() / windows);
             screen_keys::<W>(&p, block.into(), blocks.into());
         }
-    }
-}
-
-#[inline(always)]
-fn for_own_bins(bins: u32, visit: impl Fn(u32)) {
-    let mut bin = thread_idx_x();
-    while bin < bins {
-        visit(bin);
-        bin = opaque(bin + block_dim_x());
     }
 }
 
@@ -149,7 +139,8 @@ unsafe fn count_many<W: Bits>(p: Params<BincountParams>) {
     }
 }
 
-/// The distinct bins of a tile. It is at most half full.
+/// The distinct bins of a tile. It is at most half full. A [`TileKeys`](crate::duplicates::TileKeys), whose slots
+/// only point to keys, makes the kernel take a fifth longer.
 struct HashTable {
     bins: SharedSlice<u32>,
     /// For each entry, the keys that found their bin there already.
@@ -184,9 +175,7 @@ impl HashTable {
     /// Counts a key. The first of each bin gets the entry that it has claimed.
     #[inline(always)]
     unsafe fn insert(&self, bin: u32) -> Option<u32> {
-        // Two rounds of mixing, since one would bunch keys that are evenly spaced.
-        let mixed = bin.wrapping_mul(0x9e37_79b1);
-        let hash = (mixed ^ mixed >> 15).wrapping_mul(0x85eb_ca6b);
+        let hash = hash(bin.into());
         // An odd step visits every entry, so a free one is found.
         let (mut entry, step) = (hash >> 16, hash | 1);
         loop {

@@ -4,10 +4,10 @@
 //! keeps one. The window's last ordinal is never counted: it is the answer if no bin is. So a row of equal
 //! logits takes no round.
 
-use cumat_device::raw::block::BlockReduce;
+use cumat_device::WARP;
+use cumat_device::raw::block::{BlockHistogram, BlockReduce, pick_bin};
 use cumat_device::raw::intrinsics::{block_dim_x, opaque, sync_threads, sync_warp, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
-use cumat_device::{Vector, WARP};
 
 use super::load::Logit;
 use super::rules::{Softmax, logit, ordinal, part_of};
@@ -52,9 +52,9 @@ impl Goal {
 /// Shared memory for a select.
 #[derive(Clone, Copy)]
 pub(super) struct Histogram {
-    /// The halves of each copy of each bin. Shared memory has no quick atomic sum of 64 bits.
-    lows: SharedSlice<u32>,
-    highs: SharedSlice<u32>,
+    /// The halves of each bin's weight. Shared memory has no quick atomic sum of 64 bits.
+    lows: BlockHistogram,
+    highs: BlockHistogram,
     /// The weight before the bin that reaches the goal, and through it.
     crossing: SharedSlice<[u64; 2]>,
     crossing_bin: SharedSlice<u32>,
@@ -68,8 +68,8 @@ impl Histogram {
             crossing_bin: layout.slice(1),
             weights: BlockReduce::new(layout),
             crossing: layout.slice(1),
-            lows: layout.slice::<Vector>(threads * COPIES / 4).cast(),
-            highs: layout.slice::<Vector>(threads * COPIES / 4).cast(),
+            lows: BlockHistogram::new(layout, threads, COPIES),
+            highs: BlockHistogram::new(layout, threads, COPIES),
         }
     }
 
@@ -96,10 +96,10 @@ impl Histogram {
                 let (before, total) = self.weights.sums(own);
                 goal.weight += part_of(total, core::mem::take(&mut goal.share));
                 let (before, wanted) = (ahead + before, goal.weight.max(1));
-                if (before < wanted) & (wanted <= before + own) {
+                pick_bin(before, [own], wanted, |_, before| {
                     self.crossing.store(0, [before, before + own]);
                     self.crossing_bin.store(0, thread_idx_x());
-                }
+                });
                 sync_threads();
                 if ahead + total < wanted {
                     window = OrdinalRange { first: last, last, ahead: ahead + total };
@@ -131,8 +131,9 @@ impl Histogram {
     ) -> u64 {
         // Otherwise the addresses of its bins are held in registers through the whole kernel.
         let thread = opaque(thread_idx_x());
-        let own = |halves: SharedSlice<u32>| halves.skip(thread * COPIES).cast::<Vector>();
-        let (lows, highs) = (self.lows.skip(thread % COPIES), self.highs.skip(thread % COPIES));
+        let own = |halves: BlockHistogram| halves.vectors_from(thread);
+        let (lows, highs) =
+            (self.lows.counters(thread % COPIES), self.highs.counters(thread % COPIES));
         let (most, below) = (logit(window.first), logit(window.last));
         let bins = Bins { lows, highs, first: window.first, shift, most, below };
         // SAFETY: barriers separate the atomic sums from each thread's accesses to its own bin.
@@ -186,13 +187,13 @@ impl Bins {
     /// Adds the weight of a logit that it has.
     #[inline(always)]
     pub unsafe fn add(self, logit: f32, weight: u64) {
-        let slot = ((ordinal(logit) - self.first) >> self.shift) * COPIES;
-        // SAFETY: the slot was cleared before a barrier, and is only added to until the next.
+        let bin = (ordinal(logit) - self.first) >> self.shift;
+        // SAFETY: the bin was cleared before a barrier, and is only added to until the next.
         unsafe {
-            let low = self.lows.atomic_add(slot, weight as u32);
+            let low = self.lows.atomic_add(bin, weight as u32);
             let high = ((weight + u64::from(low)) >> 32) as u32;
             if high != 0 {
-                self.highs.atomic_add(slot, high);
+                self.highs.atomic_add(bin, high);
             }
         }
     }

@@ -1,7 +1,8 @@
 //! The latest position of each key in a range, for a list that has most of those keys.
 //!
 //! Updates of one address take turns. So a block first drops each line that it sees a later one of its
-//! own repeat. Keys that share a slot of its table only let some of those through.
+//! own repeat. Keys that share a slot of its table only let some of those through. An exact
+//! [`TileKeys`] makes the whole scatter take a fifth longer.
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;

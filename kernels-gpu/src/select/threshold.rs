@@ -4,12 +4,12 @@
 //! `top_k_pick` finds the value that the `k`th key has. Rows have under 2^32 keys.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::block::{BlockHistogram, BlockReduce, pick_bin};
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
     atomic_add, block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x,
 };
-use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::shared::SharedLayout;
 use cumat_device::{Params, Vector};
 
 use super::{Key, Source};
@@ -81,8 +81,8 @@ pub const fn shared_bytes(bins: u32) -> u32 {
 }
 
 #[inline(always)]
-const fn shared(layout: &mut SharedLayout, bins: u32) -> (BlockReduce<u32>, SharedSlice<u32>) {
-    (BlockReduce::new(layout), layout.slice(bins))
+const fn shared(layout: &mut SharedLayout, bins: u32) -> (BlockReduce<u32>, BlockHistogram) {
+    (BlockReduce::new(layout), BlockHistogram::new(layout, bins, 1))
 }
 
 #[inline(always)]
@@ -93,14 +93,11 @@ unsafe fn count<K: Key>(p: Params<DigitParams>) {
     let (row, part) = p.row_parts.div_rem(block_idx_x().into());
     let part = p.src.row(row).part(part * p.part_len, p.part_len);
     let (counts, len) = (shared(&mut SharedLayout::new(), p.bins).1, part.len as u32);
-    let own_bins = || (thread_idx_x()..p.bins).step_by(block_dim_x().max(1) as usize);
     // SAFETY: barriers separate the clearing, the counting and the reading of the block's bins. The
     // row's bins are only added to, and its threshold is only read.
     unsafe {
         let known = K::truncate(load::<Threshold>(p.threshold(row)).ordinal);
-        for bin in own_bins() {
-            counts.store(bin, 0);
-        }
+        counts.clear();
         sync_threads();
         let mut first = thread_idx_x();
         while first < len {
@@ -108,18 +105,13 @@ unsafe fn count<K: Key>(p: Params<DigitParams>) {
             for i in 0..BATCH {
                 let ordinal = part.order.ordinal(keys[i]);
                 if (first < len) & (ordinal & K::truncate(p.found) == known) {
-                    counts.atomic_add(ordinal.word_from(p.shift) & (p.bins - 1), 1);
+                    counts.counters(0).atomic_add(ordinal.word_from(p.shift) & (p.bins - 1), 1);
                 }
                 first += block_dim_x();
             }
         }
         sync_threads();
-        for bin in own_bins() {
-            let count = counts.load(bin);
-            if count != 0 {
-                atomic_add(p.count(row, bin), count);
-            }
-        }
+        counts.for_each_total(|bin, count| _ = atomic_add(p.count(row, bin), count));
     }
 }
 
@@ -130,18 +122,14 @@ unsafe fn pick(p: Params<DigitParams>) {
     // SAFETY: each thread has bins of its own. All read the threshold before the sum's barrier, and after
     // it the one whose bin has the `k`th key writes it.
     unsafe {
-        let Threshold { ordinal, mut ahead } = load(p.threshold(row));
+        let Threshold { ordinal, ahead } = load(p.threshold(row));
         let counts: Vector = load(p.count(row, first_bin));
         store(p.count(row, first_bin), Vector::zeroed());
-        ahead += u64::from(reduce.sum_before(counts.iter().sum()));
-        for i in 0..THREAD_BINS {
-            let next = ahead + u64::from(counts[i as usize]);
-            if (ahead < p.k) & (p.k <= next) {
-                // The last digit may overlap the one before, whose bits it then repeats.
-                let ordinal = ordinal | u64::from(first_bin + i) << p.shift;
-                store(p.threshold(row), Threshold { ordinal, ahead });
-            }
-            ahead = next;
-        }
+        let ahead = ahead + u64::from(reduce.sum_before(counts.iter().sum()));
+        pick_bin(ahead, counts.map(u64::from), p.k, |i, ahead| {
+            // The last digit may overlap the one before, whose bits it then repeats.
+            let ordinal = ordinal | u64::from(first_bin + i) << p.shift;
+            store(p.threshold(row), Threshold { ordinal, ahead });
+        });
     }
 }

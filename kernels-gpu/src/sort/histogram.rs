@@ -6,6 +6,7 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::operator::{Add, Or};
+use cumat_device::raw::block::BlockHistogram;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
     atomic_add_u64, atomic_or, block_dim_x, block_idx_x, load, opaque, store, sync_threads,
@@ -13,7 +14,7 @@ use cumat_device::raw::intrinsics::{
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id, warp_id};
-use cumat_device::{Params, Vector, WARP};
+use cumat_device::{Params, WARP};
 
 use super::{DIGITS, nonzero_bytes};
 use crate::element::{kernel_tables, kernels};
@@ -58,9 +59,9 @@ kernels! { HistogramParams, registers = 64:
 
 /// A block's shared memory.
 pub struct HistogramShared {
-    /// For each digit, a counter in each bank. The banks are split evenly among the bytes, and lanes
-    /// take the bytes in different orders, so that no two ever meet in a bank.
-    counters: SharedSlice<Vector>,
+    /// For each digit, a bin for each byte, whose copies together have a counter in each bank. Lanes take
+    /// the bytes in different orders, so that no two ever meet in a bank.
+    histogram: BlockHistogram,
     /// For each byte, for each digit.
     totals: SharedSlice<u32>,
     /// The size of all of it.
@@ -75,9 +76,9 @@ impl HistogramShared {
     #[inline(always)]
     pub const fn new(key_bytes: u32) -> Self {
         let mut layout = SharedLayout::new();
-        let counters = layout.slice(DIGITS * WARP / 4);
+        let histogram = BlockHistogram::new(&mut layout, DIGITS * key_bytes, WARP / key_bytes);
         let totals = layout.slice(key_bytes * Self::TOTALS_STRIDE);
-        Self { counters, totals, bytes: layout.bytes() }
+        Self { histogram, totals, bytes: layout.bytes() }
     }
 }
 
@@ -85,7 +86,7 @@ impl HistogramShared {
 #[inline(always)]
 unsafe fn histogram<S: Bits, K: Bits>(p: Params<HistogramParams>) {
     let (bytes, threads) = (size_of::<K>() as u32, block_dim_x());
-    let shared = HistogramShared::new(bytes);
+    let (shared, copies) = (HistogramShared::new(bytes), WARP / bytes);
     let (block, line) = p.lines.div_rem(block_idx_x().into());
     let ordinal = |key: S| {
         K::truncate(
@@ -96,11 +97,7 @@ unsafe fn histogram<S: Bits, K: Bits>(p: Params<HistogramParams>) {
     // SAFETY: places are clamped to the line for a load, and checked for a store. The counters are
     // only added to between the barriers, which all threads reach.
     unsafe {
-        let mut vector = thread_idx_x();
-        while vector < DIGITS * WARP / 4 {
-            shared.counters.store(vector, [0; 4]);
-            vector += threads;
-        }
+        shared.histogram.clear();
         let (first, mut differences) = (ordinal(load(p.src.at(line, 0))), K::zeroed());
         sync_threads();
 
@@ -112,10 +109,11 @@ unsafe fn histogram<S: Bits, K: Bits>(p: Params<HistogramParams>) {
                 from_fn(|i| load(src + u64::from(place(i).min(len - 1)) * p.src.item_stride));
             for i in 0..HISTOGRAM_BATCH {
                 differences = differences | ordinal(keys[i]) ^ first;
-                let turned = ordinal(keys[i]).rotated(lane_id() / (WARP / bytes) * 8);
+                let turned = ordinal(keys[i]).rotated(lane_id() / copies * 8);
                 for step in 0..bytes {
-                    let bank = (lane_id() + step * (WARP / bytes)) % WARP;
-                    let counters = shared.counters.cast::<u32>().skip(bank).step_by(WARP);
+                    let bank = (lane_id() + step * copies) % WARP;
+                    let counters =
+                        shared.histogram.counters(bank % copies).skip(bank / copies).step_by(bytes);
                     counters.atomic_add(
                         opaque(turned.word_from(8 * step) & 0xff),
                         (place(i) < len).into(),
@@ -147,19 +145,14 @@ unsafe fn histogram<S: Bits, K: Bits>(p: Params<HistogramParams>) {
 /// to scan them.
 #[inline(always)]
 unsafe fn add_starts(shared: &HistogramShared, bytes: u32, starts: u64) {
-    let (vectors, stride) = (WARP / 4 / bytes, HistogramShared::TOTALS_STRIDE);
+    let stride = HistogramShared::TOTALS_STRIDE;
     // SAFETY: a barrier has followed the counting, and another separates the totals' writes from their
     // reads. Each warp scans whole bytes, and `starts` has a word for each of their digits.
     unsafe {
-        let mut cell = thread_idx_x();
-        while cell < bytes * DIGITS {
-            let mut total = 0;
-            for i in 0..vectors {
-                let [a, b, c, d] = shared.counters.load(cell * vectors + i);
-                total += a + b + c + d;
-            }
-            shared.totals.store(cell % bytes * stride + cell / bytes, total);
-            cell += block_dim_x();
+        let mut bin = thread_idx_x();
+        while bin < bytes * DIGITS {
+            shared.totals.store(bin % bytes * stride + bin / bytes, shared.histogram.total(bin));
+            bin += block_dim_x();
         }
         sync_threads();
         let mut byte = warp_id();

@@ -3,6 +3,7 @@
 //! Each primitive takes its shared memory from a [`SharedLayout`](crate::raw::shared::SharedLayout).
 
 mod entry;
+mod histogram;
 mod load_store;
 mod rank;
 mod reduce;
@@ -11,6 +12,7 @@ mod select;
 mod sort;
 
 pub use entry::Ordinal;
+pub use histogram::{BlockHistogram, pick_bin};
 pub use load_store::{DoubleBuffer, TileBuffer};
 pub use rank::{BlockRadixRank, Counted};
 pub use reduce::BlockReduce;

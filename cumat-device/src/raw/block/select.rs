@@ -7,12 +7,12 @@
 use bytemuck::Zeroable;
 
 use super::entry::{Ordinal, for_each_batch};
-use super::{BlockReduce, sort_distinct};
+use super::{BlockHistogram, BlockReduce, pick_bin, sort_distinct};
 use crate::raw::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
 use crate::raw::shared::{SharedLayout, SharedSlice};
 
 /// A thread clears and sums its bins with one access.
-const THREAD_BINS: usize = 4;
+const THREAD_BINS: u32 = 4;
 
 /// What a selection has found: the least `len` items, in no order.
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ pub struct BlockSelect<O: Ordinal> {
     entries: SharedSlice<O::Entry>,
     capacity: u32,
     collected: SharedSlice<u32>,
-    bins: SharedSlice<[u32; THREAD_BINS]>,
+    bins: BlockHistogram,
     /// The bin of the `k`th entry, and the entries ahead of that bin.
     crossing: SharedSlice<[u32; 2]>,
     counts: BlockReduce<u32>,
@@ -56,7 +56,7 @@ impl<O: Ordinal> BlockSelect<O> {
             counts: BlockReduce::new(layout),
             crossing: layout.slice(1),
             collected: layout.slice(1),
-            bins: layout.slice(threads),
+            bins: BlockHistogram::new(layout, threads * THREAD_BINS, 1),
             entries: layout.slice(capacity),
             capacity,
         }
@@ -86,7 +86,7 @@ impl<O: Ordinal> BlockSelect<O> {
         // that write each slice from those that read it.
         unsafe {
             loop {
-                self.bins.store(thread_idx_x(), [0; THREAD_BINS]);
+                self.bins.vectors_from(0).store(thread_idx_x(), [0; 4]);
                 if thread_idx_x() == 0 {
                     self.collected.store(0, 0);
                 }
@@ -194,7 +194,7 @@ impl<O: Ordinal> BlockSelect<O> {
         len: u32,
         item: impl Fn(u32) -> (O, bool),
     ) -> OrdinalRange<O::Entry> {
-        let bin_bits = (block_dim_x() * THREAD_BINS as u32).trailing_zeros();
+        let bin_bits = (block_dim_x() * THREAD_BINS).trailing_zeros();
         let shift = O::bit_len(last - first).saturating_sub(bin_bits);
         // SAFETY: the bins were cleared before a barrier, and the shift keeps the window within them.
         // One bin has the `k`th entry, so one thread writes the crossing.
@@ -208,7 +208,7 @@ impl<O: Ordinal> BlockSelect<O> {
                     for i in 0..BATCH {
                         if (wanted >> i & 1 != 0) & (entries[i] >= first) {
                             let bin = O::split((entries[i] - first) >> shift).1;
-                            self.bins.cast::<u32>().atomic_add(bin, 1);
+                            self.bins.counters(0).atomic_add(bin, 1);
                         }
                     }
                 },
@@ -216,14 +216,11 @@ impl<O: Ordinal> BlockSelect<O> {
             sync_threads();
             // Otherwise the numbers of its bins are held in registers through every round.
             let thread = opaque(thread_idx_x());
-            let counts = self.bins.load(thread);
-            let mut ahead = ahead + self.counts.sum_before(counts.iter().sum());
-            for i in 0..THREAD_BINS {
-                if (ahead < k) & (k <= ahead + counts[i]) {
-                    self.crossing.store(0, [thread * THREAD_BINS as u32 + i as u32, ahead]);
-                }
-                ahead += counts[i];
-            }
+            let counts = self.bins.vectors_from(0).load(thread);
+            let ahead = ahead + self.counts.sum_before(counts.iter().sum());
+            pick_bin(ahead, counts, k, |i, ahead| {
+                self.crossing.store(0, [thread * THREAD_BINS + i, ahead])
+            });
             sync_threads();
             self.crossing.load(0)
         };
