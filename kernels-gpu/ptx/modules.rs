@@ -29,6 +29,22 @@ modules! {
     bincount_few_8
     bincount_many_4
     bincount_many_8
+    cast_1_1
+    cast_1_2
+    cast_1_4
+    cast_1_8
+    cast_2_1
+    cast_2_2
+    cast_2_4
+    cast_2_8
+    cast_4_1
+    cast_4_2
+    cast_4_4
+    cast_4_8
+    cast_8_1
+    cast_8_2
+    cast_8_4
+    cast_8_8
     check_entries
     combine_items_bf16
     combine_items_f16
@@ -203,32 +219,84 @@ modules! {
     scan_across_f16_f32
     scan_across_f32
     scan_across_f64
+    scan_across_max_1
+    scan_across_max_2
+    scan_across_max_4
+    scan_across_max_8
+    scan_across_product_f32
+    scan_across_product_f64
+    scan_across_product_half
+    scan_across_product_u32
+    scan_across_product_wide
+    scan_across_recur_f32
+    scan_across_recur_f64
+    scan_across_recur_half
     scan_across_u32
     scan_across_u64
+    scan_across_wide
     scan_along_bf16
     scan_along_bf16_f32
     scan_along_f16
     scan_along_f16_f32
     scan_along_f32
     scan_along_f64
+    scan_along_max_1
+    scan_along_max_2
+    scan_along_max_4
+    scan_along_max_8
+    scan_along_product_f32
+    scan_along_product_f64
+    scan_along_product_half
+    scan_along_product_u32
+    scan_along_product_wide
+    scan_along_recur_f32
+    scan_along_recur_f64
+    scan_along_recur_half
     scan_along_u32
     scan_along_u64
+    scan_along_wide
     scan_long_bf16
     scan_long_bf16_f32
     scan_long_f16
     scan_long_f16_f32
     scan_long_f32
     scan_long_f64
+    scan_long_max_1
+    scan_long_max_2
+    scan_long_max_4
+    scan_long_max_8
+    scan_long_product_f32
+    scan_long_product_f64
+    scan_long_product_half
+    scan_long_product_u32
+    scan_long_product_wide
+    scan_long_recur_f32
+    scan_long_recur_f64
+    scan_long_recur_half
     scan_long_u32
     scan_long_u64
+    scan_long_wide
     scan_narrow_bf16
     scan_narrow_bf16_f32
     scan_narrow_f16
     scan_narrow_f16_f32
     scan_narrow_f32
     scan_narrow_f64
+    scan_narrow_max_1
+    scan_narrow_max_2
+    scan_narrow_max_4
+    scan_narrow_max_8
+    scan_narrow_product_f32
+    scan_narrow_product_f64
+    scan_narrow_product_half
+    scan_narrow_product_u32
+    scan_narrow_product_wide
+    scan_narrow_recur_f32
+    scan_narrow_recur_f64
+    scan_narrow_recur_half
     scan_narrow_u32
     scan_narrow_u64
+    scan_narrow_wide
     scan_overlap_bf16_f32
     scan_overlap_f16_f32
     scan_overlap_f32
@@ -241,8 +309,21 @@ modules! {
     scan_serial_f16_f32
     scan_serial_f32
     scan_serial_f64
+    scan_serial_max_1
+    scan_serial_max_2
+    scan_serial_max_4
+    scan_serial_max_8
+    scan_serial_product_f32
+    scan_serial_product_f64
+    scan_serial_product_half
+    scan_serial_product_u32
+    scan_serial_product_wide
+    scan_serial_recur_f32
+    scan_serial_recur_f64
+    scan_serial_recur_half
     scan_serial_u32
     scan_serial_u64
+    scan_serial_wide
     scatter_add_atomic_4
     scatter_add_atomic_8
     scatter_add_items_bf16
@@ -289,18 +370,26 @@ modules! {
     search_thread_f16
     search_thread_f32
     search_thread_f64
+    search_thread_i16
     search_thread_i32
     search_thread_i64
+    search_thread_i8
+    search_thread_u16
     search_thread_u32
     search_thread_u64
+    search_thread_u8
     search_warp_bf16
     search_warp_f16
     search_warp_f32
     search_warp_f64
+    search_warp_i16
     search_warp_i32
     search_warp_i64
+    search_warp_i8
+    search_warp_u16
     search_warp_u32
     search_warp_u64
+    search_warp_u8
     softmax_bf16
     softmax_bf16_f32
     softmax_f16
@@ -397,9 +486,6 @@ modules! {
     unique_runs_2
     unique_runs_4
     unique_runs_8
-    widen_bf16
-    widen_f16
-    widen_f32
     window_reach
     zero
 }

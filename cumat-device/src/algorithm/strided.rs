@@ -1,9 +1,14 @@
 //! A matrix in memory, as a source or a destination.
 
+use core::ptr::with_exposed_provenance_mut;
+
 use bytemuck::{Pod, Zeroable};
 
+use super::staging::{self, Span};
 use super::{Load, Memory, Place, Ptr, Run, Store};
+use crate::raw::intrinsics::prefetch;
 use crate::raw::number::Number;
+use crate::raw::warp::WarpBuffer;
 
 /// Where the items of a matrix lie. Its shape is the algorithm's to know.
 ///
@@ -34,6 +39,15 @@ impl<T: Pod> Strided<T> {
             .byte_add(item.wrapping_mul(self.item_stride))
     }
 
+    /// The same in host memory, as an offset from one pointer. Only so does the compiler see that a loop's items
+    /// are adjacent, and use vector instructions.
+    #[inline(always)]
+    fn on_host(&self, place: Place) -> *mut T {
+        let offset = Self { origin: Ptr::new(0), ..*self }.at(place).address();
+        with_exposed_provenance_mut::<T>(self.origin.address() as usize)
+            .wrapping_byte_add(offset as usize)
+    }
+
     /// Whether each of these runs can be moved as a whole.
     #[inline(always)]
     fn are_wide<M: Memory, const N: usize, const K: usize>(&self, runs: &[Run; K]) -> bool {
@@ -56,6 +70,10 @@ impl<T: Pod> Load for Strided<T> {
         runs: [Run; K],
     ) -> [[T; N]; K] {
         let mut items = [[T::zeroed(); N]; K];
+        if M::IS_HOST && N * K == 1 {
+            // SAFETY: the caller vouches for the item.
+            return [[unsafe { self.on_host(runs[0].start).read_unaligned() }; N]; K];
+        }
         // One branch for all runs: the use of a load within a branch of its own would wait for it.
         if self.are_wide::<M, N, K>(&runs) {
             for k in 0..K {
@@ -80,11 +98,38 @@ impl<T: Pod> Load for Strided<T> {
     fn value(&self, item: T, _: Place) -> T {
         item
     }
+
+    #[inline(always)]
+    unsafe fn prefetch(&self, place: Place) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { prefetch(self.at(place).address()) }
+    }
+
+    #[inline(always)]
+    fn staged_bytes<const N: usize>() -> Option<usize> {
+        WarpBuffer::<N>::moves(size_of::<T>()).then_some(size_of::<T>())
+    }
+
+    #[inline(always)]
+    unsafe fn stage<const N: usize>(&self, buffer: WarpBuffer<N>, span: &Span) {
+        // SAFETY: the caller vouches for the buffer and the span.
+        unsafe { staging::load_matrix(self, buffer, span) }
+    }
+
+    #[inline(always)]
+    unsafe fn staged<const N: usize>(&self, buffer: WarpBuffer<N>) -> [T; N] {
+        // SAFETY: the caller vouches for the buffer.
+        unsafe { buffer.read() }
+    }
 }
 
 impl<T: Pod> Store<T> for Strided<T> {
     #[inline(always)]
     unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [T; N]) {
+        if M::IS_HOST && N == 1 {
+            // SAFETY: the caller vouches for the item.
+            return unsafe { self.on_host(run.start).write_unaligned(values[0]) };
+        }
         let mut place = self.at(run.start);
         if self.are_wide::<M, N, 1>(&[run]) {
             // SAFETY: the run is whole, contiguous and aligned.
@@ -98,6 +143,17 @@ impl<T: Pod> Store<T> for Strided<T> {
             place = place.byte_add(self.item_stride);
         }
     }
+
+    #[inline(always)]
+    unsafe fn write_staged<const N: usize>(&self, buffer: WarpBuffer<N>, span: &Span, run: [T; N]) {
+        // SAFETY: the caller vouches for the buffer and the span.
+        unsafe { staging::store_matrix(self, buffer, span, run) }
+    }
+
+    #[inline(always)]
+    fn address(&self, place: Place) -> u64 {
+        self.at(place).address()
+    }
 }
 
 /// A matrix of `f16`, `bf16`, `f32` or `f64` as a destination for what those are computed in. A half is
@@ -110,5 +166,23 @@ impl<T: Number> Store<T::Sum> for Rounded<T> {
     unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [T::Sum; N]) {
         // SAFETY: the caller vouches for the run.
         unsafe { self.0.write::<M, N>(run, T::round_all(values)) }
+    }
+
+    const STAGED_BYTES: usize = size_of::<T>();
+
+    #[inline(always)]
+    unsafe fn write_staged<const N: usize>(
+        &self,
+        buffer: WarpBuffer<N>,
+        span: &Span,
+        run: [T::Sum; N],
+    ) {
+        // SAFETY: the caller vouches for the buffer and the span.
+        unsafe { self.0.write_staged(buffer, span, T::round_all(run)) }
+    }
+
+    #[inline(always)]
+    fn address(&self, place: Place) -> u64 {
+        self.0.address(place)
     }
 }

@@ -1,49 +1,68 @@
-//! Gather and copy that scale and round.
+//! Casts on the CPU, by the kernels' own conversion.
 
-use cumat_kernels::index::Index;
+use std::ops::Range;
+use std::sync::Mutex;
 
-use super::Cast;
-use crate::base::number::{Number, by_element};
-use crate::base::{Region, pointer};
-use crate::indices::cpu::entry;
-use crate::runtime::host::{TASK_BYTES, for_each_block};
+use cumat_device::algorithm::map;
+use cumat_kernels::ByWidth;
+use cumat_kernels::cast::CastParams;
+use cumat_kernels::check::Note;
+use cumat_kernels::key::Bits;
 
-/// Row `i` of `dst` gets row `index[i]` of `src`, or zeros if there is none. `src` may be empty.
-pub(crate) unsafe fn gather(cast: Cast, src: Region, index: &Index, dst: Region) {
-    type Convert = unsafe fn(f32, Region, &Index, Region);
-    let converts = const {
-        &by_element!(I in scaled => by_element!(O in scaled => convert::<I, O> as Convert))
-    };
-    // SAFETY: the CPU contract; the cast names the items.
-    unsafe { cast.pick(converts)(cast.scale, src, index, dst) }
+use super::Conversion;
+use crate::base::{Fault, lock};
+use crate::ops::copy::cpu::copy;
+use crate::runtime::host::{TASK_BYTES, threads};
+
+/// The types are chosen once for each run, so runs are as long as can be.
+const RUN_LEN: usize = 32;
+
+type Reject<'a> = Option<&'a dyn Fn(u64, u64)>;
+type CastRuns = unsafe fn(&CastParams, Range<u64>, Reject);
+
+pub(crate) unsafe fn cast(job: Conversion) -> Result<(), Fault> {
+    let Conversion { types: (from, to), src, dst, rule } = job;
+    if from == to {
+        // SAFETY: the CPU contract.
+        unsafe { copy(src, dst) };
+        return Ok(());
+    }
+    let by_source = [casts::<u8>(), casts::<u16>(), casts::<u32>(), casts::<u64>()];
+    let cast_runs = by_source[from.bytes().ilog2() as usize][to.bytes()];
+    let params = job.params(RUN_LEN, Note::NONE);
+    let (runs, task_runs) = (params.shape.runs(), TASK_BYTES / RUN_LEN as u64 / to.bytes());
+    let misfit = Mutex::new(NO_MISFIT);
+    threads::for_each(runs.div_ceil(task_runs), &|task| {
+        let own = std::cell::Cell::new(NO_MISFIT);
+        let reject: &dyn Fn(u64, u64) = &|position, bits| own.set(own.get().min((position, bits)));
+        let part = task * task_runs..runs.min((task + 1) * task_runs);
+        // SAFETY: the CPU contract; the items have these widths, and each run belongs to one task.
+        unsafe { cast_runs(&params, part, rule.and(Some(reject))) };
+        let mut first = lock(&misfit);
+        *first = own.get().min(*first);
+    });
+    let first @ (position, bits) = *lock(&misfit);
+    rule.filter(|_| first != NO_MISFIT).map_or(Ok(()), |rule| Err(rule.broken(position, bits)))
 }
 
-unsafe fn convert<I: Number<Sum = f32>, O: Number<Sum = f32>>(
-    scale: f32,
-    src: Region,
-    index: &Index,
-    dst: Region,
-) {
-    let is_dense = src.has_dense_rows() && dst.has_dense_rows();
-    // SAFETY: the CPU contract; blocks are disjoint, and each entry is checked.
-    for_each_block(dst.chunks(TASK_BYTES), |rows, cols| unsafe {
-        for row in rows {
-            let source = entry(index, row);
-            let (from, to) = (src.at(source, cols.start), dst.at(row, cols.start));
-            let convert = |from_stride: u64, to_stride: u64| {
-                for i in 0..cols.end - cols.start {
-                    let item = pointer::<I>(from + i * from_stride).read();
-                    pointer::<O>(to + i * to_stride).write(O::round(item.widen() * scale));
-                }
-            };
-            if source >= index.limit {
-                cols.clone().for_each(|col| pointer::<O>(dst.at(row, col)).write(O::zeroed()));
-            } else if is_dense {
-                // Constant strides let the loop use vectors.
-                convert(size_of::<I>() as u64, size_of::<O>() as u64);
-            } else {
-                convert(src.col_stride, dst.col_stride);
-            }
-        }
-    });
+/// A position and a value that come after all others.
+const NO_MISFIT: (u64, u64) = (u64::MAX, 0);
+
+fn casts<I: Bits>() -> ByWidth<CastRuns> {
+    ByWidth(
+        const {
+            &[
+                (1, cast_runs::<I, u8> as CastRuns),
+                (2, cast_runs::<I, u16>),
+                (4, cast_runs::<I, u32>),
+                (8, cast_runs::<I, u64>),
+            ]
+        },
+    )
+}
+
+unsafe fn cast_runs<I: Bits, O: Bits>(params: &CastParams, runs: Range<u64>, reject: Reject) {
+    let (src, dst) = params.sides::<I, O>(reject);
+    // SAFETY: the caller vouches for the runs, and the shape is for runs of this length.
+    unsafe { map::on_host::<RUN_LEN, _>(&params.shape, runs, src, dst) }
 }
