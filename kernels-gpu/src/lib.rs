@@ -25,6 +25,7 @@
 
 pub mod arange;
 pub mod bincount;
+pub mod cast;
 pub mod check;
 pub mod columns;
 pub mod copy;
@@ -38,6 +39,7 @@ pub mod index;
 pub mod key;
 pub mod lines;
 pub mod nonzero;
+mod on_host;
 pub mod ragged;
 pub mod random;
 pub mod reduce;
@@ -51,10 +53,10 @@ pub mod sort;
 pub mod table;
 pub mod take_along;
 pub mod unique;
-pub mod widen;
 pub mod zero;
 
 pub use cumat_device::raw::{divisor, number, tiling};
 pub use cumat_device::{Entry, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, Vector, WARP};
 pub use element::{ByElement, ByWidth, ElementType};
 pub use embedded::{Compressed, Kernel, MODULE_COUNT, MODULES, Module};
+pub use on_host::OnHost;

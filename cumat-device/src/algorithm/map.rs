@@ -55,9 +55,17 @@ pub unsafe fn map<const N: usize, const K: usize, L: Load<Value: Pod>>(
     }
     // A run that does not exist reads the thread's first again, which spares a branch among the loads.
     let exists = |k: usize| first + k as u64 * threads < shape.runs;
+    let number = |k: usize| if exists(k) { first + k as u64 * threads } else { first };
     let mut runs = [Run::single(0, 0); K];
-    for k in 0..K {
-        runs[k] = shape.run::<N>(if exists(k) { first + k as u64 * threads } else { first });
+    // A dense matrix is one line, which needs no division.
+    if shape.runs == shape.line_runs.get() {
+        for k in 0..K {
+            runs[k] = Run::within::<N>(0, number(k) * N as u64, shape.len);
+        }
+    } else {
+        for k in 0..K {
+            runs[k] = shape.run::<N>(number(k));
+        }
     }
     // SAFETY: the runs exist, and only this thread has them.
     unsafe {
@@ -100,4 +108,23 @@ unsafe fn write<M: Memory, const N: usize, L: Load<Value: Pod>>(
     }
     // SAFETY: the caller vouches for the run.
     unsafe { store.write::<M, N>(run, values) }
+}
+
+/// Does the same for some `items` of some `lines`, in plain loops on the CPU.
+///
+/// # Safety
+/// As for [`map`], for those items and in host memory.
+#[inline(always)]
+pub unsafe fn each_on_host<L: Load<Value: Pod>>(
+    (lines, items): (Range<u64>, Range<u64>),
+    load: L,
+    store: impl Store<L::Value>,
+) {
+    for line in lines {
+        for item in items.clone() {
+            let run = Run::single(line, item);
+            // SAFETY: the caller vouches for the item.
+            unsafe { write::<Host, 1, _>(&load, &store, run, load.read::<Host, 1, 1>([run])[0]) };
+        }
+    }
 }

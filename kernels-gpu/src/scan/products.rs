@@ -129,9 +129,9 @@ scan_kernels! {
     /// Products of `f64`s.
     F64 = Product<f64>, "product_f64", 8, [80 80 80 80 64];
     /// Recurrences of halves.
-    RECURRENCE_HALVES = Recurrence<Halves>, "recur_half", 16, [64 80 64 80 64];
+    RECURRENCE_HALVES = Recurrence<Halves>, "recur_half", 16, [64 80 72 80 64];
     /// Recurrences of `f32`s.
-    RECURRENCE_F32 = Recurrence<f32>, "recur_f32", 16, [64 80 64 80 64];
+    RECURRENCE_F32 = Recurrence<f32>, "recur_f32", 16, [64 80 72 80 64];
     /// Recurrences of `f64`s.
     RECURRENCE_F64 = Recurrence<f64>, "recur_f64", 8, [80 80 80 80 64];
 }

@@ -7,8 +7,8 @@ use core::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Schedule;
-use crate::algorithm::{Global, Host, Load, Place, Run, Store};
+use super::{Schedule, value_on_host};
+use crate::algorithm::{Global, Load, Place, Run, Store};
 use crate::operator::Operator;
 use crate::raw::intrinsics::{index_1d, opaque, sync_threads, thread_idx_x};
 use crate::raw::shared::{SharedLayout, SharedValues};
@@ -77,7 +77,7 @@ pub unsafe fn along_then_map<
         while (batch > 0) & member.has_line {
             let (runs, lens) = member.runs(batch - 1);
             if batch < member.batches {
-                values = Member::values(&load, runs);
+                values = Member::values(&load, runs, load.read::<Global, N, K>(runs));
             }
             for k in 0..K {
                 let mut results = [U::zeroed(); N];
@@ -158,11 +158,12 @@ impl<const N: usize, const K: usize> Member<N, K> {
         (runs, lens)
     }
 
-    /// The values of some runs.
     #[inline(always)]
-    unsafe fn values<L: Load<Value: Pod>>(load: &L, runs: [Run; K]) -> [[L::Value; N]; K] {
-        // SAFETY: the caller vouches for the runs.
-        let items = unsafe { load.read::<Global, N, K>(runs) };
+    fn values<L: Load<Value: Pod>>(
+        load: &L,
+        runs: [Run; K],
+        items: [[L::Item; N]; K],
+    ) -> [[L::Value; N]; K] {
         let mut values = [[L::Value::zeroed(); N]; K];
         for k in 0..K {
             for i in 0..N {
@@ -185,19 +186,23 @@ impl<const N: usize, const K: usize> Member<N, K> {
         unsafe {
             while batch < self.batches {
                 let (runs, lens) = self.runs(batch);
-                values = Self::values(load, runs);
+                let items = load.read::<Global, N, K>(runs);
+                let value =
+                    inlined!(|k: usize, i: usize| load.value(items[k][i], runs[k].place(i)));
+                values = Self::values(load, runs, items);
                 if O::COMMUTES && batch < self.whole_batches {
-                    total = operator.combine_all(total, values.as_flattened());
+                    total = operator.combine_all(total, N * K, inlined!(|i| value(i / N, i % N)));
                 } else {
                     for k in 0..K {
-                        let mut run = values[k];
-                        for i in 0..N {
-                            run[i] = if (i as u32) < lens[k] { run[i] } else { O::IDENTITY };
-                        }
-                        total = if O::COMMUTES {
-                            operator.combine_all(total, &run)
+                        let nth = inlined!(|i| if (i as u32) < lens[k] {
+                            value(k, i)
                         } else {
-                            let run = operator.combine_all(O::IDENTITY, &run);
+                            O::IDENTITY
+                        });
+                        total = if O::COMMUTES {
+                            operator.combine_all(total, N, nth)
+                        } else {
+                            let run = operator.combine_all(O::IDENTITY, N, nth);
                             operator.combine(total, among_lanes(run, self.lanes_log2, operator))
                         };
                     }
@@ -245,36 +250,18 @@ unsafe fn among_lanes<T: Pod>(mut value: T, lanes_log2: u32, operator: impl Oper
 #[inline(always)]
 pub unsafe fn along_on_host<L: Load<Value: Pod>, O: Operator<L::Value>>(
     line: u64,
-    mut items: Range<u64>,
+    items: Range<u64>,
     load: L,
     operator: O,
 ) -> L::Value {
-    // SAFETY: the caller vouches for the items.
-    unsafe {
-        let total = whole_runs::<128, _, _>(O::IDENTITY, line, &mut items, &load, operator);
-        let total = whole_runs::<16, _, _>(total, line, &mut items, &load, operator);
-        whole_runs::<1, _, _>(total, line, &mut items, &load, operator)
-    }
-}
-
-/// Takes runs of `N` from the start of `items` for as long as there are any.
-#[inline(always)]
-unsafe fn whole_runs<const N: usize, L: Load<Value: Pod>, O: Operator<L::Value>>(
-    mut total: L::Value,
-    line: u64,
-    items: &mut Range<u64>,
-    load: &L,
-    operator: O,
-) -> L::Value {
-    while items.end - items.start >= N as u64 {
-        let run = Run { start: Place { line, item: items.start }, len: N as u32 };
-        // SAFETY: the run is among the items.
-        let [read] = unsafe { load.read::<Host, N, 1>([run]) };
-        let values: [_; N] = core::array::from_fn(
-            #[inline(always)]
-            |i| load.value(read[i], run.place(i)),
-        );
-        (total, items.start) = (operator.combine_all(total, &values), items.start + N as u64);
+    /// An operator may read a batch several times, which the nearest cache then holds.
+    const BATCH: u64 = 2048;
+    let (mut total, mut first) = (O::IDENTITY, items.start);
+    while first < items.end {
+        // SAFETY: the batch is among the caller's items.
+        let nth = inlined!(|i: usize| unsafe { value_on_host(&load, line, first + i as u64) });
+        total = operator.combine_all(total, BATCH.min(items.end - first) as usize, nth);
+        first += BATCH;
     }
     total
 }

@@ -40,16 +40,18 @@ impl<T: Pod> Shared<T> {
     #[inline(always)]
     fn new(sizes: Sizes, is_narrow: bool, columns: u32, runs: u32, levels: u32) -> Self {
         let mut layout = SharedLayout::new();
-        let lines = if is_narrow { runs * (sizes.run_len as u32 + 1) } else { 0 };
+        // The threads that fill the last warp get runs too, which spares them a branch.
+        let values =
+            if is_narrow { ((runs + 1) * columns + WARP) * (sizes.run_len as u32 + 1) } else { 0 };
         let tile_number = layout.slice(1);
-        let mut values = |len: u32| {
+        let mut room = |len: u32| {
             layout
                 .slice::<Vector>(
                     (len * sizes.value_bytes as u32).div_ceil(size_of::<Vector>() as u32),
                 )
                 .cast()
         };
-        let (totals, values) = (values((runs + levels) * columns), values(lines * columns));
+        let (totals, values) = (room((runs + levels) * columns), room(values));
         Self { tile_number, totals, values, bytes: layout.bytes() }
     }
 }
@@ -121,8 +123,9 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
         let shared = Shared::<T>::new(self.sizes::<N>(), NARROW, columns, runs, levels);
         let in_row = |row: u32| row * columns + column;
         let staged = |line: u32| shared.values.skip(in_row(line + line / N as u32));
-        // The lines that this thread loads and stores.
-        let lines_of = |run: u32| if NARROW { (run, runs) } else { (run * N as u32, 1) };
+        // The lines that this thread loads and stores. Those of a thread that only fills a warp are past the tile.
+        let lines_of =
+            |run: u32| if NARROW && run < runs { (run, runs) } else { (run * N as u32, 1) };
         let (first, step) = lines_of(run);
         let slots_of = |tile: Tile| match OVERLAPS {
             true => (tiling.slots() - tile.slot).min(columns.into()) as u32,
@@ -148,7 +151,7 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
                 values[i] = self.load.value(items[i], top.below(lines[i]));
             }
             if NARROW {
-                values = redistribute(values, run < runs, staged, (run, runs), (run * N as u32, 1));
+                values = redistribute(values, staged, (first, step), (run * N as u32, 1));
             }
 
             // Scan the run, then join runs top to bottom.
@@ -207,7 +210,7 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
             // Finding these again frees their registers while the thread waits for others.
             let tile = tiling.tile(opaque(number).into());
             let (run, column) = run_and_column(opaque(thread_idx_x()));
-            let (first, exists) = (lines_of(run).0, (column < slots_of(tile)) & (run < runs));
+            let ((first, step), exists) = (lines_of(run), column < slots_of(tile));
             let (mut after, mut results) = (before, [O::IDENTITY; N]);
             if run == 0 && tile.band == 0 {
                 before = self.empty();
@@ -218,8 +221,7 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
                 before = after;
             }
             if NARROW {
-                results =
-                    redistribute(results, run < runs, staged, (run * N as u32, 1), (run, runs));
+                results = redistribute(results, staged, (run * N as u32, 1), (first, step));
             }
 
             // The first warp of a line also stores the sector that starts before it.
@@ -254,7 +256,6 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
 #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
 unsafe fn redistribute<T: Pod, const N: usize>(
     mut values: [T; N],
-    has_lines: bool,
     place: impl Fn(u32) -> SharedSlice<T>,
     from: (u32, u32),
     to: (u32, u32),
@@ -262,13 +263,11 @@ unsafe fn redistribute<T: Pod, const N: usize>(
     // SAFETY: each line has a place of its own, and the barrier separates writers from readers.
     unsafe {
         let first = opaque(from.0);
-        if has_lines {
-            for i in 0..N {
-                place(first + i as u32 * from.1).store_value(0, values[i]);
-            }
+        for i in 0..N {
+            place(first + i as u32 * from.1).store_value(0, values[i]);
         }
         sync_threads();
-        let first = opaque(if has_lines { to.0 } else { 0 });
+        let first = opaque(to.0);
         for i in 0..N {
             values[i] = place(first + i as u32 * to.1).load_value(0);
         }

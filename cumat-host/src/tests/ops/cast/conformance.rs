@@ -1,229 +1,160 @@
 use std::fmt::Debug;
 
-use crate::{
-    Align, Castable, HostMatrix, Layout, Lenient, Matrix, Order, PackPlan, Result, bf16, f16,
-};
 use fastrand::Rng;
 
+use super::reference::Format;
+use crate::tests::support::keys::{from_bits, to_bits};
 use crate::tests::support::*;
+use crate::{Error, Matrix, Numeric, Order, Result, Shape, bf16, f16};
 
 conformance!(
-    gathers_and_copies_between_any_layouts,
-    fetches_from_the_host,
-    gathers_and_fetches_at_every_offset,
-    packs_and_unpacks,
-    rounds_to_nearest_even,
-    a_plan_takes_a_new_scale_and_type_at_each_call,
-    bad_input_changes_nothing,
+    every_pair_of_types_matches_exact_arithmetic,
+    every_layout_gives_the_same,
+    a_value_is_rounded_once,
+    empty_shapes,
+    bad_arguments_leave_the_destination_alone,
 );
 
-trait Float: Castable + Debug + Into<f32> {
-    fn round(value: f32) -> Self;
+late_tests!(a_value_is_an_error_only_if_it_does_not_fit);
+
+/// Casts a row, which may be lenient.
+type Caster = fn(&Target, &[u64], bool) -> Result<Vec<u64>>;
+
+fn cast_row<I: Numeric, O: Numeric>(device: &Target, numbers: &[u64], is_lenient: bool) -> Result<Vec<u64>> {
+    let src = upload::<I>(device, numbers)?;
+    download(if is_lenient { src.view().lenient() } else { src.view() }.cast::<O>())
 }
 
-impl Float for f32 {
-    fn round(value: f32) -> Self {
-        value
+// These two are compiled for each type, and not for each pair.
+#[inline(never)]
+fn upload<T: Numeric>(device: &Target, numbers: &[u64]) -> Result<Matrix<T>> {
+    let values = Vec::from_iter(numbers.iter().copied().map(from_bits));
+    Matrix::from_slice(device, (1, values.len()), &values)
+}
+
+#[inline(never)]
+fn download<T: Numeric>(matrix: Result<Matrix<T>>) -> Result<Vec<u64>> {
+    Ok(matrix?.to_vec()?.into_iter().map(to_bits).collect())
+}
+
+fn pairs() -> impl Iterator<Item = (Format, Format, Caster)> {
+    macro_rules! pairs {
+        ($($from:ident)+) => { pairs!(@each [$($from)+] $($from)+) };
+        (@each $all:tt $($from:ident)+) => { [$(pairs!(@from $from $all)),+] };
+        (@from $from:ident [$($to:ident)+]) => {
+            [$((stringify!($from), stringify!($to), cast_row::<$from, $to> as Caster)),+]
+        };
     }
+    let named = const { &pairs!(i8 u8 i16 u16 i32 u32 i64 u64 f16 bf16 f32 f64) };
+    named.as_flattened().iter().map(|&(from, to, cast)| (Format::of(from), Format::of(to), cast))
 }
 
-impl Float for f16 {
-    fn round(value: f32) -> Self {
-        Self::from_f32(value)
-    }
-}
-
-impl Float for bf16 {
-    fn round(value: f32) -> Self {
-        Self::from_f32(value)
-    }
-}
-
-macro_rules! for_each_pair {
-    ($test:ident $arguments:tt) => {{
-        for_each_pair!($test $arguments f32)?;
-        for_each_pair!($test $arguments f16)?;
-        for_each_pair!($test $arguments bf16)
-    }};
-    ($test:ident $arguments:tt $from:ty) => {{
-        $test::<$from, f32> $arguments?;
-        $test::<$from, f16> $arguments?;
-        $test::<$from, bf16> $arguments
-    }};
-}
-
-fn scaled<I: Float, O: Float>(values: &[I], scale: f32) -> Vec<O> {
-    values.iter().map(|&value| O::round(value.into() * scale)).collect()
-}
-
-/// Compares bits, but for those of a NaN.
+/// Any NaN will do for a NaN.
 #[track_caller]
-fn assert_alike<T: Float>(found: &[T], expected: &[T], context: impl Debug) {
-    let plain = |values: &[T]| {
-        Vec::from_iter(
-            values.iter().map(|&it| it.into()).map(|it| if it.is_nan() { f32::NAN } else { it }),
-        )
-    };
-    assert_same(&plain(found), &plain(expected), context);
-}
-
-fn gathered<I: Float, O: Float>(table: &[I], cols: usize, indices: &[i32], scale: f32) -> Vec<O> {
-    let row = |&index: &i32| match table.chunks(cols).nth(index as usize) {
-        Some(row) => scaled(row, scale),
-        None => vec![O::zeroed(); cols],
-    };
-    indices.iter().flat_map(row).collect()
-}
-
-fn gathers_and_copies_between_any_layouts(device: &Target) -> Result<()> {
-    fn run<I: Float, O: Float>(device: &Target, rng: &mut Rng) -> Result<()> {
-        for _ in 0..20 {
-            let (shape @ (len, cols), scale) = (random_shape(rng, 6000), 4.0 * rng.f32() - 2.0);
-            let src = Placed::<I>::random(device, rng, shape)?;
-            let mut dst = Placed::<O>::random(device, rng, shape)?;
-            src.view().scaled_into(scale, &mut dst.view_mut())?;
-            assert_alike(&dst.read(src.layout), &scaled(&src.initial(), scale), src.layout);
-
-            let indices = Vec::from_iter((0..len).map(|_| rng.i32(-1..len as i32 + 1)));
-            let list = Matrix::from_slice(device, (1, len), &indices)?;
-            src.view().gather_rows_scaled_into(
-                &Lenient::new(&list)?,
-                scale,
-                &mut dst.view_mut(),
-            )?;
-            let expected = gathered(&src.initial(), cols, &indices, scale);
-            assert_alike(&dst.read(src.layout), &expected, (src.layout, dst.layout));
-        }
-        Ok(())
+fn assert_cast(from: Format, to: Format, numbers: &[u64], found: &[u64]) {
+    assert_eq!(found.len(), numbers.len());
+    for (&number, &found) in numbers.iter().zip(found) {
+        let expected = from.cast(number, to).0;
+        let is_right = found == expected || to.is_nan(found) && to.is_nan(expected);
+        assert!(is_right, "{number:#x} gave {found:#x}, not {expected:#x}, from {from:?} to {to:?}");
     }
+}
+
+fn every_pair_of_types_matches_exact_arithmetic(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(1);
-    for_each_pair!(run(device, rng))
+    let count = if device.emulator.is_some() { 200 } else { 20_000 };
+    for (from, to, cast) in pairs() {
+        let mut numbers = from.edges(to);
+        match from.bits() {
+            8 => numbers.extend(0..1 << 8),
+            16 if device.emulator.is_none() => numbers.extend(0..1 << 16),
+            _ => numbers.extend((0..count).map(|_| from.random(rng))),
+        }
+        assert_cast(from, to, &numbers, &cast(device, &numbers, true)?);
+    }
+    Ok(())
 }
 
-fn fetches_from_the_host(device: &Target) -> Result<()> {
-    fn run<I: Float, O: Float>(device: &Target, rng: &mut Rng) -> Result<()> {
-        for (len, cols) in [(9000, 3), (40, 429), (30, 64), (2, 20_001)] {
-            let values = random_values::<I>(rng, len * cols);
-            let indices = Vec::from_iter((0..len).map(|_| rng.i32(0..len as i32)));
-            let table = HostMatrix::from_vec(device, (len, cols), values.clone())?;
-            let found = table.gather_rows_scaled::<O>(&indices, 0.3)?.to_vec()?;
-            assert_alike(&found, &gathered(&values, cols, &indices, 0.3), cols);
-
-            let mut dst = Placed::<O>::random(device, rng, (len, cols))?;
-            dst.view_mut().gather_rows_scaled_from_slice(&values, &indices, -7.0)?;
-            assert_alike(&dst.read(cols), &gathered(&values, cols, &indices, -7.0), dst.layout);
-        }
-        Ok(())
-    }
+fn a_value_is_an_error_only_if_it_does_not_fit(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(2);
-    for_each_pair!(run(device, rng))
-}
+    for (from, to, cast) in pairs() {
+        let edges = from.edges(to);
+        let fits = |number: u64| from.cast(number, to).1;
+        let mut numbers = Vec::from_iter(edges.iter().copied().filter(|&it| fits(it)));
+        assert_cast(from, to, &numbers, &cast(device, &numbers, false)?);
 
-/// The source has one row or two, and ends where its buffer does. One index is out of range.
-fn gathers_and_fetches_at_every_offset(device: &Target) -> Result<()> {
-    fn run<I: Float, O: Float>(device: &Target, rng: &mut Rng) -> Result<()> {
-        let indices = [1, 0, -1];
-        let list = Matrix::from_slice(device, (1, 3), &indices)?;
-        for (from, to) in (0..8).flat_map(|from| (0..8).map(move |to| (from, to))) {
-            let (rows, cols, on_host) = (rng.usize(1..3), rng.usize(32..50), rng.u8(..3) == 0);
-            let layout = Layout::new(Order::RowMajor, from, (rows, cols), cols + rng.usize(..2))?;
-            let src = Placed::<I>::over(device, layout, random_values(rng, layout.end()), on_host)?;
-            let layout = Layout::new(Order::RowMajor, 8 + to, (3, cols), cols + rng.usize(..3))?;
-            let guarded = random_values::<O>(rng, layout.end() + 8);
-            let mut dst = Placed::over(device, layout, guarded, false)?;
-            src.view().gather_rows_scaled_into(&Lenient::new(&list)?, -1.5, &mut dst.view_mut())?;
-            let context = (src.layout, dst.layout, on_host);
-            assert_alike(
-                &dst.read(context),
-                &gathered(&src.initial(), cols, &indices, -1.5),
-                context,
-            );
+        let neighbours = edges.windows(2).filter(|pair| fits(pair[0]) != fits(pair[1]));
+        let nan = edges.iter().find(|&&it| from.is_nan(it));
+        numbers.truncate(40);
+        for &misfit in neighbours.flatten().chain(nan).filter(|&&it| !fits(it)) {
+            let (mut numbers, at) = (numbers.clone(), rng.usize(..numbers.len()));
+            numbers[at] = misfit;
+            let result = cast(device, &numbers, false);
+            let is_right = matches!(result, Err(Error::Unrepresentable { position, .. }) if position == at);
+            assert!(is_right, "{misfit:#x} at {at} gave {result:?}, from {from:?} to {to:?}");
         }
-        Ok(())
     }
-    let rng = &mut Rng::with_seed(4);
-    for_each_pair!(run(device, rng))
+    Ok(())
 }
 
-fn packs_and_unpacks(device: &Target) -> Result<()> {
-    fn run<I: Float, O: Float>(device: &Target, rng: &mut Rng) -> Result<()> {
-        for (count, align) in [(3, Align::NONE), (40, Align::bytes(64))] {
-            let mut shapes = Vec::from_iter((0..count).map(|_| random_shape(rng, 2000)));
-            (shapes[0], shapes[1]) = ((24, 64), (0, 5));
-            let parts = shapes.iter().map(|&shape| Placed::<I>::random(device, rng, shape));
-            let mut parts = parts.collect::<Result<Vec<_>>>()?;
-            let plan = PackPlan::<O>::new(device, &shapes, align)?;
-            let mut packed = Placed::random(device, rng, (1, plan.packed_len()))?;
-            let views = Vec::from_iter(parts.iter().map(Placed::view));
-            plan.pack_scaled_into(&views, 0.7, &mut packed.view_mut())?;
-            let mut expected = vec![O::zeroed(); plan.packed_len()];
-            for (part, range) in parts.iter().zip(plan.ranges()) {
-                expected[range.clone()].copy_from_slice(&scaled(&part.initial(), 0.7));
-            }
-            assert_alike(&packed.read(align), &expected, align);
-
-            let mut views = Vec::from_iter(parts.iter_mut().map(Placed::view_mut));
-            plan.unpack_scaled_into(&packed.view(), 3.0, &mut views)?;
-            for (part, range) in parts.iter().zip(plan.ranges()) {
-                assert_alike(
-                    &part.read(align),
-                    &scaled(&expected[range.clone()], 3.0),
-                    part.layout,
-                );
-            }
-        }
+fn every_layout_gives_the_same(device: &Target) -> Result<()> {
+    fn run<I: Numeric + Debug, O: Numeric + Debug>(
+        device: &Target,
+        rng: &mut Rng,
+        shape: Shape,
+        orders: [Order; 2],
+    ) -> Result<()> {
+        let src = Placed::<I>::with_values(device, rng, orders[0], shape, None)?;
+        let mut dst = Placed::<O>::with_values(device, rng, orders[1], shape, None)?;
+        src.view().cast_into(&mut dst.view_mut().lenient())?;
+        src.assert_untouched();
+        let [from, to] = [I::TYPE, O::TYPE].map(|it| Format::of(it.name()));
+        let numbers = Vec::from_iter(src.initial().into_iter().map(to_bits));
+        assert_cast(from, to, &numbers, &Vec::from_iter(dst.read(shape).into_iter().map(to_bits)));
         Ok(())
     }
     let rng = &mut Rng::with_seed(3);
-    for_each_pair!(run(device, rng))
-}
-
-/// The expected bits are from the definition of each format.
-fn rounds_to_nearest_even(device: &Target) -> Result<()> {
-    let tiny = 2f32.powi(-25);
-    let values = [2049.0, 2051.0, 2049.01, 65519.0, 65520.0, tiny, 3.0 * tiny, -0.0];
-    let halves = Matrix::from_slice(device, (1, 8), &values)?.scaled::<f16>(1.0)?.to_vec()?;
-    let expected = [0x6800, 0x6802, 0x6801, 0x7bff, 0x7c00, 0, 2, 0x8000];
-    assert_same(&halves, &expected.map(f16::from_bits), "f16");
-
-    let values = [0x3f80_8000, 0x3f81_8000, 0x3f80_8001, 0x7f7f_ffff, 0x0001_8000, 0x7f80_0001];
-    let values = Matrix::from_slice(device, (1, 6), &values.map(f32::from_bits))?;
-    let expected = [0x3f80, 0x3f82, 0x3f81, 0x7f80, 2, 0x7fc0].map(bf16::from_bits);
-    assert_alike(&values.scaled::<bf16>(1.0)?.to_vec()?, &expected, "bf16");
-    Ok(())
-}
-
-/// With this many parts, the plan keeps a table on the device.
-fn a_plan_takes_a_new_scale_and_type_at_each_call(device: &Target) -> Result<()> {
-    let ones = Matrix::from_slice(device, (100, 1), &[1.0f32; 100])?;
-    let parts = (0..100).map(|row| ones.row(row)).collect::<Result<Vec<_>>>()?;
-    let plan = PackPlan::new(device, &[(1, 1); 100], Align::NONE)?;
-    let mut packed = plan.pack_scaled(&parts, 2.0)?;
-    for scale in [Some(3.0), Some(4.0), None, Some(5.0)] {
-        match scale {
-            Some(scale) => plan.pack_scaled_into(&parts, scale, &mut packed)?,
-            None => plan.pack_into(&parts, &mut packed)?,
+    let (rounds, most) = if device.emulator.is_some() { (12, 3000) } else { (20, 100_000) };
+    for run in [run::<i8, u8>, run::<u8, f32>, run::<f32, bf16>, run::<f64, i16>, run::<f32, f32>] {
+        for _ in 0..rounds {
+            let (shape, orders) = (random_shape(rng, most), [(); 2].map(|()| random_order(rng)));
+            run(device, rng, shape, orders)?;
         }
-        assert_eq!(packed.to_vec()?, [scale.unwrap_or(1.0); 100]);
+        // Large enough to be transposed on its way.
+        let shape = if device.emulator.is_some() { (21, 30) } else { (515, 520) };
+        run(device, rng, shape, [Order::RowMajor, Order::ColMajor])?;
+        run(device, rng, shape, [Order::ColMajor, Order::RowMajor])?;
     }
-    assert_eq!(plan.unpack_scaled::<f16>(&packed, 0.5)?[99].to_vec()?, [f16::from_f32(2.5)]);
     Ok(())
 }
 
-fn bad_input_changes_nothing(device: &Target) -> Result<()> {
-    let src = Matrix::<f32>::zeros(device, (2, 1))?;
-    let mut dst = Matrix::from_slice(device, (1, 1), &[f16::ONE])?;
-    let foreign = Matrix::<f32>::zeros(&Target::small_tiles(0), (1, 1))?;
-    let plan = PackPlan::new(device, &[(1, 1)], Align::NONE)?;
-    assert_error(src.gather_rows_scaled_into(&[2], 1.0, &mut dst), &["scaled_into", "index 2"]);
-    assert_error(src.gather_rows_scaled_into(&[0, 1], 1.0, &mut dst), &["must be 2 x 1"]);
-    assert_error(foreign.gather_rows_scaled_into(&[0], 1.0, &mut dst), &["one device"]);
-    assert_error(src.scaled_into(1.0, &mut dst), &["must be 2 x 1"]);
-    assert_error(foreign.scaled_into(1.0, &mut dst), &["one device"]);
-    assert_error(dst.gather_rows_scaled_from_slice(&[0f32], &[1], 1.0), &["index 1"]);
-    assert_error(plan.pack_scaled_into(&[&src], 1.0, &mut dst), &["part 0 is 2 x 1"]);
-    assert_eq!(dst.to_vec()?, [f16::ONE]);
-    assert_eq!(src.cols(..0)?.gather_rows_scaled::<bf16>(&[1], 1.0)?.shape(), (1, 0));
-    assert_eq!(src.rows(..0)?.scaled::<bf16>(1.0)?.shape(), (0, 1));
+/// Each is just over a tie, and would become one in a type between the two.
+fn a_value_is_rounded_once(device: &Target) -> Result<()> {
+    fn cast<I: Numeric, O: Numeric + Into<f64>>(device: &Target, value: I) -> Result<f64> {
+        Ok(Matrix::from_slice(device, (1, 1), &[value])?.cast::<O>()?.to_vec()?[0].into())
+    }
+    let power = |exponent| 2f64.powi(exponent);
+    assert_eq!(cast::<_, bf16>(device, 1.0 + power(-8) + power(-40))?, 1.0 + power(-7));
+    assert_eq!(cast::<_, f16>(device, 1.0 + power(-11) + power(-52))?, 1.0 + power(-10));
+    assert_eq!(cast::<_, bf16>(device, (1i32 << 30) + (1 << 22) + 1)?, power(30) + power(23));
+    assert_eq!(cast::<_, bf16>(device, -(1i64 << 62) - (1 << 54) - 1)?, -power(62) - power(55));
+    assert_eq!(cast::<_, f32>(device, (1u64 << 63) + (1 << 39) + 1)?, power(63) + power(40));
+    Ok(())
+}
+
+fn empty_shapes(device: &Target) -> Result<()> {
+    for shape in [(0, 0), (0, 3), (1 << 40, 0)] {
+        assert_eq!(Matrix::<f32>::zeros(device, shape)?.cast::<u8>()?.shape(), shape);
+    }
+    Ok(())
+}
+
+fn bad_arguments_leave_the_destination_alone(device: &Target) -> Result<()> {
+    let mut dst = Placed::<u8>::random(device, &mut Rng::with_seed(4), (2, 3))?;
+    let turned = Matrix::<f32>::zeros(device, (3, 2))?.cast_into(&mut dst.view_mut());
+    assert_error(turned, &["cast_into", "the destination is 2 x 3", "must be 3 x 2"]);
+    let elsewhere = Matrix::<f32>::zeros(&Target::small_tiles(1), (2, 3))?;
+    assert_error(elsewhere.cast_into(&mut dst.view_mut()), &["cast_into", "one device"]);
+    dst.assert_untouched();
     Ok(())
 }

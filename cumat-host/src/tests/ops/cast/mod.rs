@@ -1,64 +1,44 @@
-//! Scaling and casting.
+//! Casts between number types.
 
 mod conformance;
+pub mod reference;
 
-use super::gather::{GATHER, gather};
 use super::matrix::COPY;
 use super::*;
 
-pub const SCALED: Operation = Operation {
-    name: "scaled_into", is_capturable: true,
-    operands: |size| changing(COPY, size, 1, |dst| dst.of(Bf16)),
-    model: |size, src, dst| scaled(pour, size, src, dst),
-    run: |src, dst| src.floats(0).scaled_into(SCALE, &mut dst[0].view_mut::<bf16>()),
-};
-
-pub const GATHER_SCALED: Operation = Operation {
-    name: "gather_rows_scaled_into", is_capturable: true,
-    operands: |size| changing(GATHER, size, 2, |dst| dst.of(Bf16)),
-    model: |size, src, dst| scaled(gather, size, src, dst),
-    run: |src, dst| {
-        let dst = &mut dst[0].view_mut::<bf16>();
-        src.floats(0).gather_rows_scaled_into(&*src.indices(1)?, SCALE, dst)
+const CAST: Operation = Operation {
+    name: "cast_into", is_capturable: true,
+    operands: |size| {
+        let mut specs = changing(COPY, size, 1, |dst| dst.of(I64));
+        specs[0] = specs[0].holding(Terms).or_checked(specs[0].shape, Terms);
+        specs
     },
+    model: pour,
+    run: |src, dst| src.marked::<f32>(0).cast_into(&mut dst[0].view_mut::<i64>()),
 };
 
 pub const SUITE: Suite = Suite {
  operations: &[
-    SCALED,
+    CAST,
     Operation {
-        name: "scaled", is_capturable: false,
-        run: |src, dst| keep(src.floats(0).scaled::<bf16>(SCALE), dst),
-        ..SCALED
-    },
-    GATHER_SCALED,
-    Operation {
-        name: "gather_rows_scaled", is_capturable: false,
-        run: |src, dst| {
-            keep(src.floats(0).gather_rows_scaled::<bf16>(&*src.indices(1)?, SCALE), dst)
-        },
-        ..GATHER_SCALED
+        name: "cast", is_capturable: false,
+        run: |src, dst| keep(src.marked::<f32>(0).cast::<i64>(), dst),
+        ..CAST
     },
 ],
  reach_kernels,
 };
 
 fn reach_kernels(device: &Target) -> Result<()> {
-each!(reach(device): f32 => f32, f32 => f16, f32 => bf16, f16 => f32, f16 => f16);
-each!(reach(device): f16 => bf16, bf16 => f32, bf16 => f16, bf16 => bf16);
+each!(reach(device): u8 => i8, u8 => f16, u8 => f32, u8 => i64);
+each!(reach(device): bf16 => u8, bf16 => f16, bf16 => i32, bf16 => f64);
+each!(reach(device): f32 => i8, f32 => bf16, f32 => u32, f32 => i64);
+each!(reach(device): i64 => u8, i64 => bf16, i64 => i32, i64 => f64);
 Ok(())
 }
 
-fn reach<I: Number + Castable, O: Number + Castable>(device: &Target) -> Result<()> {
-    let (indices, doubled) = (reversal(device)?, |row, col| 2 * reversed(row, col));
-    for shape in [(ROWS, 5), (ROWS, 16)] {
-        let (src, host) =
-            (matrix::<I>(device, shape, &pattern)?, host_pattern::<I>(device, shape)?);
-        check(&src.gather_rows_scaled::<O>(&indices, 2.0)?, &doubled)?;
-        check(&host.gather_rows_scaled::<O>(&indices, 2.0)?, &doubled)?;
-        let packed = PackPlan::<O>::new(device, &[shape], Align::NONE)?.pack_scaled(&[src], 2.0)?;
-        check(&packed, &|_, i| 2 * pattern(i / shape.1, i % shape.1))?;
-    }
-    Ok(())
+fn reach<I: Number + Numeric, O: Number + Numeric>(device: &Target) -> Result<()> {
+    let src = matrix::<I>(device, (ROWS, 35), &pattern)?;
+    check(&src.cast::<O>()?, &pattern)?;
+    check(&src.cols(1..)?.cast::<O>()?, &|row, col| pattern(row, col + 1))
 }
-
