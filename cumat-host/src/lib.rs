@@ -63,7 +63,8 @@ mod runtime;
 #[cfg(any(test, doctest))]
 mod tests;
 
-pub use base::{Axis, Error, FromVecError, IntoShapeError, Layout, Order, Result, Shape, op};
+pub use base::number::{Numeric, Real};
+pub use base::{Axis, Error, FromVecError, IntoShapeError, Layout, Order, Result, Shape};
 pub use bytemuck::Pod;
 #[cfg(feature = "emulator")]
 pub use driver::emulator::Emulation;
@@ -77,18 +78,16 @@ pub use loader::{Batch, Loader, LoaderOptions, PageableTable, Spliced, Tables};
 pub use matrix::{
     AsView, AsViewMut, HostMatrix, Matrix, MatrixBase, SharedHostMatrix, View, ViewMut,
 };
-pub use ops::copy::cast::Numeric;
 pub use ops::copy::scaled::Castable;
 pub use ops::pack::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
 pub use ops::pack::{Align, PackPlan};
-pub use ops::reduce::softmax::Real;
-pub use ops::reduce::{MeanAndVariance, ReduceInto, Reducible, Reduction};
+pub use ops::reduce::{MeanAndVariance, ReduceInto, Reduction, op};
 pub use ops::rows::cached::CachedTable;
 pub use ops::sampling::draw::{Draw, Logit, PerRow};
 pub use ops::sampling::random::{Random, Uniform};
 pub use ops::sampling::sample::Weight;
 pub use ops::scan::nonzero::MaskElement;
-pub use ops::scan::{Recurrent, Scan, Scannable, Summable};
+pub use ops::scan::{Scan, Scannable, Summable};
 pub use ops::sort::bincount::Countable;
 pub use ops::sort::group_by::Grouped;
 pub use ops::sort::search::{Searchable, Side};

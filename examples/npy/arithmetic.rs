@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::{Subcommand, ValueEnum};
-use cumat::{
-    Axis, Device, Error, Matrix, Real, Recurrent, Reducible, Scan, Scannable, Summable, op,
-};
+use cumat::{Axis, Device, Error, Matrix, Numeric, Real, Scan, Scannable, Summable, op};
 use npyz::TypeChar::Float;
 
 use crate::axes::{Fold, at_least_1d, broadcast, common_dims, in_c_order};
@@ -186,7 +184,7 @@ fn common_float(first: Element, second: Element) -> Element {
     }
 }
 
-fn reduce<T: Reducible>(
+fn reduce<T: Numeric>(
     device: &Device,
     fold: &Fold,
     input: Array,
@@ -220,7 +218,7 @@ fn prefix_sum<T: Summable>(device: &Device, lines: &Array, options: Scan) -> Res
 
 fn scan<T>(device: &Device, lines: &Array, options: Scan, op: Running) -> Result<Array>
 where
-    T: Reducible + Scannable<op::Min> + Scannable<op::Max>,
+    T: Numeric + Scannable<op::Min> + Scannable<op::Max>,
     T: Scannable<op::Sum, T::Sum> + Scannable<op::Product, T::Sum>,
 {
     let x = lines.to_matrix::<T>(device)?;
@@ -241,7 +239,7 @@ where
     Array::from_matrix(widened(lines.element, 8), lines.dims.clone(), &totals)
 }
 
-fn recur<T: Recurrent>(device: &Device, a: &Array, b: &Array, options: Scan) -> Result<Array> {
+fn recur<T: Real>(device: &Device, a: &Array, b: &Array, options: Scan) -> Result<Array> {
     b.with_values(&b.to_matrix::<T>(device)?.recurrence(options, &a.to_matrix::<T>(device)?)?)
 }
 

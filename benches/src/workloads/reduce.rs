@@ -1,7 +1,7 @@
 //! Reductions and softmax.
 
 use anyhow::Context;
-use cumat::{Axis, Real, Reducible, View, op};
+use cumat::{Axis, Numeric, Real, View, op};
 use rayon::prelude::*;
 
 use super::prelude::*;
@@ -113,7 +113,7 @@ impl Reduce {
         })
     }
 
-    fn of_any<T: Scalar + Reducible<Sum: Scalar, Mean: Scalar>>(
+    fn of_any<T: Scalar + Numeric<Sum: Scalar, Mean: Scalar>>(
         self,
         device: &Device,
     ) -> Result<Job> {

@@ -38,12 +38,14 @@ pub struct ReduceParams {
 /// Some lines, and some of the items of each.
 pub type Part = (Range<u64>, Range<u64>);
 
+type ReducePart = unsafe fn(&Operands, Part, u64);
+
 /// The code of a stage, and the figures that it was compiled for.
 pub struct Stage {
     /// For a GPU.
     pub kernel: Kernel<ReduceParams>,
     /// For the CPU: reduces a part as the span with some number.
-    pub on_host: OnHost<unsafe fn(&Operands, Part, u64)>,
+    pub on_host: OnHost<ReducePart>,
     /// The items in a run, and the runs in a batch.
     pub batch: (usize, usize),
     /// The size of a total.
@@ -203,31 +205,33 @@ pub(super) mod on_host {
     }
 }
 
-/// Declares the [`Stages`](super::Stages) of each reduction, for the items in one set and the totals of those in
+/// Declares a type that is to be a [`Reduction`], and its [`Stages`](super::Stages), for the items in one set and the totals of those in
 /// another. The register caps are for the kernels along lines, across them and of totals, and may use `T`.
-macro_rules! reductions {
-    ($($name:ident = $reduction:ty, $alias:ident in $items:ident and $totals:ident, registers = $cap:expr;)+) => {$(
-        #[doc = concat!("The `", stringify!($name), "` kernels.")]
-        #[allow(non_upper_case_globals)]
-        pub static $name: super::Stages = {
+macro_rules! stages {
+    ($static:ident = $reduction:ident as $name:literal, $alias:ident in $items:ident and $totals:ident,
+     registers = $cap:expr) => {
+        struct $reduction;
+
+        #[doc = concat!("The `", $name, "` kernels.")]
+        pub static $static: super::Stages = {
             use super::stage::*;
             use $crate::number::{bf16, f16};
             type Total<T> = <$reduction as Reduction<T>>::Total;
             super::Stages {
                 items: $crate::by_element!($alias in $items => [
-                    reductions!(@stage $name along $alias $reduction, along_batch::<$alias, Total<$alias>>(), $cap[0]),
-                    reductions!(@stage $name across $alias $reduction, across_batch::<$alias, Total<$alias>>(), $cap[1]),
+                    stages!(@stage $name along $alias $reduction, along_batch::<$alias, Total<$alias>>(), $cap[0]),
+                    stages!(@stage $name across $alias $reduction, across_batch::<$alias, Total<$alias>>(), $cap[1]),
                 ]),
                 totals: $crate::by_element!($alias in $totals =>
-                    reductions!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap[2])
+                    stages!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap[2])
                 ),
             }
         };
-    )+};
-    (@stage $name:ident $body:ident $alias:ident $reduction:ty, $batch:expr, $cap:expr) => {
+    };
+    (@stage $name:literal $body:ident $alias:ident $reduction:ty, $batch:expr, $cap:expr) => {
         Stage {
             kernel: $crate::Kernel::new(cumat_device::raw_kernel!(
-                concat!(stringify!($name), "_", stringify!($body), "_", $alias!()), ReduceParams, $cap,
+                concat!($name, "_", stringify!($body), "_", $alias!()), ReduceParams, $cap,
                 $body::<$alias, $reduction, { $batch.0 }, { $batch.1 }>
             )),
             on_host: $crate::on_host::on_host!(
@@ -239,4 +243,4 @@ macro_rules! reductions {
     };
 }
 
-pub(super) use reductions;
+pub(super) use stages;

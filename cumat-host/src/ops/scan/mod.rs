@@ -12,10 +12,11 @@ pub(crate) mod nonzero;
 use bytemuck::Pod;
 pub(crate) use job::Job;
 use job::Variant;
+pub use operators::Scannable;
 pub(crate) use operators::sealed::Scanned;
-pub use operators::{Recurrent, Scannable};
 pub use prefix_sum::Summable;
 
+use crate::base::number::Real;
 use crate::base::{Axis, Error, Region, Result};
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, output};
@@ -184,9 +185,14 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     #[doc(alias("discounted_cumsum", "lfilter", "associative_scan", "selective_scan"))]
     pub fn recurrence(&self, scan: impl Into<Scan>, a: &impl AsView<T>) -> Result<Matrix<T>>
     where
-        T: Recurrent,
+        T: Real,
     {
-        self.new_scan("recurrence", T::variant(), scan.into(), Some(a.as_view().into_input()))
+        self.new_scan(
+            "recurrence",
+            operators::recurrence::<T, T>(),
+            scan.into(),
+            Some(a.as_view().into_input()),
+        )
     }
 
     /// Like [`recurrence`](Self::recurrence), into `dst`, which may have `f32`s for halves. It is fastest if all
@@ -201,10 +207,17 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         dst: &mut impl AsViewMut<U>,
     ) -> Result<()>
     where
-        T: Recurrent<U>,
+        T: Real<U>,
     {
         let factors = Some(a.as_view().into_input());
-        run("recurrence_into", T::variant(), scan.into(), self.input(), factors, output(dst))
+        run(
+            "recurrence_into",
+            operators::recurrence::<T, U>(),
+            scan.into(),
+            self.input(),
+            factors,
+            output(dst),
+        )
     }
 
     /// `variant` gives `U`s.

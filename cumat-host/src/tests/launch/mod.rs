@@ -34,5 +34,7 @@ mod ordering;
 mod outside;
 mod poll_kernels;
 mod polls;
+mod reduce_kernels;
+mod reductions;
 mod scan_kernels;
 mod scans;

@@ -83,7 +83,7 @@ unsafe fn general<I: Convertible, O: Convertible>([src, dst]: &[Lines; 2], part:
         },
     );
     // SAFETY: the caller vouches for the part.
-    unsafe { map::each_on_host(part, converted, dst.typed::<O>()) };
+    unsafe { map::on_host(part, converted, dst.typed::<O>()) };
     all_misfits.get() == 0
 }
 

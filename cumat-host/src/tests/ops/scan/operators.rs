@@ -8,7 +8,7 @@ use super::conformance::{Options, random_orders};
 use crate::op::{Max, Min, Product, Sum};
 use crate::tests::support::*;
 use crate::{
-    Axis, Matrix, Order, Pod, Recurrent, Result, Scan, Scannable, Shape, View, ViewMut, bf16, f16,
+    Axis, Matrix, Order, Pod, Result, Scan, Scannable, Shape, View, ViewMut, bf16, f16,
 };
 
 conformance!(
@@ -215,7 +215,7 @@ fn by<O: Default, T: Scannable<O, U>, U: Pod>(
     src.scan_into(scan, O::default(), dst)
 }
 
-fn recur<T: Recurrent<U>, U: Pod>(
+fn recur<T: crate::Real<U>, U: Pod>(
     b: View<T>,
     a: View<T>,
     scan: Scan,
