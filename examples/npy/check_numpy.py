@@ -47,7 +47,8 @@ def float_type(*inputs: Array) -> str:
 def near(arguments: list[str], inputs: list[Array], expected: Array, scale: Array) -> Case:
     """A case whose result is a float, with errors in proportion to `scale`."""
     name = float_type(*inputs)
-    bound = TOLERANCE[name] * scale + np.finfo(name).smallest_normal
+    # An exponential that is about to be subnormal may be zero.
+    bound = TOLERANCE[name] * scale + 2 * np.finfo(name).smallest_normal
     return Case(arguments, inputs, np.asarray(expected), np.asarray(bound), name)
 
 

@@ -45,13 +45,10 @@ pub(crate) unsafe fn cast(job: Conversion) -> Result<(), Fault> {
         // SAFETY: the CPU contract; the items have these types, and each block belongs to one task.
         all_fit.fetch_and(unsafe { cast_part(&sides, (lines, items)) }, Relaxed);
     });
-    match job.rule.filter(|_| !all_fit.into_inner()) {
-        // SAFETY: the CPU contract.
-        Some(rule) => {
-            unsafe { first_misfit(job) }.map_or(Ok(()), |(at, bits)| Err(rule.broken(at, bits)))
-        }
-        None => Ok(()),
-    }
+    let Some(rule) = job.rule.filter(|_| !all_fit.into_inner()) else { return Ok(()) };
+    // SAFETY: the CPU contract.
+    let first = unsafe { first_misfit(job) };
+    first.map_or(Ok(()), |(position, bits)| Err(rule.broken(position, bits)))
 }
 
 /// The position and the bits of the first number that does not fit, counted row after row.
