@@ -5,8 +5,8 @@ use core::ptr::with_exposed_provenance_mut;
 use bytemuck::{Pod, Zeroable};
 
 use super::staging::{self, Span};
-use super::{Load, Memory, Place, Ptr, Run, Store};
-use crate::raw::intrinsics::prefetch;
+use super::{Global, Load, Memory, Place, Ptr, Run, Store};
+use crate::raw::intrinsics::{opaque, prefetch};
 use crate::raw::number::Number;
 use crate::raw::warp::WarpBuffer;
 
@@ -48,6 +48,11 @@ impl<T: Pod> Strided<T> {
             .wrapping_byte_add(offset as usize)
     }
 
+    #[inline(always)]
+    fn below(&self, top: Place, lines: u32) -> Ptr<T> {
+        self.at(top).byte_add(u64::from(lines).wrapping_mul(self.line_stride))
+    }
+
     /// Whether each of these runs can be moved as a whole.
     #[inline(always)]
     fn are_wide<M: Memory, const N: usize, const K: usize>(&self, runs: &[Run; K]) -> bool {
@@ -57,6 +62,18 @@ impl<T: Pod> Strided<T> {
             bits |= self.at(runs[k].start).address();
         }
         (N > 1) & are_whole & bits.is_multiple_of(M::wide_alignment::<[T; N]>())
+    }
+}
+
+/// Left to itself, the compiler gives each narrow item a register as soon as it is loaded.
+#[inline(always)]
+fn keep_packed<M: Memory, T: Pod, const N: usize, const K: usize>(items: &mut [[T; N]; K]) {
+    if !M::IS_HOST && size_of::<T>() < 4 && size_of::<[T; N]>().is_multiple_of(4) {
+        let words = (&raw mut *items).cast::<u32>();
+        for word in 0..size_of_val(items) / 4 {
+            // SAFETY: the items are whole words, with no padding.
+            unsafe { words.add(word).write_unaligned(opaque(words.add(word).read_unaligned())) };
+        }
     }
 }
 
@@ -80,17 +97,41 @@ impl<T: Pod> Load for Strided<T> {
                 // SAFETY: the run is whole, contiguous and aligned.
                 items[k] = unsafe { M::read_wide(self.at(runs[k].start).cast()) };
             }
-            return items;
-        }
-        for k in 0..K {
-            let mut place = self.at(runs[k].start);
-            for i in 0..N {
-                // SAFETY: the place stays at the run's last item.
-                items[k][i] = unsafe { M::read(place) };
-                place =
-                    place.byte_add(if i as u32 + 1 < runs[k].len { self.item_stride } else { 0 });
+        } else if N == 1 || M::IS_HOST || self.item_stride == size_of::<T>() as u64 {
+            let stride = if M::IS_HOST { self.item_stride } else { size_of::<T>() as u64 };
+            for k in 0..K {
+                let first = self.at(runs[k].start);
+                // SAFETY: the run exists, and has at least one item.
+                unsafe {
+                    items[k][0] = M::read(first);
+                    for i in 1..N {
+                        items[k][i] = M::read_within(
+                            first.byte_add(stride.wrapping_mul(i as u64)),
+                            i as u32,
+                            runs[k].len,
+                        );
+                    }
+                }
             }
+            keep_packed::<M, T, N, K>(&mut items);
+        } else {
+            // Unrolled, this would need two registers for the address of each item.
+            let mut i = 0;
+            while i < N as u32 {
+                for k in 0..K {
+                    for later in 1..N {
+                        items[k][later - 1] = items[k][later];
+                    }
+                    // SAFETY: the run exists.
+                    items[k][N - 1] = unsafe {
+                        M::read_within(self.at(runs[k].place(i as usize)), i, runs[k].len)
+                    };
+                }
+                i = opaque(i + 1);
+            }
+            keep_packed::<M, T, N, K>(&mut items);
         }
+        keep_packed::<M, T, N, K>(&mut items);
         items
     }
 
@@ -103,6 +144,16 @@ impl<T: Pod> Load for Strided<T> {
     unsafe fn prefetch(&self, place: Place) {
         // SAFETY: the caller vouches for the place.
         unsafe { prefetch(self.at(place).address()) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_below<const K: usize>(&self, top: Place, lines: [u32; K]) -> [T; K] {
+        let mut items = [T::zeroed(); K];
+        for k in 0..K {
+            // SAFETY: the caller vouches for the place.
+            items[k] = unsafe { Global::read(self.below(top, lines[k])) };
+        }
+        items
     }
 
     #[inline(always)]
@@ -151,8 +202,14 @@ impl<T: Pod> Store<T> for Strided<T> {
     }
 
     #[inline(always)]
-    fn address(&self, place: Place) -> u64 {
-        self.at(place).address()
+    unsafe fn write_below(&self, top: Place, lines: u32, value: T) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { Global::write(self.below(top, lines), value) }
+    }
+
+    #[inline(always)]
+    fn address_below(&self, top: Place, lines: u32) -> u64 {
+        self.below(top, lines).address()
     }
 }
 
@@ -182,7 +239,13 @@ impl<T: Number> Store<T::Sum> for Rounded<T> {
     }
 
     #[inline(always)]
-    fn address(&self, place: Place) -> u64 {
-        self.0.address(place)
+    unsafe fn write_below(&self, top: Place, lines: u32, value: T::Sum) {
+        // SAFETY: the caller vouches for the place.
+        unsafe { self.0.write_below(top, lines, T::round(value)) }
+    }
+
+    #[inline(always)]
+    fn address_below(&self, top: Place, lines: u32) -> u64 {
+        self.0.address_below(top, lines)
     }
 }

@@ -13,11 +13,13 @@
 //! | [`tiling`] | How a matrix is cut into a rectangle for each block. |
 //! | [`shared`] | Typed shared memory. |
 //! | [`warp`] | Load, store, reduce, scan, vote and rank, among 32 threads. |
-//! | [`block`] | The same for a block. |
+//! | [`search`] | Binary search by a thread, and a wider one by several lanes. |
+//! | [`block`] | The same as `warp` for a block, and its histogram, selection and sort. |
 //! | [`look_back`] | A scan among the blocks of one launch. |
 //!
 //! Grids and blocks have one dimension. A kernel must not be able to panic, and every function
-//! that it calls must be `#[inline(always)]`; the builder checks both.
+//! that it calls must be `#[inline(always)]`; the builder checks both. Some large ones are inlined only
+//! for a GPU, so that the emulator's kernels share them and compile sooner.
 //!
 //! ```
 //! use bytemuck::{Pod, Zeroable};
@@ -60,6 +62,7 @@ pub mod look_back;
 pub mod note;
 pub mod number;
 pub mod real;
+pub mod search;
 pub mod shared;
 pub mod tiling;
 pub mod warp;

@@ -6,6 +6,7 @@ mod operators;
 pub(crate) mod plan;
 mod prefix_sum;
 
+pub(crate) mod filter;
 pub(crate) mod nonzero;
 
 use bytemuck::Pod;
