@@ -28,7 +28,7 @@ fn whole_lines(steps: &mut Steps, job: &Softmax) {
     let [src, dst] = job.lines();
     let run_len = along_run_len(src.item_bytes as usize);
     let all = src.cols.div_ceil((run_len * SOFTMAX_RUNS) as u64) as u32;
-    // A multiprocessor holds only one block of 512, which pays where it keeps a line in registers, or lines are long.
+    // A multiprocessor holds only one block of 512, which pays only if a line fits its registers or is very long.
     let most = steps.card.tuned(if (513..=2048).contains(&all) { 256 } else { 512 }, 64);
     let team = all.next_power_of_two().min(most);
     let shares = Shares { team, batches: all.div_ceil(team), run_len, batch_runs: SOFTMAX_RUNS };
