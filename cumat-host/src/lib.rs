@@ -24,6 +24,7 @@
 //! | find distinct or nonzero values, and count them | [`MatrixBase::unique`], [`MatrixBase::nonzero`], [`MatrixBase::bincount`], [`Matrix::arange`] |
 //! | group by key, and gather or pad ragged rows | [`MatrixBase::group_by`], [`Bags`], [`MatrixBase::gather_bags`], [`MatrixBase::pad_bags`] |
 //! | send tokens to experts, and bring them back | [`MatrixBase::dispatch_rows`], [`MatrixBase::combine_rows`] |
+//! | reduce along an axis, or take a softmax | [`MatrixBase::reduce`], [`op`], [`Axis`], [`MatrixBase::softmax`] |
 //! | convert between number types | [`MatrixBase::cast`] |
 //! | scale and cast floats on their way | [`MatrixBase::gather_rows_scaled`], [`PackPlan::pack_scaled`] |
 //! | take running sums, products or extremes, or run a recurrence | [`MatrixBase::scan`], [`MatrixBase::prefix_sum`], [`MatrixBase::recurrence`], [`Scan`] |
