@@ -84,8 +84,8 @@ fn quick_exp_f32(x: f32) -> f32 {
         gpu: super::intrinsics::exp2(x * core::f32::consts::LOG2_E),
         // Subnormal results, and those that underflow, would cost a CPU a hundred cycles each.
         host: {
-            let power = GpuFloat::exp(if x < -87.0 { -87.0 } else { x });
-            if x < -87.0 { 0.0 } else { power }
+            let power = GpuFloat::exp(if x < -87.336 { -87.336 } else { x });
+            if x < -87.336 { 0.0 } else { power }
         },
     }
 }
