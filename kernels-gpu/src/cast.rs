@@ -170,7 +170,7 @@ kernel_tables! { CastParams, O in [1 2 4 8]:
 
 /// Each item takes a register, however narrow it is.
 const fn registers<I, O>() -> u32 {
-    if size_of::<I>() + size_of::<O>() <= 4 { 56 } else { 40 }
+    if size_of::<I>() + size_of::<O>() <= 4 { 56 } else { 48 }
 }
 
 /// The kernels, by the width of the source and then by that of the destination.
