@@ -10,5 +10,7 @@ pub mod filter_kernels;
 pub mod kernels;
 #[path = "../src/tests/launch/poll_kernels.rs"]
 pub mod poll_kernels;
+#[path = "../src/tests/launch/reduce_kernels.rs"]
+pub mod reduce_kernels;
 #[path = "../src/tests/launch/scan_kernels.rs"]
 pub mod scan_kernels;

@@ -188,9 +188,7 @@ unsafe fn each_line<I: Number<Sum: Real>, O: Number<Sum = I::Sum>>(
             let p =
                 NormaliseParams { src, normalisers: Lines { item_stride, ..p.normalisers }, ..p };
             // SAFETY: the caller vouches for the part.
-            unsafe {
-                map::each_on_host(part.clone(), p.results::<I>(is_log), Rounded::<O>(dst.typed()))
-            }
+            unsafe { map::on_host(part.clone(), p.results::<I>(is_log), Rounded::<O>(dst.typed())) }
         },
     );
     match (is_contiguous, p.normalisers.item_stride, p.is_log != 0) {

@@ -98,7 +98,7 @@ unsafe fn write<M: Memory, const N: usize, L: Load<Value: Pod>>(
 /// # Safety
 /// As for [`map`], for those items and in host memory.
 #[inline(always)]
-pub unsafe fn each_on_host<L: Load<Value: Pod>>(
+pub unsafe fn on_host<L: Load<Value: Pod>>(
     (lines, items): (Range<u64>, Range<u64>),
     load: L,
     store: impl Store<L::Value>,

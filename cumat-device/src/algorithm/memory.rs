@@ -138,8 +138,8 @@ mod sealed {
         /// Reads the item at a position of a run if the run is that long, and otherwise gives zero.
         #[inline(always)]
         unsafe fn read_within<T: Pod>(place: Ptr<T>, position: u32, len: u32) -> T {
-            // SAFETY: the caller vouches for the run.
             if position < len {
+                // SAFETY: the caller vouches for the run.
                 unsafe { Self::read_by(place, align_of::<T>()) }
             } else {
                 T::zeroed()

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::staging::{self, Span};
 use super::{Global, Load, Memory, Place, Ptr, Run, Store};
-use crate::raw::intrinsics::{opaque, prefetch};
+use crate::raw::intrinsics::{opaque, opaque_address, prefetch};
 use crate::raw::number::Number;
 use crate::raw::warp::WarpBuffer;
 
@@ -39,6 +39,13 @@ impl<T: Pod> Strided<T> {
             .byte_add(item.wrapping_mul(self.item_stride))
     }
 
+    #[inline(always)]
+    fn below(&self, top: Place, lines: u32) -> Ptr<T> {
+        // Otherwise the compiler adds the lines first, and then multiplies in 64 bits for each.
+        Ptr::new(opaque_address(self.at(top).address()))
+            .byte_add(u64::from(lines).wrapping_mul(self.line_stride))
+    }
+
     /// The same in host memory, as an offset from one pointer. Only so does the compiler see that a loop's items
     /// are adjacent, and use vector instructions.
     #[inline(always)]
@@ -46,11 +53,6 @@ impl<T: Pod> Strided<T> {
         let offset = Self { origin: Ptr::new(0), ..*self }.at(place).address();
         with_exposed_provenance_mut::<T>(self.origin.address() as usize)
             .wrapping_byte_add(offset as usize)
-    }
-
-    #[inline(always)]
-    fn below(&self, top: Place, lines: u32) -> Ptr<T> {
-        self.at(top).byte_add(u64::from(lines).wrapping_mul(self.line_stride))
     }
 
     /// Whether each of these runs can be moved as a whole.

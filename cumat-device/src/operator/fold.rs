@@ -9,6 +9,7 @@ pub(super) fn fold_in_any_order<T: Copy>(
     term: impl Fn(usize) -> T,
     join: impl Fn(T, T) -> T,
 ) -> T {
+    #[allow(clippy::redundant_closure, reason = "a call through a reference may not be inlined")]
     let (term, join) = (inlined!(|i| term(i)), inlined!(|left, right| join(left, right)));
     if cfg!(target_arch = "nvptx64") || count <= FEW {
         return in_chains(count, term, join);

@@ -1,5 +1,6 @@
 //! The element types that operations compute with. The CPU reads, adds and writes them as kernels do.
 
+use bytemuck::Pod;
 pub(crate) use cumat_device::operator::Addend;
 pub(crate) use cumat_device::raw::number::{Accumulator, Number};
 pub(crate) use cumat_kernels::ElementType;
@@ -28,10 +29,55 @@ pub(crate) mod sealed {
     pub trait Element {
         const TYPE: super::ElementType;
     }
+
+    /// A result of this type can be written as a `U`.
+    pub trait Widens<U> {}
 }
 
 for_each_element!(T in all {
     impl sealed::Element for T {
         const TYPE: ElementType = ELEMENT;
     }
+});
+
+/// An integer of 8, 16, 32 or 64 bits, [`f16`](half::f16), [`bf16`](half::bf16), `f32` or `f64`.
+pub trait Numeric: Pod + sealed::Element {
+    /// The type of its sums: `i64` or `u64` for an integer, and otherwise itself.
+    type Sum: Numeric;
+    /// The type of its means and variances: `f64` for an integer, and otherwise itself.
+    type Mean: Numeric;
+}
+
+/// [`f16`](half::f16), [`bf16`](half::bf16), `f32` or `f64`. Results of the first two can have `f32` as their
+/// `Output`.
+pub trait Real<Output = Self>: Numeric + sealed::Widens<Output> {}
+
+impl<T: Numeric> sealed::Widens<T> for T {}
+
+macro_rules! integers {
+    ($($($integer:ty),+ => $sum:ty;)+) => {$($(
+        impl Numeric for $integer {
+            type Sum = $sum;
+            type Mean = f64;
+        }
+    )+)+};
+}
+
+integers! {
+    i8, i16, i32, i64 => i64;
+    u8, u16, u32, u64 => u64;
+}
+
+for_each_element!(T in floats {
+    impl Numeric for T {
+        type Sum = T;
+        type Mean = T;
+    }
+
+    impl Real for T {}
+});
+
+for_each_element!(T in halves {
+    impl sealed::Widens<f32> for T {}
+    impl Real<f32> for T {}
 });

@@ -1,22 +1,14 @@
-//! Each reduction, and the table that makes its kernels.
+//! Each reduction: its kernels, and how items become results.
 
 use cumat_device::operator::{self, ExpSum, Maximum, Moments, Operator, Placed};
 use cumat_device::raw::real::Real;
 
-use super::stage::reductions;
+use super::stage::stages;
 use super::{Job, Reduction, Term, Variant};
 use crate::ElementType;
 use crate::softmax::Normaliser;
 
-reductions! {
-    sum = Sum, T in reduced and totals, registers = [80, 96, 64];
-    max = Max, T in reduced and totals, registers = [80, 96, 64];
-    argmax = ArgMax, T in reduced and totals, registers = [96, 128, 64];
-    mean_var = MeanVar, T in reduced and totals, registers = [128, if matches!(ELEMENT, ElementType::F32) { 96 } else { 128 }, 96];
-    log_sum_exp = LogSumExp, T in floats and reals, registers = [78, 96, 80];
-}
-
-struct Sum;
+stages!(SUM = Sum as "sum", T in reduced and totals, registers = [80, 96, 64]);
 
 impl<T: Term> Reduction<T> for Sum {
     type Total = T::Sum;
@@ -40,7 +32,7 @@ impl<T: Term> Reduction<T> for Sum {
     }
 }
 
-struct Max;
+stages!(MAX = Max as "max", T in reduced and totals, registers = [80, 96, 64]);
 
 impl<T: Term> Reduction<T> for Max
 where
@@ -64,7 +56,7 @@ where
     }
 }
 
-struct ArgMax;
+stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals, registers = [96, 128, 64]);
 
 impl<T: Term> Reduction<T> for ArgMax
 where
@@ -93,7 +85,8 @@ where
     }
 }
 
-struct MeanVar;
+stages!(MEAN_VAR = MeanVar as "mean_var", T in reduced and totals,
+    registers = [128, if matches!(ELEMENT, ElementType::F32) { 96 } else { 128 }, 96]);
 
 impl<T: Term> Reduction<T> for MeanVar {
     type Total = Moments<T::Real>;
@@ -114,7 +107,7 @@ impl<T: Term> Reduction<T> for MeanVar {
     }
 }
 
-struct LogSumExp;
+stages!(LOG_SUM_EXP = LogSumExp as "log_sum_exp", T in floats and reals, registers = [78, 96, 80]);
 
 impl<T: Term> Reduction<T> for LogSumExp {
     type Total = ExpSum<T::Real>;

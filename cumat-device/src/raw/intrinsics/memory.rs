@@ -362,3 +362,18 @@ pub unsafe fn prefetch(address: u64) {
         emulator: { machine::load(address, 1); },
     }
 }
+
+/// The same address, of which the compiler then knows nothing. Unlike with [`opaque`](super::opaque), equal ones
+/// may be merged.
+#[inline(always)]
+pub fn opaque_address(address: u64) -> u64 {
+    gpu_or_host! {
+        // SAFETY: the instruction touches only registers.
+        gpu: unsafe {
+            let same;
+            asm!("mov.b64 {}, {};", out(reg64) same, in(reg64) address, options(pure, nomem, nostack));
+            same
+        },
+        host: address,
+    }
+}

@@ -1,23 +1,24 @@
 //! One result for each row, for each column or for a whole matrix, and the softmax that is built on that.
 
 mod cpu;
-mod operators;
+pub mod op;
 pub(crate) mod plan;
+mod results;
 
 pub(crate) mod softmax;
 
 use bytemuck::Pod;
 use cumat_kernels::reduce::{Job, Operands, Stage, Stages, Variant};
-use operators::sealed::{Method, Results};
-pub use operators::{MeanAndVariance, ReduceInto, Reducible, Reduction};
+use results::sealed::{Method, Results};
+pub use results::{MeanAndVariance, ReduceInto, Reduction};
 
-use crate::base::number::ElementType;
+use crate::base::number::{ElementType, Numeric};
 use crate::base::{Axis, Error, Order, Region, Result, Shape};
 use crate::matrix::MatrixBase;
 use crate::matrix::storage::Storage;
 use crate::runtime::{Call, Input, Output};
 
-impl<T: Reducible, S: Storage> MatrixBase<T, S> {
+impl<T: Numeric, S: Storage> MatrixBase<T, S> {
     /// Reduces each row to a column of results, each column to a row of them, or everything to 1 x 1.
     ///
     /// | [`op`](crate::op) | Of integers | Of floats | Of an empty line |
@@ -104,8 +105,13 @@ impl<T: Reducible, S: Storage> MatrixBase<T, S> {
     fn request<R: Reduction<T>>(&self, operation: &'static str, axis: Axis) -> Result<Request<'_>> {
         let source =
             Source { region: self.input().region, order: self.order(), items: T::TYPE, axis };
-        Request { operation, src: self.input(), source, method: R::method(T::TYPE, source.count()) }
-            .checked()
+        Request {
+            operation,
+            src: self.input(),
+            source,
+            method: R::METHOD.fitted(T::TYPE, source.count()),
+        }
+        .checked()
     }
 }
 

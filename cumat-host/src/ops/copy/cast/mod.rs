@@ -3,21 +3,11 @@
 pub(crate) mod cpu;
 pub(crate) mod plan;
 
-use bytemuck::Pod;
-
-use crate::base::number::{ElementType, for_each_element, sealed};
+use crate::base::number::{ElementType, Numeric};
 use crate::base::{Region, Result, Rule};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
-
-/// An integer of 8, 16, 32 or 64 bits, [`f16`](half::f16), [`bf16`](half::bf16), `f32` or `f64`: the types
-/// that [`cast`](MatrixBase::cast) converts among.
-pub trait Numeric: Pod + sealed::Element {}
-
-for_each_element!(T in all {
-    impl Numeric for T {}
-});
 
 impl<T: Numeric, S: Storage> MatrixBase<T, S> {
     /// A row-major copy with each element converted to `U`.

@@ -5,27 +5,14 @@ pub(crate) mod plan;
 
 use bytemuck::Pod;
 use cumat_kernels::lines::Lines;
-use cumat_kernels::reduce::{Variant, log_sum_exp};
+use cumat_kernels::reduce::{LOG_SUM_EXP, Variant};
 
-use super::operators::sealed::Widens;
-use super::{Pass, Reducible, Source};
-use crate::base::number::for_each_element;
+use super::{Pass, Source};
+use crate::base::number::Real;
 use crate::base::{Axis, Region, Result};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Output};
-
-/// [`f16`](half::f16), [`bf16`](half::bf16), `f32` or `f64`. Results of the first two can have `f32` as their
-/// `Output`.
-pub trait Real<Output = Self>: Reducible + Widens<Output> {}
-
-for_each_element!(T in floats {
-    impl Real for T {}
-});
-
-for_each_element!(T in halves {
-    impl Real<f32> for T {}
-});
 
 impl<T: Real, S: Storage> MatrixBase<T, S> {
     /// `exp(x)` over its sum in each row, each column or the whole, in a matrix of the same storage order.
@@ -138,7 +125,7 @@ impl Softmax {
     fn first_pass(&self, normalisers: Region) -> Pass {
         let column = |number: u64| normalisers.block(0..normalisers.rows, number..number + 1);
         let variant = if self.is_log { Variant::LogSoftmax } else { Variant::Softmax };
-        Pass::first(self.source, (&log_sum_exp, variant), (column(0), Some(column(1))))
+        Pass::first(self.source, (&LOG_SUM_EXP, variant), (column(0), Some(column(1))))
     }
 
     /// Each item's normaliser, in the arrangement of [`Softmax::lines`].
