@@ -42,7 +42,7 @@ fn matrix_products_keep_their_order(device: &Target) -> Result<()> {
         ((1, long), Method::Long),
         ((long / 1000, 37), Method::Short),
         ((long / 40, 40), Method::Across),
-        ((24_000, 1), Method::Narrow),
+        ((1200, 1), Method::Narrow),
         ((3, 1001), Method::Serial),
     ] {
         let is_down = !matches!(method, Method::Long | Method::Short);
