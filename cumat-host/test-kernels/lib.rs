@@ -4,9 +4,13 @@
 
 #[path = "../src/tests/launch/arithmetic_kernels.rs"]
 pub mod arithmetic_kernels;
+#[path = "../src/tests/launch/filter_kernels.rs"]
+pub mod filter_kernels;
 #[path = "../src/tests/launch/kernels.rs"]
 pub mod kernels;
 #[path = "../src/tests/launch/poll_kernels.rs"]
 pub mod poll_kernels;
+#[path = "../src/tests/launch/reduce_kernels.rs"]
+pub mod reduce_kernels;
 #[path = "../src/tests/launch/scan_kernels.rs"]
 pub mod scan_kernels;

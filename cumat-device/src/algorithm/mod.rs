@@ -16,6 +16,7 @@
 //! | [`map`] | A result for each item |
 //! | [`reduce`] | One for each line, or for each position across the lines |
 //! | [`scan`] | For each item, the combination of all up to it |
+//! | [`filter`] | The values or the positions that a predicate keeps |
 //!
 //! The sum of squares of a line, here on the CPU:
 //!
@@ -32,6 +33,7 @@
 
 mod access;
 mod converted;
+pub mod filter;
 pub mod map;
 mod memory;
 pub mod reduce;

@@ -13,7 +13,8 @@
 //! | [`tiling`] | How a matrix is cut into a rectangle for each block. |
 //! | [`shared`] | Typed shared memory. |
 //! | [`warp`] | Load, store, reduce, scan, vote and rank, among 32 threads. |
-//! | [`block`] | The same for a block. |
+//! | [`search`] | Binary search by a thread, and a wider one by several lanes. |
+//! | [`block`] | The same as `warp` for a block, and its histogram, selection and sort. |
 //! | [`look_back`] | A scan among the blocks of one launch. |
 //!
 //! Grids and blocks have one dimension. A kernel must not be able to panic, and every function
@@ -61,6 +62,7 @@ pub mod look_back;
 pub mod note;
 pub mod number;
 pub mod real;
+pub mod search;
 pub mod shared;
 pub mod tiling;
 pub mod warp;

@@ -8,7 +8,6 @@ mod host_memory;
 mod layout;
 pub(crate) mod limits;
 pub(crate) mod number;
-pub mod op;
 mod region;
 mod rule;
 

@@ -5,8 +5,9 @@ use cumat_kernels::scan::{Options, extremes, products, sums};
 use half::{bf16, f16};
 
 use super::job::Variant;
+use crate::base::number::Real;
 use crate::base::number::sealed::Element;
-use crate::base::op::{Max, Min, Product, Sum};
+use crate::ops::reduce::op::{Max, Min, Product, Sum};
 
 /// An element that [`scan`](crate::MatrixBase::scan) combines with the operator `O`, into an `Output`.
 ///
@@ -22,24 +23,16 @@ use crate::base::op::{Max, Min, Product, Sum};
 )]
 pub trait Scannable<O, Output = Self>: Pod + sealed::Scanned<O, Output> {}
 
-/// An element of a [`recurrence`](crate::MatrixBase::recurrence): `f16`, `bf16`, `f32` or `f64`. The first two can
-/// have `f32` as their `Output`.
-pub trait Recurrent<Output = Self>: Pod + sealed::Scanned<sealed::Recurrence, Output> {}
-
 pub(super) mod sealed {
-    pub struct Recurrence;
-
     pub trait Scanned<O, Output> {
         fn variant() -> super::Variant;
     }
 }
 
-use sealed::Recurrence;
-
 /// Each row has some pairs of an element and an output, and the kernels for them.
 macro_rules! variants {
-    ($operator:ty: $trait:ident $arguments:tt; $($($element:ty => $output:ty),+: $kernels:path;)+) => {$($(
-        variants!(@public $trait $arguments $element, $output);
+    ($operator:ty; $($($element:ty => $output:ty),+: $kernels:path;)+) => {$($(
+        impl Scannable<$operator, $output> for $element {}
 
         impl sealed::Scanned<$operator, $output> for $element {
             fn variant() -> Variant {
@@ -47,12 +40,9 @@ macro_rules! variants {
             }
         }
     )+)+};
-    (@public $trait:ident [$($operator:ty)?] $element:ty, $output:ty) => {
-        impl $trait<$($operator,)? $output> for $element {}
-    };
 }
 
-variants! { Sum: Scannable[Sum];
+variants! { Sum;
     f16 => f16: sums::F16;
     f16 => f32: sums::F16_TO_F32;
     bf16 => bf16: sums::BF16;
@@ -65,7 +55,7 @@ variants! { Sum: Scannable[Sum];
     u8 => i64, u16 => i64, u32 => i64, u8 => u64, u16 => u64, u32 => u64: sums::TO_64_BITS;
 }
 
-variants! { Product: Scannable[Product];
+variants! { Product;
     f16 => f16, f16 => f32, bf16 => bf16, bf16 => f32: products::HALVES;
     f32 => f32: products::F32;
     f64 => f64: products::F64;
@@ -74,16 +64,21 @@ variants! { Product: Scannable[Product];
     u8 => i64, u16 => i64, u32 => i64, u8 => u64, u16 => u64, u32 => u64: products::TO_64_BITS;
 }
 
-variants! { Recurrence: Recurrent[];
-    f16 => f16, f16 => f32, bf16 => bf16, bf16 => f32: products::RECURRENCE_HALVES;
-    f32 => f32: products::RECURRENCE_F32;
-    f64 => f64: products::RECURRENCE_F64;
+pub(super) fn recurrence<T: Real<U>, U>() -> Variant {
+    let kernels = const {
+        match size_of::<T>() {
+            2 => &products::RECURRENCE_HALVES,
+            4 => &products::RECURRENCE_F32,
+            _ => &products::RECURRENCE_F64,
+        }
+    };
+    Variant { kernels, options: Options::new(T::TYPE, size_of::<U>() as u64) }
 }
 
 /// A minimum is a maximum in the opposite order.
 macro_rules! extremes {
     ($($($element:ty),+: $kernels:path;)+) => {$($(
-        variants! { Max: Scannable[Max]; $element => $element: $kernels; }
+        variants! { Max; $element => $element: $kernels; }
 
         impl Scannable<Min> for $element {}
 

@@ -25,6 +25,8 @@ macro_rules! kernel_tests {
 mod arithmetic;
 mod arithmetic_kernels;
 mod device_api;
+mod filter;
+mod filter_kernels;
 mod foreign;
 mod kernels;
 mod mistakes;
@@ -32,5 +34,7 @@ mod ordering;
 mod outside;
 mod poll_kernels;
 mod polls;
+mod reduce_kernels;
+mod reductions;
 mod scan_kernels;
 mod scans;

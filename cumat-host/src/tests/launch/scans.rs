@@ -10,13 +10,13 @@ use crate::{Grid, Matrix, Result, Shape};
 kernel_tests!(matrix_products_keep_their_order);
 
 /// Each has a determinant of one, so no product collapses to zero, and each factor shows in all later results.
-fn squares(len: usize) -> Vec<Square> {
+pub fn squares(len: usize) -> Vec<Square> {
     let mut rng = Rng::with_seed(len as u64);
     let square = |p: u64, q: u64| [p.wrapping_mul(q).wrapping_add(1), p, q, 1];
     (0..len).map(|_| square(rng.u64(..), rng.u64(..))).collect()
 }
 
-fn plain_loop(
+pub fn plain_loop(
     (rows, cols): Shape,
     values: &[Square],
     is_down: bool,

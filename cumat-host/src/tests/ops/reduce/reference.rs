@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use fastrand::Rng;
 
 use crate::tests::support::{Placed, Target, random_values};
-use crate::{Axis, Matrix, Order, Pod, Real, Reducible, Result, Shape, View, bf16, f16, op};
+use crate::{Axis, Matrix, Order, Pod, Real, Numeric, Result, Shape, View, bf16, f16, op};
 
 /// A number of any type, exactly.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -37,7 +37,7 @@ impl Value {
     }
 }
 
-pub trait Number: Reducible<Sum: Exact, Mean: Exact> + Exact {
+pub trait Number: Numeric<Sum: Exact, Mean: Exact> + Exact {
     fn random(rng: &mut Rng) -> Self;
 }
 
@@ -225,9 +225,12 @@ fn careful_sum(terms: impl Iterator<Item = f64>) -> f64 {
     sum(&Vec::from_iter(terms))
 }
 
+type Case = (Order, Shape, Axis);
+type Run<T> = fn(&View<T>, Axis) -> Result<Found>;
+
 /// The checks of one type.
 #[derive(Clone, Copy)]
-pub struct Element(fn(&Target, &mut Rng, (Order, Shape, Axis)) -> Result<()>);
+pub struct Element(fn(&Target, &mut Rng, Case) -> Result<()>);
 
 impl Element {
     /// Checks every operation on random values in a random place.
@@ -240,8 +243,8 @@ impl Element {
 pub fn check_values<T: Number>(
     device: &Target,
     rng: &mut Rng,
-    (order, shape, axis): (Order, Shape, Axis),
-    (values, run): (&[T], fn(&View<T>, Axis) -> Result<Found>),
+    (order, shape, axis): Case,
+    (values, run): (&[T], Run<T>),
 ) -> Result<Found> {
     let src = Placed::with_values(device, rng, order, shape, Some(values))?;
     let found = run(&src.view(), axis)?;
