@@ -47,7 +47,7 @@ impl Recipe for WideSum {
 
 scan_kernels! {
     /// Of 32-bit integers.
-    U32 = Sum<u32>, "u32", 32, [60 88 72 80 64 72];
+    U32 = Sum<u32>, "u32", 32, [88 88 72 80 64 72];
     /// Of 64-bit integers.
     U64 = Sum<u64>, "u64", 16, [80 80 80 80 64 80];
     /// Of `f32`s.
