@@ -7,8 +7,8 @@ use std::time::Instant;
 use bytemuck::Zeroable;
 use cumat::Direction::Descending;
 use cumat::{
-    Align, Bags, Device, HostMatrix, MaskElement, Matrix, PackPlan, Pod, Pool, Result, Scan,
-    Sortable, Summable, bf16, f16,
+    Align, Axis, Bags, Device, HostMatrix, MaskElement, Matrix, PackPlan, Pod, Pool, Real, Result,
+    Scan, Scannable, Sortable, Summable, bf16, f16, op,
 };
 
 const SHAPE: (usize, usize) = (1000, 429);
@@ -60,6 +60,17 @@ fn orders<T: Sortable + MaskElement>(device: &Device) -> Result<()> {
     time("nonzero", || row.nonzero::<i64>())
 }
 
+fn statistics<T: Real + Scannable<op::Max>>(device: &Device) -> Result<()> {
+    let matrix = Matrix::<T>::zeros(device, SHAPE)?;
+    time("sum of all", || matrix.reduce(Axis::All, op::Sum))?;
+    time("variance of columns", || Ok(matrix.reduce(Axis::Cols, op::MeanVar)?.variance))?;
+    time("softmax of rows", || matrix.softmax(Axis::Rows))?;
+    time("softmax of columns", || matrix.softmax(Axis::Cols))?;
+    time("running maximum", || matrix.scan(Axis::All, op::Max))?;
+    time("recurrence", || matrix.recurrence(Axis::Cols, &matrix))?;
+    time("cast", || matrix.cast::<i32>())
+}
+
 fn main() -> Result<()> {
     let device = &Device::cuda_or_cpu()?;
     println!("device: {device}");
@@ -70,6 +81,8 @@ fn main() -> Result<()> {
     let keys = Matrix::<i64>::zeros(device, SHAPE)?;
     time("bincount", || keys.bincount::<i64>(10))?;
     time("group-by", || Ok(keys.group_by::<i64>(10)?.order))?;
+    statistics::<bf16>(device)?;
+    statistics::<f64>(device)?;
     copies::<u8>(device)?;
     copies::<f32>(device)?;
     sums::<f16>(device)?;

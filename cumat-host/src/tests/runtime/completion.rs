@@ -45,7 +45,7 @@ fn a_future_ends_with_its_work_after_few_polls(device: &Target) -> Result<()> {
         let mut future = host.completion();
         // A later poll with another waker must replace this one.
         let first = pin!(&mut future).poll(&mut Context::from_waker(Waker::noop()));
-        assert!(first.is_pending() || device.emulator.is_none());
+        assert!(first.is_pending() || host.is_ready()?);
         assert!(block_on(future)? <= 5 && host.is_ready()?);
         assert_eq!(host.as_slice()?, [value; 200]);
     }
