@@ -136,6 +136,12 @@ modules! {
     log_sum_exp_along_f64
     log_sum_exp_totals_f32
     log_sum_exp_totals_f64
+    long_mean_across_i32
+    long_mean_across_i64
+    long_mean_along_i32
+    long_mean_along_i64
+    long_mean_totals_i32
+    long_mean_totals_i64
     mark_members
     mark_superseded
     max_across_bf16

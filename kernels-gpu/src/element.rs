@@ -24,6 +24,7 @@ use crate::number::{bf16, f16};
 /// | `reduced` | have kernels that reduce. An unsigned integer needs none: they take its sign at run time. |
 /// | `totals` | are `reduced`, and finish the reductions of narrower types too |
 /// | `reals` | are both `totals` and `floats` |
+/// | `long` | are the integers among `totals`, whose sums may not fit in 64 bits |
 #[macro_export]
 macro_rules! element_table {
     ($($then:ident)::+, $arguments:tt) => {
@@ -32,9 +33,9 @@ macro_rules! element_table {
             U8   u8   U8   I8   [narrow]
             I16  i16  U16  I16  [narrow reduced]
             U16  u16  U16  I16  [narrow]
-            I32  i32  U32  I32  [native reduced totals]
+            I32  i32  U32  I32  [native reduced totals long]
             U32  u32  U32  I32  [native summed words]
-            I64  i64  U64  I64  [native reduced totals]
+            I64  i64  U64  I64  [native reduced totals long]
             U64  u64  U64  I64  [native summed words]
             F16  f16  F16  F16  [halves summed floats scaled reduced]
             Bf16 bf16 Bf16 Bf16 [halves summed floats scaled reduced]
@@ -52,6 +53,7 @@ macro_rules! if_in_set {
     (narrow [narrow $($rest:ident)*] $value:block) => { Some($value) };
     (reduced [reduced $($rest:ident)*] $value:block) => { Some($value) };
     (totals [totals $($rest:ident)*] $value:block) => { Some($value) };
+    (long [long $($rest:ident)*] $value:block) => { Some($value) };
     (reals [reals $($rest:ident)*] $value:block) => { Some($value) };
     (summed [summed $($rest:ident)*] $value:block) => { Some($value) };
     (words [words $($rest:ident)*] $value:block) => { Some($value) };

@@ -32,6 +32,27 @@ impl<T: Term> Reduction<T> for Sum {
     }
 }
 
+stages!(LONG_MEAN = LongMean as "long_mean", T in long and long, registers = [80, 96, 64]);
+
+impl<T: Term> Reduction<T> for LongMean {
+    type Total = T::Real;
+
+    #[inline(always)]
+    fn operator() -> impl Operator<T::Real> {
+        operator::Add
+    }
+
+    #[inline(always)]
+    fn total(item: T, _: u64, job: &Job) -> T::Real {
+        item.real(job)
+    }
+
+    #[inline(always)]
+    fn finish(total: T::Real, job: &Job) -> [u64; 2] {
+        [job.round(total / Real::of(job.count)), 0]
+    }
+}
+
 stages!(MAX = Max as "max", T in reduced and totals, registers = [80, 96, 64]);
 
 impl<T: Term> Reduction<T> for Max

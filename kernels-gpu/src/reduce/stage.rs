@@ -215,6 +215,7 @@ macro_rules! stages {
         #[doc = concat!("The `", $name, "` kernels.")]
         pub static $static: super::Stages = {
             use super::stage::*;
+            #[allow(unused_imports)]
             use $crate::number::{bf16, f16};
             type Total<T> = <$reduction as Reduction<T>>::Total;
             super::Stages {

@@ -79,9 +79,9 @@ impl Recipe for WideProduct {
 
 struct Product<F>(PhantomData<F>);
 
-impl<T: Real, F: Format<Number = T>> Recipe for Product<F>
+impl<T: Real + From<Factors<T>>, F: Format<Number = T>> Recipe for Product<F>
 where
-    Factors<T>: Pod,
+    Factors<T>: Pod + From<T>,
     Multiply: Operator<Factors<T>>,
 {
     type Value = Factors<T>;
@@ -91,8 +91,8 @@ where
         it: &Operands,
     ) -> Scan<impl Load<Value = Factors<T>>, impl Operator<Factors<T>>, impl Store<Factors<T>>>
     {
-        let load = F::load(it.src, it).map(|factor, _| Factors::new(factor));
-        let store = F::store(it).converting(|factors: Factors<T>| factors.product);
+        let load = F::load(it.src, it).map(|factor, _| Factors::from(factor));
+        let store = F::store(it).converting(<T as From<Factors<T>>>::from);
         Scan { load, operator: Multiply, store, exclusive: it.exclusive(Multiply::IDENTITY) }
     }
 }
@@ -123,9 +123,9 @@ scan_kernels! {
     /// Products of any integers, in 64 bits.
     TO_64_BITS = WideProduct, "product_wide", 16, [80 80 80 80 64];
     /// Products of halves.
-    HALVES = Product<Halves>, "product_half", 16, [64 80 72 80 64];
+    HALVES = Product<Halves>, "product_half", 16, [96 80 72 80 64];
     /// Products of `f32`s.
-    F32 = Product<f32>, "product_f32", 16, [64 80 72 80 64];
+    F32 = Product<f32>, "product_f32", 16, [80 80 72 80 64];
     /// Products of `f64`s.
     F64 = Product<f64>, "product_f64", 8, [80 80 80 80 64];
     /// Recurrences of halves.

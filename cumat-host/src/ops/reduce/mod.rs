@@ -30,7 +30,8 @@ impl<T: Numeric, S: Storage> MatrixBase<T, S> {
     /// | `ArgMin`, `ArgMax` | `i64`. Over [`Axis::All`] it counts row after row. | The same | An error |
     /// | `LogSumExp` | | `T` | Negative infinity |
     ///
-    /// - **NumPy's results.** A NaN spreads, and the first of equal elements gives the position.
+    /// - **NumPy's results.** A NaN spreads, and the first of equal elements gives the position. A sum of floats
+    ///   has another order, so near the end of their range it may overflow where NumPy's does not.
     /// - **Accurate.** `f16` and `bf16` are computed in `f32` and rounded once. A variance is right for data far
     ///   from zero, and a log-sum-exp never overflows on the way.
     /// - **Batch-invariant.** On one kind of device, the bits of a line's result depend only on that line and the
@@ -105,13 +106,8 @@ impl<T: Numeric, S: Storage> MatrixBase<T, S> {
     fn request<R: Reduction<T>>(&self, operation: &'static str, axis: Axis) -> Result<Request<'_>> {
         let source =
             Source { region: self.input().region, order: self.order(), items: T::TYPE, axis };
-        Request {
-            operation,
-            src: self.input(),
-            source,
-            method: R::METHOD.fitted(T::TYPE, source.count()),
-        }
-        .checked()
+        Request { operation, src: self.input(), source, method: R::METHOD.fitted(T::TYPE) }
+            .checked()
     }
 }
 

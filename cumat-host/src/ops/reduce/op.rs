@@ -55,7 +55,7 @@ reductions! {
     /// The sum.
     Sum: Numeric => Matrix<T::Sum>, by Method::of(&kernels::SUM);
     /// The sum, divided by the count.
-    Mean: Numeric => Matrix<T::Mean>, by Method::mean(&kernels::SUM, &kernels::MEAN_VAR);
+    Mean: Numeric => Matrix<T::Mean>, by Method::mean(&kernels::SUM, &kernels::LONG_MEAN);
     /// The mean, and the mean squared deviation from it.
     MeanVar: Numeric => MeanAndVariance<T::Mean>, by Method::of(&kernels::MEAN_VAR);
     /// The largest value.

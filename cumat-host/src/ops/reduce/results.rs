@@ -109,10 +109,8 @@ pub(super) mod sealed {
             Self { variant: Variant::Mean, for_wide_sums: Some(for_wide_sums), ..Self::of(sum) }
         }
 
-        /// For results that are each of `count` items.
-        pub(crate) fn fitted(self, items: ElementType, count: u64) -> Self {
-            let is_wide =
-                !items.is_float() && 8 * items.bytes() as u32 + count.max(1).ilog2() >= 63;
+        pub(crate) fn fitted(self, items: ElementType) -> Self {
+            let is_wide = !items.is_float() && items.bytes() >= 4;
             self.for_wide_sums.filter(|_| is_wide).map_or(self, Self::of)
         }
     }

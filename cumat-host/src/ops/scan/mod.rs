@@ -95,9 +95,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// - Integers wrap. `f16` and `bf16` are computed in `f32` and rounded once. To keep more bits, give
     ///   [`scan_into`](Self::scan_into) a [wider destination](Scannable).
     /// - The same values, shape and storage orders give the same bits on the same kind of device.
-    /// - A GPU multiplies stretches of factors before it joins them, so a product of floats that nears the ends of
-    ///   its range may overflow or underflow at another element than in a plain loop. Once it is zero, finite
-    ///   factors keep it so.
+    /// - A product of floats never overflows or underflows on the way. So unlike NumPy's, it comes back from an
+    ///   infinity or a zero that was only due to the range of its type.
     ///
     /// ```
     /// use cumat::{Axis, Device, Matrix, Scan, op};
@@ -163,8 +162,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// - An `a` of zero starts afresh. As in a plain loop, it does not clear a NaN or an infinity.
     /// - An `a` that is not finite makes its `h` and all later ones NaN. An `h` that follows an infinite one may be
     ///   NaN too.
-    /// - An `h` of zero stays zero while `b` is, however large the product of the `a`s grows. Otherwise such a
-    ///   product may overflow, and give an infinity where a plain loop from a tiny `h` would not.
+    /// - An `h` of zero stays zero while `b` is, however large the product of the `a`s grows. Otherwise a
+    ///   product that grows magnifies rounding errors, and on a GPU may overflow where a plain loop's `h` does not.
     /// - The same values, shape and storage orders give the same bits on the same kind of device.
     ///
     /// ```

@@ -37,7 +37,8 @@ impl<T: Real, S: Storage> MatrixBase<T, S> {
     /// Like [`softmax`](Self::softmax), into `dst`. It is fastest if both have the same storage order.
     ///
     /// # Errors
-    /// If the shapes or the devices differ.
+    /// If the shapes or the devices differ, or there is no memory for scratch space: at most that of a reduction,
+    /// and two floats for each line.
     pub fn softmax_into<U: Pod>(&self, axis: Axis, dst: &mut impl AsViewMut<U>) -> Result<()>
     where
         T: Real<U>,
@@ -63,7 +64,8 @@ impl<T: Real, S: Storage> MatrixBase<T, S> {
     /// Like [`log_softmax`](Self::log_softmax), into `dst`.
     ///
     /// # Errors
-    /// If the shapes or the devices differ.
+    /// If the shapes or the devices differ, or there is no memory for scratch space: at most that of a reduction,
+    /// and two floats for each line.
     pub fn log_softmax_into<U: Pod>(&self, axis: Axis, dst: &mut impl AsViewMut<U>) -> Result<()>
     where
         T: Real<U>,

@@ -9,6 +9,7 @@ use crate::{Axis, Matrix, Order, Real, Result, f16, op};
 conformance!(
     a_variance_far_from_zero,
     accumulators_are_wide,
+    a_whole_mean_of_integers_is_exact,
     padding_is_not_zero,
     infinities_and_nans,
     exponentials_over_their_whole_range,
@@ -36,6 +37,18 @@ fn accumulators_are_wide(device: &Target) -> Result<()> {
     assert_eq!(words.reduce(Axis::All, op::Sum)?.to_vec()?, [4 * i64::from(i32::MAX)]);
     let longs = Matrix::from_slice(device, (2, 2), &[u64::MAX, u64::MAX, 1, 2])?;
     assert_eq!(longs.reduce(Axis::Rows, op::Mean)?.to_vec()?, [u64::MAX as f64, 1.5]);
+    Ok(())
+}
+
+fn a_whole_mean_of_integers_is_exact(device: &Target) -> Result<()> {
+    let (rng, rows) = (&mut Rng::with_seed(3), 100);
+    let mut values = Vec::new();
+    for mean in 0..rows as i64 {
+        let row = Vec::from_iter((0..48).map(|_| rng.i64(-1000..1000)));
+        values.extend(row.iter().copied().chain([49 * mean - row.iter().sum::<i64>()]));
+    }
+    let means = Matrix::from_slice(device, (rows, 49), &values)?.reduce(Axis::Rows, op::Mean)?;
+    assert_eq!(means.to_vec()?, Vec::from_iter((0..rows).map(|mean| mean as f64)));
     Ok(())
 }
 

@@ -15,6 +15,7 @@ conformance!(
     every_type_and_layout_agrees_with_a_plain_loop,
     a_recurrence_of_real_data_is_accurate_and_repeatable,
     overflowing_factors_leave_a_zero_alone,
+    a_stretch_of_factors_may_leave_the_range,
     nothing_clears_a_nan_from_a_recurrence,
     the_whole_matrix_is_scanned_row_after_row,
     bad_operands_are_refused,
@@ -319,6 +320,26 @@ fn overflowing_factors_leave_a_zero_alone(device: &Target) -> Result<()> {
             &b,
             shape,
         );
+    }
+    Ok(())
+}
+
+fn a_stretch_of_factors_may_leave_the_range(device: &Target) -> Result<()> {
+    let len = 2000;
+    for first in [3e20, -1e-42, f32::INFINITY] {
+        let mut factors = vec![1.0; len];
+        factors[0] = first;
+        factors[1100..1200].fill(0.125);
+        factors[1200..1300].fill(8.0);
+        // An `f64` holds every one of these products exactly.
+        let products = factors.iter().scan(1.0, |product, &factor| {
+            *product *= f64::from(factor);
+            Some(*product as f32)
+        });
+        for (shape, scan) in both_ways(len) {
+            let found = first_line(lines(device, shape, &factors)?.scan(scan, Product)?, len)?;
+            assert_same(&found, &Vec::from_iter(products.clone()), (shape, first));
+        }
     }
     Ok(())
 }
