@@ -100,7 +100,17 @@ where
         } else {
             let number =
                 inlined!(|i| if is_maximum(nth(i).value, value) { i as u32 } else { u32::MAX });
-            position = nth(fold_in_any_order(count, number, u32::min) as usize).position;
+            // Blocks let the search stop early.
+            let (mut found, mut start) = (u32::MAX, 0);
+            while found == u32::MAX {
+                found = fold_in_any_order(
+                    256.min(count - start),
+                    inlined!(|i| number(start + i)),
+                    u32::min,
+                );
+                start += 256;
+            }
+            position = nth(found as usize).position;
         }
         Placed { position, value }
     }
