@@ -65,6 +65,13 @@ def indices(picks: Fields, device: str = DEVICE) -> Tensor:
     raise ValueError(f"the peers have no indices like {picks['spread']}")
 
 
+def skewed_lengths(items: int, bags: int, device: str = DEVICE) -> Tensor:
+    """The lengths of `bags` bags, which sum to `items` and go as rank^-0.7, in random order."""
+    sums = (torch.arange(1, bags + 1, dtype=torch.float64) ** -0.7).cumsum(0)
+    ends = (sums / sums[-1] * items).round().long()
+    return ends.diff(prepend=ends.new_zeros(1))[torch.randperm(bags)].to(device)
+
+
 def parts(described: Fields) -> list[Tensor]:
     """Separately allocated `Parts`."""
     dtype = ELEMENTS[described["element"]]

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod axes;
+mod bags;
 #[path = "../common/mod.rs"]
 mod common;
 mod draw;
