@@ -70,7 +70,7 @@ pub use bytemuck::Pod;
 #[cfg(feature = "emulator")]
 pub use driver::emulator::Emulation;
 pub use half::{bf16, f16};
-pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient};
+pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient, Over};
 #[cfg(feature = "dlpack")]
 pub use interop::DlpackElement;
 pub use interop::{ForeignView, ForeignViewMut, Loan};

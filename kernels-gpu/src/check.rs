@@ -124,7 +124,7 @@ impl Screen {
     }
 }
 
-/// Parameters of `check_entries`, which has a thread for each entry.
+/// A matrix of ids that are to be screened, and the parameters of `check_entries`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct CheckParams {
@@ -148,15 +148,29 @@ kernels! { CheckParams, registers = 32:
 
 #[inline(always)]
 unsafe fn check(p: Params<CheckParams>) {
-    let position = index_1d();
-    if position < p.len {
-        let (line, item) = p.line_items.div_rem(position);
-        // SAFETY: the launch contract; the entry exists.
-        unsafe {
-            let [entry] = load_integers([p.entries.at(line, item)], p.width);
-            if entry >= p.limit {
-                p.screen.reject(position, entry);
-            }
-        }
+    // SAFETY: the launch contract.
+    unsafe { p.run() }
+}
+
+impl CheckParams {
+    /// Does this thread's share. Every thread of the grid must make this call.
+    #[inline(always)]
+    pub(crate) unsafe fn run(&self) {
+        for_own(
+            index_1d(),
+            self.len,
+            #[inline(always)]
+            |position| {
+                let (line, item) = self.line_items.div_rem(position);
+                // SAFETY: the launch contract; the entry exists.
+                unsafe {
+                    let [entry] = load_integers([self.entries.at(line, item)], self.width);
+                    if entry >= self.limit {
+                        self.screen.reject(position, entry);
+                    }
+                }
+                true
+            },
+        );
     }
 }

@@ -4,6 +4,7 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
+use cumat_device::algorithm::{Global, Memory, Ptr};
 use cumat_device::operator::Max;
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{
@@ -57,12 +58,19 @@ impl Index {
     /// The entries at any `positions`, which must exist.
     #[inline(always)]
     pub(crate) unsafe fn lookup<const N: usize>(&self, positions: [u64; N]) -> [u64; N] {
-        let address = |position: u64| self.address + position * self.stride;
+        // SAFETY: the caller vouches for the positions.
+        unsafe { self.read::<Global, N>(positions) }
+    }
+
+    /// The same in any memory.
+    #[inline(always)]
+    pub(crate) unsafe fn read<M: Memory, const N: usize>(&self, positions: [u64; N]) -> [u64; N] {
+        let place = |position: u64| Ptr::<u64>::new(self.address + position * self.stride);
         // SAFETY: the list has an entry of this width at the position.
         unsafe {
             match self.width {
-                4 => positions.map(|position| load::<u32>(address(position)).into()),
-                8 => positions.map(|position| load(address(position))),
+                4 => positions.map(|position| M::read::<u32>(place(position).cast()).into()),
+                8 => positions.map(|position| M::read(place(position))),
                 _ => positions,
             }
         }

@@ -24,6 +24,7 @@
 #![allow(clippy::needless_range_loop)]
 
 pub mod arange;
+pub mod bags;
 pub mod bincount;
 pub mod cast;
 pub mod check;
@@ -34,6 +35,7 @@ pub mod duplicates;
 mod element;
 mod embedded;
 pub mod experts;
+mod gathered;
 pub mod hot_rows;
 pub mod index;
 pub mod integers;
@@ -41,6 +43,7 @@ pub mod key;
 pub mod lines;
 pub mod nonzero;
 mod on_host;
+pub mod pool;
 pub mod ragged;
 pub mod random;
 pub mod reduce;

@@ -17,6 +17,7 @@
 //! | [`reduce`] | One for each line, or for each position across the lines |
 //! | [`scan`] | For each item, the combination of all up to it |
 //! | [`filter`] | The values or the positions that a predicate keeps |
+//! | [`bags`] | A reduction, a scan or a map within each of some ranges of lines |
 //!
 //! The sum of squares of a line, here on the CPU:
 //!
@@ -32,6 +33,7 @@
 //! ```
 
 mod access;
+pub mod bags;
 mod converted;
 pub mod filter;
 pub mod map;

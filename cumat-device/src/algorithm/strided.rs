@@ -55,6 +55,69 @@ impl<T: Pod> Strided<T> {
             .wrapping_byte_add(offset as usize)
     }
 
+    /// Like [`Load::read`], but a run that does not exist gives zeros, as a gather's padding may.
+    ///
+    /// # Safety
+    /// As for `read`, for those that exist.
+    #[inline(always)]
+    pub unsafe fn read_some<M: Memory, const N: usize, const K: usize>(
+        &self,
+        runs: [Run; K],
+        exists: [bool; K],
+    ) -> [[T; N]; K] {
+        let mut items = [[T::zeroed(); N]; K];
+        if M::IS_HOST && N * K == 1 && exists[0] {
+            // SAFETY: the caller vouches for the item.
+            return [[unsafe { self.on_host(runs[0].start).read_unaligned() }; N]; K];
+        }
+        let len = inlined!(|k: usize| if exists[k] { runs[k].len } else { 0 });
+        // One branch for all runs: the use of a load within a branch of its own would wait for it.
+        if self.are_wide::<M, N, K>(&runs) {
+            for k in 0..K {
+                if exists[k] {
+                    // SAFETY: the run is whole, contiguous and aligned.
+                    items[k] = unsafe { M::read_wide(self.at(runs[k].start).cast()) };
+                }
+            }
+        } else if N == 1 || M::IS_HOST || self.item_stride == size_of::<T>() as u64 {
+            let stride = if M::IS_HOST { self.item_stride } else { size_of::<T>() as u64 };
+            for k in 0..K {
+                let first = self.at(runs[k].start);
+                // SAFETY: the run exists, and has at least one item.
+                unsafe {
+                    if exists[k] {
+                        items[k][0] = M::read(first);
+                    }
+                    for i in 1..N {
+                        items[k][i] = M::read_within(
+                            first.byte_add(stride.wrapping_mul(i as u64)),
+                            i as u32,
+                            len(k),
+                        );
+                    }
+                }
+            }
+            keep_packed::<M, T, N, K>(&mut items);
+        } else {
+            // Unrolled, this would need two registers for the address of each item.
+            let mut i = 0;
+            while i < N as u32 {
+                for k in 0..K {
+                    for later in 1..N {
+                        items[k][later - 1] = items[k][later];
+                    }
+                    // SAFETY: the run exists.
+                    items[k][N - 1] =
+                        unsafe { M::read_within(self.at(runs[k].place(i as usize)), i, len(k)) };
+                }
+                i = opaque(i + 1);
+            }
+            keep_packed::<M, T, N, K>(&mut items);
+        }
+        keep_packed::<M, T, N, K>(&mut items);
+        items
+    }
+
     /// Whether each of these runs can be moved as a whole.
     #[inline(always)]
     fn are_wide<M: Memory, const N: usize, const K: usize>(&self, runs: &[Run; K]) -> bool {
@@ -88,53 +151,8 @@ impl<T: Pod> Load for Strided<T> {
         &self,
         runs: [Run; K],
     ) -> [[T; N]; K] {
-        let mut items = [[T::zeroed(); N]; K];
-        if M::IS_HOST && N * K == 1 {
-            // SAFETY: the caller vouches for the item.
-            return [[unsafe { self.on_host(runs[0].start).read_unaligned() }; N]; K];
-        }
-        // One branch for all runs: the use of a load within a branch of its own would wait for it.
-        if self.are_wide::<M, N, K>(&runs) {
-            for k in 0..K {
-                // SAFETY: the run is whole, contiguous and aligned.
-                items[k] = unsafe { M::read_wide(self.at(runs[k].start).cast()) };
-            }
-        } else if N == 1 || M::IS_HOST || self.item_stride == size_of::<T>() as u64 {
-            let stride = if M::IS_HOST { self.item_stride } else { size_of::<T>() as u64 };
-            for k in 0..K {
-                let first = self.at(runs[k].start);
-                // SAFETY: the run exists, and has at least one item.
-                unsafe {
-                    items[k][0] = M::read(first);
-                    for i in 1..N {
-                        items[k][i] = M::read_within(
-                            first.byte_add(stride.wrapping_mul(i as u64)),
-                            i as u32,
-                            runs[k].len,
-                        );
-                    }
-                }
-            }
-            keep_packed::<M, T, N, K>(&mut items);
-        } else {
-            // Unrolled, this would need two registers for the address of each item.
-            let mut i = 0;
-            while i < N as u32 {
-                for k in 0..K {
-                    for later in 1..N {
-                        items[k][later - 1] = items[k][later];
-                    }
-                    // SAFETY: the run exists.
-                    items[k][N - 1] = unsafe {
-                        M::read_within(self.at(runs[k].place(i as usize)), i, runs[k].len)
-                    };
-                }
-                i = opaque(i + 1);
-            }
-            keep_packed::<M, T, N, K>(&mut items);
-        }
-        keep_packed::<M, T, N, K>(&mut items);
-        items
+        // SAFETY: the caller vouches for the runs.
+        unsafe { self.read_some::<M, N, K>(runs, [true; K]) }
     }
 
     #[inline(always)]

@@ -39,10 +39,16 @@ pub struct LookBack {
 }
 
 /// The tile counter has a cache line to itself, away from the polling.
-const COUNTER_BYTES: u64 = 128;
+pub(crate) const COUNTER_BYTES: u64 = 128;
 
 /// Each 32 bits of a total travel in one atomic word with this flag, so no fence is needed.
 const READY: u64 = 1 << 32;
+
+/// The size of the cell for a total.
+#[inline(always)]
+pub(crate) const fn cell_bytes(value_bytes: usize) -> u64 {
+    8 * value_bytes.div_ceil(4) as u64
+}
 
 impl LookBack {
     /// A tree over `tiles` tiles, whose nodes have `2^fan_log2` children. Neither may be zero, and
@@ -69,7 +75,7 @@ impl LookBack {
         if self.levels == 0 {
             0
         } else {
-            COUNTER_BYTES + scans * self.cells * 8 * value_bytes.div_ceil(4)
+            COUNTER_BYTES + scans * self.cells * cell_bytes(value_bytes as usize)
         }
     }
 
@@ -126,13 +132,9 @@ pub struct Leaf<'a, T> {
 impl<'a, T: Pod> Leaf<'a, T> {
     #[inline(always)]
     fn new(tree: &'a LookBack, first_cell: u64, cell_stride: u64, tile: u64) -> Self {
-        let cell_bytes = 8 * words::<T>() as u64;
-        let cells = Cells {
-            address: tree.scratch + COUNTER_BYTES + first_cell * cell_bytes,
-            stride: cell_stride * cell_bytes,
-            len: 0,
-            value: PhantomData,
-        };
+        let bytes = cell_bytes(size_of::<T>());
+        let cells =
+            Cells::new(tree.scratch + COUNTER_BYTES + first_cell * bytes, cell_stride * bytes, 0);
         Self { tree, cells, tile: tile as u32 }
     }
 
@@ -314,12 +316,22 @@ pub struct Cells<T> {
 
 impl<T: Pod> Cells<T> {
     #[inline(always)]
+    pub(crate) fn new(address: u64, stride: u64, len: u32) -> Self {
+        Self { address, stride, len, value: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(&self) -> u32 {
+        self.len
+    }
+
+    #[inline(always)]
     fn at(&self, cell: u32) -> u64 {
         self.address + u64::from(cell) * self.stride
     }
 
     #[inline(always)]
-    unsafe fn write(&self, cell: u32, total: T) {
+    pub(crate) unsafe fn write(&self, cell: u32, total: T) {
         let all = to_words(total);
         for i in 0..words::<T>() {
             // SAFETY: the cell exists, and is only accessed atomically.

@@ -24,6 +24,13 @@ macro_rules! for_each_element {
 
 pub(crate) use {by_element, for_each_element};
 
+/// The bits of a number, and then zeros.
+pub(crate) fn bits_of<T: Pod>(value: T) -> u64 {
+    let mut bits = [0; 8];
+    bits[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
+    u64::from_le_bytes(bits)
+}
+
 pub(crate) mod sealed {
     /// A type in the kernels' table. It seals the public traits for the table's sets.
     pub trait Element {

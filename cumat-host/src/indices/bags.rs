@@ -83,6 +83,14 @@ pub(crate) struct Known {
     pub longest: u64,
 }
 
+/// Bags over a list, as the plans of the algorithms over them see it.
+#[derive(Clone, Copy)]
+pub(crate) struct Segments {
+    pub offsets: Offsets,
+    /// No bag is longer, as far as the host knows.
+    pub longest: u64,
+}
+
 impl Bags {
     /// Checks offsets, and copies them from the host. `home` is a device or one of its streams.
     ///
@@ -213,6 +221,17 @@ impl Bags {
             self.require_end(call, len, Rule::End { len, what });
         }
         Ok(offsets)
+    }
+
+    /// Like [`Bags::read_over`], with what the host knows of their lengths.
+    pub(crate) fn read_segments<'a>(
+        &'a self,
+        call: &mut Call<'a>,
+        what: &'static str,
+        len: usize,
+    ) -> Result<Segments> {
+        let offsets = self.read_over(call, what, len)?;
+        Ok(Segments { offsets, longest: self.known().map_or(offsets.len, |known| known.longest) })
     }
 
     /// Like [`Bags::read_in`], for a destination with a place for each position, of which it has `room`.

@@ -5,6 +5,7 @@ pub(crate) mod cpu;
 mod element;
 mod host;
 mod list;
+mod over;
 mod source;
 
 use std::fmt;
@@ -12,12 +13,13 @@ use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 pub use bags::Bags;
-pub(crate) use bags::{Extent, Known, last_offset_bound, offsets_in};
+pub(crate) use bags::{Extent, Known, Segments, last_offset_bound, offsets_in};
 pub(crate) use element::check_fits;
 pub use element::{FloatIndex, IntegerIndex};
 pub(crate) use host::HostIndices;
 pub use list::Lenient;
 pub(crate) use list::{IndexList, Integers, entries_of, read_ids};
+pub use over::Over;
 pub use source::AsIndices;
 pub(crate) use source::{Checked, Entries, IndexSource, sealed};
 

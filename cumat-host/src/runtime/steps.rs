@@ -205,6 +205,13 @@ impl Steps<'_> {
         taken.map_or(Screen::zeroed(), |(bound, note)| Screen { note, padding: bound.padding() })
     }
 
+    /// The same for a kernel that checks the last offset of some bags, which is at `address`.
+    pub fn take_end_note(&mut self, address: u64) -> Note {
+        let is_it =
+            |it: &Bound| it.entries.address == address && matches!(it.rule, Rule::End { .. });
+        self.take_bound(is_it).map_or(Note::NONE, |(_, note)| note)
+    }
+
     fn check_remaining_bounds(&mut self) {
         while let Some((bound @ Bound { entries, limit, .. }, note)) = self.take_bound(|_| true) {
             let (len, threads) = (entries.rows * entries.cols, self.card.tuned(256, 32));

@@ -33,7 +33,7 @@ pub struct Job {
     pub position_steps: [u64; 2],
     /// Bits to flip in each item. They make an unsigned integer signed, and reverse the order for a minimum.
     pub(super) flip: u64,
-    /// A line for each first result, and for each second one. The address is zero if none is wanted.
+    /// The first results and the second ones: a line for each line, or for each bag. The address is zero if none is wanted.
     results: [Lines; 2],
     /// Tells the halves apart.
     item_type: u32,
@@ -56,6 +56,11 @@ impl Job {
             ^ if variant == Variant::Smallest { reversal } else { 0 };
         let (item_type, result_bytes) = (items as u32, result_bytes as u16);
         Self { flip, results, item_type, result_bytes, variant: variant as u16, ..Self::zeroed() }
+    }
+
+    #[inline(always)]
+    pub(super) fn of_count(&self, count: u64) -> Self {
+        Self { count, ..*self }
     }
 
     #[inline(always)]
@@ -83,15 +88,15 @@ impl Job {
         }
     }
 
-    /// Writes the results that have this number, from their low bits.
+    /// Writes the results at a place, from their low bits.
     ///
     /// # Safety
     /// They exist in memory of the kind `M`, and nothing else uses them.
     #[inline(always)]
-    pub(super) unsafe fn write<M: Memory>(&self, number: u64, bits: [u64; 2]) {
+    pub(super) unsafe fn write<M: Memory>(&self, Place { line, item }: Place, bits: [u64; 2]) {
         for i in 0..2 {
             if i == 0 || self.results[i].address != 0 {
-                let place = Ptr::<u8>::new(self.results[i].at(number, 0));
+                let place = Ptr::<u8>::new(self.results[i].at(line, item));
                 // SAFETY: the caller vouches for the result, which has this size.
                 unsafe {
                     match self.result_bytes {

@@ -5,21 +5,26 @@
 //! | `NAME_along_T` | items, for a result of each line |
 //! | `NAME_across_T` | items, for a result of each position across the lines |
 //! | `NAME_totals_T` | along lines of the totals that an earlier launch has left, one for each span |
+//! | `NAME_bags_T` | items, for a line of results for each bag of lines |
 //!
-//! Any of them can leave totals, or finish.
+//! Any of the first three can leave totals, or finish.
 
+mod bags;
 mod job;
 mod reductions;
 mod stage;
 mod term;
 
+pub use bags::{BagOperands, BagStage};
 use bytemuck::Pod;
+use cumat_device::algorithm::Load;
 use cumat_device::operator::Operator;
 pub use job::{Job, Variant};
 pub use reductions::*;
 pub use stage::{Operands, Part, ReduceParams, Stage, along_run_len};
 pub use term::Term;
 
+use crate::lines::Lines;
 use crate::{ByElement, ElementType};
 
 /// How items of type `T` become results.
@@ -40,16 +45,31 @@ pub trait Reduction<T: Term> {
     fn finish(total: Self::Total, job: &Job) -> [u64; 2];
 }
 
+/// The total of each item alone.
+#[inline(always)]
+fn totals_of<T: Term, R: Reduction<T>>(items: Lines, job: &Job) -> impl Load<Value = R::Total> {
+    items.typed().map(
+        #[inline(always)]
+        |item, place| R::total(item, job.position(place), job),
+    )
+}
+
 /// The code of one [`Reduction`].
 pub struct Stages {
     items: ByElement<[Stage; 2]>,
     totals: ByElement<Stage>,
+    bags: ByElement<BagStage>,
 }
 
 impl Stages {
     /// The stage that reads the items.
     pub fn first(&self, items: ElementType, is_across: bool) -> &Stage {
         &self.items[items.reduced_as()][usize::from(is_across)]
+    }
+
+    /// The only stage of a reduction over bags.
+    pub fn over_bags(&self, items: ElementType) -> &BagStage {
+        &self.bags[items.reduced_as()]
     }
 
     /// The one that reads their totals.

@@ -6,7 +6,7 @@ use core::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::reduce::{self, Schedule};
-use cumat_device::algorithm::{Host, Load, Memory, Run, Store};
+use cumat_device::algorithm::{Host, Load, Memory, Place, Run, Store};
 use cumat_device::operator::Operator;
 
 use super::{Job, Reduction, Term};
@@ -93,7 +93,7 @@ impl<T: Term, R: Reduction<T>> Store<R::Total> for Outlet<'_, T, R> {
         // SAFETY: the caller vouches for the run. A stage that finishes has one span for each result.
         unsafe {
             match totals.address {
-                0 => job.write::<M>(run.start.line, R::finish(values[0], job)),
+                0 => job.write::<M>(Place { item: 0, ..run.start }, R::finish(values[0], job)),
                 _ => totals.typed().write::<M, N>(run, values),
             }
         }
@@ -103,10 +103,7 @@ impl<T: Term, R: Reduction<T>> Store<R::Total> for Outlet<'_, T, R> {
 impl Operands {
     #[inline(always)]
     fn items<T: Term, R: Reduction<T>>(&self) -> impl Load<Value = R::Total> {
-        self.src.typed().map(
-            #[inline(always)]
-            |item, place| R::total(item, self.job.position(place), &self.job),
-        )
+        super::totals_of::<T, R>(self.src, &self.job)
     }
 
     #[inline(always)]
@@ -206,7 +203,7 @@ pub(super) mod on_host {
 }
 
 /// Declares a type that is to be a [`Reduction`], and its [`Stages`](super::Stages), for the items in one set and the totals of those in
-/// another. The register caps are for the kernels along lines, across them and of totals, and may use `T`.
+/// another. The register caps are for the kernels along lines, across them, of totals and over bags, and may use `T`.
 macro_rules! stages {
     ($static:ident = $reduction:ident as $name:literal, $alias:ident in $items:ident and $totals:ident,
      registers = $cap:expr) => {
@@ -214,6 +211,7 @@ macro_rules! stages {
 
         #[doc = concat!("The `", $name, "` kernels.")]
         pub static $static: super::Stages = {
+            use cumat_device::algorithm::bags::{Sizes, lines_per_thread};
             use super::stage::*;
             #[allow(unused_imports)]
             use $crate::number::{bf16, f16};
@@ -226,6 +224,14 @@ macro_rules! stages {
                 totals: $crate::by_element!($alias in $totals =>
                     stages!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap[2])
                 ),
+                bags: $crate::by_element!($alias in $items => super::BagStage {
+                    kernel: $crate::Kernel::new(cumat_device::raw_kernel!(
+                        concat!($name, "_bags_", $alias!()), $crate::bags::BagParams<super::BagOperands>, $cap[3],
+                        super::bags::reduce::<$alias, $reduction, { lines_per_thread::<Total<$alias>>() }>
+                    )),
+                    sizes: Sizes::new::<$alias, Total<$alias>>(1, lines_per_thread::<Total<$alias>>()),
+                    on_host: super::bags::on_host::<$alias, $reduction>,
+                }),
             }
         };
     };

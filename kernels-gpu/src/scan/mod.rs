@@ -10,8 +10,9 @@
 //! | `scan_overlap_*` | Overlapping, which only sums have |
 //! | `scan_narrow_*` | Narrow |
 //! | `scan_serial_*` | Serial |
+//! | `scan_bags_*` | That of [`cumat_device::algorithm::bags`] |
 //!
-//! A recipe costs five kernels, so all but the sums serve several types, and learn the rest from their [`Options`].
+//! A recipe costs six kernels, so all but the sums serve several types, and learn the rest from their [`Options`].
 
 pub mod extremes;
 mod operands;
@@ -25,6 +26,7 @@ use core::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 pub use cumat_device::algorithm::Ptr;
+use cumat_device::algorithm::bags::{self, Offsets, lines_per_thread};
 pub use cumat_device::algorithm::scan::{Method, Plan, Schedule, Sizes, Tuning};
 use cumat_device::algorithm::{Load, Store, scan::Scan};
 use cumat_device::operator::Operator;
@@ -32,6 +34,8 @@ pub use cumat_device::raw::look_back::LookBack;
 pub use operands::{Operands, Options};
 
 use crate::Kernel;
+use crate::bags::BagParams;
+use crate::reduce::Part;
 
 /// Parameters of every scan kernel.
 #[repr(C)]
@@ -53,6 +57,12 @@ pub struct Kernels {
     pub along_on_host: unsafe fn(&Operands, Range<u64>, u64),
     /// Scans these positions down this many lines, on the CPU.
     pub across_on_host: unsafe fn(&Operands, Range<u64>, u64),
+    /// Scans down the lines of each bag.
+    pub bags: Kernel<BagParams<Operands>>,
+    /// For its plan.
+    pub bag_sizes: fn() -> bags::Sizes,
+    /// Scans some items of some segments on the CPU. The flag says that the lines are in reverse.
+    pub bags_on_host: unsafe fn(&Operands, (&Offsets, bool), Part),
 }
 
 impl Kernels {
@@ -98,6 +108,25 @@ unsafe fn across_on_host<R: Recipe>(operands: &Operands, items: Range<u64>, line
     unsafe { R::scan(operands).across_on_host(lines, items) }
 }
 
+#[inline(always)]
+unsafe fn over_bags<R: Recipe, const K: usize>(p: Params<BagParams<Operands>>) {
+    // SAFETY: the launch contract.
+    unsafe { bags::scan::<1, K, _>(p.schedule(), R::scan(&p.operands)) }
+}
+
+const fn bag_lines<R: Recipe>() -> usize {
+    lines_per_thread::<R::Value>()
+}
+
+fn bag_sizes<R: Recipe, const K: usize>() -> bags::Sizes {
+    bags::Sizes::of::<1, K, _>(&R::scan(&Operands::zeroed()).load)
+}
+
+unsafe fn bags_on_host<R: Recipe>(operands: &Operands, bags: (&Offsets, bool), part: Part) {
+    // SAFETY: the caller vouches for the part.
+    unsafe { bags::on_host::scan(bags, part, R::scan(operands)) }
+}
+
 /// Declares a static of [`Kernels`] for each row: `NAME = Recipe, "suffix", run length, register caps;`.
 ///
 /// The caps are for the short, long, across, narrow and serial kernels, and then for the overlapping one if there
@@ -118,6 +147,12 @@ macro_rules! scan_kernels {
             sizes: super::sizes::<$recipe, $run>,
             along_on_host: super::along_on_host::<$recipe>,
             across_on_host: super::across_on_host::<$recipe>,
+            bags: $crate::Kernel::new(cumat_device::raw_kernel!(
+                concat!("scan_bags_", $suffix), $crate::bags::BagParams<super::Operands>, 80,
+                super::over_bags::<$recipe, { super::bag_lines::<$recipe>() }>
+            )),
+            bag_sizes: super::bag_sizes::<$recipe, { super::bag_lines::<$recipe>() }>,
+            bags_on_host: super::bags_on_host::<$recipe>,
         };
     )+};
     (@one $body:ident $kernel:literal $suffix:literal $recipe:ty, $run:literal) => { None };

@@ -88,7 +88,7 @@ impl Schedule {
 /// # Safety
 /// The item exists in host memory, and nothing writes it meanwhile.
 #[inline(always)]
-unsafe fn value_on_host<L: Load>(load: &L, line: u64, item: u64) -> L::Value {
+pub(super) unsafe fn value_on_host<L: Load>(load: &L, line: u64, item: u64) -> L::Value {
     let run = Run::single(line, item);
     // SAFETY: the caller vouches for the item.
     load.value(unsafe { load.read::<Host, 1, 1>([run]) }[0][0], run.start)

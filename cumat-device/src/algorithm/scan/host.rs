@@ -51,16 +51,32 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, S: Store<T>> Scan<L, O, S> {
     /// The load and the store have those items, in host memory, and nothing else uses them meanwhile.
     #[inline(always)]
     pub unsafe fn across_on_host(&self, lines: u64, items: Range<u64>) {
-        for first in items.clone().step_by(LANES) {
-            let scans = &mut [self.start(); LANES][..LANES.min((items.end - first) as usize)];
-            for fold in folds(lines) {
-                for line in fold.clone() {
-                    for (lane, progress) in scans.iter_mut().enumerate() {
-                        // SAFETY: the item is among those given.
-                        unsafe { self.step(progress, Run::single(line, first + lane as u64)) };
+        // SAFETY: the caller vouches for the items.
+        unsafe { self.across_each_on_host(core::iter::once(0..lines), items) }
+    }
+
+    /// The same down each of several ranges of lines.
+    #[inline(always)]
+    pub(in crate::algorithm) unsafe fn across_each_on_host(
+        &self,
+        ranges: impl Iterator<Item = Range<u64>>,
+        items: Range<u64>,
+    ) {
+        let mut all = [self.start(); LANES];
+        for Range { start, end } in ranges {
+            for first in items.clone().step_by(LANES) {
+                let scans = &mut all[..LANES.min((items.end - first) as usize)];
+                scans.fill(self.start());
+                for fold in folds(end.saturating_sub(start)) {
+                    for line in fold.clone() {
+                        for (lane, progress) in scans.iter_mut().enumerate() {
+                            let run = Run::single(start + line, first + lane as u64);
+                            // SAFETY: the item is among those given.
+                            unsafe { self.step(progress, run) };
+                        }
                     }
+                    scans.iter_mut().for_each(|progress| self.end_fold(progress, fold.end));
                 }
-                scans.iter_mut().for_each(|progress| self.end_fold(progress, fold.end));
             }
         }
     }

@@ -1,25 +1,31 @@
-//! One result for each row, for each column or for a whole matrix, and the softmax that is built on that.
+//! One result for each row, column or bag or for a whole matrix, and the softmax that is built on that.
 
+mod bags;
 mod cpu;
 pub mod op;
 pub(crate) mod plan;
 mod results;
 
+pub(crate) mod segmented;
 pub(crate) mod softmax;
 
+use bags::BagReduction;
 use bytemuck::Pod;
 use cumat_kernels::reduce::{Job, Operands, Stage, Stages, Variant};
 use results::sealed::{Method, Results};
 pub use results::{MeanAndVariance, ReduceInto, Reduction};
 
 use crate::base::number::{ElementType, Numeric};
-use crate::base::{Axis, Error, Order, Region, Result, Shape};
+use crate::base::{Axis, Error, Order, Region, Result, Shape, counted};
+use crate::indices::{Bags, Over};
 use crate::matrix::MatrixBase;
 use crate::matrix::storage::Storage;
+use crate::ops::copy::fill;
 use crate::runtime::{Call, Input, Output};
 
 impl<T: Numeric, S: Storage> MatrixBase<T, S> {
-    /// Reduces each row to a column of results, each column to a row of them, or everything to 1 x 1.
+    /// Reduces each row to a column of results, each column to a row of them, everything to 1 x 1, or the rows of
+    /// each [bag](#bags) to one row.
     ///
     /// | [`op`](crate::op) | Of integers | Of floats | Of an empty line |
     /// |---|---|---|---|
@@ -49,9 +55,30 @@ impl<T: Numeric, S: Storage> MatrixBase<T, S> {
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
+    /// # Bags
+    ///
+    /// Given [`Bags`], it makes a row for each, in the same storage order. No mix of lengths is slow.
+    ///
+    /// - An empty bag gives zeros, or positions of -1. [`if_empty`](op::Max::if_empty) chooses another value.
+    /// - A position is the number of a row in the whole matrix.
+    /// - Nothing passes from one bag to another, and rows in no bag are ignored.
+    /// - The same values and offsets give the same bits. A bag's bits may depend on the bags before it.
+    ///
+    /// ```
+    /// use cumat::{Bags, Device, Matrix, op};
+    ///
+    /// let device = Device::cuda_or_cpu()?;
+    /// let x = Matrix::from_slice(&device, (3, 2), &[1, -8, 5, -9, -3, -4])?;
+    /// let bags = Bags::from_slice(&device, &[0, 2, 2, 3])?;
+    /// assert_eq!(x.reduce(&bags, op::Max)?.to_vec()?, [5, -8, 0, 0, -3, -4]);
+    /// assert_eq!(x.reduce(&bags, op::Min.if_empty(99))?.to_vec()?, [1, -9, 99, 99, -3, -4]);
+    /// assert_eq!(x.reduce(&bags, op::ArgMax)?.to_vec()?, [1, 0, -1, -1, 2, 2]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
     /// # Errors
-    /// As in the table, or if there is no memory for the results, or for scratch space of under 1% of the matrix
-    /// or 1 MiB.
+    /// As in the table, if bags [do not suit](Bags#checks) the rows, or if there is no memory for the results or
+    /// for scratch space. That is under 1% of the matrix or 1 MiB, and for bags a few totals for every 32 rows or more.
     #[doc(alias(
         "sum",
         "mean",
@@ -62,18 +89,25 @@ impl<T: Numeric, S: Storage> MatrixBase<T, S> {
         "var",
         "var_mean",
         "logsumexp",
-        "fold"
+        "fold",
+        "reduceat",
+        "segment_reduce"
     ))]
-    pub fn reduce<R: Reduction<T>>(&self, axis: Axis, _op: R) -> Result<R::Output> {
-        let request = self.request::<R>("reduce", axis)?;
-        let shape = request.result_shape();
+    pub fn reduce<'a, R: Reduction<T>>(
+        &self,
+        over: impl Into<Over<'a>>,
+        op: R,
+    ) -> Result<R::Output> {
+        let request = self.request("reduce", over.into(), op)?;
+        let order = if request.bags.is_some() { self.order() } else { Order::RowMajor };
+        let layout = (order, request.result_shape());
         // SAFETY: a reduction writes every result.
         unsafe {
-            R::Output::build(request.operation, self.stream(), shape, &mut |dst| request.run(dst))
+            R::Output::build(request.operation, self.stream(), layout, &mut |dst| request.run(dst))
         }
     }
 
-    /// Like [`reduce`](Self::reduce), into a row or a column, or for `MeanVar` into a pair of them.
+    /// Like [`reduce`](Self::reduce), into a row or a column, or for bags a matrix. `MeanVar` takes a pair of them.
     ///
     /// The destination's type chooses a conversion: halves can give `f32`s, and positions can be of any
     /// [`IntegerIndex`](crate::IntegerIndex).
@@ -92,21 +126,26 @@ impl<T: Numeric, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// As for `reduce`, or if a destination has the wrong shape or device, or cannot hold the last position.
-    pub fn reduce_into<R: Reduction<T>, U: Pod, D: ReduceInto<T, R, U>>(
+    pub fn reduce_into<'a, R: Reduction<T>, U: Pod, D: ReduceInto<T, R, U>>(
         &self,
-        axis: Axis,
-        _op: R,
+        over: impl Into<Over<'a>>,
+        op: R,
         mut dst: D,
     ) -> Result<()> {
-        let request = self.request::<R>("reduce_into", axis)?;
+        let request = self.request("reduce_into", over.into(), op)?;
         D::check(request.operation, request.count())?;
         request.run(dst.outputs())
     }
 
-    fn request<R: Reduction<T>>(&self, operation: &'static str, axis: Axis) -> Result<Request<'_>> {
+    fn request<'a, R: Reduction<T>>(
+        &'a self,
+        operation: &'static str,
+        Over { lines: axis, bags }: Over<'a>,
+        op: R,
+    ) -> Result<Request<'a>> {
         let source =
             Source { region: self.input().region, order: self.order(), items: T::TYPE, axis };
-        Request { operation, src: self.input(), source, method: R::METHOD.fitted(T::TYPE) }
+        Request { operation, src: self.input(), source, bags, method: op.method().fitted(T::TYPE) }
             .checked()
     }
 }
@@ -148,6 +187,7 @@ struct Request<'a> {
     operation: &'static str,
     src: Input<'a>,
     source: Source,
+    bags: Option<&'a Bags>,
     method: Method,
 }
 
@@ -159,18 +199,22 @@ impl Request<'_> {
     fn result_shape(&self) -> Shape {
         match self.source.axis {
             Axis::Rows => (self.src.nrows(), 1),
-            Axis::Cols => (1, self.src.ncols()),
+            Axis::Cols => (self.bags.map_or(1, Bags::len), self.src.ncols()),
             Axis::All => (1, 1),
         }
     }
 
     fn checked(self) -> Result<Self> {
         let ((rows, cols), results) = (self.src.shape(), self.result_shape());
-        if self.method.picks_an_item && self.count() == 0 && results.0 * results.1 > 0 {
+        if let Some(bags) = self.bags {
+            return bags.check_end(self.operation, counted::BAG_ROWS, rows).map(|()| self);
+        }
+        let has_no_result = self.method.picks_an_item && self.method.if_empty.is_none();
+        if has_no_result && self.count() == 0 && results.0 * results.1 > 0 {
             let which =
                 if self.method.variant == Variant::Smallest { "smallest" } else { "largest" };
             let reason = format_args!(
-                "the matrix is {rows} x {cols}, and an empty line has no {which} element; test for that case first"
+                "the matrix is {rows} x {cols}, and an empty line has no {which} element; give a value for it with `if_empty`"
             );
             return Err(Error::layout(self.operation, reason));
         }
@@ -182,16 +226,49 @@ impl Request<'_> {
         let (mut call, first) = Call::writing(self.operation, first);
         let second = second.map(|it| call.write(it)).transpose()?;
         call.read(self.src)?;
-        let as_column = |what: &str, dst: Region| {
-            let dst = dst.t_if(dst.shape() == (cols, rows));
-            call.check_shape(what, shape, dst).map(|()| dst.t_if(cols != 1))
+        let fitted = |what: &str, dst: Region| match self.bags {
+            Some(_) => call.check_shape(what, shape, dst).map(|()| dst),
+            None => {
+                let dst = dst.t_if(dst.shape() == (cols, rows));
+                call.check_shape(what, shape, dst).map(|()| dst.t_if(cols != 1))
+            }
         };
-        let first = as_column("the destination", first)?;
-        let second = second.map(|it| as_column("the second destination", it)).transpose()?;
-        let Method { stages, variant, .. } = self.method;
-        let pass = Pass::first(self.source, (stages, variant), (first, second));
-        // SAFETY: the destinations have a result for each line, of a type that the method gives for the items.
-        unsafe { call.run(|steps| plan::reduce(steps, pass), || cpu::reduce(pass)) }
+        let first = fitted("the destination", first)?;
+        let results = (first, second.map(|it| fitted("the second destination", it)).transpose()?);
+        let Method { stages, variant, if_empty, of_empty_bag, .. } = self.method;
+        // SAFETY: the destinations have a result for each line or bag, of a type that the method gives for the items.
+        unsafe {
+            if let Some(bags) = self.bags {
+                let segments =
+                    bags.read_segments(&mut call, counted::BAG_ROWS, self.src.nrows())?;
+                let empty = if_empty.unwrap_or(of_empty_bag);
+                let job =
+                    BagReduction::new((self.source, segments), (stages, variant), results, empty);
+                return call.run(|steps| job.plan(steps), || job.on_cpu());
+            }
+            if let Some(bits) = if_empty.filter(|_| self.count() == 0) {
+                return fill_all(call, results, &bits.to_le_bytes()[..first.item_bytes as usize]);
+            }
+            let pass = Pass::first(self.source, (stages, variant), results);
+            call.run(|steps| plan::reduce(steps, pass), || cpu::reduce(pass))
+        }
+    }
+}
+
+/// The results are outputs of the call, and the value is one of their items, which is a number.
+unsafe fn fill_all(
+    call: Call,
+    (first, second): (Region, Option<Region>),
+    value: &[u8],
+) -> Result<()> {
+    let all = || second.into_iter().chain([first]);
+    let pattern = |dst| fill::plan::pattern(dst, value).expect("a number is aligned to its size");
+    // SAFETY: both write only the results.
+    unsafe {
+        call.run(
+            |steps| all().for_each(|dst| fill::plan::fill(steps, dst, pattern(dst))),
+            || all().for_each(|dst| fill::cpu::fill(dst, value)),
+        )
     }
 }
 

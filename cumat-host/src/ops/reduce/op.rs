@@ -8,13 +8,31 @@ use super::results::sealed::{Gives, Method, Operator};
 use super::{MeanAndVariance, Reduction};
 use crate::base::Result;
 use crate::base::number::sealed::Widens;
-use crate::base::number::{Numeric, Real};
+use crate::base::number::{Numeric, Real, bits_of};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::Matrix;
 
 /// The product. It is for scans only.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Product;
+
+/// A reduction with a value for empty bags and lines, from [`Max::if_empty`] or its like.
+#[derive(Clone, Copy, Debug)]
+pub struct IfEmpty<R, U>(R, U);
+
+impl<R: Operator, U: Numeric> Operator for IfEmpty<R, U> {
+    fn method(&self) -> Method {
+        let mut method = self.0.method();
+        method.if_empty = Some(bits_of(self.1));
+        method
+    }
+}
+
+impl<T, U, R: Gives<T, U, COUNT>, const COUNT: usize> Gives<T, U, COUNT> for IfEmpty<R, U> {
+    fn check(operation: &'static str, count: u64) -> Result<()> {
+        R::check(operation, count)
+    }
+}
 
 /// A row has the name, the types that it takes, what it gives for a `T`, and its kernels.
 macro_rules! reductions {
@@ -24,13 +42,26 @@ macro_rules! reductions {
         pub struct $op;
 
         impl Operator for $op {
-            const METHOD: Method = $method;
+            fn method(&self) -> Method {
+                $method
+            }
+        }
+
+        impl $op {
+            /// The same reduction, with `value` as each result of an empty bag or line. Its type is that of the results.
+            pub const fn if_empty<U: Numeric>(self, value: U) -> IfEmpty<Self, U> {
+                IfEmpty(self, value)
+            }
         }
 
         reductions!(@gives $op $bound $kind $($result)?);
     )+};
     (@gives $op:ident $bound:ident Positions) => {
         impl<T: $bound> Reduction<T> for $op {
+            type Output = Matrix<i64>;
+        }
+
+        impl<T: $bound> Reduction<T> for IfEmpty<$op, i64> {
             type Output = Matrix<i64>;
         }
 
@@ -43,6 +74,10 @@ macro_rules! reductions {
     (@gives $op:ident $bound:ident $kind:ident $result:ty) => {
         impl<T: $bound> Reduction<T> for $op {
             type Output = $kind<$result>;
+        }
+
+        impl<T: $bound, U: Numeric> Reduction<T> for IfEmpty<$op, U> where $result: Widens<U> {
+            type Output = $kind<U>;
         }
 
         impl<T: $bound, U> Gives<T, U, { reductions!(@count $kind) }> for $op where $result: Widens<U> {}
@@ -63,9 +98,9 @@ reductions! {
     /// The smallest value.
     Min: Numeric => Matrix<T>, by Method::picking(&kernels::MAX, Variant::Smallest);
     /// The position of the first largest value, or of the first NaN.
-    ArgMax: Numeric => Positions, by Method::picking(&kernels::ARGMAX, Variant::Plain);
+    ArgMax: Numeric => Positions, by Method::locating(&kernels::ARGMAX, Variant::Plain);
     /// The position of the first smallest value, or of the first NaN.
-    ArgMin: Numeric => Positions, by Method::picking(&kernels::ARGMAX, Variant::Smallest);
+    ArgMin: Numeric => Positions, by Method::locating(&kernels::ARGMAX, Variant::Smallest);
     /// The logarithm of the sum of `e` to the power of each value.
     LogSumExp: Real => Matrix<T>, by Method::of(&kernels::LOG_SUM_EXP);
 }

@@ -57,11 +57,12 @@ impl<T: Pod> Results for Matrix<T> {
     unsafe fn build(
         operation: &'static str,
         home: &Stream,
-        shape: Shape,
+        (order, shape): (Order, Shape),
         write: sealed::Write,
     ) -> Result<Self> {
-        // SAFETY: the caller vouches for `write`.
-        unsafe { Self::build(operation, home, shape, &mut |dst| write((dst, None))) }
+        // SAFETY: it is returned only if `write` has succeeded, for which the caller vouches.
+        let mut results = unsafe { Self::unwritten(operation, home, order, shape) }?;
+        write((results.output(), None)).map(|()| results)
     }
 }
 
@@ -69,11 +70,11 @@ impl<T: Pod> Results for MeanAndVariance<T> {
     unsafe fn build(
         operation: &'static str,
         home: &Stream,
-        shape: Shape,
+        (order, shape): (Order, Shape),
         write: sealed::Write,
     ) -> Result<Self> {
         // SAFETY: both are returned only if `write` has succeeded, for which the caller vouches.
-        let new = || unsafe { Matrix::unwritten(operation, home, Order::RowMajor, shape) };
+        let new = || unsafe { Matrix::unwritten(operation, home, order, shape) };
         let (mut mean, mut variance) = (new()?, new()?);
         write((mean.output(), Some(variance.output()))).map(|()| Self { mean, variance })
     }
@@ -82,7 +83,7 @@ impl<T: Pod> Results for MeanAndVariance<T> {
 pub(super) mod sealed {
     use cumat_kernels::reduce::{Stages, Variant};
 
-    use super::{Output, Result, Shape, Stream};
+    use super::{Order, Output, Result, Shape, Stream};
     use crate::base::number::ElementType;
 
     /// The kernels of an operator.
@@ -92,17 +93,32 @@ pub(super) mod sealed {
         pub(crate) variant: Variant,
         /// An empty line then has no result.
         pub(crate) picks_an_item: bool,
+        /// The bits of an empty line's or bag's results, if the caller has chosen them.
+        pub(crate) if_empty: Option<u64>,
+        /// Those of an empty bag's otherwise.
+        pub(crate) of_empty_bag: u64,
         /// Those for integers whose sum may not fit in 64 bits.
         for_wide_sums: Option<&'static Stages>,
     }
 
     impl Method {
         pub(crate) const fn of(stages: &'static Stages) -> Self {
-            Self { stages, variant: Variant::Plain, picks_an_item: false, for_wide_sums: None }
+            Self {
+                stages,
+                variant: Variant::Plain,
+                picks_an_item: false,
+                if_empty: None,
+                of_empty_bag: 0,
+                for_wide_sums: None,
+            }
         }
 
         pub(crate) const fn picking(stages: &'static Stages, variant: Variant) -> Self {
             Self { variant, picks_an_item: true, ..Self::of(stages) }
+        }
+
+        pub(crate) const fn locating(stages: &'static Stages, variant: Variant) -> Self {
+            Self { of_empty_bag: u64::MAX, ..Self::picking(stages, variant) }
         }
 
         pub(crate) const fn mean(sum: &'static Stages, for_wide_sums: &'static Stages) -> Self {
@@ -111,12 +127,13 @@ pub(super) mod sealed {
 
         pub(crate) fn fitted(self, items: ElementType) -> Self {
             let is_wide = !items.is_float() && items.bytes() >= 4;
-            self.for_wide_sums.filter(|_| is_wide).map_or(self, Self::of)
+            let wide = |stages| Self { stages, variant: Variant::Plain, ..self };
+            self.for_wide_sums.filter(|_| is_wide).map_or(self, wide)
         }
     }
 
     pub trait Operator {
-        const METHOD: Method;
+        fn method(&self) -> Method;
     }
 
     /// An operator that gives `COUNT` results of type `U` for items of type `T`.
@@ -140,7 +157,7 @@ pub(super) mod sealed {
         unsafe fn build(
             operation: &'static str,
             home: &Stream,
-            shape: Shape,
+            layout: (Order, Shape),
             write: Write,
         ) -> Result<Self>;
     }

@@ -1,5 +1,6 @@
 //! Scans, and the filter that is built like one.
 
+mod bags;
 pub(crate) mod cpu;
 mod job;
 mod operators;
@@ -17,7 +18,8 @@ pub(crate) use operators::sealed::Scanned;
 pub use prefix_sum::Summable;
 
 use crate::base::number::Real;
-use crate::base::{Axis, Error, Region, Result};
+use crate::base::{Axis, Error, Region, Result, counted};
+use crate::indices::{Bags, Over, Segments};
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
@@ -62,6 +64,29 @@ impl Scan {
         Self { reverse: true, ..self }
     }
 
+    /// Starts afresh in each bag. The bags cut each line of the scan, so those of [`down_cols`](Self::down_cols) are
+    /// bags of rows. What lies before the first bag, or after the last, is scanned as one more.
+    ///
+    /// No mix of lengths is slow, and nothing passes from one bag to another. The same values and offsets give the
+    /// same bits.
+    ///
+    /// ```
+    /// use cumat::{Bags, Device, Matrix, Scan, op};
+    ///
+    /// let device = Device::cuda_or_cpu()?;
+    /// let x = Matrix::from_slice(&device, (5, 1), &[1, 2, 3, 4, 5])?;
+    /// let bags = Bags::from_slice(&device, &[0, 2, 5])?;
+    /// assert_eq!(x.scan(&bags, op::Sum)?.to_vec()?, [1, 3, 3, 7, 12]);
+    /// let after = Scan::down_cols().reverse().exclusive().within(&bags);
+    /// assert_eq!(x.scan(after, op::Sum)?.to_vec()?, [2, 0, 9, 5, 0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    #[doc(alias("segmented_scan", "scan_by_key"))]
+    #[must_use]
+    pub const fn within(self, bags: &Bags) -> Over<'_, Self> {
+        Over { lines: self, bags: Some(bags) }
+    }
+
     /// An operand as the scan takes it: for [`Axis::All`], as one row.
     fn arrange(self, operation: &'static str, operand: &str, region: Region) -> Result<Region> {
         let arranged = if self.axis == Axis::All { region.as_one_row() } else { Some(region) };
@@ -81,8 +106,15 @@ impl From<Axis> for Scan {
     }
 }
 
+impl From<Scan> for Over<'_, Scan> {
+    fn from(scan: Scan) -> Self {
+        Self { lines: scan, bags: None }
+    }
+}
+
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
-    /// The running sums, products, minima or maxima, in a matrix of the same type and storage order.
+    /// The running sums, products, minima or maxima, in a matrix of the same type and storage order. It goes along an
+    /// [`Axis`], as a [`Scan`] says, or [down the rows of each bag](Scan::within).
     ///
     /// | [`op`](crate::op) | NumPy's | An exclusive scan starts with |
     /// |---|---|---|
@@ -109,9 +141,10 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// ```
     ///
     /// # Errors
-    /// If the layout does not allow [`Axis::All`](Scan), or the result does not fit in memory.
+    /// If the layout does not allow [`Axis::All`](Scan), bags [do not suit](Bags#checks) the lines, or the result does
+    /// not fit in memory.
     #[doc(alias("cumsum", "cumprod", "cummax", "cummin", "accumulate"))]
-    pub fn scan<O>(&self, scan: impl Into<Scan>, _operator: O) -> Result<Matrix<T>>
+    pub fn scan<'a, O>(&self, scan: impl Into<Over<'a, Scan>>, _operator: O) -> Result<Matrix<T>>
     where
         T: Scannable<O>,
     {
@@ -134,9 +167,9 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the shapes or the devices differ, or a layout does not allow [`Axis::All`](Scan).
-    pub fn scan_into<O, U: Pod>(
+    pub fn scan_into<'a, O, U: Pod>(
         &self,
-        scan: impl Into<Scan>,
+        scan: impl Into<Over<'a, Scan>>,
         _operator: O,
         dst: &mut impl AsViewMut<U>,
     ) -> Result<()>
@@ -182,7 +215,11 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// If the shapes or the devices differ, a layout does not allow [`Axis::All`](Scan), or the result does not fit
     /// in memory.
     #[doc(alias("discounted_cumsum", "lfilter", "associative_scan", "selective_scan"))]
-    pub fn recurrence(&self, scan: impl Into<Scan>, a: &impl AsView<T>) -> Result<Matrix<T>>
+    pub fn recurrence<'a>(
+        &self,
+        scan: impl Into<Over<'a, Scan>>,
+        a: &impl AsView<T>,
+    ) -> Result<Matrix<T>>
     where
         T: Real,
     {
@@ -199,9 +236,9 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the shapes or the devices differ, or a layout does not allow [`Axis::All`](Scan).
-    pub fn recurrence_into<U: Pod>(
+    pub fn recurrence_into<'a, U: Pod>(
         &self,
-        scan: impl Into<Scan>,
+        scan: impl Into<Over<'a, Scan>>,
         a: &impl AsView<T>,
         dst: &mut impl AsViewMut<U>,
     ) -> Result<()>
@@ -224,7 +261,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         &self,
         operation: &'static str,
         variant: Variant,
-        scan: Scan,
+        scan: Over<Scan>,
         factors: Option<Input>,
     ) -> Result<Matrix<U>> {
         read(&mut Call::on(operation, self.stream()), scan, self.input(), factors)?;
@@ -240,7 +277,11 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the layout does not allow [`Axis::All`](Scan), or there is no memory for the scratch space.
-    pub fn scan_in_place<O>(&mut self, scan: impl Into<Scan>, _operator: O) -> Result<()>
+    pub fn scan_in_place<'a, O>(
+        &mut self,
+        scan: impl Into<Over<'a, Scan>>,
+        _operator: O,
+    ) -> Result<()>
     where
         T: Scannable<O>,
     {
@@ -252,33 +293,43 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
 /// Declares and checks the inputs.
 fn read<'a>(
     call: &mut Call<'a>,
-    scan: Scan,
+    Over { lines: scan, bags }: Over<'a, Scan>,
     src: Input<'a>,
     factors: Option<Input<'a>>,
-) -> Result<(Region, Option<Region>)> {
+) -> Result<(Region, Option<Region>, Option<Segments>)> {
     let src = call.read(src)?;
     let factors = factors.map(|factors| {
         let factors = call.read(factors)?;
         call.check_shape("the factors", src.shape(), factors)?;
         scan.arrange(call.operation, "the matrix of factors", factors)
     });
-    Ok((scan.arrange(call.operation, "the source", src)?, factors.transpose()?))
+    let (src, factors) = (scan.arrange(call.operation, "the source", src)?, factors.transpose()?);
+    let (what, len) = match scan.axis {
+        Axis::Cols => (counted::BAG_ROWS, src.shape().0),
+        _ => (counted::BAG_ELEMENTS, src.shape().1),
+    };
+    Ok((src, factors, bags.map(|bags| bags.read_segments(call, what, len)).transpose()?))
 }
 
 /// `variant` is for the operands' types, and is a recurrence only if there are `factors`. `dst` may be `src` itself.
 fn run(
     operation: &'static str,
     variant: Variant,
-    scan: Scan,
+    over: Over<Scan>,
     src: Input,
     factors: Option<Input>,
     dst: Output,
 ) -> Result<()> {
     let ((mut call, dst), shape) = (Call::writing(operation, dst), src.region.shape());
-    let (src, factors) = read(&mut call, scan, src, factors)?;
+    let (scan, (src, factors, segments)) = (over.lines, read(&mut call, over, src, factors)?);
     call.check_shape("the destination", shape, dst)?;
     let job =
         Job { variant, scan, src, factors, dst: scan.arrange(operation, "the destination", dst)? };
     // SAFETY: the regions have one shape, and each caller takes the variant from their types.
-    unsafe { call.run(|steps| plan::run(steps, job), || cpu::run(job)) }
+    unsafe {
+        match segments {
+            None => call.run(|steps| plan::run(steps, job), || cpu::run(job)),
+            Some(it) => call.run(|steps| bags::plan(steps, job, it), || bags::on_cpu(job, it)),
+        }
+    }
 }

@@ -32,7 +32,7 @@ pub(crate) fn run(steps: &mut Steps, job: Job) {
 
 /// A scan that changes the storage order moves one item for each memory sector. A transposing copy
 /// first is faster, where the types allow it.
-fn in_one_order(steps: &mut Steps, mut job: Job) -> Job {
+pub(super) fn in_one_order(steps: &mut Steps, mut job: Job) -> Job {
     let differ =
         |a: Region, b: Region| a.rows.min(a.cols) > 1 && a.has_dense_rows() != b.has_dense_rows();
     if differ(job.src, job.dst) && job.src.item_bytes == job.dst.item_bytes {

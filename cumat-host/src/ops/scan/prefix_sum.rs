@@ -70,7 +70,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     where
         T: Summable,
     {
-        self.new_scan("prefix_sum", sum::<T, T>(), scan, None)
+        self.new_scan("prefix_sum", sum::<T, T>(), scan.into(), None)
     }
 
     /// Like [`prefix_sum`](Self::prefix_sum), with another type of result.
@@ -89,7 +89,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     where
         T: Summable<U>,
     {
-        self.new_scan("prefix_sum_as", sum::<T, U>(), scan, None)
+        self.new_scan("prefix_sum_as", sum::<T, U>(), scan.into(), None)
     }
 
     /// Like [`prefix_sum_as`](Self::prefix_sum_as), into `dst`. It is fastest if both have the same
@@ -101,7 +101,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     where
         T: Summable<U>,
     {
-        run("prefix_sum_into", sum::<T, U>(), scan, self.input(), None, output(dst))
+        run("prefix_sum_into", sum::<T, U>(), scan.into(), self.input(), None, output(dst))
     }
 }
 
@@ -122,7 +122,7 @@ impl<T: Summable, S: StorageMut> MatrixBase<T, S> {
     #[doc(alias = "cumsum_")]
     pub fn prefix_sum_in_place(&mut self, scan: Scan) -> Result<()> {
         let both = self.output();
-        run("prefix_sum_in_place", sum::<T, T>(), scan, *both, None, both)
+        run("prefix_sum_in_place", sum::<T, T>(), scan.into(), *both, None, both)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The plans' arithmetic for matrices of more than 2^32 elements, which only a GPU has room for.
 
+use cumat_kernels::bags::BagParams;
 use cumat_kernels::copy::Transfer;
 use cumat_kernels::copy::fetch::FetchParams;
 use cumat_kernels::copy::fill::FillParams;
@@ -7,11 +8,11 @@ use cumat_kernels::copy::gather::GatherParams;
 use cumat_kernels::copy::pack::Part;
 use cumat_kernels::copy::scatter_tile::ScatterTileParams;
 use cumat_kernels::index::Index;
+use cumat_kernels::pool::Operands as PoolOperands;
 use cumat_kernels::ragged::{Offsets, POSITIONS_PER_THREAD, PositionsParams};
 use cumat_kernels::scatter_add::AddParams;
 use cumat_kernels::scatter_add::atomic::AtomicAddParams;
 use cumat_kernels::search::SearchParams;
-use cumat_kernels::segment::SumParams;
 use cumat_kernels::select::long::LongParams;
 use cumat_kernels::tiling::Tiling;
 
@@ -27,8 +28,9 @@ use crate::ops::rows::row_copy::{self, IndexedRows, RowCopy};
 use crate::ops::sampling::sample::{self, Draws};
 use crate::ops::sort::search;
 use crate::ops::sort::top_k::{self, TopK};
+use crate::ops::sums::pool::{self, Pooled};
 use crate::ops::sums::scatter_add::plan::{ScatterAdd, scatter_add};
-use crate::ops::sums::segment::{self, Finish, GroupSum, Groups};
+use crate::ops::sums::segment::Finish;
 use crate::tests::support::launches::*;
 use crate::{Side, f16};
 
@@ -100,16 +102,16 @@ fn a_fetch_leaves_most_of_any_card_to_other_kernels() {
 }
 
 #[test]
-fn sums_of_groups() {
-    let (src, dst, list) = (table(4), table(4), index_below(ROWS));
-    let bags =
-        Groups { members: list, len: ROWS, begins: list, ends: list, count: ROWS, longest: ROWS };
-    let sum = GroupSum { items: ElementType::F32, finish: Finish::Sum, src, weights: None, dst };
-    let launch = last_launch(|steps| segment::plan::sum(steps, &sum, &bags, None));
-    let SumParams { tiling, dst, .. } = launch.params();
-    assert_fits(launch.grid, tiling.tiles());
-    assert_covers(tiling, (ROWS, COLS / 4));
-    assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
+fn pooled_gathers() {
+    let (src, dst, members) = (table(4), table(4), index_below(ROWS));
+    let offsets = Offsets { address: BASE, bags: ROWS, len: ROWS };
+    let pooled = Pooled { offsets, longest: ROWS, finish: Finish::Sum, weights: None };
+    let job = pool::Job { items: ElementType::F32, src, members, pooled, dst };
+    let launch = last_launch(|steps| pool::plan::pool(steps, &job, None));
+    let params: BagParams<PoolOperands> = launch.params();
+    assert!(launch.grid.blocks <= crate::base::limits::MAX_BLOCKS as u64);
+    assert_eq!(params.schedule.offsets().len, ROWS);
+    assert_eq!(params.operands.dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
 }
 
 #[test]

@@ -3,6 +3,10 @@
 mod cpu;
 pub(crate) mod plan;
 
+use cumat_kernels::check::{CheckParams, Screen};
+use cumat_kernels::divisor::Divisor;
+use cumat_kernels::experts::combine::Operands;
+
 use crate::base::limits::MAX_COMBINED_CHOICES;
 use crate::base::number::ElementType;
 use crate::base::{Region, Result, check_limit, counted, ids};
@@ -90,6 +94,22 @@ pub(crate) struct Combine {
     pub weights: Region,
     /// It has the columns of `src`.
     pub dst: Region,
+}
+
+impl Combine {
+    fn operands(&self, screen: Screen) -> Operands {
+        let Self { positions, limit, .. } = *self;
+        let places = CheckParams {
+            entries: positions.as_lines(),
+            line_items: Divisor::new(positions.cols.max(1)),
+            len: positions.rows * positions.cols,
+            width: positions.item_bytes,
+            limit,
+            screen,
+        };
+        let [weights, src, dst] = [self.weights, self.src, self.dst].map(|it| it.as_lines());
+        Operands { places, weights, src, dst }
+    }
 }
 
 impl<'a> Terms<'a> {

@@ -1,21 +1,26 @@
 //! Combine on a GPU: one launch.
 
+use cumat_device::algorithm::bags::Uniform;
 use cumat_kernels::VECTOR_BYTES;
 use cumat_kernels::experts::combine::*;
 
 use super::Combine;
-use crate::ops::experts::dispatch::plan::routing;
+use crate::driver::LaunchShape;
 use crate::runtime::Steps;
 
 pub(crate) fn combine(steps: &mut Steps, job: &Combine) {
-    let Combine { items, src, positions, limit, weights, dst } = *job;
+    let Combine { items, src, positions, dst, .. } = *job;
     let vector_items = VECTOR_BYTES / dst.item_bytes;
-    let (kernels, pieces) = match [src, dst].iter().all(|it| it.has_vectors_of(vector_items)) {
-        true => (&combine_vectors, (dst.cols / vector_items, VECTORS_PER_THREAD)),
-        false => (&combine_items, (dst.cols, ITEMS_PER_THREAD)),
+    let (kernels, thread_items) = match [src, dst].iter().all(|it| it.has_vectors_of(vector_items))
+    {
+        true => (&combine_vectors, vector_items as usize * VECTORS_PER_THREAD),
+        false => (&combine_items, ITEMS_PER_THREAD),
     };
-    let (routing, grid) = routing(steps.card, (positions, limit), pieces);
-    let [weights, src, dst] = [weights, src, dst].map(|region| region.as_lines());
-    let screen = steps.take_screen(positions);
-    steps.launch(&kernels[items], grid, &CombineParams { routing, weights, src, dst, screen });
+    let shape = Uniform::new((dst.rows, positions.cols as u32, dst.cols), thread_items);
+    // Small blocks, so that the few dozen tokens of a decode step reach every SM.
+    let threads = steps.card.tuned(128, 32);
+    let grid =
+        LaunchShape { blocks: shape.threads().div_ceil(threads.into()), threads, shared_bytes: 0 };
+    let operands = job.operands(steps.take_screen(positions));
+    steps.launch(&kernels[items], grid, &CombineParams { operands, shape });
 }

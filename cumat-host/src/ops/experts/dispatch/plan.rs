@@ -22,7 +22,7 @@ const MOST_CHOICES: u64 = 32;
 
 /// Shares the `pieces` of each token among threads that take `per_thread` each. There is at least one
 /// token, and one piece.
-pub(crate) fn routing(
+fn routing(
     card: &Card,
     (places, limit): (Region, u64),
     (pieces, per_thread): (u64, usize),

@@ -1,5 +1,6 @@
 //! Softmax and its logarithm.
 
+mod bags;
 mod cpu;
 pub(crate) mod plan;
 
@@ -9,41 +10,52 @@ use cumat_kernels::reduce::{LOG_SUM_EXP, Variant};
 
 use super::{Pass, Source};
 use crate::base::number::Real;
-use crate::base::{Axis, Region, Result};
+use crate::base::{Axis, Region, Result, counted};
+use crate::indices::{Bags, Over};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Output};
 
 impl<T: Real, S: Storage> MatrixBase<T, S> {
-    /// `exp(x)` over its sum in each row, each column or the whole, in a matrix of the same storage order.
+    /// `exp(x)` over its sum in each row, each column, the whole, or each column of each [bag](Over), in a matrix
+    /// of the same storage order.
     ///
     /// Nothing overflows on the way, and negative infinity gives 0. As in NumPy, a line is all NaN if it has a NaN
     /// or positive infinity, or only negative infinities. Halves are computed in `f32`, and results are
     /// batch-invariant as those of [`reduce`](Self::reduce) are.
     ///
+    /// Over bags, a row that is in none gives 0.
+    ///
     /// ```
-    /// # use cumat::{Axis, Device, Matrix};
-    /// let logits = Matrix::from_slice(&Device::cuda_or_cpu()?, (1, 3), &[900.0, f32::NEG_INFINITY, 900.0])?;
-    /// assert_eq!(logits.softmax(Axis::Rows)?.to_vec()?, [0.5, 0.0, 0.5]);
+    /// # use cumat::{Axis, Bags, Device, Matrix};
+    /// # let device = Device::cuda_or_cpu()?;
+    /// let logits = Matrix::from_slice(&device, (3, 1), &[900.0, f32::NEG_INFINITY, 900.0])?;
+    /// assert_eq!(logits.softmax(Axis::Cols)?.to_vec()?, [0.5, 0.0, 0.5]);
+    /// assert_eq!(logits.softmax(&Bags::from_slice(&device, &[0, 2, 3])?)?.to_vec()?, [1.0, 0.0, 1.0]);
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
     /// # Errors
-    /// If the result does not fit in memory.
-    pub fn softmax(&self, axis: Axis) -> Result<Matrix<T>> {
-        self.new_softmax("softmax", axis, false)
+    /// If bags [do not suit](Bags#checks) the rows, or the result does not fit in memory.
+    #[doc(alias("edge_softmax", "segment_softmax"))]
+    pub fn softmax<'a>(&self, over: impl Into<Over<'a>>) -> Result<Matrix<T>> {
+        self.new_softmax("softmax", over.into(), false)
     }
 
     /// Like [`softmax`](Self::softmax), into `dst`. It is fastest if both have the same storage order.
     ///
     /// # Errors
-    /// If the shapes or the devices differ, or there is no memory for scratch space: at most that of a reduction,
-    /// and two floats for each line.
-    pub fn softmax_into<U: Pod>(&self, axis: Axis, dst: &mut impl AsViewMut<U>) -> Result<()>
+    /// If the shapes or the devices differ, bags do not suit the rows, or there is no memory for scratch space: at most
+    /// that of a reduction, and two floats for each result that a reduction would have.
+    pub fn softmax_into<'a, U: Pod>(
+        &self,
+        over: impl Into<Over<'a>>,
+        dst: &mut impl AsViewMut<U>,
+    ) -> Result<()>
     where
         T: Real<U>,
     {
-        self.normalise("softmax_into", axis, false, output(dst))
+        self.normalise("softmax_into", over.into(), false, output(dst))
     }
 
     /// The logarithm of the [`softmax`](Self::softmax). It stays accurate where that would round to 0.
@@ -56,42 +68,47 @@ impl<T: Real, S: Storage> MatrixBase<T, S> {
     /// ```
     ///
     /// # Errors
-    /// If the result does not fit in memory.
-    pub fn log_softmax(&self, axis: Axis) -> Result<Matrix<T>> {
-        self.new_softmax("log_softmax", axis, true)
+    /// As for `softmax`.
+    pub fn log_softmax<'a>(&self, over: impl Into<Over<'a>>) -> Result<Matrix<T>> {
+        self.new_softmax("log_softmax", over.into(), true)
     }
 
     /// Like [`log_softmax`](Self::log_softmax), into `dst`.
     ///
     /// # Errors
-    /// If the shapes or the devices differ, or there is no memory for scratch space: at most that of a reduction,
-    /// and two floats for each line.
-    pub fn log_softmax_into<U: Pod>(&self, axis: Axis, dst: &mut impl AsViewMut<U>) -> Result<()>
+    /// If the shapes or the devices differ, bags do not suit the rows, or there is no memory for scratch space: at most
+    /// that of a reduction, and two floats for each result that a reduction would have.
+    pub fn log_softmax_into<'a, U: Pod>(
+        &self,
+        over: impl Into<Over<'a>>,
+        dst: &mut impl AsViewMut<U>,
+    ) -> Result<()>
     where
         T: Real<U>,
     {
-        self.normalise("log_softmax_into", axis, true, output(dst))
+        self.normalise("log_softmax_into", over.into(), true, output(dst))
     }
 
-    fn new_softmax(&self, operation: &'static str, axis: Axis, is_log: bool) -> Result<Matrix<T>> {
+    fn new_softmax(&self, operation: &'static str, over: Over, is_log: bool) -> Result<Matrix<T>> {
+        over.bags.map_or(Ok(()), |it| it.check_end(operation, counted::BAG_ROWS, self.nrows()))?;
         // SAFETY: the matrix is returned only if every element has been written.
         let mut dst =
             unsafe { Matrix::unwritten(operation, self.stream(), self.order(), self.shape()) }?;
-        self.normalise(operation, axis, is_log, dst.output()).map(|()| dst)
+        self.normalise(operation, over, is_log, dst.output()).map(|()| dst)
     }
 
     /// `dst` has `T`s, or `f32`s if its items are wider.
     fn normalise(
         &self,
         operation: &'static str,
-        axis: Axis,
+        Over { lines: axis, bags }: Over,
         is_log: bool,
         dst: Output,
     ) -> Result<()> {
         let (mut call, dst) = Call::writing(operation, dst);
         let source =
             Source { region: call.read(self.input())?, order: self.order(), items: T::TYPE, axis };
-        Softmax { source, dst, is_log }.run(call)
+        Softmax { source, dst, is_log }.run(call, bags)
     }
 }
 
@@ -102,10 +119,21 @@ pub(crate) struct Softmax {
 }
 
 impl Softmax {
-    fn run(&self, call: Call) -> Result<()> {
+    fn run<'a>(&self, mut call: Call<'a>, bags: Option<&'a Bags>) -> Result<()> {
         call.check_shape("the destination", self.source.region.shape(), self.dst)?;
+        if let Some(bags) = bags {
+            let segments = bags.read_segments(&mut call, counted::BAG_ROWS, self.dst.shape().0)?;
+            // SAFETY: as below.
+            return unsafe {
+                call.run(|steps| bags::plan(steps, self, segments), || bags::on_cpu(self, segments))
+            };
+        }
         // SAFETY: the regions have one shape, and the source's type and their sizes name their items.
         unsafe { call.run(|steps| plan::softmax(steps, self), || cpu::softmax(self)) }
+    }
+
+    fn variant(&self) -> Variant {
+        if self.is_log { Variant::LogSoftmax } else { Variant::Softmax }
     }
 
     fn widens(&self) -> bool {
@@ -126,8 +154,7 @@ impl Softmax {
     /// The reduction that makes them.
     fn first_pass(&self, normalisers: Region) -> Pass {
         let column = |number: u64| normalisers.block(0..normalisers.rows, number..number + 1);
-        let variant = if self.is_log { Variant::LogSoftmax } else { Variant::Softmax };
-        Pass::first(self.source, (&LOG_SUM_EXP, variant), (column(0), Some(column(1))))
+        Pass::first(self.source, (&LOG_SUM_EXP, self.variant()), (column(0), Some(column(1))))
     }
 
     /// Each item's normaliser, in the arrangement of [`Softmax::lines`].

@@ -99,7 +99,7 @@ const FACTOR: u64 = 2;
 /// A position in no bag gets a key that is out of range.
 unsafe fn spread<T: Number>(
     keys: Index,
-    Pooled { offsets, finish, weights }: Pooled,
+    Pooled { offsets, finish, weights, .. }: Pooled,
     terms: &mut [Term],
 ) {
     terms.fill([u64::MAX; 3]);

@@ -10,9 +10,9 @@ use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::ops::copy::plan::thread_for_each;
 use crate::ops::sort::{self, unique};
-use crate::ops::sums::pool::Pooled;
+use crate::ops::sums::pool::{self, Pooled};
 use crate::ops::sums::scatter_add::plan::{ScatterAdd, SortedTerms, scatter_add};
-use crate::ops::sums::segment::{self, Finish};
+use crate::ops::sums::segment::Finish;
 use crate::runtime::Steps;
 
 /// There are keys, and `dst` is not empty.
@@ -75,7 +75,7 @@ fn sorted_terms(steps: &mut Steps, keyed: &Keyed) -> SortedTerms {
 fn spread(
     steps: &mut Steps,
     keyed: &Keyed,
-    Pooled { offsets, finish, weights }: Pooled,
+    Pooled { offsets, finish, weights, .. }: Pooled,
 ) -> SpreadParams {
     let (keys, len, sum) = (keyed.keys, offsets.len, keyed.accumulator());
     let is_mean = matches!(finish, Finish::Mean { .. });
@@ -93,7 +93,7 @@ fn spread(
     };
     steps.scope(|steps| {
         if let Finish::Mean { has_padding: true } = finish {
-            params.counted = segment::plan::count_members(steps, keys, len);
+            params.counted = pool::plan::count_members(steps, keys, len);
         }
         steps.launch(&spread_bags[sum], thread_for_each(steps.card, len), &params);
     });

@@ -1,13 +1,18 @@
 //! Pooled gather: the sum or the mean of each bag of rows.
 
-use bytemuck::Pod;
+mod cpu;
+pub(crate) mod plan;
+
+use bytemuck::{Pod, Zeroable};
+use cumat_device::algorithm::bags::Problem;
 use cumat_kernels::index::Index;
+use cumat_kernels::pool::{self as kernels, Operands, Pooler};
 use cumat_kernels::ragged::Offsets;
 
-use super::segment::{self, Finish, GroupSum, Groups};
+use super::segment::Finish;
 use crate::base::number::ElementType;
 use crate::base::{Error, Region, Result, check_len, counted};
-use crate::indices::{AsIndices, Bags, IndexSource};
+use crate::indices::{AsIndices, Bags, IndexSource, Segments};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, View, output};
 use crate::ops::rows::gather::Table;
@@ -183,6 +188,8 @@ pub(crate) struct Pooling<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Pooled {
     pub offsets: Offsets,
+    /// No bag is longer, as far as the host knows.
+    pub longest: u64,
     pub finish: Finish,
     /// A row with a sum for each position.
     pub weights: Option<Region>,
@@ -205,14 +212,15 @@ impl<'a> Pooling<'a> {
             let reason = "a mean needs floats; use `Pool::sum` for integers".into();
             return Err(Error::InvalidOption { operation, reason });
         }
-        let offsets = self.bags.read_over(call, counted::BAG_INDICES, len)?;
+        let Segments { offsets, longest } =
+            self.bags.read_segments(call, counted::BAG_INDICES, len)?;
         let weights =
             self.weights.map(|it| call.read(it.into_row(operation, "weights")?)).transpose()?;
         weights
             .map_or(Ok(()), |weights| check_len(operation, "weights", len, weights.shape().1))?;
         let has_padding = indices.is_lenient();
         let finish = if self.mean { Finish::Mean { has_padding } } else { Finish::Sum };
-        Ok(Pooled { offsets, finish, weights })
+        Ok(Pooled { offsets, longest, finish, weights })
     }
 
     /// Like [`Pooling::gather`], into a new matrix.
@@ -241,28 +249,54 @@ impl<'a> Pooling<'a> {
         let mut call = Call::on(operation, dst.stream);
         let src = call.read(table.rows)?;
         dst.check_shape(operation, (self.bags.len(), table.rows.ncols()))?;
-        let Pooled { offsets, finish, weights } = self.read_in(&mut call, items, indices)?;
+        let pooled = self.read_in(&mut call, items, indices)?;
         let indices = indices.check(&call, table.rows.nrows())?;
         let cache = HotRows::read_in(table.hot, &mut call)?;
         let dst = call.write(dst.open()?)?;
-
-        let begins = Index { address: offsets.address, stride: 8, limit: u64::MAX, width: 8 };
-        let groups = Groups {
-            members: indices.read_in(&mut call)?,
-            len: offsets.len,
-            begins,
-            ends: Index { address: begins.address + begins.stride, ..begins },
-            count: dst.rows,
-            longest: self.bags.known().map_or(offsets.len, |known| known.longest),
-        };
-        let sum = GroupSum { items, finish, src, weights, dst };
-        // SAFETY: sums cut the bags at the end of the indices, each of which has a weight, and each bag
+        let job = Job { items, src, members: indices.read_in(&mut call)?, pooled, dst };
+        // SAFETY: both cut the bags at the end of the indices, each of which has a weight, and each bag
         // has a row of `dst`.
-        unsafe {
-            call.run(
-                |steps| segment::plan::sum(steps, &sum, &groups, cache),
-                || segment::cpu::sum(&sum, &groups, None),
-            )
+        unsafe { call.run(|steps| plan::pool(steps, &job, cache), || cpu::pool(&job)) }
+    }
+}
+
+/// The operands of a pooled gather. `dst` is not empty when it runs.
+pub(crate) struct Job {
+    /// The type of the table. The destination has it too, or `f32`s if its items are wider.
+    pub items: ElementType,
+    pub src: Region,
+    pub members: Index,
+    pub pooled: Pooled,
+    pub dst: Region,
+}
+
+impl Job {
+    fn pooler(&self) -> &'static Pooler {
+        let widens = self.src.item_bytes < self.dst.item_bytes;
+        &(if widens { &kernels::WIDE_SUMS } else { &kernels::SUMS })[self.items.summed_as()]
+    }
+
+    fn problem(&self) -> Problem {
+        let Pooled { offsets, longest, .. } = self.pooled;
+        Problem {
+            offsets,
+            items: self.dst.cols,
+            is_column_major: false,
+            longest,
+            is_reversed: false,
+        }
+    }
+
+    /// With every position counted, and nothing to check.
+    fn operands(&self) -> Operands {
+        Operands {
+            src: self.src.as_lines(),
+            members: self.members,
+            weights: Region::lines_if_any(self.pooled.weights),
+            counted: Index::IDENTITY,
+            is_mean: matches!(self.pooled.finish, Finish::Mean { .. }).into(),
+            dst: self.dst.as_lines(),
+            checks: Zeroable::zeroed(),
         }
     }
 }

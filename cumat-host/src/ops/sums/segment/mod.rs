@@ -1,7 +1,6 @@
 //! Sums of groups of rows, in a fixed order: pooled gather, and every such sum on the CPU.
 
 pub(crate) mod cpu;
-pub(crate) mod plan;
 
 use cumat_kernels::index::Index;
 

@@ -1,5 +1,4 @@
 use cumat_kernels::ElementType;
-use cumat_kernels::experts::combine::CombineParams;
 use cumat_kernels::experts::dispatch::DispatchParams;
 
 use crate::base::Region;
@@ -52,12 +51,8 @@ fn more_than_four_billion_vectors_take_scratch_only_for_their_choices() {
     let (launches, scratch) = dispatch(&Card::H100, tokens);
     assert!(scratch < 24 * tokens * CHOICES, "{scratch}");
     let (there, back) = (launches.last().unwrap(), combine(tokens));
-    for (routing, grid) in [
-        (there.params::<DispatchParams>().routing, there.grid),
-        (back.params::<CombineParams>().routing, back.grid),
-    ] {
-        let last = routing.tiling.tile(grid.blocks - 1);
-        assert_eq!(last.line + u64::from(last.lines), tokens);
-        assert_eq!(2 * (last.slot + u64::from(last.slots)), WIDTH / 8);
-    }
+    let last = there.params::<DispatchParams>().routing.tiling.tile(there.grid.blocks - 1);
+    assert_eq!(last.line + u64::from(last.lines), tokens);
+    assert_eq!(2 * (last.slot + u64::from(last.slots)), WIDTH / 8);
+    assert_eq!(back.grid.blocks * u64::from(back.grid.threads), tokens * WIDTH / 16);
 }

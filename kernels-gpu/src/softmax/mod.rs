@@ -4,6 +4,9 @@
 //! |---|---|
 //! | `softmax_T` | all of it, for lines that one block takes |
 //! | `normalise_T` | the last step, after a log-sum-exp has left each line's [`Normaliser`] |
+//! | `normalise_bags_T`, `normalise_narrow_bags_T` | the same for [`bags`] |
+
+pub mod bags;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;

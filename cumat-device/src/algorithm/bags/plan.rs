@@ -1,0 +1,228 @@
+//! How the lines and bags are cut into spans, bands and tiles. The host works it out.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Offsets, chain, tile};
+use crate::algorithm::{Global, Load, Ptr};
+use crate::raw::divisor::{Divisor, TileDivisor};
+
+/// The `K` for a kernel whose `V` is one: as many values as have 128 bytes, or 32.
+pub const fn lines_per_thread<T>() -> usize {
+    if size_of::<T>() <= 4 { 32 } else { 1 << (128 / size_of::<T>()).ilog2() }
+}
+
+/// What a [`Plan`] must know of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    /// Its `V`.
+    pub run_len: u32,
+    /// Its `K`.
+    pub lines_per_thread: u32,
+    /// The size of the load's items.
+    pub item_bytes: u32,
+    /// That of its values.
+    pub value_bytes: u32,
+}
+
+impl Sizes {
+    /// Those of a kernel with this load.
+    pub const fn of<const V: usize, const K: usize, L: Load>(_: &L) -> Self {
+        Self::new::<L::Item, L::Value>(V, K)
+    }
+
+    /// Those of a kernel whose load has these types.
+    pub const fn new<Item, Value>(run_len: usize, lines_per_thread: usize) -> Self {
+        Self {
+            run_len: run_len as u32,
+            lines_per_thread: lines_per_thread as u32,
+            item_bytes: size_of::<Item>() as u32,
+            value_bytes: size_of::<Value>() as u32,
+        }
+    }
+}
+
+/// The numbers that a [`Plan`] is made from.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    threads: u32,
+    /// Threads that a whole GPU should be given.
+    filling: u64,
+    /// The most teams in a block.
+    teams: u32,
+    /// The most tiles in a span. More spread the cost of finding it, and fewer leave less of a GPU idle at the end.
+    tiles: u64,
+    /// The most steps in a span.
+    steps: u64,
+    fan_log2: u16,
+}
+
+impl Tuning {
+    /// For a GPU with this many multiprocessors. The numbers were measured on an H100.
+    pub const fn new(sms: u64) -> Self {
+        Self {
+            threads: 128,
+            filling: sms * 4096,
+            teams: 128,
+            tiles: 4,
+            steps: u64::MAX,
+            fan_log2: 3,
+        }
+    }
+
+    /// For tests, in which a few hundred lines are to take every path.
+    pub const fn small_tiles() -> Self {
+        Self { threads: 32, filling: 1, teams: 5, tiles: 3, steps: 200, fan_log2: 1 }
+    }
+
+    #[doc(hidden)]
+    pub const fn tweaked(self, [threads, filling, tiles, fan_log2]: [u64; 4]) -> Self {
+        Self {
+            threads: threads as u32,
+            teams: threads as u32,
+            filling: filling * 132,
+            tiles,
+            fan_log2: fan_log2 as u16,
+            ..self
+        }
+    }
+}
+
+/// What is to be reduced, scanned or mapped.
+#[derive(Clone, Copy, Debug)]
+pub struct Problem {
+    /// The bags, and the number of lines.
+    pub offsets: Offsets,
+    /// The items in a line. There is at least one.
+    pub items: u64,
+    /// Whether the next line's item is nearer in memory than the next item of this line.
+    pub is_column_major: bool,
+    /// No bag has more lines, nor has what lies outside them. A low bound may spare the scratch memory, and changes
+    /// no bit. If it does not hold, results are slow and may round differently.
+    pub longest: u64,
+    /// For a scan: whether the load and the store have the lines in reverse.
+    pub is_reversed: bool,
+}
+
+/// How the work is shared among threads. It is a kernel's parameter.
+///
+/// A block takes one *band* of the items of each line in one span. A *team* has a thread for each run in the band.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Schedule {
+    pub(super) offsets: Offsets,
+    pub(super) items: u64,
+    /// The steps of the path in a span. A line is one.
+    pub(super) span_steps: Divisor,
+    pub(super) bands: Divisor,
+    /// Bags of up to this many lines are never cut.
+    pub(super) longest_whole: u64,
+    /// Zero if no bag is cut.
+    pub(super) scratch: u64,
+    /// Threads in a team.
+    pub(super) width: TileDivisor,
+    /// Teams in a group, which is about the root of those in a block.
+    pub(super) group_len: TileDivisor,
+    pub(super) teams: u32,
+    /// The steps at the end of a segment.
+    pub(super) end_steps: u32,
+    /// Those of the tree by which the spans of a bag pass on their totals.
+    pub(super) levels: u16,
+    pub(super) fan_log2: u16,
+    is_reversed: u32,
+}
+
+impl Schedule {
+    /// The same, with the plan's scratch memory. It must be aligned to 8 bytes.
+    #[inline(always)]
+    #[must_use]
+    pub fn with_scratch(self, scratch: Ptr<u8>) -> Self {
+        Self { scratch: if self.levels == 0 { 0 } else { scratch.address() }, ..self }
+    }
+
+    /// The bags that it is for.
+    #[inline(always)]
+    pub fn offsets(&self) -> &Offsets {
+        &self.offsets
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn boundary(&self, segment: u64) -> u64 {
+        // SAFETY: the caller vouches for the offsets.
+        unsafe { self.offsets.boundary::<Global>(segment, self.is_reversed != 0) }
+    }
+}
+
+/// A launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    /// The kernel's parameter.
+    pub schedule: Schedule,
+    /// Blocks in the grid.
+    pub blocks: u64,
+    /// Threads in a block.
+    pub threads: u32,
+    /// The shared memory of a block.
+    pub shared_bytes: u32,
+    /// The scratch memory, which may be none.
+    pub scratch_bytes: u64,
+}
+
+impl Plan {
+    /// For [`reduce`](super::reduce) or [`scan`](super::scan).
+    pub fn new(problem: &Problem, sizes: Sizes, tuning: &Tuning) -> Self {
+        let Self { mut schedule, blocks, threads, .. } = Self::spans(problem, sizes, tuning, 1);
+        let spans = blocks / schedule.bands.get();
+        let mut scratch_bytes = 0;
+        if spans > 1 && problem.longest > schedule.span_steps.get() {
+            schedule.longest_whole = schedule.span_steps.get();
+            schedule.levels = ((spans - 1).ilog2() / u32::from(tuning.fan_log2) + 1) as u16;
+            scratch_bytes = chain::scratch_bytes(spans, problem.items, sizes.value_bytes);
+        }
+        let shared_bytes = tile::shared_bytes(&schedule, sizes);
+        Self { schedule, blocks, threads, shared_bytes, scratch_bytes }
+    }
+
+    /// For [`map`](super::map()), which needs neither shared nor scratch memory.
+    pub fn for_map(problem: &Problem, sizes: Sizes, tuning: &Tuning) -> Self {
+        let mut plan = Self::spans(problem, sizes, tuning, 4);
+        plan.schedule.longest_whole = 1;
+        plan
+    }
+
+    /// Cuts the work, and leaves every bag whole. A thread takes this many `turns` where others take a tile.
+    fn spans(problem: &Problem, sizes: Sizes, tuning: &Tuning, turns: u64) -> Self {
+        let Problem { offsets, items, .. } = *problem;
+        let runs = items.div_ceil(sizes.run_len.into());
+        // A team reads at least a line of the cache.
+        let widest = (128 / (sizes.run_len * sizes.item_bytes).max(1)).max(32).min(tuning.threads);
+        let bands = runs.div_ceil(if problem.is_column_major { 1 } else { widest.into() });
+        let width = runs.div_ceil(bands) as u32;
+        let teams = (tuning.threads / width).min(tuning.teams);
+
+        // A thread loads one offset at a time, and several lines.
+        let end_steps = (sizes.lines_per_thread / (4 * width)).max(2);
+        let steps = offsets.len.saturating_add(offsets.segments() * u64::from(end_steps));
+        let tile_lines = u64::from(teams * sizes.lines_per_thread);
+        let all_threads = (steps / tile_lines).saturating_mul(bands * u64::from(tuning.threads));
+        let tiles = (all_threads / tuning.filling).clamp(1, tuning.tiles * turns);
+        let span_steps = (tiles * tile_lines).min(tuning.steps);
+
+        let schedule = Schedule {
+            offsets,
+            items,
+            span_steps: Divisor::new(span_steps),
+            bands: Divisor::new(bands),
+            longest_whole: u64::MAX,
+            scratch: 0,
+            width: TileDivisor::new(width),
+            group_len: TileDivisor::new((teams - 1).isqrt() + 1),
+            teams,
+            end_steps,
+            levels: 0,
+            fan_log2: tuning.fan_log2,
+            is_reversed: problem.is_reversed.into(),
+        };
+        let blocks = steps.div_ceil(span_steps).saturating_mul(bands);
+        Self { schedule, blocks, threads: tuning.threads, shared_bytes: 0, scratch_bytes: 0 }
+    }
+}

@@ -1,0 +1,109 @@
+//! Running an algorithm over bags: its launch on a GPU, and its tasks on the CPU. Reductions, scans, softmax and
+//! pooling all go through this.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+use cumat_device::algorithm::bags::{Plan, Problem, Sizes, Tuning};
+use cumat_device::algorithm::{Host, Ptr};
+use cumat_device::raw::search::bisect;
+use cumat_kernels::Kernel;
+use cumat_kernels::bags::BagParams;
+use cumat_kernels::check::Note;
+
+use crate::base::Region;
+use crate::driver::{Card, LaunchShape};
+use crate::indices::Segments;
+use crate::runtime::Steps;
+use crate::runtime::host::{TASK_BYTES, for_each_block};
+
+/// The fewest items of each row that a task takes, so that it reads whole pages.
+const TASK_ITEMS: u64 = 1024;
+
+/// Bags over the rows of a region, which has a column.
+pub(crate) fn problem(Segments { offsets, longest }: Segments, rows: Region) -> Problem {
+    let is_column_major = !rows.has_dense_rows();
+    Problem { offsets, items: rows.cols, is_column_major, longest, is_reversed: false }
+}
+
+pub(crate) fn tuning(card: &Card) -> Tuning {
+    if let Ok(it) = std::env::var("BAGS") {
+        let numbers: Vec<u64> = it.split(',').map(|it| it.parse().unwrap()).collect();
+        return Tuning::new(card.sms).tweaked(numbers.try_into().unwrap());
+    }
+    card.tuned(Tuning::new(card.sms), Tuning::small_tiles())
+}
+
+/// Launches a reduction or a scan, after clearing its scratch memory if it has any. `operands` is called last.
+pub(crate) fn launch<O: Pod>(
+    steps: &mut Steps,
+    (kernel, sizes): (&Kernel<BagParams<O>>, Sizes),
+    problem: &Problem,
+    operands: impl FnOnce(&mut Steps) -> O,
+) {
+    let plan = Plan::new(problem, sizes, &tuning(steps.card));
+    let past_end = steps.take_end_note(problem.offsets.address + 8 * problem.offsets.bags);
+    let schedule =
+        plan.schedule.with_scratch(Ptr::new(steps.zeroed::<u8>(plan.scratch_bytes).address));
+    let params = BagParams { operands: operands(steps), schedule, past_end };
+    steps.launch(kernel, grid(&plan), &params);
+}
+
+/// Launches a map, which follows a reduction over the same bags.
+pub(crate) fn launch_map<O: Pod>(
+    steps: &mut Steps,
+    (kernel, sizes): (&Kernel<BagParams<O>>, Sizes),
+    problem: &Problem,
+    operands: O,
+) {
+    let plan = Plan::for_map(problem, sizes, &tuning(steps.card));
+    let params = BagParams { operands, schedule: plan.schedule, past_end: Note::NONE };
+    steps.launch(kernel, grid(&plan), &params);
+}
+
+fn grid(&Plan { blocks, threads, shared_bytes, .. }: &Plan) -> LaunchShape {
+    LaunchShape { blocks, threads, shared_bytes }
+}
+
+/// Visits some segments and some columns at a time, in parallel. A task has whole segments, and about as many rows
+/// as any other.
+///
+/// # Safety
+/// The offsets are live host memory.
+pub(crate) unsafe fn for_each_segments(
+    problem: &Problem,
+    item_bytes: u64,
+    visit: &(dyn Fn(Range<u64>, Range<u64>) + Sync),
+) {
+    let Problem { offsets, items, is_reversed, .. } = *problem;
+    let task_items = if problem.is_column_major { 1 } else { items.min(TASK_ITEMS) };
+    let steps = Region::dense(0, (offsets.len + offsets.segments(), items), 0);
+    // SAFETY: the caller vouches for the offsets.
+    let first_step = |segment| segment + unsafe { offsets.boundary::<Host>(segment, is_reversed) };
+    let first_from = |step| match step {
+        0 => 0,
+        _ => bisect::<u64, 1>(0, offsets.segments(), |_, it| first_step(it) < step)[0] + 1,
+    };
+    let task_steps = (TASK_BYTES / (task_items * item_bytes)).max(1);
+    for_each_block(steps.blocks((task_steps, task_items)), |steps, items| {
+        visit(first_from(steps.start)..first_from(steps.end), items);
+    });
+}
+
+/// The same, for the bags alone.
+///
+/// # Safety
+/// As for [`for_each_segments`].
+pub(crate) unsafe fn for_each_bags(
+    problem: &Problem,
+    item_bytes: u64,
+    visit: &(dyn Fn(Range<u64>, Range<u64>) + Sync),
+) {
+    let bag = |segment: u64| segment.saturating_sub(1).min(problem.offsets.bags);
+    // SAFETY: the caller vouches for the offsets.
+    unsafe {
+        for_each_segments(problem, item_bytes, &|it, items| {
+            visit(bag(it.start)..bag(it.end), items)
+        });
+    }
+}
