@@ -54,6 +54,8 @@ def prepare(work: Fields) -> Call:
             return partial(recurrence_by_doubling, a, b, 0 if work["is_down"] else 1)
         case "Reduce" | "Softmax":
             return partial(reduction(work), tensor(work["src"]))
+        case "OverBags":
+            return partial(over_bags(work["work"], *skewed_bags(work)), tensor(work["src"]))
         case "Search":
             rows = tensor(work["items"]).sort().values
             return partial(
@@ -213,3 +215,41 @@ def reduction(work: Fields) -> Callable[[Tensor], Tensor]:
         "softmax": lambda src: src.log_softmax(dim) if work["is_log"] else src.softmax(dim),
     }
     return functions[work.get("statistic", "softmax")]
+
+
+def skewed_bags(work: Fields) -> tuple[Tensor, Tensor]:
+    """The offsets of an `OverBags`, and each row's bag."""
+    if work["lengths"] != "skewed":
+        raise ValueError("the peers have only skewed lengths")
+    lengths = data.skewed_lengths(work["src"]["shape"][0], work["bags"])
+    return torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]), torch.repeat_interleave(lengths)
+
+
+def over_bags(kind: str, offsets: Tensor, ids: Tensor) -> Callable[[Tensor], Tensor]:
+    """PyTorch has only the reductions. A scan is a difference of sums, which needs `f64`."""
+    reduce = partial(torch.segment_reduce, offsets=offsets, unsafe=True)
+
+    def scan(src: Tensor) -> Tensor:
+        sums = src.t().cumsum(1, dtype=torch.float64).t()
+        return (sums - (sums - src)[offsets[ids]]).to(src.dtype)
+
+    def softmax(src: Tensor) -> Tensor:
+        terms = (src - reduce(src, "max")[ids]).exp()
+        return terms / reduce(terms, "sum")[ids]
+
+    functions: dict[str, Callable[[Tensor], Tensor]] = {"scan": scan, "softmax": softmax}
+    return functions.get(kind, lambda src: reduce(src, kind))
+
+
+def scattered(kind: str, ids: Tensor, bags: int) -> Callable[[Tensor], Tensor]:
+    """A maximum or a softmax by atomic scatters, as graph libraries write them."""
+
+    def largest(src: Tensor) -> Tensor:
+        least = src.new_full((bags, src.shape[1]), -torch.inf)
+        return least.scatter_reduce(0, ids[:, None].expand_as(src), src, "amax")
+
+    def softmax(src: Tensor) -> Tensor:
+        terms = (src - largest(src)[ids]).exp()
+        return terms / src.new_zeros((bags, src.shape[1])).index_add(0, ids, terms)[ids]
+
+    return largest if kind == "max" else softmax

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from functools import lru_cache
 
+import bags
 import count
 import cub
 import cupy
@@ -45,6 +46,7 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "PackScaled": train.pack_scaled,
     "PooledGather": train.pooled_gather,
     "Recurrence": running.recurrence,
+    "OverBags": bags.over_bags,
     "Reduce": reduce.reduce,
     "Running": running.running,
     "Sample": search.sample,

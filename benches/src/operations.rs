@@ -19,6 +19,7 @@ use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols};
 use crate::workloads::search::{Sample, Search};
+use crate::workloads::segmented::{BagWork, Lengths, OverBags};
 use crate::workloads::select::{Argmax, TopK};
 use crate::workloads::train::{PoolGradient, PooledGather, SumByKey};
 use crate::workloads::transfer::{Download, Host, Snapshot, Upload};
@@ -89,6 +90,10 @@ pub const WITH_TWINS: &[Operation] = operations! {
     log_sum_exp in FLOATS => |it| Reduce::new(it.matrix(), Statistic::LogSumExp, false),
     softmax in FLOATS => |it| Softmax::new(it.matrix(), false),
     log_softmax in FLOATS => |it| Softmax::new(it.matrix(), true),
+    bags_sum in FLOATS => |it| it.over_bags(BagWork::Reduce(Statistic::Sum)),
+    bags_max in FLOATS => |it| it.over_bags(BagWork::Reduce(Statistic::Max)),
+    bags_scan in FLOATS => |it| it.over_bags(BagWork::Scan),
+    bags_softmax in FLOATS => |it| it.over_bags(BagWork::Softmax),
     search in NUMBERS => |it| Search { items: it.matrix(), queries: it.few },
     argsort in NUMBERS => |it| Sort { keys: it.matrix(), positions: Some(I64), is_descending: true },
     top_k in NUMBERS => |it| TopK { keys: it.matrix(), k: it.few },
@@ -196,6 +201,10 @@ impl Size {
     /// A row for each bag.
     fn pooled(self) -> Operand {
         self.matrix().shaped((self.rows.div_ceil(self.bag()), self.cols))
+    }
+
+    fn over_bags(self, work: BagWork) -> OverBags {
+        OverBags { src: self.matrix(), bags: self.pooled().shape.0, lengths: Lengths::Skewed, work }
     }
 
     fn picks(self) -> Picks {

@@ -29,6 +29,7 @@ const PROFILE: &[&str] = &[
     "panic='abort'",
     // A workspace may turn these on for its releases.
     "debug=false",
+    "incremental=false",
     "debug-assertions=false",
     "overflow-checks=false",
 ];

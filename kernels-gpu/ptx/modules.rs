@@ -17,6 +17,14 @@ modules! {
     argmax_along_i32
     argmax_along_i64
     argmax_along_i8
+    argmax_bags_bf16
+    argmax_bags_f16
+    argmax_bags_f32
+    argmax_bags_f64
+    argmax_bags_i16
+    argmax_bags_i32
+    argmax_bags_i64
+    argmax_bags_i8
     argmax_totals_f32
     argmax_totals_f64
     argmax_totals_i32
@@ -134,12 +142,18 @@ modules! {
     log_sum_exp_along_f16
     log_sum_exp_along_f32
     log_sum_exp_along_f64
+    log_sum_exp_bags_bf16
+    log_sum_exp_bags_f16
+    log_sum_exp_bags_f32
+    log_sum_exp_bags_f64
     log_sum_exp_totals_f32
     log_sum_exp_totals_f64
     long_mean_across_i32
     long_mean_across_i64
     long_mean_along_i32
     long_mean_along_i64
+    long_mean_bags_i32
+    long_mean_bags_i64
     long_mean_totals_i32
     long_mean_totals_i64
     mark_members
@@ -160,6 +174,14 @@ modules! {
     max_along_i32
     max_along_i64
     max_along_i8
+    max_bags_bf16
+    max_bags_f16
+    max_bags_f32
+    max_bags_f64
+    max_bags_i16
+    max_bags_i32
+    max_bags_i64
+    max_bags_i8
     max_totals_f32
     max_totals_f64
     max_totals_i32
@@ -180,6 +202,14 @@ modules! {
     mean_var_along_i32
     mean_var_along_i64
     mean_var_along_i8
+    mean_var_bags_bf16
+    mean_var_bags_f16
+    mean_var_bags_f32
+    mean_var_bags_f64
+    mean_var_bags_i16
+    mean_var_bags_i32
+    mean_var_bags_i64
+    mean_var_bags_i8
     mean_var_totals_f32
     mean_var_totals_f64
     mean_var_totals_i32
@@ -188,12 +218,24 @@ modules! {
     nonzero_2
     nonzero_4
     nonzero_8
+    normalise_bags_bf16
+    normalise_bags_bf16_f32
+    normalise_bags_f16
+    normalise_bags_f16_f32
+    normalise_bags_f32
+    normalise_bags_f64
     normalise_bf16
     normalise_bf16_f32
     normalise_f16
     normalise_f16_f32
     normalise_f32
     normalise_f64
+    normalise_narrow_bags_bf16
+    normalise_narrow_bags_bf16_f32
+    normalise_narrow_bags_f16
+    normalise_narrow_bags_f16_f32
+    normalise_narrow_bags_f32
+    normalise_narrow_bags_f64
     pack_1
     pack_16
     pack_2
@@ -209,6 +251,14 @@ modules! {
     pack_cast_f32_f16
     pack_cast_f32_f32
     padded_positions
+    pool_bf16
+    pool_bf16_f32
+    pool_f16
+    pool_f16_f32
+    pool_f32
+    pool_f64
+    pool_u32
+    pool_u64
     ragged_positions
     random_advance
     random_uniform_4
@@ -261,6 +311,27 @@ modules! {
     scan_along_u32
     scan_along_u64
     scan_along_wide
+    scan_bags_bf16
+    scan_bags_bf16_f32
+    scan_bags_f16
+    scan_bags_f16_f32
+    scan_bags_f32
+    scan_bags_f64
+    scan_bags_max_1
+    scan_bags_max_2
+    scan_bags_max_4
+    scan_bags_max_8
+    scan_bags_product_f32
+    scan_bags_product_f64
+    scan_bags_product_half
+    scan_bags_product_u32
+    scan_bags_product_wide
+    scan_bags_recur_f32
+    scan_bags_recur_f64
+    scan_bags_recur_half
+    scan_bags_u32
+    scan_bags_u64
+    scan_bags_wide
     scan_long_bf16
     scan_long_bf16_f32
     scan_long_f16
@@ -435,26 +506,18 @@ modules! {
     sum_along_i32
     sum_along_i64
     sum_along_i8
-    sum_items_bf16
-    sum_items_bf16_f32
-    sum_items_f16
-    sum_items_f16_f32
-    sum_items_f32
-    sum_items_f64
-    sum_items_u32
-    sum_items_u64
+    sum_bags_bf16
+    sum_bags_f16
+    sum_bags_f32
+    sum_bags_f64
+    sum_bags_i16
+    sum_bags_i32
+    sum_bags_i64
+    sum_bags_i8
     sum_totals_f32
     sum_totals_f64
     sum_totals_i32
     sum_totals_i64
-    sum_vectors_bf16
-    sum_vectors_bf16_f32
-    sum_vectors_f16
-    sum_vectors_f16_f32
-    sum_vectors_f32
-    sum_vectors_f64
-    sum_vectors_u32
-    sum_vectors_u64
     take_along_1
     take_along_16
     take_along_2
@@ -492,6 +555,5 @@ modules! {
     unique_runs_2
     unique_runs_4
     unique_runs_8
-    window_reach
     zero
 }

@@ -34,7 +34,7 @@ pub struct Module {
     pub embedded: Option<(usize, &'static Compressed)>,
 }
 
-/// PTX in the zlib format. Each is a static, since a constant's bytes could be copied to each of its uses.
+/// PTX in the LZMA format. Each is a static, since a constant's bytes could be copied to each of its uses.
 pub struct Compressed(pub &'static [u8]);
 
 /// What the generated list calls, with the kernels' names in order.
@@ -43,7 +43,7 @@ macro_rules! modules {
         $(
             #[allow(non_upper_case_globals)]
             static $name: Compressed = Compressed(include_bytes!(
-                concat!("compressed/", stringify!($name), ".zlib")
+                concat!("compressed/", stringify!($name), ".lzma")
             ));
         )*
         &[$((stringify!($name), &$name)),*]

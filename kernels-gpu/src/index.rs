@@ -4,7 +4,7 @@ use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::algorithm::{Global, Memory, Ptr};
+use cumat_device::algorithm::{Global, Memory, Ptr, Strided};
 use cumat_device::operator::Max;
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{
@@ -62,7 +62,13 @@ impl Index {
         unsafe { self.read::<Global, N>(positions) }
     }
 
-    /// The same in any memory.
+    /// The entries as one line. They are `T`s.
+    #[inline(always)]
+    pub(crate) fn entries_as<T>(&self) -> Strided<T> {
+        Strided { origin: Ptr::new(self.address), line_stride: 0, item_stride: self.stride }
+    }
+
+    /// Like [`Index::lookup`], in any memory.
     #[inline(always)]
     pub(crate) unsafe fn read<M: Memory, const N: usize>(&self, positions: [u64; N]) -> [u64; N] {
         let place = |position: u64| Ptr::<u64>::new(self.address + position * self.stride);

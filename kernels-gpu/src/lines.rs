@@ -39,6 +39,14 @@ impl Lines {
         if is_contiguous { Self { item_stride: size_of::<T>() as u64, ..self } } else { self }
     }
 
+    /// The same, for lines that are contiguous `T`s in aligned runs of `N`. The compiler then knows that they are.
+    #[inline(always)]
+    pub(crate) fn in_runs<T, const N: usize>(self) -> Self {
+        let mask = !(size_of::<[T; N]>() as u64 - 1);
+        let Self { address, line_stride, .. } = self;
+        Self { address: address & mask, line_stride: line_stride & mask, ..self }.contiguous_if::<T>(N > 1)
+    }
+
     /// The items after the first `lines`, and after the first `bytes` of each line.
     #[inline(always)]
     pub(crate) fn skip(&self, lines: u64, bytes: u64) -> Self {

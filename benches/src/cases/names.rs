@@ -20,6 +20,7 @@ use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{Scatter, ScatterAdd};
 use crate::workloads::search::{Sample, Search};
+use crate::workloads::segmented::{BagWork, Lengths, OverBags};
 use crate::workloads::select::TopK;
 use crate::workloads::tables::{Pass, Tables};
 use crate::workloads::train::PooledGather;
@@ -138,6 +139,22 @@ impl Sizes {
             [name @ ("softmax" | "logsoftmax"), ref kinds @ .., size] => {
                 let (src, is_down) = self.lines(kinds, size)?;
                 case!(IN_A_ROW, Softmax { src, is_log: name != "softmax", is_down })
+            }
+            ["bags", work, ref rest @ ..] if work != "sort" => {
+                let shape = rest.iter().position(|it| it.contains('x')).unwrap_or(0);
+                let (kinds, [size, bags, mix @ ..]) = rest.split_at(shape) else {
+                    bail!("the name is bags-OP[-TYPE]-ROWSxCOLS-BAGS[-LENGTHS]")
+                };
+                let (src, bags) = (self.lines(kinds, size)?.0, self.count(bags)?);
+                let lengths = Lengths::named(mix.first().unwrap_or(&"skewed"))?;
+                case!(IN_A_ROW, OverBags { src, bags, lengths, work: BagWork::named(work)? })
+            }
+            ["pool", name, size] => {
+                let ((bags, bag), cols) = self.shape_and_count(size)?;
+                let rows = self.scaled((TABLE_BYTES / 4 / cols).min(1 << 24));
+                let (table, picks) =
+                    (Operand::new(element(name)?, (rows, cols)), Picks::uniform(bags * bag, rows));
+                case!(IN_A_ROW, PooledGather { table, picks, bag, lookup: Lookup::Lenient })
             }
             ["transpose", name, size] => {
                 let (rows, cols) = self.shape(size)?;

@@ -16,6 +16,7 @@ pub mod running;
 pub mod scan;
 pub mod scatter;
 pub mod search;
+pub mod segmented;
 pub mod select;
 pub mod tables;
 pub mod train;

@@ -26,7 +26,7 @@ impl Statistic {
     }
 
     /// Its value, and the size of the terms that make it.
-    fn of(self, line: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
+    pub(super) fn of(self, line: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
         let (count, sum) = (line.clone().count() as f64, || line.clone().sum::<f64>());
         let size = || line.clone().map(f64::abs).sum::<f64>();
         match self {
@@ -60,7 +60,7 @@ fn exact<T: Scalar>(
     (0..lines).into_par_iter().map(line).collect()
 }
 
-fn is_near<T: Scalar>(found: T, (exact, size): (f64, f64)) -> bool {
+pub(super) fn is_near<T: Scalar>(found: T, (exact, size): (f64, f64)) -> bool {
     let rounding = if size_of::<T>() == 2 { exact.abs() / 200.0 } else { 0.0 };
     (found.widen() - exact).abs() <= 1e-5 * size + rounding
 }

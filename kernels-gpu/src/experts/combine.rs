@@ -64,11 +64,11 @@ pub static ON_HOST: ByElement<CombineOnHost> = by_element!(T in scaled => on_hos
 
 impl Operands {
     #[inline(always)]
-    fn terms<T: Number>(&self, token: u64) -> Gathered<T> {
+    fn terms<T: Number, const V: usize, const R: usize>(&self, token: u64) -> Gathered<T, R> {
         let CheckParams { entries, width, limit, .. } = self.places;
         let members =
             Index { address: entries.at(token, 0), stride: entries.item_stride, limit, width };
-        Gathered { table: self.src.typed(), members, weights: self.weights.skip(token, 0).typed() }
+        Gathered { table: self.src.in_runs::<T, V>().typed(), members, weights: self.weights.skip(token, 0).typed() }
     }
 }
 
@@ -82,9 +82,9 @@ unsafe fn combine<T: Number<Sum = f32>, const V: usize, const R: usize, const K:
         bags::reduce_uniform::<V, R, K, _>(
             &p.shape,
             #[inline(always)]
-            |token| it.terms::<T>(token),
+            |token| it.terms::<T, V, R>(token),
             (0.0, Add),
-            Rounded::<T>(it.dst.typed()),
+            Rounded::<T>(it.dst.in_runs::<T, V>().typed()),
         );
         if it.places.screen.note.is_wanted() {
             it.places.run();
@@ -93,7 +93,7 @@ unsafe fn combine<T: Number<Sum = f32>, const V: usize, const R: usize, const K:
 }
 
 unsafe fn on_host<T: Number<Sum = f32>>(it: &Operands, (tokens, items): Part, choices: u64) {
-    let (terms, store) = (|token| it.terms::<T>(token), Rounded::<T>(it.dst.typed()));
+    let (terms, store) = (|token| it.terms::<T, 1, 1>(token), Rounded::<T>(it.dst.typed()));
     // SAFETY: the caller vouches for the part.
     unsafe { bags::on_host::reduce_uniform((tokens, items, choices), terms, (0.0, Add), store) }
 }

@@ -27,7 +27,7 @@ pub unsafe fn map<const V: usize, const K: usize, L: Load, B: Load, U: Pod>(
 ) {
     let (span, band) = schedule.bands.div_rem_u32(block_idx_x());
     let (team, member) = schedule.width.div_rem(thread_idx_x());
-    let item = u64::from(band * schedule.width.get() + member) * V as u64;
+    let item = schedule.run_of(band, member) * V as u64;
     let offsets = &schedule.offsets;
     // SAFETY: all lanes are here at first. Lines are clamped to the span, in which each run has one thread, and bags
     // to those that exist. The search asks only about segments after the first, which begin at an offset.

@@ -145,6 +145,12 @@ impl Schedule {
         &self.offsets
     }
 
+    /// The number of a team member's run in each line.
+    #[inline(always)]
+    pub(super) fn run_of(&self, band: u32, member: u32) -> u64 {
+        u64::from(band) * u64::from(self.width.get()) + u64::from(member)
+    }
+
     #[inline(always)]
     pub(super) unsafe fn boundary(&self, segment: u64) -> u64 {
         // SAFETY: the caller vouches for the offsets.

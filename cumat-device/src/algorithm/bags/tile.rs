@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use super::span::Cut;
 use super::{Schedule, Sizes};
 use crate::Vector;
-use crate::algorithm::{Place, Run};
+use crate::algorithm::Run;
 use crate::operator::Operator;
 use crate::raw::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
 use crate::raw::shared::{SharedLayout, SharedSlice};
@@ -73,8 +73,7 @@ pub(super) struct Tile<'a, T, const V: usize, const K: usize> {
     pub team: u32,
     /// The thread's place in its team.
     pub member: u32,
-    /// The first item of its run in each line.
-    pub item: u64,
+    pub band: u32,
     /// Whether it has a team and a run.
     pub is_active: bool,
     pub value: core::marker::PhantomData<T>,
@@ -84,8 +83,30 @@ impl<T: Pod, const V: usize, const K: usize> Tile<'_, T, V, K> {
     /// The thread's run in a line.
     #[inline(always)]
     pub fn run(&self, line: u64) -> Run {
-        let len = if V == 1 { 1 } else { (self.schedule.items - self.item).min(V as u64) as u32 };
-        Run { start: Place { line, item: self.item }, len }
+        let item = self.schedule.run_of(self.band, self.member) * V as u64;
+        if V == 1 {
+            Run::single(line, item)
+        } else {
+            Run::within::<V>(line, item, self.schedule.items)
+        }
+    }
+
+    /// Makes the compiler work out anew what follows from the thread's place. It would otherwise keep all of that in
+    /// registers throughout.
+    #[inline(always)]
+    pub fn refresh(&mut self) {
+        (self.team, self.member) = (opaque(self.team), opaque(self.member));
+    }
+
+    /// The line of the thread's load `k`. Neighbouring threads should read neighbouring addresses, which in narrow
+    /// lines are those of the next team.
+    #[inline(always)]
+    pub fn loaded_line(&self, k: usize) -> u32 {
+        if V == 1 {
+            self.team + k as u32 * self.schedule.teams
+        } else {
+            self.team * K as u32 + k as u32
+        }
     }
 
     /// The thread's cell in each of some lines.
@@ -126,7 +147,8 @@ impl<T: Pod, const V: usize, const K: usize> Tile<'_, T, V, K> {
     /// The whole block must make this call, after a barrier that follows [`Tile::clear_marks`].
     #[inline(always)]
     pub unsafe fn mark(&self, segments: u32) {
-        let (last_end, mut number) = (self.first_line + u64::from(self.lines), thread_idx_x());
+        let (last_end, mut number) =
+            (self.first_line + u64::from(self.lines), opaque(thread_idx_x()));
         // SAFETY: any segment has a boundary, and lines are checked against the tile.
         unsafe {
             while number < segments {

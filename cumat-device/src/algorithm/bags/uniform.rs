@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::algorithm::{Global, Load, Run, Store};
+use crate::algorithm::{Global, Load, Place, Run, Store};
 use crate::operator::Operator;
 use crate::raw::divisor::Divisor;
 use crate::raw::intrinsics::index_1d;
@@ -42,7 +42,7 @@ impl Uniform {
 /// A thread has `R` runs of `V` items, and loads `K` runs at a time, which is a multiple of `R`.
 ///
 /// # Safety
-/// The shape is for `V` and `R`, and the grid has its threads. Each load has a bag's lines. `store` has a line for each
+/// The shape is for `V` and `R`, its lines are whole runs, and the grid has its threads. Each load has a bag's lines. `store` has a line for each
 /// bag, which nothing else uses.
 #[inline(always)]
 pub unsafe fn reduce_uniform<
@@ -63,8 +63,9 @@ pub unsafe fn reduce_uniform<
     // A thread's runs are a team apart, so that accesses coalesce. One past the end repeats the first.
     let item = inlined!(|r: usize| (member + r as u64 * shape.team.get()) * V as u64);
     let exists = inlined!(|r: usize| r == 0 || item(r) < shape.items);
-    let run = inlined!(|line: u64, r: usize| {
-        Run::within::<V>(line, item(if exists(r) { r } else { 0 }), shape.items)
+    let run = inlined!(|line: u64, r: usize| Run {
+        start: Place { line, item: item(if exists(r) { r } else { 0 }) },
+        len: V as u32,
     });
     let (load, len) = (load_of(bag), shape.len as u32);
     let (mut totals, mut first) = ([[start; V]; R], 0);

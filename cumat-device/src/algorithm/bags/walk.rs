@@ -12,7 +12,7 @@ use super::span::{CUT_LANES, Cut};
 use super::tile::{Joined, Shared, Tile, combine};
 use super::{Schedule, below};
 use crate::WARP;
-use crate::algorithm::{Global, Load, Run};
+use crate::algorithm::{Global, Load};
 use crate::operator::Operator;
 use crate::raw::intrinsics::{
     atomic_add, block_dim_x, block_idx_x, opaque, sync_threads, thread_idx_x,
@@ -62,7 +62,7 @@ where
         unsafe {
             let band = find_span(schedule, &shared);
             let (team, member) = schedule.width.div_rem(thread_idx_x());
-            let item = u64::from(band * schedule.width.get() + member) * V as u64;
+            let item = schedule.run_of(band, member) * V as u64;
             let mut tile = Tile {
                 schedule,
                 shared,
@@ -71,7 +71,7 @@ where
                 first_segment: 0,
                 team,
                 member,
-                item,
+                band,
                 is_active: (team < schedule.teams) & (item < schedule.items),
                 value: PhantomData,
             };
@@ -79,6 +79,7 @@ where
 
             let mut pass = u32::from(schedule.scratch == 0);
             while pass < 2 {
+                tile.refresh();
                 let mut rest = self.begin_pass(&mut tile, pass == 0);
                 while (tile.first_line < rest.end) | (rest.segments > 0) {
                     let ended = self.take_tile(&mut tile, &rest, pass == 0);
@@ -118,7 +119,7 @@ where
             if is_first {
                 // A monotone total must be the last result, bit for bit, so its tiles are those of the results.
                 let early = match Self::IS_MONOTONE {
-                    true => (last_begin - before.line) as u32 % (schedule.teams * K as u32),
+                    true => (last_begin - before.line) as u32 % (schedule.teams * K as u32).max(1),
                     false => 0,
                 };
                 let line =
@@ -155,44 +156,21 @@ where
         let (schedule, shared) = (self.schedule, tile.shared);
         let left = rest.end - tile.first_line;
         tile.lines = left.min((schedule.teams * K as u32).into()) as u32;
-        let tile = &*tile;
         let has_lines = tile.is_active & (tile.lines > 0);
-        // Neighbouring threads should read neighbouring addresses, which in narrow lines are the next team's.
-        let line = inlined!(|k: usize| match V {
-            1 => tile.team + k as u32 * schedule.teams,
-            _ => tile.team * K as u32 + k as u32,
-        });
         let mut items = [[L::Item::zeroed(); V]; K];
-        // SAFETY: lines are clamped to the tile. The first barrier ends the use of the tile before, the second follows
-        // the marks and the staging, and the last the results. All threads pass each.
+        // SAFETY: the first barrier ends the use of the tile before, the second follows the marks and the staging,
+        // and the last the results. All threads pass each.
         unsafe {
+            tile.refresh();
             if has_lines {
-                let (top, mut lines) = (tile.run(tile.first_line), [0; K]);
-                for k in 0..K {
-                    lines[k] = line(k).min(tile.lines - 1);
-                }
-                items = self.read(top, lines);
-                // The team's members share out its lines of the next tile.
-                let ahead = tile.lines
-                    + tile.team * K as u32
-                    + schedule.width.div_rem(tile.member * K as u32).0;
-                if u64::from(ahead) < left {
-                    self.load.prefetch(top.start.below(ahead));
-                }
+                items = self.read(tile, left);
             }
             sync_threads();
             tile.mark(rest.segments);
-            let values = inlined!(|k: usize| {
-                let (run, mut values) =
-                    (below(tile.run(tile.first_line), line(k)), [O::IDENTITY; V]);
-                for i in 0..V {
-                    values[i] = self.load.value(items[k][i], run.place(i));
-                }
-                values
-            });
+            tile.refresh();
             if V == 1 && has_lines {
                 for k in 0..K {
-                    tile.cell(line(k)).store_value(0, values(k));
+                    tile.cell(tile.loaded_line(k)).store_value(0, self.values(tile, k, items[k]));
                 }
             }
             sync_threads();
@@ -205,10 +183,16 @@ where
                     tail = self.fold_cells(tile, ends);
                 } else {
                     for k in 0..K {
-                        self.step(&mut tail, tile, (k as u32, ends), values(k));
+                        self.step(
+                            &mut tail,
+                            tile,
+                            (k as u32, ends),
+                            self.values(tile, k, items[k]),
+                        );
                     }
                 }
             }
+            tile.refresh();
             let joined = tile.join(tail, ends, self.operator);
             if tile.is_active & !is_first {
                 self.finish_first_segment(tile, ends, &joined, rest.has_prefix);
@@ -222,10 +206,22 @@ where
         }
     }
 
+    /// Loads the thread's items of a tile that has lines. The pass has `left` from its first.
     #[inline(always)]
-    unsafe fn read(&self, top: Run, lines: [u32; K]) -> [[L::Item; V]; K] {
-        // SAFETY: the caller vouches for the lines.
+    unsafe fn read(&self, tile: &Tile<T, V, K>, left: u64) -> [[L::Item; V]; K] {
+        let (top, mut lines) = (tile.run(tile.first_line), [0; K]);
+        for k in 0..K {
+            lines[k] = tile.loaded_line(k).min(tile.lines - 1);
+        }
+        // The team's members share out its lines of the next tile.
+        let ahead = tile.lines
+            + tile.team * K as u32
+            + self.schedule.width.div_rem(tile.member * K as u32).0;
+        // SAFETY: lines are clamped to the tile, or checked against the pass.
         unsafe {
+            if u64::from(ahead) < left {
+                self.load.prefetch(top.start.below(ahead));
+            }
             if V == 1 {
                 let (read, mut items) =
                     (self.load.read_below(top.start, lines), [[L::Item::zeroed(); V]; K]);
@@ -240,6 +236,16 @@ where
             }
             self.load.read::<Global, V, K>(runs)
         }
+    }
+
+    #[inline(always)]
+    fn values(&self, tile: &Tile<T, V, K>, k: usize, items: [L::Item; V]) -> [T; V] {
+        let (run, mut values) =
+            (below(tile.run(tile.first_line), tile.loaded_line(k)), [O::IDENTITY; V]);
+        for i in 0..V {
+            values[i] = self.load.value(items[i], run.place(i));
+        }
+        values
     }
 
     /// Goes through the thread's cells, and returns its tail.
@@ -381,7 +387,7 @@ unsafe fn exchange<T: Pod, const V: usize>(
         });
 
         // Every span publishes, so that even offsets which go back leave nobody waiting for ever.
-        let (mut item, earlier) = (thread_idx_x(), schedule.spans_before(span, &after));
+        let (mut item, earlier) = (opaque(thread_idx_x()), schedule.spans_before(span, &after));
         while item < items {
             link(item, earlier).publish(shared.carries.cast::<T>().load_value(item), operator);
             item = opaque(item + block_dim_x());
@@ -389,7 +395,7 @@ unsafe fn exchange<T: Pod, const V: usize>(
         if before.is_within_a_segment() {
             let is_needed = is_scan | (before.segment < after.segment);
             let earlier = if is_needed { schedule.spans_before(span, &before) } else { 0 };
-            let mut cell = thread_idx_x();
+            let mut cell = opaque(thread_idx_x());
             while cell < line_len * u32::from(schedule.levels) {
                 let (level, run) = schedule.width.div_rem(cell / V as u32);
                 let item = run * V as u32 + cell % V as u32;

@@ -4,11 +4,12 @@ use std::fmt::Debug;
 
 use super::{assert_late, long, row};
 use crate::tests::support::*;
-use crate::{Bags, CachedTable, Gradient, HostMatrix, IntegerIndex, Matrix, Pool, Result};
+use crate::{Bags, CachedTable, Gradient, HostMatrix, IntegerIndex, Matrix, Pool, Result, op};
 
 late_tests!(
     the_first_bad_offset_or_length_is_named,
     bags_may_end_before_their_list_but_not_past_it,
+    nor_may_they_end_past_the_rows_that_they_reduce,
     the_first_bag_that_is_longer_than_the_width_is_named,
 );
 
@@ -139,6 +140,20 @@ fn the_first_bag_that_is_longer_than_the_width_is_named(device: &Target) -> Resu
     for bags in [known, Bags::from_lengths(&row(device, &[7])?)?] {
         assert_eq!(values.t().lenient().pad_bags(&bags, 4, 0)?.to_vec()?, [1, 2, 3, 4]);
         assert_eq!(values.t().pad_bags(&bags, 7, 0)?.to_vec()?, values.to_vec()?);
+    }
+    Ok(())
+}
+
+fn nor_may_they_end_past_the_rows_that_they_reduce(device: &Target) -> Result<()> {
+    for len in [5, long(device)] {
+        let src = Matrix::from_slice(device, (len, 1), &vec![1.0f32; len])?;
+        let offsets = row(device, &[0, 2, len + 3])?;
+        let (bags, expected) = (Bags::from_offsets(&offsets)?, format!("got {len} rows for the bags' last offset, but needs {}", len + 3));
+        assert_late(device, src.reduce(&bags, op::Sum).map(drop), &format!("reduce: {expected}"));
+        assert_late(device, src.scan(&bags, op::Max).map(drop), &format!("scan: {expected}"));
+        assert_late(device, src.softmax(&bags).map(drop), &format!("softmax: {expected}"));
+        let lenient = Bags::from_offsets(&offsets.view().lenient())?;
+        assert_eq!(src.reduce(&lenient, op::Sum)?.to_vec()?, [2.0, len as f32 - 2.0]);
     }
     Ok(())
 }

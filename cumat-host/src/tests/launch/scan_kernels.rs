@@ -1,7 +1,7 @@
 //! Scans by operators of the user's own, whose order matters.
 
 use cumat_device::algorithm::scan::{Scan, Schedule};
-use cumat_device::algorithm::{Load, Ptr, Store, Strided};
+use cumat_device::algorithm::{Load, Ptr, Store, Strided, bags};
 use cumat_device::kernel;
 use cumat_device::operator::Operator;
 
@@ -68,4 +68,19 @@ pub fn multiply_across(
     let scan = products([src as u64, dst as u64], len, is_exclusive != 0);
     // SAFETY: the test launches it as the plan says.
     unsafe { scan.run_across::<4>(&schedule.with_scratch(Ptr::new(scratch as u64))) }
+}
+
+/// The same for a plan over bags, with four lines for each thread. Passing the offsets tells cumat that it reads them.
+#[kernel]
+pub fn multiply_in_bags(
+    src: *const Square,
+    dst: *mut Square,
+    len: u64,
+    scratch: *mut u64,
+    _offsets: *const i64,
+    schedule: bags::Schedule,
+) {
+    let scan = products([src as u64, dst as u64], len, false);
+    // SAFETY: the test launches it as the plan says.
+    unsafe { bags::scan::<1, 4, _>(&schedule.with_scratch(Ptr::new(scratch as u64)), scan) }
 }

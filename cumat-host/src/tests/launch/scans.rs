@@ -1,13 +1,15 @@
 //! The general scan, as a user instantiates it.
 
+use cumat_device::algorithm::bags;
 use cumat_device::algorithm::scan::{Method, Plan, Tuning};
 use fastrand::Rng;
 
 use super::scan_kernels::{self as kernels, Square, products};
+use crate::tests::support::lengths::{bags_on_device, mixed_offsets};
 use crate::tests::support::{Target, assert_same};
 use crate::{Grid, Matrix, Result, Shape};
 
-kernel_tests!(matrix_products_keep_their_order);
+kernel_tests!(matrix_products_keep_their_order, they_do_so_within_bags);
 
 /// Each has a determinant of one, so no product collapses to zero, and each factor shows in all later results.
 pub fn squares(len: usize) -> Vec<Square> {
@@ -70,6 +72,51 @@ fn matrix_products_keep_their_order(device: &Target) -> Result<()> {
                 (method, is_exclusive),
             );
         }
+    }
+    Ok(())
+}
+
+fn they_do_so_within_bags(device: &Target) -> Result<()> {
+    let (function, rng) = (load!(device, kernels::multiply_in_bags)?, &mut Rng::with_seed(1));
+    for (mix, cols) in [(0, 1), (7, 1), (7, 5)] {
+        let shape @ (rows, _) = (if device.is_cuda() { 1_000_000 } else { 6000 } / cols, cols);
+        let (values, offsets) = (squares(rows * cols), mixed_offsets(rng, mix, rows));
+        let (src, on_device) =
+            (Matrix::from_slice(device, shape, &values)?, bags_on_device(device, &offsets)?);
+        let address = on_device.offsets().input().region.address;
+        let problem = bags::Problem {
+            offsets: bags::Offsets { address, bags: on_device.len() as u64, len: rows as u64 },
+            items: cols as u64,
+            is_column_major: false,
+            longest: rows as u64,
+            is_reversed: false,
+        };
+        let plan = bags::Plan::new(
+            &problem,
+            bags::Sizes::new::<Square, Square>(1, 4),
+            &bags::Tuning::new(132),
+        );
+        let grid = Grid::new(plan.blocks as usize, plan.threads as usize)
+            .shared_bytes(plan.shared_bytes as usize);
+        let mut scratch = Matrix::<u64>::zeros(device, (1, plan.scratch_bytes as usize / 8))?;
+        let mut dst = Matrix::<Square>::zeros(device, shape)?;
+        let arguments =
+            (&src, &mut dst, cols as u64, &mut scratch, &on_device.offsets(), plan.schedule);
+        // SAFETY: the launch follows the plan, whose shape the matrices have.
+        unsafe { function.launch(grid, arguments) }?;
+        let of_bag = |ends: &[usize]| {
+            plain_loop(
+                (ends[1] - ends[0], cols),
+                &values[ends[0] * cols..ends[1] * cols],
+                true,
+                false,
+            )
+        };
+        assert_same(
+            &dst.to_vec()?,
+            &Vec::from_iter(offsets.windows(2).flat_map(of_bag)),
+            (mix, cols),
+        );
     }
     Ok(())
 }

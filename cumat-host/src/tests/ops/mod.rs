@@ -49,4 +49,5 @@ suites! {
     take_along,
     top_k,
     unique,
+    within_bags,
 }

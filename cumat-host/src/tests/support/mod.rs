@@ -8,6 +8,7 @@ mod isolated;
 #[macro_use]
 pub mod keys;
 pub mod launches;
+pub mod lengths;
 #[macro_use]
 pub mod neighbour;
 #[macro_use]

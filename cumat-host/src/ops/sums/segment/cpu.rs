@@ -52,7 +52,6 @@ pub(crate) unsafe fn with_groups(
         begins: list(address_of(offsets), 4, 4),
         ends: list(address_of(offsets) + 4, 4, 4),
         count: count as u64,
-        longest: len as u64,
     };
     visit(&groups, list(address_of(targets), 8, 8))
 }

@@ -25,8 +25,6 @@ pub(crate) struct Groups {
     pub begins: Index,
     pub ends: Index,
     pub count: u64,
-    /// No group has more positions.
-    pub longest: u64,
 }
 
 /// The operands of a sum. `dst` is not empty.

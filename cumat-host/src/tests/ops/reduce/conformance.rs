@@ -52,7 +52,9 @@ fn empty_shapes(device: &Target) -> Result<()> {
     assert_eq!(empty.reduce(Axis::Rows, op::Sum)?.to_vec()?[0].to_bits(), 0);
     assert_eq!(empty.reduce(Axis::Cols, op::Max)?.shape(), (1, 0));
     assert_error(empty.reduce(Axis::Rows, op::Min), &["reduce", "3 x 0", "no smallest"]);
-    assert_error(empty.reduce(Axis::All, op::ArgMax), &["no largest"]);
+    assert_error(empty.reduce(Axis::All, op::ArgMax), &["no largest", "if_empty"]);
+    assert_eq!(empty.reduce(Axis::Rows, op::Min.if_empty(7.0))?.to_vec()?, [7.0; 3]);
+    assert_eq!(empty.reduce(Axis::All, op::MeanVar.if_empty(-1.0))?.variance.to_vec()?, [-1.0]);
     Ok(())
 }
 
@@ -66,7 +68,7 @@ fn a_line_has_the_same_bits_in_any_batch(device: &Target) -> Result<()> {
                 let mut values = Vec::from_iter((0..rows * len).map(|_| T::random(rng)));
                 values.chunks_mut(len).skip(parity).step_by(2).for_each(|it| it.copy_from_slice(&row));
                 let src = Placed::with_values(device, rng, order, (rows, len), Some(&values))?;
-                let found = Found::of_floats(&src.view(), Axis::Rows)?;
+                let found = Found::of_floats(&src.view(), Axis::Rows.into())?;
                 for place in (parity..rows).step_by(2) {
                     assert!(found.bits_of(place, rows) == alone, "row {place} of {rows} x {len}, {order:?}");
                 }

@@ -3,7 +3,7 @@
 mod conformance;
 mod hard_cases;
 mod plan;
-mod reference;
+pub(super) mod reference;
 
 use fastrand::Rng;
 use reference::{TYPES, shape_of};

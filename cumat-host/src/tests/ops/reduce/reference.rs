@@ -4,8 +4,9 @@ use std::fmt::Debug;
 
 use fastrand::Rng;
 
+use crate::tests::support::lengths::bags_on_device;
 use crate::tests::support::{Placed, Target, random_values};
-use crate::{Axis, Matrix, Order, Pod, Real, Numeric, Result, Shape, View, bf16, f16, op};
+use crate::{Axis, Matrix, Order, Over, Pod, Real, Numeric, Result, Shape, View, bf16, f16, op};
 
 /// A number of any type, exactly.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -92,6 +93,10 @@ pub fn shape_of(axis: Axis, (rows, cols): Shape) -> Shape {
     }
 }
 
+fn results_of(over: Over, shape: Shape) -> Shape {
+    over.bags.map_or(shape_of(over.lines, shape), |bags| (bags.len(), shape.1))
+}
+
 /// What each operation gave, row after row.
 #[derive(Default)]
 pub struct Found(Vec<(&'static str, Vec<Value>)>);
@@ -103,14 +108,14 @@ impl Found {
         Ok(())
     }
 
-    pub fn of_any<T: Number>(src: &View<T>, axis: Axis) -> Result<Self> {
-        let (mut found, shape) = (Self::default(), shape_of(axis, src.shape()));
+    pub fn of_any<T: Number>(src: &View<T>, axis: Over) -> Result<Self> {
+        let (mut found, shape) = (Self::default(), results_of(axis, src.shape()));
         found.add("sum", shape, &src.reduce(axis, op::Sum)?)?;
         found.add("mean", shape, &src.reduce(axis, op::Mean)?)?;
         let moments = src.reduce(axis, op::MeanVar)?;
         found.add("mean", shape, &moments.mean)?;
         found.add("variance", shape, &moments.variance)?;
-        if !src.is_empty() {
+        if !src.is_empty() || axis.bags.is_some() {
             found.add("min", shape, &src.reduce(axis, op::Min)?)?;
             found.add("max", shape, &src.reduce(axis, op::Max)?)?;
             found.add("argmin", shape, &src.reduce(axis, op::ArgMin)?)?;
@@ -119,15 +124,15 @@ impl Found {
         Ok(found)
     }
 
-    pub fn of_floats<T: Number + Real>(src: &View<T>, axis: Axis) -> Result<Self> {
+    pub fn of_floats<T: Number + Real>(src: &View<T>, axis: Over) -> Result<Self> {
         let mut found = Self::of_any(src, axis)?;
-        found.add("logsumexp", shape_of(axis, src.shape()), &src.reduce(axis, op::LogSumExp)?)?;
+        found.add("logsumexp", results_of(axis, src.shape()), &src.reduce(axis, op::LogSumExp)?)?;
         found.add("softmax", src.shape(), &src.softmax(axis)?)?;
         found.add("log_softmax", src.shape(), &src.log_softmax(axis)?)?;
         Ok(found)
     }
 
-    fn of_halves<T: Number + Real + Real<f32>>(src: &View<T>, axis: Axis) -> Result<Self> {
+    fn of_halves<T: Number + Real + Real<f32>>(src: &View<T>, axis: Over) -> Result<Self> {
         let mut found = Self::of_floats(src, axis)?;
         let mut wide = Matrix::<f32>::zeros(src.stream(), src.shape())?;
         src.log_softmax_into(axis, &mut wide)?;
@@ -149,15 +154,53 @@ impl Found {
                 Axis::Cols => (number..values.len()).step_by(cols),
                 Axis::All => (0..values.len()).step_by(1),
             });
-            let line = Line::new(places.iter().map(|&place| values[place]).collect());
-            for (name, all) in &self.0 {
-                let is_right = match *name {
-                    "softmax" | "log_softmax" => places.iter().all(|&at| line.maps(name, values[at].real(), all[at])),
-                    _ => line.reduces_to(name, all[number]),
-                };
-                assert!(is_right, "{name} of line {number} of {shape:?} by {axis:?}, of such as {:?}", values.first());
-            }
+            let wrong = self.first_wrong(values, &places, number);
+            assert_eq!(wrong, None, "line {number} of {shape:?} by {axis:?}, of such as {:?}", values.first());
         }
+    }
+
+    fn check_bags(&self, values: &[Value], shape @ (_, cols): Shape, offsets: &[usize]) {
+        for number in 0..(offsets.len() - 1) * cols {
+            let rows = offsets[number / cols]..offsets[number / cols + 1];
+            let places = Vec::from_iter(rows.clone().map(|row| row * cols + number % cols));
+            let results = self.0.iter().map(|(name, all)| match (*name, all.get(number)) {
+                ("argmin" | "argmax", Some(&Value::Integer(row))) => Some(Value::Integer(row - rows.start as i128)),
+                (_, result) => result.copied(),
+            });
+            let is_wrong_for_none = |(name, all): &&(&str, Vec<Value>)| match *name {
+                "softmax" | "log_softmax" => false,
+                "argmin" | "argmax" => all[number].whole() != Some(-1),
+                _ => all[number].real() != 0.0,
+            };
+            let wrong = match rows.is_empty() {
+                true => self.0.iter().find(is_wrong_for_none).map(|it| it.0),
+                false => self.first_unlike(values, &places, &Vec::from_iter(results)),
+            };
+            assert_eq!(wrong, None, "rows {rows:?}, result {number} of {shape:?}, of such as {:?}", values.first());
+        }
+        let mut outside = (0..offsets[0] * cols).chain(offsets[offsets.len() - 1] * cols..values.len());
+        let is_impossible = |at: usize| {
+            self.0.iter().all(|(name, all)| match *name {
+                "softmax" => all[at].real() == 0.0,
+                "log_softmax" => all[at].real() == f64::NEG_INFINITY,
+                _ => true,
+            })
+        };
+        assert!(outside.all(is_impossible), "a row in no bag of {shape:?}");
+    }
+
+    fn first_wrong(&self, values: &[Value], places: &[usize], number: usize) -> Option<&str> {
+        self.first_unlike(values, places, &Vec::from_iter(self.0.iter().map(|it| it.1.get(number).copied())))
+    }
+
+    /// The first operation that is wrong for the line at `places`. Each reduction has given its one of `results`.
+    fn first_unlike(&self, values: &[Value], places: &[usize], results: &[Option<Value>]) -> Option<&str> {
+        let line = Line::new(places.iter().map(|&place| values[place]).collect());
+        let is_right = |(name, all): &(&str, Vec<Value>), result: Option<Value>| match *name {
+            "softmax" | "log_softmax" => places.iter().all(|&at| line.maps(name, values[at].real(), all[at])),
+            _ => result.is_some_and(|it| line.reduces_to(name, it)),
+        };
+        self.0.iter().zip(results).find(|(it, result)| !is_right(it, **result)).map(|(it, _)| it.0)
     }
 }
 
@@ -226,16 +269,23 @@ fn careful_sum(terms: impl Iterator<Item = f64>) -> f64 {
 }
 
 type Case = (Order, Shape, Axis);
-type Run<T> = fn(&View<T>, Axis) -> Result<Found>;
+/// The offsets of any bags of rows.
+type Cuts<'a> = Option<&'a [usize]>;
+type Run<T> = fn(&View<T>, Over) -> Result<Found>;
 
 /// The checks of one type.
 #[derive(Clone, Copy)]
-pub struct Element(fn(&Target, &mut Rng, Case) -> Result<()>);
+pub struct Element(fn(&Target, &mut Rng, Case, Cuts) -> Result<()>);
 
 impl Element {
     /// Checks every operation on random values in a random place.
     pub fn check(self, device: &Target, rng: &mut Rng, order: Order, shape: Shape, axis: Axis) -> Result<()> {
-        self.0(device, rng, (order, shape, axis))
+        self.0(device, rng, (order, shape, axis), None)
+    }
+
+    /// The same over bags.
+    pub fn check_bags(self, device: &Target, rng: &mut Rng, (order, shape): (Order, Shape), offsets: &[usize]) -> Result<()> {
+        self.0(device, rng, (order, shape, Axis::Cols), Some(offsets))
     }
 }
 
@@ -243,20 +293,35 @@ impl Element {
 pub fn check_values<T: Number>(
     device: &Target,
     rng: &mut Rng,
-    (order, shape, axis): Case,
+    case: Case,
+    work: (&[T], Run<T>),
+) -> Result<Found> {
+    check_cut(device, rng, (case, None), work)
+}
+
+/// The same over any bags.
+pub fn check_cut<T: Number>(
+    device: &Target,
+    rng: &mut Rng,
+    ((order, shape, axis), offsets): (Case, Cuts),
     (values, run): (&[T], Run<T>),
 ) -> Result<Found> {
+    let bags = offsets.map(|offsets| bags_on_device(device, offsets)).transpose()?;
     let src = Placed::with_values(device, rng, order, shape, Some(values))?;
-    let found = run(&src.view(), axis)?;
-    found.check(&Vec::from_iter(values.iter().map(|it| it.value())), shape, axis);
+    let found = run(&src.view(), bags.as_ref().map_or(axis.into(), Over::from))?;
+    let values = Vec::from_iter(values.iter().map(|it| it.value()));
+    match offsets {
+        Some(offsets) => found.check_bags(&values, shape, offsets),
+        None => found.check(&values, shape, axis),
+    }
     Ok(found)
 }
 
 macro_rules! elements {
     ($($($type:ty)+ => $run:ident;)+) => {
-        [$($(Element(|device, rng, case @ (_, (rows, cols), _)| {
+        [$($(Element(|device, rng, case @ (_, (rows, cols), _), offsets| {
             let values = Vec::from_iter((0..rows * cols).map(|_| <$type>::random(rng)));
-            check_values(device, rng, case, (&values, Found::$run)).map(drop)
+            check_cut(device, rng, (case, offsets), (&values, Found::$run)).map(drop)
         }),)+)+]
     };
 }

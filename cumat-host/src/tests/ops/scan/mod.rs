@@ -1,7 +1,7 @@
 //! Scans and recurrences.
 
 mod conformance;
-mod operators;
+pub(super) mod operators;
 mod plan;
 
 use super::matrix::COPY;
@@ -93,7 +93,7 @@ pub const SUITE: Suite = Suite {
     reach_kernels,
 };
 
-fn scan(size: Size) -> Scan {
+pub(super) fn scan(size: Size) -> Scan {
     let [is_down, is_exclusive, is_reverse] = scan_options(size);
     let scan = if is_down { Scan::down_cols() } else { Scan::along_rows() };
     let scan = if is_exclusive { scan.exclusive() } else { scan };
@@ -101,7 +101,7 @@ fn scan(size: Size) -> Scan {
 }
 
 /// Whether a scan goes down columns, is exclusive, and is reversed. It has no other use for `len`.
-fn scan_options(size: Size) -> [bool; 3] {
+pub(super) fn scan_options(size: Size) -> [bool; 3] {
     [1, 2, 4].map(|bit| size.len & bit != 0)
 }
 

@@ -6,9 +6,10 @@ use fastrand::Rng;
 
 use super::conformance::{Options, random_orders};
 use crate::op::{Max, Min, Product, Sum};
+use crate::tests::support::lengths::bags_on_device;
 use crate::tests::support::*;
 use crate::{
-    Axis, Matrix, Order, Pod, Result, Scan, Scannable, Shape, View, ViewMut, bf16, f16,
+    Axis, Matrix, Order, Over, Pod, Result, Scan, Scannable, Shape, View, ViewMut, bf16, f16,
 };
 
 conformance!(
@@ -97,6 +98,7 @@ impl Kind {
     fn step(self, before: Value, factor: Value, item: Value) -> Value {
         match (self, before, factor, item) {
             (Self::Sum, Whole(sum), _, Whole(item)) => Whole(sum + item),
+            (Self::Sum, Real(sum), _, Real(item)) => Real(sum + item),
             (Self::Product, Whole(product), _, Whole(item)) => Whole(product.wrapping_mul(item)),
             (Self::Product, Real(product), _, Real(item)) => Real(product * item),
             (Self::Recurrence, Real(h), Real(a), Real(b)) => Real(a * h + b),
@@ -120,7 +122,7 @@ impl Kind {
                 (_, [Whole(least), Whole(largest)]) => {
                     Whole(least + ((largest - least) as f64 * trend) as i128)
                 }
-                (Self::Recurrence, _) => Real(rng.i8(-50..=50).into()),
+                (Self::Sum | Self::Recurrence, _) => Real(rng.i8(-50..=50).into()),
                 _ if has_specials && rng.usize(..len) < 2 => {
                     Real([f64::NAN, f64::INFINITY, 0.0][rng.usize(..3)] * sign(rng))
                 }
@@ -136,21 +138,24 @@ impl Kind {
 }
 
 /// Scans values, given factors, into a destination.
-type Call<T, U> = fn(View<T>, View<T>, Scan, &mut ViewMut<U>) -> Result<()>;
+type Call<T, U> = fn(View<T>, View<T>, Over<Scan>, &mut ViewMut<U>) -> Result<()>;
 
 /// One case with no types: the items and the factors, as they are after rounding, and the results.
-type Run<'a> = &'a dyn Fn(&mut Rng, Shape, Options, [&[Value]; 2]) -> Result<[Vec<Value>; 3]>;
+type Run<'a> = &'a dyn Fn(&mut Rng, Shape, Over<Scan>, [&[Value]; 2]) -> Result<[Vec<Value>; 3]>;
 
-/// The shapes to try, whether each is scanned down its columns, and whether its layouts are random.
-type Shapes<'a> = (&'a [(Shape, bool)], bool);
+/// Makes the offsets of bags for lines of some length.
+type Cutter = fn(&mut Rng, usize) -> Vec<usize>;
+
+/// The shapes to try, whether each is scanned down its columns, whether its layouts are random, and any bags.
+type Shapes<'a> = (&'a [(Shape, bool)], bool, Option<Cutter>);
 
 fn check<T: Element, U: Element>(
     device: &Target,
-    (shapes, is_placed): Shapes,
+    shapes @ (_, is_placed, _): Shapes,
     kind: Kind,
     call: Call<T, U>,
 ) -> Result<()> {
-    let run = |rng: &mut Rng, shape, options: Options, operands: [&[Value]; 2]| {
+    let run = |rng: &mut Rng, shape, scan: Over<Scan>, operands: [&[Value]; 2]| {
         let [items, factors] =
             operands.map(|values| Vec::from_iter(values.iter().map(|&it| T::of(it))));
         let ((order, dst_order), factor_order) = match is_placed {
@@ -160,17 +165,17 @@ fn check<T: Element, U: Element>(
         let src = Placed::with_values(device, rng, order, shape, Some(&items))?;
         let a = Placed::with_values(device, rng, factor_order, shape, Some(&factors))?;
         let mut dst = Placed::<U>::with_values(device, rng, dst_order, shape, None)?;
-        call(src.view(), a.view(), options.scan(), &mut dst.view_mut())?;
-        let results = Vec::from_iter(dst.read(options).into_iter().map(U::value));
+        call(src.view(), a.view(), scan, &mut dst.view_mut())?;
+        let results = Vec::from_iter(dst.read(scan).into_iter().map(U::value));
         let [items, factors] = [items, factors].map(|it| it.into_iter().map(T::value).collect());
         Ok([items, factors, results])
     };
-    compare(std::any::type_name::<(T, U)>(), shapes, kind, T::ENDS, |it| U::of(it).value(), &run)
+    compare((device, std::any::type_name::<(T, U)>()), shapes, kind, T::ENDS, |it| U::of(it).value(), &run)
 }
 
 fn compare(
-    types: &str,
-    shapes: &[(Shape, bool)],
+    (device, types): (&Target, &str),
+    (shapes, _, cutter): Shapes,
     kind: Kind,
     ends: [Value; 2],
     round: fn(Value) -> Value,
@@ -179,16 +184,20 @@ fn compare(
     let rng = &mut Rng::with_seed(types.bytes().map(u64::from).sum::<u64>() + kind as u64);
     for &(shape, down) in shapes {
         let options = Options { down, ..Options::random(rng) };
+        let offsets = cutter.map(|cut| cut(rng, if down { shape.0 } else { shape.1 }));
+        let bags = offsets.as_ref().map(|it| bags_on_device(device, it)).transpose()?;
+        let scan = bags.as_ref().map_or(options.scan().into(), |it| options.scan().within(it));
+        let lines = pieces(options, shape, offsets.as_deref().unwrap_or(&[]));
         let mut items = vec![ends[0]; shape.0 * shape.1];
-        for line in options.lines(shape) {
+        for line in &lines {
             line.iter()
                 .zip(kind.line(rng, line.len(), ends))
                 .for_each(|(&at, item)| items[at] = item);
         }
         let factor = |_| Real(if rng.u16(..3000) == 0 { 0.0 } else { [1.0, -1.0][rng.usize(..2)] });
         let factors = Vec::from_iter((0..items.len()).map(factor));
-        let [items, factors, results] = run(rng, shape, options, [&items, &factors])?;
-        for line in options.lines(shape) {
+        let [items, factors, results] = run(rng, shape, scan, [&items, &factors])?;
+        for line in lines {
             let mut before = kind.start(ends);
             for at in line {
                 let after = kind.step(before, factors[at], items[at]);
@@ -207,10 +216,20 @@ fn compare(
     Ok(())
 }
 
+/// The positions of each stretch of a line between two offsets or ends, in the order of the scan.
+fn pieces(options: Options, shape: Shape, offsets: &[usize]) -> Vec<Vec<usize>> {
+    let piece = |at: usize| {
+        let item = if options.down { at / shape.1 } else { at % shape.1 };
+        offsets.partition_point(|&offset| offset <= item)
+    };
+    let cut = |line: Vec<usize>| Vec::from_iter(line.chunk_by(|&a, &b| piece(a) == piece(b)).map(Vec::from));
+    options.lines(shape).flat_map(cut).collect()
+}
+
 fn by<O: Default, T: Scannable<O, U>, U: Pod>(
     src: View<T>,
     _: View<T>,
-    scan: Scan,
+    scan: Over<Scan>,
     dst: &mut ViewMut<U>,
 ) -> Result<()> {
     src.scan_into(scan, O::default(), dst)
@@ -219,7 +238,7 @@ fn by<O: Default, T: Scannable<O, U>, U: Pod>(
 fn recur<T: crate::Real<U>, U: Pod>(
     b: View<T>,
     a: View<T>,
-    scan: Scan,
+    scan: Over<Scan>,
     dst: &mut ViewMut<U>,
 ) -> Result<()> {
     b.recurrence_into(scan, &a, dst)
@@ -250,7 +269,15 @@ const EACH_KERNEL: [(Shape, bool); 5] =
     [((3, 100), false), ((1, 9000), false), ((3, 40), true), ((300, 32), true), ((9000, 2), true)];
 
 pub(super) fn reach_kernels(device: &Target) -> Result<()> {
-    check_each_recipe(device, (&EACH_KERNEL, false))
+    check_each_recipe(device, (&EACH_KERNEL, false, None))
+}
+
+/// Each set of kernels, within bags.
+pub fn check_within_bags(device: &Target, shapes: Shapes) -> Result<()> {
+    check_each! { device, shapes;
+        Sum: u32 => u32, i64 => i64, f32 => f32, f64 => f64, f16 => f16, bf16 => bf16, f16 => f32, bf16 => f32;
+    }
+    check_each_recipe(device, shapes)
 }
 
 fn every_type_and_layout_agrees_with_a_plain_loop(device: &Target) -> Result<()> {
@@ -258,8 +285,8 @@ fn every_type_and_layout_agrees_with_a_plain_loop(device: &Target) -> Result<()>
     let (count, most) = if device.is_cuda() { (12, 100_000) } else { (6, 12_000) };
     let mut shapes = Vec::from_iter((0..count).map(|_| (random_shape(rng, most), rng.bool())));
     shapes.extend([((2, most), false), ((most / 33, 33), true)]);
-    check_each_recipe(device, (&shapes, true))?;
-    check_each! { device, (&shapes[..count / 2], true);
+    check_each_recipe(device, (&shapes, true, None))?;
+    check_each! { device, (&shapes[..count / 2], true, None);
         Sum: u8 => u64, i16 => i64, u32 => i64;
         Product: u16 => u64, i64 => i64, f16 => f16, f16 => f32;
         Max: u16 => u16, bf16 => bf16, f16 => f16, u32 => u32, i64 => i64, f64 => f64;
