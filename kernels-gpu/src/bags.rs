@@ -41,3 +41,8 @@ impl<O> BagParams<O> {
         &self.schedule
     }
 }
+
+/// The lines that a thread of a stream loads at once, if it takes 16 bytes of each. Halves take more registers.
+pub(crate) const fn stream_lines<T>() -> usize {
+    if size_of::<T>() == 2 { 4 } else { 4 }
+}

@@ -68,7 +68,10 @@ impl<T: Number, const R: usize> Load for Gathered<T, R> {
 
 /// The items of a list at `positions`, which are equal `R` at a time.
 #[inline(always)]
-unsafe fn read_each<M: Memory, T: Pod, const K: usize, const R: usize>(list: Strided<T>, positions: [u64; K]) -> [T; K] {
+unsafe fn read_each<M: Memory, T: Pod, const K: usize, const R: usize>(
+    list: Strided<T>,
+    positions: [u64; K],
+) -> [T; K] {
     let mut items = [T::zeroed(); K];
     for k in 0..K {
         let place = list.at(Place { line: 0, item: positions[k] });

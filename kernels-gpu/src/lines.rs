@@ -44,7 +44,8 @@ impl Lines {
     pub(crate) fn in_runs<T, const N: usize>(self) -> Self {
         let mask = !(size_of::<[T; N]>() as u64 - 1);
         let Self { address, line_stride, .. } = self;
-        Self { address: address & mask, line_stride: line_stride & mask, ..self }.contiguous_if::<T>(N > 1)
+        Self { address: address & mask, line_stride: line_stride & mask, ..self }
+            .contiguous_if::<T>(N > 1)
     }
 
     /// The items after the first `lines`, and after the first `bytes` of each line.

@@ -94,6 +94,12 @@ impl<T: Pod> SharedSlice<T> {
         Self { stride: self.stride * step, ..self }
     }
 
+    /// The first item, and those that follow it at this many bytes from one another.
+    #[inline(always)]
+    pub const fn with_stride(self, stride: u32) -> Self {
+        Self { stride, ..self }
+    }
+
     /// The bytes from the first item to the end, as adjacent items of another type.
     #[inline(always)]
     pub const fn cast<U: Pod>(self) -> SharedSlice<U> {

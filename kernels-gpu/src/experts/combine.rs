@@ -68,7 +68,11 @@ impl Operands {
         let CheckParams { entries, width, limit, .. } = self.places;
         let members =
             Index { address: entries.at(token, 0), stride: entries.item_stride, limit, width };
-        Gathered { table: self.src.in_runs::<T, V>().typed(), members, weights: self.weights.skip(token, 0).typed() }
+        Gathered {
+            table: self.src.in_runs::<T, V>().typed(),
+            members,
+            weights: self.weights.skip(token, 0).typed(),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use cumat_device::algorithm::{Global, Host, Memory, Rounded};
 use cumat_device::operator::Add;
 pub use mark::{MarkParams, mark_members};
 
-use crate::bags::BagParams;
+use crate::bags::{BagParams, stream_lines};
 use crate::check::Checks;
 use crate::gathered::Gathered;
 use crate::index::Index;
@@ -17,9 +17,6 @@ use crate::lines::Lines;
 use crate::number::{Accumulator, Number, bf16, f16};
 use crate::reduce::Part;
 use crate::{ByElement, Kernel, Vector, by_element};
-
-/// Lines that a thread loads at once.
-const TERMS: usize = 8;
 
 /// What a pooled gather reads and writes.
 #[repr(C)]
@@ -62,10 +59,10 @@ macro_rules! pooler {
             kernel: Kernel::new(cumat_device::raw_kernel!(
                 $name,
                 BagParams<Operands>,
-                if size_of::<$items>() == 2 { 128 } else { 96 },
-                pool::<$items, $results, { run_len::<$items>() }>
+                80,
+                pool::<$items, $results, { run_len::<$items>() }, { stream_lines::<$items>() }>
             )),
-            sizes: Sizes::new::<$items, <$items as Number>::Sum>(run_len::<$items>(), TERMS),
+            sizes: Sizes::new::<$items, <$items as Number>::Sum>(run_len::<$items>(), stream_lines::<$items>()),
             on_host: on_host::<$items, $results>,
         }
     };
@@ -101,12 +98,12 @@ impl Operands {
 }
 
 #[inline(always)]
-unsafe fn pool<T: Number, O: Number<Sum = T::Sum>, const V: usize>(p: Params<BagParams<Operands>>) {
+unsafe fn pool<T: Number, O: Number<Sum = T::Sum>, const V: usize, const K: usize>(p: Params<BagParams<Operands>>) {
     let it = &p.operands;
     // SAFETY: the launch contract.
     unsafe {
         it.checks.run();
-        bags::reduce::<V, TERMS, _, _, _, _>(
+        bags::reduce::<V, K, _, _, _, _>(
             p.schedule(),
             (it.terms::<T>(), Add),
             #[inline(always)]

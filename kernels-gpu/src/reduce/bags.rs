@@ -24,14 +24,21 @@ pub struct BagOperands {
     pub empty: u64,
 }
 
+/// A kernel, and what its plan must know.
+pub type BagKernel = (Kernel<BagParams<BagOperands>>, Sizes);
+
 /// Its code.
 pub struct BagStage {
-    /// For a GPU.
-    pub kernel: Kernel<BagParams<BagOperands>>,
-    /// What its plan must know.
-    pub sizes: Sizes,
+    /// For any lines on a GPU.
+    pub kernel: BagKernel,
     /// For the CPU: reduces some items of some bags.
     pub on_host: unsafe fn(&BagOperands, &Offsets, Part),
+}
+
+/// The `V` and the `K` of a kernel for lines of at least a run. Large totals leave room for fewer items.
+pub(super) const fn wide_batch<T, Total>() -> (usize, usize) {
+    let run_len = if size_of::<T>() == 2 && size_of::<Total>() > 4 { 4 } else { 16 / size_of::<T>() };
+    (run_len, if run_len == 8 || size_of::<Total>() > 8 { 4 } else { 4 })
 }
 
 impl BagOperands {
@@ -50,20 +57,19 @@ struct Results<'a>(&'a Job);
 impl Store<[u64; 2]> for Results<'_> {
     #[inline(always)]
     unsafe fn write<M: Memory, const N: usize>(&self, run: Run, bits: [[u64; 2]; N]) {
-        const { assert!(N == 1) };
         // SAFETY: the caller vouches for the place.
-        unsafe { self.0.write::<M>(run.start, bits[0]) }
+        unsafe { self.0.write::<M, N>(run, bits) }
     }
 }
 
 #[inline(always)]
-pub(super) unsafe fn reduce<T: Term, R: Reduction<T>, const K: usize>(
+pub(super) unsafe fn reduce<T: Term, R: Reduction<T>, const V: usize, const K: usize>(
     p: Params<BagParams<BagOperands>>,
 ) {
     let it = &p.operands;
     // SAFETY: the launch contract.
     unsafe {
-        bags::reduce::<1, K, _, _, _, _>(
+        bags::reduce::<V, K, _, _, _, _>(
             p.schedule(),
             (totals_of::<T, R>(it.src, &it.job), R::operator()),
             #[inline(always)]

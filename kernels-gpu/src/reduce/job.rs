@@ -1,7 +1,7 @@
 //! What the kernels of a reduction learn only at run time, so that one of them serves several operations.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::algorithm::{Memory, Place, Ptr};
+use cumat_device::algorithm::{Memory, Place, Run, Store};
 use cumat_device::raw::real::Real;
 
 use crate::ElementType;
@@ -88,22 +88,22 @@ impl Job {
         }
     }
 
-    /// Writes the results at a place, from their low bits.
+    /// Writes a run of both results, from their low bits.
     ///
     /// # Safety
     /// They exist in memory of the kind `M`, and nothing else uses them.
     #[inline(always)]
-    pub(super) unsafe fn write<M: Memory>(&self, Place { line, item }: Place, bits: [u64; 2]) {
+    pub(super) unsafe fn write<M: Memory, const N: usize>(&self, run: Run, bits: [[u64; 2]; N]) {
         for i in 0..2 {
             if i == 0 || self.results[i].address != 0 {
-                let place = Ptr::<u8>::new(self.results[i].at(line, item));
-                // SAFETY: the caller vouches for the result, which has this size.
+                let results = self.results[i];
+                // SAFETY: the caller vouches for the results, which have this size. Only single items are bytes.
                 unsafe {
                     match self.result_bytes {
-                        4 => M::write(place.cast(), bits[i] as u32),
-                        8 => M::write(place.cast(), bits[i]),
-                        2 => M::write(place.cast(), bits[i] as u16),
-                        _ => M::write(place, bits[i] as u8),
+                        4 => results.typed().write::<M, N>(run, bits.map(|it| it[i] as u32)),
+                        8 => results.typed().write::<M, N>(run, bits.map(|it| it[i])),
+                        1 if N == 1 => results.typed().write::<M, N>(run, bits.map(|it| it[i] as u8)),
+                        _ => results.typed().write::<M, N>(run, bits.map(|it| it[i] as u16)),
                     }
                 }
             }

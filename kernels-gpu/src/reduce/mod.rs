@@ -6,6 +6,7 @@
 //! | `NAME_across_T` | items, for a result of each position across the lines |
 //! | `NAME_totals_T` | along lines of the totals that an earlier launch has left, one for each span |
 //! | `NAME_bags_T` | items, for a line of results for each bag of lines |
+//! | `NAME_wide_bags_T` | the same, for floats in lines of at least a run |
 //!
 //! Any of the first three can leave totals, or finish.
 
@@ -15,7 +16,7 @@ mod reductions;
 mod stage;
 mod term;
 
-pub use bags::{BagOperands, BagStage};
+pub use bags::{BagKernel, BagOperands, BagStage};
 use bytemuck::Pod;
 use cumat_device::algorithm::Load;
 use cumat_device::operator::Operator;
@@ -59,6 +60,7 @@ pub struct Stages {
     items: ByElement<[Stage; 2]>,
     totals: ByElement<Stage>,
     bags: ByElement<BagStage>,
+    wide_bags: ByElement<BagKernel>,
 }
 
 impl Stages {
@@ -70,6 +72,11 @@ impl Stages {
     /// The only stage of a reduction over bags.
     pub fn over_bags(&self, items: ElementType) -> &BagStage {
         &self.bags[items.reduced_as()]
+    }
+
+    /// Its quicker kernel for lines of at least a run, if it has one.
+    pub fn over_wide_bags(&self, items: ElementType) -> Option<&BagKernel> {
+        self.wide_bags.get(items)
     }
 
     /// The one that reads their totals.

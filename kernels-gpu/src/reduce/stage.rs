@@ -6,7 +6,7 @@ use core::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::reduce::{self, Schedule};
-use cumat_device::algorithm::{Host, Load, Memory, Place, Run, Store};
+use cumat_device::algorithm::{Host, Load, Memory, Run, Store};
 use cumat_device::operator::Operator;
 
 use super::{Job, Reduction, Term};
@@ -93,7 +93,7 @@ impl<T: Term, R: Reduction<T>> Store<R::Total> for Outlet<'_, T, R> {
         // SAFETY: the caller vouches for the run. A stage that finishes has one span for each result.
         unsafe {
             match totals.address {
-                0 => job.write::<M>(Place { item: 0, ..run.start }, R::finish(values[0], job)),
+                0 => job.write::<M, 1>(Run::single(run.start.line, 0), [R::finish(values[0], job)]),
                 _ => totals.typed().write::<M, N>(run, values),
             }
         }
@@ -202,16 +202,16 @@ pub(super) mod on_host {
     }
 }
 
-/// Declares a type that is to be a [`Reduction`], and its [`Stages`](super::Stages), for the items in one set and the totals of those in
-/// another. The register caps are for the kernels along lines, across them, of totals and over bags, and may use `T`.
+/// Declares a type that is to be a [`Reduction`], and its [`Stages`](super::Stages), for the items in one set, the totals of those in
+/// another, and the bags of wide lines of those in a third. The register caps are for the kernels along lines, across them, of totals, over bags and over bags of wide lines, and may use `T`.
 macro_rules! stages {
-    ($static:ident = $reduction:ident as $name:literal, $alias:ident in $items:ident and $totals:ident,
+    ($static:ident = $reduction:ident as $name:literal, $alias:ident in $items:ident and $totals:ident and $wide:ident,
      registers = $cap:expr) => {
         struct $reduction;
 
         #[doc = concat!("The `", $name, "` kernels.")]
         pub static $static: super::Stages = {
-            use cumat_device::algorithm::bags::{Sizes, lines_per_thread};
+            use cumat_device::algorithm::bags::lines_per_thread;
             use super::stage::*;
             #[allow(unused_imports)]
             use $crate::number::{bf16, f16};
@@ -225,16 +225,22 @@ macro_rules! stages {
                     stages!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap[2])
                 ),
                 bags: $crate::by_element!($alias in $items => super::BagStage {
-                    kernel: $crate::Kernel::new(cumat_device::raw_kernel!(
-                        concat!($name, "_bags_", $alias!()), $crate::bags::BagParams<super::BagOperands>, $cap[3],
-                        super::bags::reduce::<$alias, $reduction, { lines_per_thread::<Total<$alias>>() }>
-                    )),
-                    sizes: Sizes::new::<$alias, Total<$alias>>(1, lines_per_thread::<Total<$alias>>()),
+                    kernel: stages!(@bags $name "_bags_" $alias $reduction, (1, lines_per_thread::<Total<$alias>>()), $cap[3]),
                     on_host: super::bags::on_host::<$alias, $reduction>,
                 }),
+                wide_bags: $crate::by_element!($alias in $wide => stages!(
+                    @bags $name "_wide_bags_" $alias $reduction, super::bags::wide_batch::<$alias, Total<$alias>>(), $cap[4]
+                )),
             }
         };
     };
+    (@bags $name:literal $kind:literal $alias:ident $reduction:ty, $batch:expr, $cap:expr) => {(
+        $crate::Kernel::new(cumat_device::raw_kernel!(
+            concat!($name, $kind, $alias!()), $crate::bags::BagParams<super::BagOperands>, $cap,
+            super::bags::reduce::<$alias, $reduction, { $batch.0 }, { $batch.1 }>
+        )),
+        cumat_device::algorithm::bags::Sizes::new::<$alias, Total<$alias>>($batch.0, $batch.1),
+    )};
     (@stage $name:literal $body:ident $alias:ident $reduction:ty, $batch:expr, $cap:expr) => {
         Stage {
             kernel: $crate::Kernel::new(cumat_device::raw_kernel!(

@@ -111,7 +111,7 @@ unsafe fn across_on_host<R: Recipe>(operands: &Operands, items: Range<u64>, line
 #[inline(always)]
 unsafe fn over_bags<R: Recipe, const K: usize>(p: Params<BagParams<Operands>>) {
     // SAFETY: the launch contract.
-    unsafe { bags::scan::<1, K, _>(p.schedule(), R::scan(&p.operands)) }
+    unsafe { bags::scan::<K, _, _>(p.schedule(), R::scan(&p.operands)) }
 }
 
 const fn bag_lines<R: Recipe>() -> usize {

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::bags::{self, Offsets, Sizes};
-use cumat_device::algorithm::{Place, Rounded};
+use cumat_device::algorithm::{Load, Place, Rounded};
 use cumat_device::raw::real::Real;
 
 use super::Normaliser;
@@ -19,8 +19,8 @@ use crate::{ByElement, Kernel, by_element};
 pub struct Operands {
     /// The input.
     pub src: Lines,
-    /// A line for each bag, and at least one.
-    pub normalisers: Lines,
+    /// The two numbers of each normaliser. Both have a line for each bag, and at least one.
+    pub normalisers: [Lines; 2],
     /// The output, which is disjoint from the input.
     pub dst: Lines,
     /// Not zero for the logarithm.
@@ -52,7 +52,7 @@ macro_rules! normalise {
     };
     (@one $name:literal, $suffix:expr, $items:ty, $results:ty, $run_len:expr, $lines:literal) => {(
         Kernel::new(cumat_device::raw_kernel!(
-            concat!($name, $suffix), BagParams<Operands>, 96, normalise::<$items, $results, { $run_len }, $lines>
+            concat!($name, $suffix), BagParams<Operands>, 80, normalise::<$items, $results, { $run_len }, $lines>
         )),
         Sizes::new::<$items, $items>($run_len, $lines),
     )};
@@ -66,6 +66,15 @@ pub static WIDENING: ByElement<Normalise> =
     by_element!(T in halves => normalise!(concat!(T!(), "_f32"), T, f32));
 
 impl Operands {
+    #[inline(always)]
+    fn normalisers<F: Real>(&self) -> impl Load<Value = Normaliser<F>> {
+        let [maxima, scales] = self.normalisers;
+        maxima.typed().zip(scales.typed()).map(
+            #[inline(always)]
+            |(max, scale), _| Normaliser { max, scale },
+        )
+    }
+
     /// An item in no bag has no share of any probability.
     #[inline(always)]
     fn result<I: Number<Sum: Real>>(
@@ -91,7 +100,7 @@ unsafe fn normalise<
     p: Params<BagParams<Operands>>,
 ) {
     let it = &p.operands;
-    let (loads, store) = ((it.src.typed(), it.normalisers.typed()), Rounded::<O>(it.dst.typed()));
+    let (loads, store) = ((it.src.typed(), it.normalisers()), Rounded::<O>(it.dst.typed()));
     // SAFETY: the launch contract. The reduction before has checked the bags' end.
     unsafe { bags::map::<V, K, _, _, _>(&p.schedule, loads, it.result::<I>(), store) }
 }
@@ -101,7 +110,7 @@ unsafe fn on_host<I: Number<Sum: Real>, O: Number<Sum = I::Sum>>(
     offsets: &Offsets,
     part: Part,
 ) {
-    let (loads, store) = ((it.src.typed(), it.normalisers.typed()), Rounded::<O>(it.dst.typed()));
+    let (loads, store) = ((it.src.typed(), it.normalisers()), Rounded::<O>(it.dst.typed()));
     // SAFETY: the operands are host memory, of which the caller has this part to itself.
     unsafe { bags::on_host::map(offsets, part, loads, it.result::<I>(), store) }
 }

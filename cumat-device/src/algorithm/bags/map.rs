@@ -3,9 +3,11 @@
 use bytemuck::Pod;
 
 use super::Schedule;
-use super::span::CUT_LANES;
-use crate::algorithm::{Global, Load, Memory, Place, Ptr, Run, Store};
-use crate::raw::intrinsics::{block_idx_x, opaque, thread_idx_x};
+use super::block::Seat;
+use super::span::{CUT_LANES, Stretch};
+use super::streams::Stream;
+use crate::algorithm::{Global, Load, Place, Run, Store};
+use crate::raw::intrinsics::{block_idx_x, opaque};
 use crate::raw::search::bisect;
 use crate::raw::warp::shuffle;
 
@@ -25,57 +27,99 @@ pub unsafe fn map<const V: usize, const K: usize, L: Load, B: Load, U: Pod>(
     result: impl Fn(L::Value, Option<B::Value>, Place) -> U,
     store: impl Store<U>,
 ) {
+    let schedule = &schedule.forward();
     let (span, band) = schedule.bands.div_rem_u32(block_idx_x());
-    let (team, member) = schedule.width.div_rem(thread_idx_x());
-    let item = schedule.run_of(band, member) * V as u64;
-    let offsets = &schedule.offsets;
+    let seat = Seat::<V>::new(schedule, band);
     // SAFETY: all lanes are here at first. Lines are clamped to the span, in which each run has one thread, and bags
-    // to those that exist. The search asks only about segments after the first, which begin at an offset.
+    // to those that exist.
     unsafe {
         let cut = schedule.cut(span);
-        let [(first_line, first_segment), (end, last_segment)] = [0, CUT_LANES]
-            .map(inlined!(|lane| (shuffle(cut.line, lane), shuffle(cut.segment, lane))));
-        let lines = end.saturating_sub(first_line) as u32;
-        let segments = last_segment.min(offsets.bags + 1).saturating_sub(first_segment) as u32 + 1;
-        let begins = offsets.address.wrapping_add(8 * first_segment).wrapping_sub(8);
-        let run = inlined!(|line: u64| Run::within::<V>(line, item, schedule.items));
+        let [first, last] = [0, CUT_LANES].map(inlined!(|lane| shuffle(cut, lane)));
+        let whole = Stretch::between(&first, last.line, last.segment);
+        let write = inlined!(|run: Run, items: [L::Item; V], bag: Option<u64>, of_bag: [B::Item; V]| {
+            let mut results = [U::zeroed(); V];
+            for i in 0..V {
+                let place = run.place(i);
+                let of_bag = per_bag.value(of_bag[i], Place { line: bag.unwrap_or(0), ..place });
+                results[i] = result(load.value(items[i], place), bag.and(Some(of_bag)), place);
+            }
+            store.write::<Global, V>(run, results);
+        });
+        match (seat.is_active, V) {
+            (false, _) => {}
+            (_, 1) => by_searching::<V, K, _, _>(&seat, &whole, (load, per_bag), write),
+            _ => in_streams::<V, K, _, _>(&seat, &whole, (load, per_bag), write),
+        }
+    }
+}
 
-        let mut first =
-            if (team < schedule.teams) & (item < schedule.items) { team } else { lines };
+/// The teams take turns at the lines, and search for the bag of each.
+#[inline(always)]
+unsafe fn by_searching<const V: usize, const K: usize, L: Load, B: Load>(
+    seat: &Seat<V>,
+    whole: &Stretch,
+    (load, per_bag): (L, B),
+    write: impl Fn(Run, [L::Item; V], Option<u64>, [B::Item; V]),
+) {
+    let (offsets, teams) = (&seat.schedule.offsets, seat.schedule.teams);
+    let (lines, mut first) = ((whole.end - whole.line) as u32, seat.team);
+    // Only the last segment has no offset at its end, and no line is after it.
+    let ends = (offsets.bags + 1).saturating_sub(whole.segment).min(whole.ends.into()) as u32;
+    // SAFETY: the caller vouches for the span, and the search stays among those offsets.
+    unsafe {
         while first < lines {
-            let line = inlined!(|k: usize| first + k as u32 * schedule.teams);
-            let mut runs = [run(0); K];
+            let line = inlined!(|k: usize| first + k as u32 * teams);
+            let mut runs = [seat.run(0); K];
             for k in 0..K {
-                runs[k] = run(first_line + u64::from(line(k).min(lines - 1)));
+                runs[k] = seat.run(whole.line + u64::from(line(k).min(lines - 1)));
             }
             let items = load.read::<Global, V, K>(runs);
-            let found: [u32; K] = bisect(
-                0,
-                segments,
-                inlined!(|k: usize, number: u32| {
-                    Global::read(Ptr::<u64>::new(begins.wrapping_add(8 * u64::from(number))))
-                        <= runs[k].start.line
-                }),
-            );
+            let ended: [u32; K] = bisect(0, ends + 1, inlined!(|k: usize, count: u32| {
+                offsets.get(whole.segment + u64::from(count - 1)) <= runs[k].start.line
+            }));
             let (mut bags, mut bag_runs) = ([None; K], runs);
             for k in 0..K {
-                bags[k] = offsets.bag_of_segment(first_segment + u64::from(found[k]));
-                bag_runs[k] = run(bags[k].unwrap_or(0));
+                bags[k] = offsets.bag_of_segment(whole.segment + u64::from(ended[k]));
+                bag_runs[k] = seat.run(bags[k].unwrap_or(0));
             }
-            let shared = per_bag.read::<Global, V, K>(bag_runs);
+            let of_bags = per_bag.read::<Global, V, K>(bag_runs);
             for k in 0..K {
-                let mut results = [U::zeroed(); V];
-                for i in 0..V {
-                    let of_bag = per_bag.value(shared[k][i], bag_runs[k].place(i));
-                    let place = runs[k].place(i);
-                    results[i] =
-                        result(load.value(items[k][i], place), bags[k].and(Some(of_bag)), place);
-                }
                 if line(k) < lines {
-                    store.write::<Global, V>(runs[k], results);
+                    write(runs[k], items[k], bags[k], of_bags[k]);
                 }
             }
-            first = opaque(first + K as u32 * schedule.teams);
+            first = opaque(line(K));
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn in_streams<const V: usize, const K: usize, L: Load, B: Load>(
+    seat: &Seat<V>,
+    whole: &Stretch,
+    (load, per_bag): (L, B),
+    write: impl Fn(Run, [L::Item; V], Option<u64>, [B::Item; V]),
+) {
+    // SAFETY: the caller vouches for the span.
+    unsafe {
+        let mut stream = Stream::new(*seat, whole);
+        loop {
+            let (runs, count) = stream.take::<K>();
+            if count > 0 {
+                let bag = seat.schedule.offsets.bag_of_segment(stream.segment());
+                let items = load.read::<Global, V, K>(runs);
+                let [of_bag] = per_bag.read::<Global, V, 1>([seat.fresh().run(bag.unwrap_or(0))]);
+                for k in 0..K {
+                    if (k as u32) < count {
+                        write(runs[k], items[k], bag, of_bag);
+                    }
+                }
+            }
+            match (stream.is_at_an_end(), stream.is_in_last_segment()) {
+                (false, _) => {}
+                (true, false) => stream.enter_next_segment(),
+                (true, true) => return,
+            }
         }
     }
 }

@@ -36,35 +36,40 @@
 //!
 //! A cut that would fall in a short bag moves back to its start. Where it falls in a long one, such as `b`, the
 //! block before it first reduces its piece of that bag, and publishes the total for those after it. So all of it
-//! is one launch. Within its span, a block goes through *tiles* of lines, of which each thread takes `K`
-//! consecutive ones, and `V` adjacent items of each.
+//! is one launch.
 //!
-//! | `V` | Suits | A thread's values come |
+//! A thread takes `V` adjacent items of each of its lines, and loads `K` lines at a time.
+//!
+//! | `V` | Suits | A block takes its span |
 //! |---|---|---|
-//! | 1 | Any shape | Through shared memory, so that even lines of one item are read in whole sectors |
-//! | More | Lines of 32 bytes or more, and gathers | Straight from memory, in vectors |
+//! | 1 | Any shape | In *tiles*, through shared memory, so that even lines of one item are read in whole sectors |
+//! | More | Lines that have vectors, and gathers | In *streams*: each team of threads goes down a share of its own |
 //!
 //! Earlier lines are always on the left of the operator. The order of the operations follows from the offsets
 //! and the plan, and never from addresses or timing.
 
+mod block;
 mod chain;
 mod map;
 mod offsets;
 pub mod on_host;
+mod passes;
 mod plan;
 mod span;
-mod tile;
+mod streams;
+mod tiles;
 mod uniform;
-mod walk;
 
 use core::ops::Range;
 
+use block::Member;
 use bytemuck::Pod;
 pub use map::map;
 pub use offsets::Offsets;
+use passes::Folding;
+use tiles::{BATCH, Tile, Tiles};
 pub use plan::{Plan, Problem, Schedule, Sizes, Tuning, lines_per_thread};
 pub use uniform::{Uniform, reduce_uniform};
-use walk::Walk;
 
 use super::scan::Scan;
 use super::{Global, Load, Place, Run, Store};
@@ -89,59 +94,69 @@ pub unsafe fn reduce<const V: usize, const K: usize, L: Load<Value: Pod>, O, F, 
     O: Operator<L::Value>,
     F: Fn(L::Value) -> U,
 {
-    let walk = Walk::<_, _, V, K, false> { schedule, load, operator, exclusive: None };
-    // SAFETY: the caller vouches for the launch. Each segment ends in one tile, where one team takes it.
+    let (schedule, folding) = (&schedule.forward(), Folding::<_, _, false> { operator, start: O::IDENTITY });
+    let write = inlined!(|run: Run, segment: u64, lines: Range<u64>, totals: [L::Value; V]| {
+        let (result, mut results) = (finish(lines), [U::zeroed(); V]);
+        for i in 0..V {
+            results[i] = result(totals[i]);
+        }
+        if let Some(bag) = schedule.offsets.bag_of_segment(segment) {
+            // SAFETY: each segment ends in one team's share, or in one tile where one team takes it.
+            unsafe { store.write::<Global, V>(Run { start: Place { line: bag, ..run.start }, ..run }, results) };
+        }
+    });
+    // SAFETY: the caller vouches for the launch.
     unsafe {
-        walk.run(inlined!(|tile: &tile::Tile<L::Value, V, K>, ended: u32| {
-            let mut number = tile.team;
+        if const { V > 1 } {
+            return folding.in_passes::<V, 1>(schedule, inlined!(|member: &mut Member<_, V, 1>, pass| {
+                streams::reduce::<V, K, _, _>(member, pass, (&load, operator), write);
+            }));
+        }
+        let write_tile = inlined!(|tile: &Tile<L::Value, K>, ended: u32| {
+            let mut number = tile.member.seat.team;
             while number < ended {
                 let segment = tile.first_segment + u64::from(number);
-                let (begin, end) = (schedule.boundary(segment), schedule.boundary(segment + 1));
-                let totals = if begin < end { tile.total_before(end) } else { [O::IDENTITY; V] };
-                let (result, mut results) = (finish(begin..end), [U::zeroed(); V]);
-                for i in 0..V {
-                    results[i] = result(totals[i]);
-                }
-                if let Some(bag) = schedule.offsets.bag_of_segment(segment) {
-                    store.write::<Global, V>(tile.run(bag), results);
-                }
+                let lines = schedule.lines_of(segment);
+                let [total] = if lines.is_empty() { [O::IDENTITY] } else { tile.total_before(lines.end) };
+                write(tile.member.seat.run(0), segment, lines, [total; V]);
                 number = opaque(number + schedule.teams);
             }
-        }));
+        });
+        let tiles = Tiles { load, folding, is_exclusive: false };
+        folding.in_passes(schedule, inlined!(|member: &mut Member<_, 1, K>, pass| tiles.take(member, pass, write_tile)));
     }
 }
 
 /// Scans down the lines of each bag. Those before the first bag, and those after the last, are two more bags.
 ///
 /// # Safety
-/// As for [`reduce`], but the store has a line for each of the load's. They are the same items, or share none.
+/// As for [`reduce`], with a `V` of one. The store has a line for each of the load's. They are the same items, or share
+/// none.
 #[inline(always)]
-pub unsafe fn scan<const V: usize, const K: usize, T: Pod>(
+pub unsafe fn scan<const K: usize, T: Pod, O: Operator<T>>(
     schedule: &Schedule,
-    Scan { load, operator, store, exclusive }: Scan<
-        impl Load<Value = T>,
-        impl Operator<T>,
-        impl Store<T>,
-    >,
+    Scan { load, operator, store, exclusive }: Scan<impl Load<Value = T>, O, impl Store<T>>,
 ) {
-    let walk = Walk::<_, _, V, K, true> { schedule, load, operator, exclusive };
+    let folding = Folding::<_, _, true> { operator, start: exclusive.unwrap_or(O::IDENTITY) };
+    let tiles = Tiles { load, folding, is_exclusive: exclusive.is_some() };
     // SAFETY: the caller vouches for the launch. The teams take turns at the tile's lines, which have been read.
     unsafe {
-        walk.run(inlined!(|tile: &tile::Tile<T, V, K>, _| {
-            let (mut line, top) = (tile.team, tile.run(tile.first_line));
-            while line < tile.lines {
-                let results = tile.cell(line).load_value(0);
-                match V {
-                    1 => store.write_below(top.start, line, results[0]),
-                    _ => store.write::<Global, V>(below(top, line), results),
+        let write = inlined!(|tile: &Tile<T, K>, _| {
+            let (mut first, top) = (tile.member.seat.team, tile.member.seat.run(tile.first_line).start);
+            while first < tile.lines {
+                let line = inlined!(|i: usize| first + i as u32 * schedule.teams);
+                let mut results = [[T::zeroed()]; BATCH];
+                for i in 0..BATCH {
+                    results[i] = tile.member.cell(line(i)).load_value(0);
                 }
-                line = opaque(line + schedule.teams);
+                for i in 0..BATCH {
+                    if line(i) < tile.lines {
+                        store.write_below(top, line(i), results[i][0]);
+                    }
+                }
+                first = opaque(line(BATCH));
             }
-        }));
+        });
+        folding.in_passes(schedule, inlined!(|member: &mut Member<_, 1, K>, pass| tiles.take(member, pass, write)));
     }
-}
-
-#[inline(always)]
-fn below(run: Run, lines: u32) -> Run {
-    Run { start: Place::below(run.start, lines), ..run }
 }

@@ -46,35 +46,30 @@ impl Offsets {
         self.bags + 2
     }
 
-    /// Where a segment begins, and the one before it ends. Any number will do. If `is_reversed`, both segments and
-    /// positions count from the end.
+    /// Where a segment ends. Any number will do. If `is_reversed`, both segments and positions count from the end.
     ///
     /// # Safety
     /// The offsets exist in memory of the kind `M`, and nothing writes them meanwhile.
     #[inline(always)]
-    pub unsafe fn boundary<M: Memory>(&self, segment: u64, is_reversed: bool) -> u64 {
-        let segment = if is_reversed { self.segments().saturating_sub(segment) } else { segment };
-        let place = Ptr::<u64>::new(self.address + 8 * segment.wrapping_sub(1).min(self.bags));
+    pub unsafe fn end_of<M: Memory>(&self, segment: u64, is_reversed: bool) -> u64 {
+        if segment > self.bags {
+            return self.len;
+        }
+        let number = if is_reversed { self.bags - segment } else { segment };
         // SAFETY: there is one more offset than there are bags.
-        let offset = unsafe { M::read(place) }.min(self.len);
-        let position = match segment {
-            0 => 0,
-            _ if segment < self.segments() => offset,
-            _ => self.len,
-        };
-        if is_reversed { self.len - position } else { position }
+        let offset = unsafe { M::read(Ptr::<u64>::new(self.address + 8 * number)) }.min(self.len);
+        if is_reversed { self.len - offset } else { offset }
     }
 
     /// The positions of a segment.
     ///
     /// # Safety
-    /// As for [`Offsets::boundary`].
+    /// As for [`Offsets::end_of`].
     #[inline(always)]
     pub unsafe fn segment<M: Memory>(&self, segment: u64, is_reversed: bool) -> Range<u64> {
         // SAFETY: the caller vouches for the offsets.
-        unsafe {
-            self.boundary::<M>(segment, is_reversed)..self.boundary::<M>(segment + 1, is_reversed)
-        }
+        let end_of = inlined!(|segment| unsafe { self.end_of::<M>(segment, is_reversed) });
+        (if segment == 0 { 0 } else { end_of(segment - 1) })..end_of(segment)
     }
 
     /// The number of the bag that a segment is, if any.

@@ -1,8 +1,11 @@
 //! How the lines and bags are cut into spans, bands and tiles. The host works it out.
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::{Offsets, chain, tile};
+use super::block::Shared;
+use super::{Offsets, chain};
 use crate::algorithm::{Global, Load, Ptr};
 use crate::raw::divisor::{Divisor, TileDivisor};
 
@@ -114,6 +117,8 @@ pub struct Schedule {
     /// The steps of the path in a span. A line is one.
     pub(super) span_steps: Divisor,
     pub(super) bands: Divisor,
+    /// The same as `teams`.
+    pub(super) shares: Divisor,
     /// Bags of up to this many lines are never cut.
     pub(super) longest_whole: u64,
     /// Zero if no bag is cut.
@@ -123,12 +128,14 @@ pub struct Schedule {
     /// Teams in a group, which is about the root of those in a block.
     pub(super) group_len: TileDivisor,
     pub(super) teams: u32,
+    /// The size of a team's values of one line.
+    pub(super) line_bytes: u32,
     /// The steps at the end of a segment.
-    pub(super) end_steps: u32,
+    pub(super) end_steps: u16,
     /// Those of the tree by which the spans of a bag pass on their totals.
     pub(super) levels: u16,
     pub(super) fan_log2: u16,
-    is_reversed: u32,
+    is_reversed: u16,
 }
 
 impl Schedule {
@@ -145,16 +152,22 @@ impl Schedule {
         &self.offsets
     }
 
-    /// The number of a team member's run in each line.
+    /// The same, in which the compiler knows that the lines are not in reverse.
     #[inline(always)]
-    pub(super) fn run_of(&self, band: u32, member: u32) -> u64 {
-        u64::from(band) * u64::from(self.width.get()) + u64::from(member)
+    pub(super) fn forward(&self) -> Self {
+        Self { is_reversed: 0, ..*self }
     }
 
     #[inline(always)]
-    pub(super) unsafe fn boundary(&self, segment: u64) -> u64 {
+    pub(super) unsafe fn end_of(&self, segment: u64) -> u64 {
         // SAFETY: the caller vouches for the offsets.
-        unsafe { self.offsets.boundary::<Global>(segment, self.is_reversed != 0) }
+        unsafe { self.offsets.end_of::<Global>(segment, self.is_reversed != 0) }
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn lines_of(&self, segment: u64) -> Range<u64> {
+        // SAFETY: the caller vouches for the offsets.
+        unsafe { self.offsets.segment::<Global>(segment, self.is_reversed != 0) }
     }
 }
 
@@ -174,7 +187,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// For [`reduce`](super::reduce) or [`scan`](super::scan).
+    /// For [`reduce`](super::reduce) or [`scan`](super::scan()).
     pub fn new(problem: &Problem, sizes: Sizes, tuning: &Tuning) -> Self {
         let Self { mut schedule, blocks, threads, .. } = Self::spans(problem, sizes, tuning, 1);
         let spans = blocks / schedule.bands.get();
@@ -184,7 +197,8 @@ impl Plan {
             schedule.levels = ((spans - 1).ilog2() / u32::from(tuning.fan_log2) + 1) as u16;
             scratch_bytes = chain::scratch_bytes(spans, problem.items, sizes.value_bytes);
         }
-        let shared_bytes = tile::shared_bytes(&schedule, sizes);
+        let cells = if sizes.run_len == 1 { sizes.lines_per_thread } else { 1 };
+        let shared_bytes = Shared::new(&schedule, cells).bytes;
         Self { schedule, blocks, threads, shared_bytes, scratch_bytes }
     }
 
@@ -205,12 +219,13 @@ impl Plan {
         let width = runs.div_ceil(bands) as u32;
         let teams = (tuning.threads / width).min(tuning.teams);
 
-        // A thread loads one offset at a time, and several lines.
-        let end_steps = (sizes.lines_per_thread / (4 * width)).max(2);
+        // In a tile, a thread loads one offset at a time, and many lines. In a stream, an end cuts a batch short.
+        let end_steps = (sizes.lines_per_thread / if sizes.run_len == 1 { 4 * width } else { 2 }).max(2);
         let steps = offsets.len.saturating_add(offsets.segments() * u64::from(end_steps));
         let tile_lines = u64::from(teams * sizes.lines_per_thread);
         let all_threads = (steps / tile_lines).saturating_mul(bands * u64::from(tuning.threads));
-        let tiles = (all_threads / tuning.filling).clamp(1, tuning.tiles * turns);
+        let most_tiles = tuning.tiles * if sizes.run_len == 1 { turns } else { 16 / u64::from(sizes.lines_per_thread) };
+        let tiles = (all_threads / tuning.filling).clamp(1, most_tiles);
         let span_steps = (tiles * tile_lines).min(tuning.steps);
 
         let schedule = Schedule {
@@ -218,12 +233,14 @@ impl Plan {
             items,
             span_steps: Divisor::new(span_steps),
             bands: Divisor::new(bands),
+            shares: Divisor::new(teams.into()),
             longest_whole: u64::MAX,
             scratch: 0,
             width: TileDivisor::new(width),
             group_len: TileDivisor::new((teams - 1).isqrt() + 1),
             teams,
-            end_steps,
+            line_bytes: width * sizes.run_len * sizes.value_bytes,
+            end_steps: end_steps as u16,
             levels: 0,
             fan_log2: tuning.fan_log2,
             is_reversed: problem.is_reversed.into(),

@@ -1,5 +1,7 @@
 //! Finding a block's span of the merge path.
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::Schedule;
@@ -21,6 +23,29 @@ pub(super) struct Cut {
     pub line: u64,
 }
 
+/// Some lines of a span, and the segments that end among them.
+#[derive(Clone, Copy)]
+pub(super) struct Stretch {
+    pub line: u64,
+    pub end: u64,
+    /// The first that has not ended before them.
+    pub segment: u64,
+    pub ends: u32,
+}
+
+impl Stretch {
+    #[inline(always)]
+    pub fn between(first: &Cut, end: u64, last_segment: u64) -> Self {
+        let ends = last_segment.saturating_sub(first.segment) as u32;
+        Self { line: first.line, end: end.max(first.line), segment: first.segment, ends }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        (self.line == self.end) & (self.ends == 0)
+    }
+}
+
 impl Cut {
     /// Whether its segment has lines on both sides.
     #[inline(always)]
@@ -39,13 +64,13 @@ impl Schedule {
     pub(super) unsafe fn cut(&self, span: u32) -> Cut {
         let step = u64::from(span + lane_id() / CUT_LANES) * self.span_steps.get();
         let end_steps = u64::from(self.end_steps);
-        // SAFETY: all lanes are here, and any segment has a boundary.
+        // SAFETY: all lanes are here, and any segment has an end.
         unsafe {
             let segment = by_team::<CUT_LANES>(
                 self.offsets.segments(),
-                inlined!(|it: u64| self.boundary(it + 1) + (it + 1) * end_steps <= step),
+                inlined!(|it: u64| self.end_of(it) + (it + 1) * end_steps <= step),
             );
-            let (begin, end) = (self.boundary(segment), self.boundary(segment + 1));
+            let Range { start: begin, end } = self.lines_of(segment);
             let is_long = end.saturating_sub(begin) > self.longest_whole;
             let reached = step.saturating_sub(segment * end_steps).min(end.wrapping_sub(1));
             Cut { segment, begin, line: if is_long { reached.max(begin) } else { begin } }

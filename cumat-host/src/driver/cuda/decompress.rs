@@ -10,5 +10,8 @@ pub(crate) fn decompress(ptx: &Compressed) -> String {
     let text = text.expect("`cargo xtask ptx` compressed this text");
     // TEMPORARY
     let name = text.split(".entry ").nth(1).unwrap().split('(').next().unwrap();
-    std::env::var("PTXDIR").ok().and_then(|it| std::fs::read_to_string(format!("{it}/{name}.ptx")).ok()).unwrap_or(text.clone())
+    std::env::var("PTXDIR")
+        .ok()
+        .and_then(|it| std::fs::read_to_string(format!("{it}/{name}.ptx")).ok())
+        .unwrap_or(text.clone())
 }

@@ -26,6 +26,11 @@ pub(crate) fn problem(Segments { offsets, longest }: Segments, rows: Region) -> 
     Problem { offsets, items: rows.cols, is_column_major, longest, is_reversed: false }
 }
 
+/// Whether its lines suit a kernel whose threads take several items each.
+pub(crate) fn has_runs(problem: &Problem, sizes: &Sizes) -> bool {
+    !problem.is_column_major && problem.items >= sizes.run_len.into()
+}
+
 pub(crate) fn tuning(card: &Card) -> Tuning {
     if let Ok(it) = std::env::var("BAGS") {
         let numbers: Vec<u64> = it.split(',').map(|it| it.parse().unwrap()).collect();
@@ -79,7 +84,7 @@ pub(crate) unsafe fn for_each_segments(
     let task_items = if problem.is_column_major { 1 } else { items.min(TASK_ITEMS) };
     let steps = Region::dense(0, (offsets.len + offsets.segments(), items), 0);
     // SAFETY: the caller vouches for the offsets.
-    let first_step = |segment| segment + unsafe { offsets.boundary::<Host>(segment, is_reversed) };
+    let first_step = |segment| segment + unsafe { offsets.segment::<Host>(segment, is_reversed).start };
     let first_from = |step| match step {
         0 => 0,
         _ => bisect::<u64, 1>(0, offsets.segments(), |_, it| first_step(it) < step)[0] + 1,

@@ -148,7 +148,10 @@ fn nor_may_they_end_past_the_rows_that_they_reduce(device: &Target) -> Result<()
     for len in [5, long(device)] {
         let src = Matrix::from_slice(device, (len, 1), &vec![1.0f32; len])?;
         let offsets = row(device, &[0, 2, len + 3])?;
-        let (bags, expected) = (Bags::from_offsets(&offsets)?, format!("got {len} rows for the bags' last offset, but needs {}", len + 3));
+        let (bags, expected) = (
+            Bags::from_offsets(&offsets)?,
+            format!("got {len} rows for the bags' last offset, but needs {}", len + 3),
+        );
         assert_late(device, src.reduce(&bags, op::Sum).map(drop), &format!("reduce: {expected}"));
         assert_late(device, src.scan(&bags, op::Max).map(drop), &format!("scan: {expected}"));
         assert_late(device, src.softmax(&bags).map(drop), &format!("softmax: {expected}"));

@@ -82,5 +82,5 @@ pub fn multiply_in_bags(
 ) {
     let scan = products([src as u64, dst as u64], len, false);
     // SAFETY: the test launches it as the plan says.
-    unsafe { bags::scan::<1, 4, _>(&schedule.with_scratch(Ptr::new(scratch as u64)), scan) }
+    unsafe { bags::scan::<4, _, _>(&schedule.with_scratch(Ptr::new(scratch as u64)), scan) }
 }

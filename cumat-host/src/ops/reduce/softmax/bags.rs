@@ -18,33 +18,32 @@ struct Both {
     operands: Operands,
 }
 
-/// They are in the storage order of the source. The map reads a first bag's even if there is none.
-fn normalisers(job: &Softmax, segments: Segments, address: u64) -> Region {
-    let (shape, bytes) =
-        ((segments.offsets.bags.max(1), job.dst.cols), job.source.items.bytes().max(4));
-    match job.source.region.has_dense_rows() {
-        true => Region::dense(address, shape, 2 * bytes),
-        false => Region::dense(address, (shape.1, shape.0), 2 * bytes).t(),
-    }
+/// Each number of the normalisers has a matrix. The map reads a first bag's even if there is none.
+fn part_shape(job: &Softmax, segments: Segments) -> ((u64, u64), u64) {
+    ((segments.offsets.bags.max(1), job.dst.cols), job.source.items.bytes().max(4))
 }
 
 fn scratch_bytes(job: &Softmax, segments: Segments) -> u64 {
-    normalisers(job, segments, 0).row_bytes().saturating_mul(segments.offsets.bags.max(1))
+    let ((rows, cols), bytes) = part_shape(job, segments);
+    rows.saturating_mul(cols).saturating_mul(2 * bytes)
 }
 
 impl Both {
     fn new(job: &Softmax, segments: Segments, address: u64) -> Self {
-        let normalisers = normalisers(job, segments, address);
-        let item_bytes = normalisers.item_bytes / 2;
-        let half =
-            |number| Region { address: address + number * item_bytes, item_bytes, ..normalisers };
-        let (method, results) = ((&LOG_SUM_EXP, job.variant()), (half(0), Some(half(1))));
+        let ((rows, cols), bytes) = part_shape(job, segments);
+        let parts = [address, address.wrapping_add(scratch_bytes(job, segments) / 2)].map(|address| {
+            match job.source.region.has_dense_rows() {
+                true => Region::dense(address, (rows, cols), bytes),
+                false => Region::dense(address, (cols, rows), bytes).t(),
+            }
+        });
+        let (method, results) = ((&LOG_SUM_EXP, job.variant()), (parts[0], Some(parts[1])));
         Self {
             reduction: BagReduction::new((job.source, segments), method, results, 0),
             normalise: &(if job.widens() { &WIDENING } else { &NORMALISE })[job.source.items],
             operands: Operands {
                 src: job.source.region.as_lines(),
-                normalisers: normalisers.as_lines(),
+                normalisers: parts.map(|it| it.as_lines()),
                 dst: job.dst.as_lines(),
                 is_log: job.is_log.into(),
             },
@@ -59,8 +58,7 @@ pub(super) fn plan(steps: &mut Steps, job: &Softmax, segments: Segments) {
     let Both { reduction, normalise, operands } = Both::new(job, segments, scratch.address);
     reduction.plan(steps);
     let (problem, [wide, narrow]) = (&reduction.problem, &normalise.kernels);
-    let has_runs = !problem.is_column_major && problem.items >= wide.1.run_len.into();
-    let (kernel, sizes) = if has_runs { wide } else { narrow };
+    let (kernel, sizes) = if segmented::has_runs(problem, &wide.1) { wide } else { narrow };
     segmented::launch_map(steps, (kernel, *sizes), problem, operands);
 }
 
