@@ -86,7 +86,8 @@ pub use cumat_macros::kernel;
 pub use entry::Kernel;
 #[doc(hidden)]
 pub use entry::{Entry, PackedArguments, Params};
-pub use float::GpuFloat;
+pub use float::{Float, GpuFloat};
+pub use half::{bf16, f16};
 #[doc(hidden)]
 pub use outside::*;
 pub use shared::Shared;
@@ -95,7 +96,9 @@ pub use view::{View, ViewMut};
 /// All that a plain kernel needs, for one glob import.
 pub mod prelude {
     pub use crate::operator::{Add, Max, Min};
-    pub use crate::{GpuFloat, Shared, View, ViewMut, block, kernel, thread, warp};
+    pub use crate::{
+        Float, GpuFloat, Shared, View, ViewMut, bf16, block, f16, kernel, thread, warp,
+    };
 }
 
 /// The largest block that a kernel may be launched with.

@@ -1,5 +1,9 @@
 //! The float functions that `core` lacks.
 
+mod element;
+
+pub use element::Float;
+
 use core::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 use crate::raw::intrinsics;
@@ -19,8 +23,46 @@ pub trait GpuFloat: sealed::Float {
 }
 
 mod sealed {
-    pub trait Float {}
+    use core::ops::{Add, Div, Mul, Neg, Sub};
+
+    pub trait Float:
+        Copy
+        + PartialOrd
+        + From<f32>
+        + Add<Output = Self>
+        + Sub<Output = Self>
+        + Mul<Output = Self>
+        + Div<Output = Self>
+        + Neg<Output = Self>
+    {
+    }
     impl Float for f32 {}
+    impl Float for f64 {}
+}
+
+impl GpuFloat for f64 {
+    #[inline(always)]
+    fn sqrt(self) -> f64 {
+        gpu_or_host! {
+            // SAFETY: the instruction touches only registers.
+            gpu: unsafe {
+                let root;
+                core::arch::asm!("sqrt.rn.f64 {}, {};", out(reg64) root, in(reg64) self, options(pure, nomem, nostack));
+                root
+            },
+            host: f64::sqrt(self),
+        }
+    }
+
+    #[inline(always)]
+    fn exp(self) -> f64 {
+        self.quick_exp()
+    }
+
+    #[inline(always)]
+    fn ln(self) -> f64 {
+        self.logarithm()
+    }
 }
 
 /// The logarithm of two, in two parts. The first has so few bits that its product with an exponent is exact.
