@@ -70,6 +70,7 @@ pub mod block;
 pub mod emulator;
 mod entry;
 mod float;
+pub mod function;
 pub mod operator;
 mod outside;
 #[cfg(target_arch = "nvptx64")]
@@ -82,7 +83,7 @@ mod view;
 pub mod warp;
 
 pub use atomic::{Atomic, AtomicInteger};
-pub use cumat_macros::kernel;
+pub use cumat_macros::{filter, kernel, map, operator, reduce, reduce_then_map, scan};
 pub use entry::Kernel;
 #[doc(hidden)]
 pub use entry::{Entry, PackedArguments, Params};
@@ -95,9 +96,13 @@ pub use view::{View, ViewMut};
 
 /// All that a plain kernel needs, for one glob import.
 pub mod prelude {
+    pub use bytemuck::{Pod, Zeroable};
+    pub use cumat_macros::{filter, map, operator, reduce, reduce_then_map, scan};
+
+    pub use crate::function::Position;
     pub use crate::operator::{Add, Max, Min};
     pub use crate::{
-        Float, GpuFloat, Shared, View, ViewMut, bf16, block, f16, kernel, thread, warp,
+        Float, GpuFloat, Shared, View, ViewMut, bf16, block, combine, f16, kernel, thread, warp,
     };
 }
 

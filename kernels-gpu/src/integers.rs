@@ -1,7 +1,7 @@
 //! A destination for positions or counts, in an integer type that the caller chooses at run time.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::algorithm::{Memory, Run, Store};
+use cumat_device::algorithm::{self, Memory, Run, Store};
 
 use crate::lines::Lines;
 
@@ -18,12 +18,8 @@ pub struct Integers {
 impl Store<u64> for Integers {
     #[inline(always)]
     unsafe fn write<M: Memory, const N: usize>(&self, run: Run, values: [u64; N]) {
-        // SAFETY: the caller vouches for the run, whose items have this width.
-        unsafe {
-            match self.width {
-                4 => self.lines.typed().write::<M, N>(run, values.map(|value| value as u32)),
-                _ => self.lines.typed().write::<M, N>(run, values),
-            }
-        }
+        let integers = algorithm::Integers { items: self.lines.typed(), width: self.width };
+        // SAFETY: the caller vouches for the run.
+        unsafe { integers.write::<M, N>(run, values) }
     }
 }

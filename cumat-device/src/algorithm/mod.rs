@@ -34,6 +34,7 @@
 mod access;
 mod converted;
 pub mod filter;
+mod integers;
 pub mod map;
 mod memory;
 pub mod reduce;
@@ -44,5 +45,7 @@ mod strided;
 
 pub use access::{Load, Mapped, Place, Run, Store, Zipped};
 pub use converted::Converted;
+#[doc(hidden)]
+pub use integers::Integers;
 pub use memory::{Global, Host, Memory, Ptr};
 pub use strided::{Rounded, Strided};

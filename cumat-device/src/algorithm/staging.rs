@@ -115,7 +115,7 @@ pub(super) unsafe fn values<L: Load<Value: Pod>, const N: usize>(
 
 /// Stores each lane's run, an item at a time.
 #[inline(always)]
-pub(super) unsafe fn write_singly<T: Pod, const N: usize>(
+pub(crate) unsafe fn write_singly<T: Pod, const N: usize>(
     store: &impl Store<T>,
     buffer: WarpBuffer<N>,
     span: &Span,

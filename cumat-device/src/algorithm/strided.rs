@@ -65,6 +65,53 @@ impl<T: Pod> Strided<T> {
         }
         (N > 1) & are_whole & bits.is_multiple_of(M::wide_alignment::<[T; N]>())
     }
+
+    /// The same lines, of items of another type.
+    #[inline(always)]
+    pub(crate) fn cast<U>(self) -> Strided<U> {
+        let Self { origin, line_stride, item_stride } = self;
+        Strided { origin: origin.cast(), line_stride, item_stride }
+    }
+
+    /// Like [`Load::read`], but the items past the end of a run repeat its last. A run whose stride is zero
+    /// is a single load.
+    #[inline(always)]
+    pub(crate) unsafe fn read_repeating<M: Memory, const N: usize, const K: usize>(
+        &self,
+        mut runs: [Run; K],
+    ) -> [[T; N]; K] {
+        if N == 1 {
+            // SAFETY: the caller vouches for the runs.
+            return unsafe { self.read::<M, N, K>(runs) };
+        }
+        let mut items = [[T::zeroed(); N]; K];
+        if self.are_wide::<M, N, K>(&runs) {
+            for k in 0..K {
+                // SAFETY: the run is whole, contiguous and aligned.
+                items[k] = unsafe { M::read_wide(self.at(runs[k].start).cast()) };
+            }
+        } else if self.item_stride == 0 {
+            for k in 0..K {
+                // SAFETY: the run has at least one item.
+                items[k] = [unsafe { M::read(self.at(runs[k].start)) }; N];
+            }
+            keep_packed::<M, T, N, K>(&mut items);
+        } else {
+            for k in 0..K {
+                // Otherwise the compiler would find these addresses before the branch.
+                runs[k].len = opaque(runs[k].len);
+                let mut place = self.at(runs[k].start);
+                for i in 0..N {
+                    // SAFETY: the place stops at the run's last item.
+                    items[k][i] = unsafe { M::read(place) };
+                    place = place.byte_add(if i as u32 + 1 < runs[k].len { self.item_stride } else { 0 });
+                }
+            }
+            keep_packed::<M, T, N, K>(&mut items);
+        }
+        keep_packed::<M, T, N, K>(&mut items);
+        items
+    }
 }
 
 /// Left to itself, the compiler gives each narrow item a register as soon as it is loaded.

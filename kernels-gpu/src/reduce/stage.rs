@@ -6,7 +6,7 @@ use core::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::reduce::{self, Schedule};
-use cumat_device::algorithm::{Host, Load, Memory, Run, Store};
+use cumat_device::algorithm::{Load, Memory, Run, Store};
 use cumat_device::operator::Operator;
 
 use super::{Job, Reduction, Term};
@@ -192,16 +192,11 @@ pub(super) mod on_host {
     unsafe fn each_line<T: Term, R: Reduction<T>>(
         operands: &Operands,
         (load, operator): (impl Load<Value = R::Total>, impl Operator<R::Total>),
-        (lines, items): Part,
+        part: Part,
         span: u64,
     ) {
-        for line in lines {
-            // SAFETY: the caller vouches for the part.
-            unsafe {
-                let total = reduce::along_on_host(line, items.clone(), load, operator);
-                operands.outlet::<T, R>().write::<Host, 1>(Run::single(line, span), [total]);
-            }
-        }
+        // SAFETY: the caller vouches for the part.
+        unsafe { reduce::each_along_on_host(part, load, operator, (operands.outlet::<T, R>(), span)) }
     }
 }
 

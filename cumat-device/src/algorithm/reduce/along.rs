@@ -8,7 +8,7 @@ use core::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::{Schedule, value_on_host};
-use crate::algorithm::{Global, Load, Place, Run, Store};
+use crate::algorithm::{Global, Host, Load, Place, Run, Store};
 use crate::operator::Operator;
 use crate::raw::intrinsics::{index_1d, opaque, sync_threads, thread_idx_x};
 use crate::raw::shared::{SharedLayout, SharedValues};
@@ -68,6 +68,26 @@ pub unsafe fn along_then_map<
     result: impl Fn(L::Value, F, Place) -> U,
     store: impl Store<U>,
 ) {
+    let result = inlined!(|item, finished, place| result(load.value(item, place), finished, place));
+    // SAFETY: the caller vouches for all of it.
+    unsafe { along_then_map_items::<N, K, L, F, U>(schedule, (load, operator), finish, result, store) }
+}
+
+/// The same, with a `result` that gets each item as it was read.
+#[inline(always)]
+pub(crate) unsafe fn along_then_map_items<
+    const N: usize,
+    const K: usize,
+    L: Load<Value: Pod>,
+    F: Copy,
+    U: Pod,
+>(
+    schedule: &Schedule,
+    (load, operator): (L, impl Operator<L::Value>),
+    finish: impl Fn(L::Value) -> F,
+    result: impl Fn(L::Item, F, Place) -> U,
+    store: impl Store<U>,
+) {
     let member = Member::<N, K>::of(schedule);
     // SAFETY: the caller vouches for the operands. The team has read its line before any member writes, and each
     // then reads and writes only runs of its own.
@@ -82,8 +102,7 @@ pub unsafe fn along_then_map<
             for k in 0..K {
                 let mut results = [U::zeroed(); N];
                 for i in 0..N {
-                    let place = runs[k].place(i);
-                    results[i] = result(load.value(items[k][i], place), finished, place);
+                    results[i] = result(items[k][i], finished, runs[k].place(i));
                 }
                 if lens[k] > 0 {
                     store.write::<Global, N>(runs[k], results);
@@ -249,4 +268,24 @@ pub unsafe fn along_on_host<L: Load<Value: Pod>, O: Operator<L::Value>>(
         first += BATCH;
     }
     total
+}
+
+/// Does that for the same items of several lines. `store` gets each result at `span`.
+///
+/// # Safety
+/// As for [`along_on_host`]. `store` has those places, and nothing else uses them.
+#[inline(always)]
+pub unsafe fn each_along_on_host<L: Load<Value: Pod>>(
+    (lines, items): (Range<u64>, Range<u64>),
+    load: L,
+    operator: impl Operator<L::Value>,
+    (store, span): (impl Store<L::Value>, u64),
+) {
+    for line in lines {
+        // SAFETY: the caller vouches for the items and the place.
+        unsafe {
+            let total = along_on_host(line, items.clone(), load, operator);
+            store.write::<Host, 1>(Run::single(line, span), [total]);
+        }
+    }
 }

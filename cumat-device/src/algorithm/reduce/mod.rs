@@ -11,7 +11,8 @@ mod across;
 mod along;
 
 pub use across::{across, across_on_host, across_shared_bytes};
-pub use along::{along, along_on_host, along_shared_bytes, along_then_map};
+pub(crate) use along::along_then_map_items;
+pub use along::{along, along_on_host, along_shared_bytes, along_then_map, each_along_on_host};
 use bytemuck::{Pod, Zeroable};
 
 use super::{Host, Load, Run};

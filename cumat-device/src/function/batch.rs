@@ -1,0 +1,98 @@
+//! How much a thread takes at once, from the sizes of a function's types alone, so that its author tunes nothing.
+
+use super::arguments::Parameters;
+use super::body::Body;
+use crate::algorithm::staging::MAX_RUN_BYTES;
+
+/// The loads that a thread of a filter has in flight.
+const FILTER_LOADS: usize = 8;
+
+/// The figures that a kernel is compiled for.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch {
+    /// Items in a run.
+    pub run_len: usize,
+    /// Runs that are loaded together.
+    pub runs: usize,
+    /// The cap on a thread's registers. A function that needs more is slower, but still right.
+    pub registers: u32,
+}
+
+/// The largest power of two in `least..=most` for which so many things of this size have at most `room` bytes, or
+/// else the least.
+const fn fitting(room: usize, bytes: usize, (least, most): (usize, usize)) -> usize {
+    let mut count = most;
+    while count > least && count * bytes > room {
+        count /= 2;
+    }
+    count
+}
+
+const fn max(a: usize, b: usize) -> usize {
+    if a > b { a } else { b }
+}
+
+/// The bytes of one element of each operand, and of the widest.
+const fn operands<B: Body>() -> (usize, usize) {
+    let (mut sizes, mut all, mut widest) = (B::Parameters::SIZES, 0, 0);
+    while let [(bytes, is_matrix), rest @ ..] = sizes {
+        if *is_matrix {
+            (all, widest) = (all + *bytes, max(widest, *bytes));
+        }
+        sizes = rest;
+    }
+    (all, widest)
+}
+
+impl Batch {
+    /// It leaves the function about 48 registers, beside those that hold these bytes.
+    const fn new(run_len: usize, runs: usize, held_bytes: usize) -> Self {
+        let registers = (48 + held_bytes / 4).next_multiple_of(16);
+        Self { run_len, runs, registers: if registers > 128 { 128 } else { registers as u32 } }
+    }
+
+    /// A run is one access of the widest type, and a thread has 64 bytes of loads in flight.
+    pub const fn map<B: Body>() -> Self {
+        let (all, widest) = operands::<B>();
+        let run_len = fitting(16, max(widest, size_of::<B::Output>()), (2, 16));
+        let bytes = run_len * (all + size_of::<B::Words>());
+        let runs = fitting(64, bytes, (1, fitting(16, run_len, (1, 4))));
+        Self::new(run_len, runs, runs * bytes)
+    }
+
+    /// For a reduction along lines, with or without a map after it.
+    pub const fn along<B: Body>() -> Self {
+        let (all, widest) = operands::<B>();
+        let run_len = fitting(16, widest, (2, 8));
+        let runs = fitting(128, run_len * max(all, size_of::<B::Words>() / 2), (1, 4));
+        Self::new(run_len, runs, runs * run_len * all + 4 * size_of::<B::Words>() - 16)
+    }
+
+    /// Each item of a run has a total of its own.
+    pub const fn across<B: Body>() -> Self {
+        let ((all, widest), total) = (operands::<B>(), size_of::<B::Words>());
+        let run_len = fitting(16, max(widest, total / 4), (2, 4));
+        let runs = fitting(128, run_len * max(all, total / 2), (1, 8));
+        Self::new(run_len, runs, run_len * (runs * all + total))
+    }
+
+    /// For the totals that an earlier pass has left.
+    pub const fn totals<B: Body>() -> Self {
+        Self::new(1, 4, 6 * size_of::<B::Words>())
+    }
+
+    /// A run is as long as a buffer holds.
+    pub const fn scan<B: Body>() -> Self {
+        let total = size_of::<B::Words>();
+        let run_len = fitting(MAX_RUN_BYTES, max(total, operands::<B>().0), (4, 16));
+        Self::new(run_len, 1, (run_len + 8) * max(total, operands::<B>().0))
+    }
+
+    /// A run is what a thread tests in a round.
+    pub const fn filter<B: Body>() -> Self {
+        let bytes = operands::<B>().0;
+        let run_len = fitting(128, bytes, (FILTER_LOADS, 32));
+        let batch = Self::new(run_len, FILTER_LOADS, FILTER_LOADS * bytes);
+        if bytes <= 4 { Self { registers: 40, ..batch } } else { batch }
+    }
+}
