@@ -1,5 +1,6 @@
 //! Finds the compiler's traps in its output.
 
+use crate::functions::STAGE;
 use crate::{CudaBuilderError, Flaw, Modules};
 
 /// The driver compiles a module at first use, in time that grows with its size.
@@ -23,7 +24,9 @@ pub(crate) fn take_probe(modules: &mut Modules) -> Result<(), CudaBuilderError> 
 
 pub(crate) fn check_modules(modules: &Modules) -> Result<(), CudaBuilderError> {
     for (kernel, ptx) in modules {
-        if let Some(flaw) = flaw(ptx) {
+        // A function's stages have many copies of its code, which is limited only as one.
+        let is_excused = |flaw: &Flaw| kernel.contains(STAGE) && matches!(flaw, Flaw::TooLarge { .. });
+        if let Some(flaw) = flaw(ptx).filter(|flaw| !is_excused(flaw)) {
             let (kernel, ptx) = (kernel.clone(), ptx.clone());
             return Err(CudaBuilderError::Rejected { kernel, flaw, ptx });
         }

@@ -33,6 +33,9 @@ const PROFILE: &[&str] = &[
     "overflow-checks=false",
 ];
 
+/// A function that is not inlined belongs to no kernel's module.
+const INLINE: &str = "-Cllvm-args=-inline-all-viable-calls";
+
 /// The unstable features that an entry point expands to.
 const FEATURES: &str = "-Zcrate-attr=feature(abi_ptx,asm_experimental_arch)";
 
@@ -64,7 +67,7 @@ pub(crate) fn compile(builder: &CudaBuilder) -> Result<Compiled, CudaBuilderErro
         .arg(&manifest)
         .args(PROFILE.iter().map(|setting| format!("--config=profile.ptx.{setting}")))
         .args(builder.locked.then_some("--locked"))
-        .args(["--", FEATURES, &format!("--emit=asm={}", ptx.display())])
+        .args(["--", INLINE, FEATURES, &format!("--emit=asm={}", ptx.display())])
         .arg(format!("--emit=llvm-ir={}", ir.display()))
         .args(builder.deny_warnings.then_some("-Dwarnings"))
         // Under `cargo clippy` it would be clippy.

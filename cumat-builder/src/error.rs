@@ -63,6 +63,9 @@ pub enum CudaBuilderError {
         /// The line of PTX that declares it.
         line: String,
     },
+    /// [`CudaBuilder::module`](crate::CudaBuilder::module) was not called by the `build.rs` of a crate that depends on
+    /// `cumat-device`.
+    NoDeviceCrate,
     /// The crate does not link `cumat-device`, whose probe kernel tests the compiler.
     NoProbe,
     /// The compiler copies barriers or shuffles, so any kernel could hang.
@@ -113,6 +116,8 @@ pub enum Flaw {
         /// Its size.
         bytes: usize,
     },
+    /// It is a function, such as a `#[map]`, that does what only a whole kernel may.
+    Cooperates,
 }
 
 impl CudaBuilderError {
@@ -161,6 +166,10 @@ impl fmt::Display for CudaBuilderError {
             Self::NotInlined { line } => {
                 write!(f, "a function was not inlined, so mark it `#[inline(always)]`: {line}")
             }
+            Self::NoDeviceCrate => write!(
+                f,
+                "a module is built by its crate's build.rs: call this there, and add `cumat-device` to `[dependencies]`"
+            ),
             Self::NoProbe => write!(
                 f,
                 "the probe kernel is missing: declare kernels with `#[cumat_device::kernel]`"
@@ -192,6 +201,10 @@ impl fmt::Display for Flaw {
             Self::AlignedBarrier => {
                 write!(f, "has a barrier that hangs if it is duplicated: use `sync_threads`")
             }
+            Self::Cooperates => write!(
+                f,
+                "uses `thread`, `warp` or `block`, which only a `#[kernel]` may: take a `Position`, or use `combine!`"
+            ),
             Self::CanPanic => write!(
                 f,
                 "can panic: look for indexing, `unwrap`, assertions, and division by a variable, for which there is `checked_div`, or `wrapping_div` after a test for zero"

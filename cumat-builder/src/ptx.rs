@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::functions::{self, Functions};
 use crate::{CudaBuilderError, Modules, NOTICE_START};
 
 const INDEX: &str = "modules.rs";
@@ -13,6 +14,7 @@ const INDEX: &str = "modules.rs";
 pub struct Ptx {
     pub(crate) notice: String,
     pub(crate) modules: Modules,
+    pub(crate) functions: Functions,
 }
 
 impl Ptx {
@@ -23,7 +25,8 @@ impl Ptx {
 
     /// Writes `NAME.ptx` for each kernel, and removes those that earlier builds wrote for other kernels.
     ///
-    /// It also writes `modules.rs`, to `include!`: a `&[(&str, &str)]` like [`Ptx::modules`].
+    /// It also writes `modules.rs`, to `include!`: a `&[(&str, &str)]` like [`Ptx::modules`]. Functions, such as
+    /// `#[map]`s, find their PTX by themselves if the folder is named `ptx`, and is beside their file or above it.
     pub fn write_to(&self, folder: impl AsRef<Path>) -> Result<(), CudaBuilderError> {
         let folder = folder.as_ref();
         fs::create_dir_all(folder).map_err(CudaBuilderError::io("create", folder))?;
@@ -52,6 +55,8 @@ impl Ptx {
             files.insert(folder.join(format!("{name}.ptx")), text.to_owned());
         }
         files.insert(folder.join(INDEX), index + "]\n");
+        let functions = self.functions.index(&self.modules);
+        files.extend(functions.map(|text| (folder.join(functions::INDEX), self.notice.clone() + &text)));
         files
     }
 }
@@ -87,7 +92,7 @@ mod tests {
     fn a_folder_is_stale_until_it_is_written_and_keeps_other_files() {
         let temporary = tempfile::tempdir().unwrap();
         let folder = temporary.path();
-        let ptx = Ptx { notice: "// n\n".into(), modules: [("a".into(), "text".into())].into() };
+        let ptx = Ptx { notice: "// n\n".into(), modules: [("a".into(), "text".into())].into(), functions: Functions::default() };
         for stale in ["a.ptx", INDEX, "left_over.ptx"] {
             ptx.write_to(folder).unwrap();
             fs::write(folder.join("mine.ptx"), "mine").unwrap();

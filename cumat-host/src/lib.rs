@@ -31,6 +31,7 @@
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
 //! | draw tokens from logits, or make random numbers | [`MatrixBase::draw`], [`Draw`], [`Random`], [`MatrixBase::fill_uniform`] |
 //! | join and split | [`concat_rows`], [`concat_cols`], [`MatrixBase::split_rows`], [`PackPlan`] |
+//! | map, reduce, scan or filter by a function of your own | [`MatrixBase::map_from`], [`MatrixBase::reduce_from`], [`MatrixBase::reduce_then_map_from`], [`MatrixBase::scan_from`], [`MatrixBase::filter`] |
 //! | launch a kernel of your own | [`Function`] |
 //! | overlap work, or await it | [`Stream`], [`Completion`] |
 //! | use several devices | [`MatrixBase::to_device`], [`HostMatrix::share`] |
@@ -55,6 +56,7 @@ mod ops;
 
 mod base;
 mod driver;
+mod functions;
 mod indices;
 mod interop;
 mod launch;
@@ -69,6 +71,7 @@ pub use base::{Axis, Error, FromVecError, IntoShapeError, Layout, Order, Result,
 pub use bytemuck::Pod;
 #[cfg(feature = "emulator")]
 pub use driver::emulator::Emulation;
+pub use functions::{InPlace, Operand, Operands};
 pub use half::{bf16, f16};
 pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient};
 #[cfg(feature = "dlpack")]

@@ -6,6 +6,8 @@
 use core::cmp::Ordering;
 use core::marker::PhantomData;
 
+use cumat_device::function::raw::{Launch, Ptx, Stage};
+
 use crate::Entry;
 
 /// One of cumat's kernels, whose parameter struct is `P`.
@@ -24,6 +26,14 @@ impl<P> Kernel<P> {
     }
 }
 
+impl<S> Kernel<Launch<S>> {
+    /// A kernel of a user's function, which plans launch like cumat's own.
+    pub fn of_function(&Stage { ref kernel, ptx, .. }: &Stage<S>) -> Self {
+        let module = Module { name: kernel.entry.name, embedded: None, of_function: Some(ptx) };
+        Self { entry: kernel.entry, module, params: PhantomData }
+    }
+}
+
 /// The PTX module of one kernel.
 #[derive(Clone, Copy)]
 pub struct Module {
@@ -32,6 +42,8 @@ pub struct Module {
     /// Its place in [`MODULES`], and its text. A new kernel has neither until `cargo xtask ptx` has run,
     /// but can already be emulated.
     pub embedded: Option<(usize, &'static Compressed)>,
+    /// Its text instead, if a user's crate has built it.
+    pub of_function: Option<&'static Ptx>,
 }
 
 /// PTX in the zlib format. Each is a static, since a constant's bytes could be copied to each of its uses.
@@ -62,7 +74,7 @@ pub const MODULE_COUNT: usize = LIST.len();
 
 /// Every module, in the order of the names. A program that reads this carries them all.
 pub static MODULES: [Module; MODULE_COUNT] = {
-    let mut modules = [Module { name: "", embedded: None }; MODULE_COUNT];
+    let mut modules = [Module { name: "", embedded: None, of_function: None }; MODULE_COUNT];
     let mut number = 0;
     while number < modules.len() {
         modules[number] = Module::at(number);
@@ -74,7 +86,7 @@ pub static MODULES: [Module; MODULE_COUNT] = {
 impl Module {
     const fn at(number: usize) -> Self {
         let (name, ptx) = LIST[number];
-        Self { name, embedded: Some((number, ptx)) }
+        Self { name, embedded: Some((number, ptx)), of_function: None }
     }
 
     const fn named(name: &'static str) -> Self {
@@ -87,7 +99,7 @@ impl Module {
                 Ordering::Greater => end = middle,
             }
         }
-        Self { name, embedded: None }
+        Self { name, embedded: None, of_function: None }
     }
 }
 

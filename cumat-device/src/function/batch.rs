@@ -62,10 +62,11 @@ impl Batch {
 
     /// For a reduction along lines, with or without a map after it.
     pub const fn along<B: Body>() -> Self {
+        assert!(size_of::<B::Total>() > 0, "a total has at least one byte");
         let (all, widest) = operands::<B>();
         let run_len = fitting(16, widest, (2, 8));
         let runs = fitting(128, run_len * max(all, size_of::<B::Words>() / 2), (1, 4));
-        Self::new(run_len, runs, runs * run_len * all + 4 * size_of::<B::Words>() - 16)
+        Self::new(run_len, runs, runs * run_len * all + 4 * (size_of::<B::Words>() - 4))
     }
 
     /// Each item of a run has a total of its own.
@@ -83,6 +84,7 @@ impl Batch {
 
     /// A run is as long as a buffer holds.
     pub const fn scan<B: Body>() -> Self {
+        assert!(size_of::<B::Total>() > 0, "a total has at least one byte");
         let total = size_of::<B::Words>();
         let run_len = fitting(MAX_RUN_BYTES, max(total, operands::<B>().0), (4, 16));
         Self::new(run_len, 1, (run_len + 8) * max(total, operands::<B>().0))

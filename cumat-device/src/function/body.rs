@@ -23,6 +23,8 @@ pub trait Body: 'static {
     type Output: Pod;
     /// Whether `after` needs the elements, so that a reduction cannot finish by itself.
     const MAPS: bool;
+    /// Whether it takes a position.
+    const HAS_POSITION: bool;
 
     /// The code before `combine!`.
     fn before(values: Values<Self>, at: Position) -> Self::Total;
@@ -35,7 +37,10 @@ pub trait Body: 'static {
 /// The values of a function's parameters.
 pub type Values<B> = <<B as Body>::Parameters as Parameters>::Values;
 
-/// The length of the [`Body::Words`] for a total.
+/// The [`Body::Words`] for a total.
+pub type Words<const N: usize> = [u32; N];
+
+/// Their number.
 pub const fn words<T>() -> usize {
     size_of::<T>().div_ceil(size_of::<u32>())
 }

@@ -37,6 +37,14 @@ pub const fn layout<B: Body>() -> u128 {
     with(with(layout, size_of::<B::Total>(), false), size_of::<B::Output>(), true)
 }
 
+/// Fails to compile unless a function's types suit the algorithms.
+///
+/// # Safety
+/// Only an attribute's expansion may stamp a function, which ends with this call.
+pub const unsafe fn check_sizes<B: Body>() {
+    layout::<B>();
+}
+
 /// The stages of one function, as they were built.
 #[derive(Clone, Copy)]
 pub struct Built {

@@ -17,6 +17,8 @@ pub struct Stage<S> {
     pub ptx: &'static Ptx,
     /// What it was compiled for.
     pub batch: Batch,
+    /// Whether it reads the elements' numbers.
+    pub has_position: bool,
 }
 
 /// A kernel, and the loop that does the same on the CPU.

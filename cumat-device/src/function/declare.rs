@@ -30,13 +30,12 @@ macro_rules! combine {
     };
 }
 
-/// Declares the kernel by which the builder checks a function, and which carries its stamp.
+/// Declares the kernel by which the builder checks a function, and which carries its stamp. It is unsafe, since
+/// the stamp vouches for the kernels whose names start with this one's.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! function_stamp {
-    ($body:ty, $name:literal, $source:expr) => {
-        const _: u128 = $crate::function::raw::layout::<$body>();
-
+    ($body:ty, $name:literal, $source:expr) => {{
         #[cfg(target_arch = "nvptx64")]
         const _: () = {
             use $crate::function::raw as raw;
@@ -50,9 +49,10 @@ macro_rules! function_stamp {
                     raw::alone::<$body>(params)
                 }
             }
-            $crate::raw_kernel!(concat!($name, "__alone"), raw::Launch<u64>, 128, stamped);
+            $crate::raw_kernel!($name, raw::Launch<u64>, 128, stamped);
         };
-    };
+        $crate::function::raw::check_sizes::<$body>()
+    }};
 }
 
 /// Declares some kernels of a function, as the constant of this name in its trait.
@@ -111,14 +111,15 @@ macro_rules! function_code {
         use $crate::function::raw as raw;
 
         const BATCH: raw::Batch = raw::Batch::$batch::<$body>();
-        static PTX: raw::Ptx = $built.stage(stringify!($stage));
+        static PTX: raw::Ptx = $built.stage(::core::stringify!($stage));
         raw::Stage {
             kernel: $crate::raw_kernel!(
-                concat!($name, "__", stringify!($stage)), raw::Launch<$schedule>, BATCH.registers,
+                ::core::concat!($name, "__", ::core::stringify!($stage)), raw::Launch<$schedule>, BATCH.registers,
                 raw::$stage::<$body, { BATCH.run_len }, { BATCH.runs }>
             ),
             ptx: &PTX,
             batch: BATCH,
+            has_position: <$body as raw::Body>::HAS_POSITION,
         }
     }};
 }

@@ -54,8 +54,8 @@ pub use position::Position;
 pub mod raw {
     pub use super::arguments::{Arguments, Launch, MAX_PARAMETERS, Parameters, Slot};
     pub use super::batch::Batch;
-    pub use super::body::{Body, Values, commutes, words};
-    pub use super::built::{Built, Index, LIBRARY, Ptx, layout};
+    pub use super::body::{Body, Values, Words, commutes, words};
+    pub use super::built::{Built, Index, LIBRARY, Ptx, check_sizes, layout};
     pub use super::code::{FilterCode, Pass, ReduceCode, ScanCode, Stage};
     pub use super::loops::*;
     pub use super::position::Frame;

@@ -59,14 +59,14 @@ pub struct Function<S> {
 }
 
 impl<S: Signature> Function<S> {
-    /// Loads a `#[kernel]`, given PTX that `cumat-builder` has made of its crate. A GPU runs the PTX, and
-    /// the emulator the Rust.
+    /// Loads a `#[kernel]`, given PTX that `cumat-builder` has made of its crate. A GPU compiles and
+    /// runs that kernel's part of the PTX, and the emulator runs the Rust.
     ///
     /// # Errors
     /// On the CPU device, which runs no kernels. If the PTX has no such kernel, or one with other parameters,
     /// as stale PTX may. If the driver cannot compile it, with the driver's log.
     pub fn load(device: &Device, kernel: &Kernel<S>, ptx: &str) -> Result<Self> {
-        Self::new("Function::load", device, kernel.name(), ptx, Some(kernel.entry))
+        Self::new("Function::load", device, kernel.name(), &ptx::module_of(ptx, kernel.name()), Some(kernel.entry))
     }
 
     /// Loads the entry point `name` of PTX from elsewhere, such as nvcc or `cuda_builder`, on a GPU.

@@ -9,7 +9,7 @@ use crate::base::{Fault, Region, Result, Shape, check_shape};
 use crate::driver::Step;
 
 /// The most operands that a call names one by one.
-const MAX_OPERANDS: usize = 8;
+const MAX_OPERANDS: usize = 10;
 
 /// The most operands whose values it has checked.
 const MAX_BOUNDS: usize = 2;

@@ -17,7 +17,7 @@ const MAX_PARAMETERS: usize = 8;
 pub(super) fn expand(kind: Kind, function: &Function, options: &Options) -> Result<TokenStream> {
     check(kind, function)?;
     let parts = kind.combines().then(|| combine::cut(function)).transpose()?;
-    let it = Expansion { kind, function, options, parts, source: ptx::source_stamp() };
+    let it = Expansion { kind, function, options, parts, source: ptx::source_stamp() | (kind as u128) << 96 };
 
     let Function { attributes, visibility, name, .. } = function;
     let docs = attributes.iter().filter(|it| it.path().is_ident("doc"));
@@ -110,8 +110,8 @@ impl Expansion<'_> {
         let (Function { name, .. }, source) = (self.function, self.source);
         let (aliases, raw) = (instance.aliases(), quote!(::cumat_device::function::raw));
         let (parameters, output) = self.signature(instance);
-        let body = self.body(instance, &parameters, &output);
-        let operator = (self.kind == Kind::Operator).then(|| self.operator(instance, &output));
+        let body = self.body(instance);
+        let operator = (self.kind == Kind::Operator).then(|| self.operator(instance));
 
         let label = format!("{}{}", name.unraw(), instance.suffix());
         let missing = format!("`{name}` has no PTX: move it to the module that build.rs names, or build the PTX again");
@@ -120,17 +120,19 @@ impl Expansion<'_> {
             let algorithm = format_ident!("{algorithm}");
             let constants = constants.iter().map(|it| format_ident!("{it}"));
             quote! {
-                unsafe impl ::cumat_device::function::#algorithm<#parameters, #output> for #name {
+                unsafe impl ::cumat_device::function::#algorithm<__Parameters, __Output> for #name {
                     #(::cumat_device::function_code!(#constants (__Body, #label, __BUILT));)*
                 }
             }
         });
         quote! {
             #aliases
+            type __Parameters = #parameters;
+            type __Output = #output;
             struct __Body;
             #body
             #operator
-            ::cumat_device::function_stamp!(__Body, #label, #source);
+            const _: () = unsafe { ::cumat_device::function_stamp!(__Body, #label, #source) };
 
             #[cfg(target_arch = "nvptx64")]
             const __BUILT: #raw::Built = #raw::Built::NOTHING;
@@ -158,7 +160,7 @@ impl Expansion<'_> {
         (quote!((#(#parameters,)*)), instance.fill(first.map_or(&self.function.output, |it| &it.ty)))
     }
 
-    fn body(&self, instance: &Instance, parameters: &TokenStream, output: &TokenStream) -> TokenStream {
+    fn body(&self, instance: &Instance) -> TokenStream {
         let (Function { name, .. }, raw) = (self.function, quote!(::cumat_device::function::raw));
         let (at, total) = (hidden("at"), hidden("total"));
         let names = Vec::from_iter((0..self.passed().count()).map(|i| hidden(&i.to_string())));
@@ -179,7 +181,7 @@ impl Expansion<'_> {
                 parts.operator.clone(),
                 call("after", &|it| self.is_kept(it), Some(&total)),
             ),
-            (_, Kind::Operator, first) => (output.clone(), quote!(#first), quote!(#name), quote!(#total)),
+            (_, Kind::Operator, first) => (quote!(__Output), quote!(#first), quote!(#name), quote!(#total)),
             (_, Kind::Filter, first) => {
                 let is_kept = quote_spanned!(self.function.output.span()=> { let kept: bool = #whole; kept.into() });
                 (quote!(u32), is_kept, quote!(::cumat_device::operator::Add), quote!(#first))
@@ -187,35 +189,39 @@ impl Expansion<'_> {
             _ => (quote!(()), quote!(()), quote!(()), whole),
         };
         let maps = self.kind == Kind::ReduceThenMap;
+        let has_position = self.function.parameters.iter().any(|it| it.role == Role::Position);
         let position = quote!(::cumat_device::function::Position);
         quote! {
+            type __Total = #total_type;
+
             impl #raw::Body for __Body {
-                type Parameters = #parameters;
-                type Total = #total_type;
-                type Words = [u32; #raw::words::<#total_type>()];
-                type Output = #output;
+                type Parameters = __Parameters;
+                type Total = __Total;
+                type Words = #raw::Words<{ #raw::words::<__Total>() }>;
+                type Output = __Output;
                 const MAPS: bool = #maps;
+                const HAS_POSITION: bool = #has_position;
 
                 #[inline(always)]
                 fn before(#values: #raw::Values<Self>, #at: #position) -> Self::Total { #before }
                 #[inline(always)]
-                fn operator() -> impl ::cumat_device::operator::Operator<#total_type> { #operator }
+                fn operator() -> impl ::cumat_device::operator::Operator<__Total> { #operator }
                 #[inline(always)]
                 fn after(#values: #raw::Values<Self>, #total: Self::Total, #at: #position) -> Self::Output { #after }
             }
         }
     }
 
-    fn operator(&self, instance: &Instance, value: &TokenStream) -> TokenStream {
+    fn operator(&self, instance: &Instance) -> TokenStream {
         let (Function { name, .. }, Options { identity, commutes, .. }) = (self.function, self.options);
         let (types, left, right) = (instance.types(), hidden("left"), hidden("right"));
         quote! {
-            impl ::cumat_device::operator::Operator<#value> for #name {
-                const IDENTITY: #value = #identity;
+            impl ::cumat_device::operator::Operator<__Output> for #name {
+                const IDENTITY: __Output = #identity;
                 const COMMUTES: bool = #commutes;
 
                 #[inline(always)]
-                fn combine(self, #left: #value, #right: #value) -> #value {
+                fn combine(self, #left: __Output, #right: __Output) -> __Output {
                     Self::call::<#(#types),*>(#left, #right)
                 }
             }

@@ -3,8 +3,10 @@
 //! The modules' context must be current for every call.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ffi::CString;
-use std::sync::{Mutex, OnceLock};
+use std::ptr;
+use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
 
 use cumat_kernels::{MODULE_COUNT, Module};
 
@@ -51,6 +53,8 @@ impl Code {
 pub(super) struct Modules {
     /// For each of cumat's own modules, its code and its function.
     loaded: Vec<OnceLock<(Code, Handle)>>,
+    /// The same for the kernels of users' functions, by the addresses of their PTX.
+    functions: RwLock<BTreeMap<usize, (Code, Handle)>>,
     /// By name and PTX. They stay loaded, since queued work and graphs outlive a `Function`.
     users: Mutex<BTreeMap<(CString, CString), (Code, UserKernel)>>,
     /// A module with an empty kernel, for [`Modules::when_idle`], and the binary to load it from.
@@ -67,6 +71,7 @@ impl Modules {
         let loaded = (0..MODULE_COUNT).map(|_| OnceLock::new()).collect();
         let modules = Self {
             loaded,
+            functions: RwLock::default(),
             users: Mutex::default(),
             decoy: Mutex::default(),
             decoy_binary: assemble(EMPTY_KERNEL)?,
@@ -96,14 +101,40 @@ impl Modules {
 
     #[inline]
     pub fn function(&self, module: Module) -> Option<Handle> {
+        if let Some(ptx) = module.of_function {
+            let functions = self.functions.read().unwrap_or_else(PoisonError::into_inner);
+            return functions.get(&ptr::from_ref(ptx).addr()).map(|&(_, function)| function);
+        }
         let (position, _) = module.embedded?;
         self.loaded[position].get().map(|&(_, function)| function)
     }
 
-    pub fn load(&self, Module { name, embedded }: Module) -> Result<(), Fault> {
-        let missing = || Fault::Device(format!("no PTX for {name}; run `cargo xtask ptx`"));
-        let (position, ptx) = embedded.ok_or_else(missing)?;
-        let ptx = specialise(&decompress(ptx), self.capability);
+    pub fn load(&self, Module { name, embedded, of_function }: Module) -> Result<(), Fault> {
+        let duplicate = if let Some(ptx) = of_function {
+            let stale = || format!("the PTX of `{name}` is stale, since another version of cumat built it; build it again");
+            let loaded = self.load_text(name, ptx.text().ok_or_else(|| Fault::InvalidPtx(stale()))?)?;
+            let mut functions = self.functions.write().unwrap_or_else(PoisonError::into_inner);
+            match functions.entry(ptr::from_ref(ptx).addr()) {
+                Entry::Vacant(place) => {
+                    place.insert(loaded);
+                    None
+                }
+                Entry::Occupied(_) => Some(loaded),
+            }
+        } else {
+            let missing = || Fault::Device(format!("no PTX for {name}; run `cargo xtask ptx`"));
+            let (position, ptx) = embedded.ok_or_else(missing)?;
+            self.loaded[position].set(self.load_text(name, &decompress(ptx))?).err()
+        };
+        if let Some((code, _)) = duplicate {
+            // SAFETY: another thread was first, so nobody has seen this copy.
+            unsafe { code.unload() };
+        }
+        Ok(())
+    }
+
+    fn load_text(&self, name: &str, ptx: &str) -> Result<(Code, Handle), Fault> {
+        let ptx = specialise(ptx, self.capability);
         let [name, ptx] = [name, &ptx].map(|it| CString::new(it).unwrap_or_default());
         let loaded = self.compile(&name, ptx.as_bytes_with_nul()).and_then(|(code, function)| {
             // SAFETY: the function is live, and nobody has seen it, so its code can be unloaded.
@@ -113,12 +144,7 @@ impl Modules {
             }
             Ok((code, function))
         });
-        let loaded = loaded.map_err(|status| status.needing(0, "device memory for a kernel"))?;
-        if let Err((duplicate, _)) = self.loaded[position].set(loaded) {
-            // SAFETY: another thread was first, so nobody has seen this copy.
-            unsafe { duplicate.unload() };
-        }
-        Ok(())
+        loaded.map_err(|status| refusal(status, ptx.as_bytes_with_nul()))
     }
 
     pub fn load_user(&self, name: &str, ptx: &str) -> Result<UserKernel, Fault> {
@@ -139,10 +165,7 @@ impl Modules {
             return Ok(kernel);
         }
         let (name, ptx) = (&key.0, key.1.as_bytes_with_nul());
-        let (code, function) = self.compile(name, ptx).map_err(|status| match error_log(ptx) {
-            Some(log) => Fault::InvalidPtx(format!("the driver cannot compile the PTX:\n{log}")),
-            None => status.needing(0, "device memory for a kernel"),
-        })?;
+        let (code, function) = self.compile(name, ptx).map_err(|status| refusal(status, ptx))?;
         // SAFETY: nobody has seen the function, so its code can be unloaded.
         let kernel = self.with_limits(function).inspect_err(|_| unsafe { code.unload() })?;
         users.insert(key, (code, kernel));
@@ -196,10 +219,20 @@ impl Modules {
         let decoy = lock(&self.decoy).take().map(Code::Module);
         let (own, users) =
             (self.loaded.iter().filter_map(|it| Some(&it.get()?.0)), lock(&self.users));
+        let functions = self.functions.read().unwrap_or_else(PoisonError::into_inner);
+        let own = own.chain(functions.values().map(|(code, _)| code));
         for code in decoy.iter().chain(own).chain(users.values().map(|(code, _)| code)) {
             // SAFETY: the caller has finished with every kernel.
             unsafe { code.unload() };
         }
+    }
+}
+
+/// Why PTX, which ends in NUL, did not load.
+fn refusal(status: Status, ptx: &[u8]) -> Fault {
+    match error_log(ptx) {
+        Some(log) => Fault::InvalidPtx(format!("the driver cannot compile the PTX:\n{log}")),
+        None => status.needing(0, "device memory for a kernel"),
     }
 }
 

@@ -35,6 +35,10 @@ pub(crate) fn specialise(ptx: &str, capability: (i32, i32)) -> String {
     for line in ptx.lines() {
         let cap = line.strip_prefix(".maxnreg ").and_then(|cap| cap.parse::<u32>().ok());
         match (line, cap, line.split_once(ON_SM_80)) {
+            // A user's function may have been built for any of these.
+            (".target sm_80" | ".target sm_86" | ".target sm_87" | ".target sm_89", ..) if capability.0 >= 9 => {
+                text += ".target sm_90";
+            }
             (".target sm_75", ..) if capability.0 >= 8 => {
                 text += &format!(".target sm_{}0", capability.0.min(9));
             }

@@ -2,6 +2,7 @@
 //! and transfers.
 
 pub(crate) mod cpu;
+pub(crate) mod map;
 pub(crate) mod method;
 pub(crate) mod plan;
 pub(crate) mod tiling;

@@ -1,14 +1,17 @@
 //! One result for each row, for each column or for a whole matrix, and the softmax that is built on that.
 
-mod cpu;
+pub(crate) mod cpu;
 pub mod op;
+mod own;
+pub(crate) mod pass;
 pub(crate) mod plan;
 mod results;
 
 pub(crate) mod softmax;
 
 use bytemuck::Pod;
-use cumat_kernels::reduce::{Job, Operands, Stage, Stages, Variant};
+use cumat_kernels::reduce::Variant;
+pub(crate) use pass::Pass;
 use results::sealed::{Method, Results};
 pub use results::{MeanAndVariance, ReduceInto, Reduction};
 
@@ -139,7 +142,7 @@ impl Source {
 
     /// Whether each result takes an item of every line.
     fn is_across(&self) -> bool {
-        self.axis == if self.order == Order::RowMajor { Axis::Cols } else { Axis::Rows }
+        pass::is_across(self.axis, self.order)
     }
 }
 
@@ -157,11 +160,7 @@ impl Request<'_> {
     }
 
     fn result_shape(&self) -> Shape {
-        match self.source.axis {
-            Axis::Rows => (self.src.nrows(), 1),
-            Axis::Cols => (1, self.src.ncols()),
-            Axis::All => (1, 1),
-        }
+        result_shape(self.source.axis, self.src.shape())
     }
 
     fn checked(self) -> Result<Self> {
@@ -178,14 +177,11 @@ impl Request<'_> {
     }
 
     fn run(&self, (first, second): (Output, Option<Output>)) -> Result<()> {
-        let shape @ (rows, cols) = self.result_shape();
+        let shape = self.result_shape();
         let (mut call, first) = Call::writing(self.operation, first);
         let second = second.map(|it| call.write(it)).transpose()?;
         call.read(self.src)?;
-        let as_column = |what: &str, dst: Region| {
-            let dst = dst.t_if(dst.shape() == (cols, rows));
-            call.check_shape(what, shape, dst).map(|()| dst.t_if(cols != 1))
-        };
+        let as_column = |what, dst| as_column(&call, what, shape, dst);
         let first = as_column("the destination", first)?;
         let second = second.map(|it| as_column("the second destination", it)).transpose()?;
         let Method { stages, variant, .. } = self.method;
@@ -195,89 +191,17 @@ impl Request<'_> {
     }
 }
 
-const SHORT_LINE_ITEMS: u64 = 3;
-
-/// Lines of this length have totals of well under 1% of their size.
-const LONG_LINE_BYTES: u64 = 8192;
-
-/// One reading of items, or of the totals that the pass before has left. It cuts each of its reductions into
-/// spans, and finishes if there is one.
-#[derive(Clone, Copy)]
-pub(crate) struct Pass {
-    stage: &'static Stage,
-    later: &'static Stage,
-    /// Its rows are the lines.
-    src: Region,
-    is_across: bool,
-    reads_totals: bool,
-    /// Whether the next pass joins the totals of all its reductions.
-    merges: bool,
-    job: Job,
+/// That of the results of reducing a matrix of this shape.
+pub(crate) fn result_shape(axis: Axis, (rows, cols): Shape) -> Shape {
+    match axis {
+        Axis::Rows => (rows, 1),
+        Axis::Cols => (1, cols),
+        Axis::All => (1, 1),
+    }
 }
 
-impl Pass {
-    /// The `results` are columns.
-    pub fn first(
-        source: Source,
-        (stages, variant): (&'static Stages, Variant),
-        results: (Region, Option<Region>),
-    ) -> Self {
-        let lines = [results.0.as_lines(), Region::lines_if_any(results.1)];
-        let mut job = Job::new(variant, source.items, lines, results.0.item_bytes);
-        let (mut src, mut is_across) = (source.lines_of(source.region), source.is_across());
-        job.position_steps = if is_across { [1, 0] } else { [0, 1] };
-        if source.axis == Axis::All {
-            // Several lines are never joined end to end, or the gaps between them would change a sum's bits.
-            if src.rows.min(src.cols) <= 1 {
-                src = src.as_one_row().expect("it is a row, a column or empty");
-            } else {
-                job.position_steps =
-                    if source.order == Order::RowMajor { [src.cols, 1] } else { [1, src.rows] };
-                is_across = src.rows > src.cols && src.row_bytes() < LONG_LINE_BYTES;
-            }
-        }
-        // A thread's runs are then of several lines, rather than mostly empty.
-        if !is_across && src.cols <= SHORT_LINE_ITEMS && source.axis != Axis::All {
-            (src, is_across) = (src.t(), true);
-            job.position_steps.reverse();
-        }
-        job.count = source.count();
-        let merges = source.axis == Axis::All && (is_across || src.rows > 1);
-        let (stage, later) = (stages.first(source.items, is_across), stages.later(source.items));
-        Self { stage, later, src, is_across, reads_totals: false, merges, job }
-    }
-
-    /// How many reductions it has, and how many items each is of.
-    fn size(&self) -> (u64, u64) {
-        let lines = self.src.t_if(self.is_across);
-        (lines.rows, lines.cols)
-    }
-
-    /// The size of its totals, unless it finishes.
-    fn totals_bytes(&self, spans: u64) -> Option<u64> {
-        (spans > 1 || self.merges).then(|| self.size().0 * spans * self.stage.total_bytes)
-    }
-
-    /// Its operands, and the pass after it, if it leaves totals at an address.
-    fn leaving(&self, spans: u64, totals: Option<u64>) -> (Operands, Option<Self>) {
-        let totals = totals
-            .map(|address| Region::dense(address, (self.size().0, spans), self.stage.total_bytes));
-        let operands = Operands {
-            src: self.src.as_lines(),
-            totals: Region::lines_if_any(totals),
-            job: self.job,
-        };
-        let next = totals.map(|totals| {
-            let src = if self.merges { totals.flatten() } else { totals };
-            Self {
-                stage: self.later,
-                src,
-                is_across: false,
-                reads_totals: true,
-                merges: false,
-                ..*self
-            }
-        });
-        (operands, next)
-    }
+/// A row or a column for results of this shape, as a column.
+pub(crate) fn as_column(call: &Call, what: &str, shape @ (rows, cols): Shape, dst: Region) -> Result<Region> {
+    let dst = dst.t_if(dst.shape() == (cols, rows));
+    call.check_shape(what, shape, dst).map(|()| dst.t_if(cols != 1))
 }

@@ -2,9 +2,9 @@
 //! never on how many there are or where they lie.
 
 use cumat_device::algorithm::reduce::{Schedule, Shares, across_shared_bytes, along_shared_bytes};
-use cumat_kernels::reduce::ReduceParams;
 
-use super::Pass;
+use super::pass::{Pass, Reading, Work, is_across};
+use crate::base::{Axis, Order, Region};
 use crate::driver::{Card, LaunchShape};
 use crate::runtime::Steps;
 
@@ -28,7 +28,7 @@ struct Tuning {
 }
 
 impl Tuning {
-    fn of(card: &Card, pass: &Pass) -> Self {
+    fn of(card: &Card, pass: &Reading) -> Self {
         let along = Self {
             threads: card.tuned(128, 64),
             // Eight threads' runs fill a line of the cache.
@@ -51,8 +51,7 @@ impl Tuning {
         }
     }
 
-    fn shares(&self, pass: &Pass) -> Shares {
-        let (run_len, batch_runs) = pass.stage.batch;
+    fn shares(&self, pass: &Reading, (run_len, batch_runs): (usize, usize), total_bytes: u64) -> Shares {
         let batch_items = (batch_runs * if pass.is_across { 1 } else { run_len }) as u64;
         let all = pass.size().1.div_ceil(batch_items).max(1);
         let team =
@@ -62,7 +61,7 @@ impl Tuning {
             let team_bytes = team * batch_items * pass.src.item_bytes;
             let least = self
                 .batches
-                .max((self.scratch_ratio * pass.stage.total_bytes).div_ceil(team_bytes));
+                .max((self.scratch_ratio * total_bytes).div_ceil(team_bytes));
             let most = (batches / self.spans).min(self.most_batches).max(least);
             batches = batches.div_ceil(batches.div_ceil(most));
         }
@@ -70,40 +69,58 @@ impl Tuning {
     }
 }
 
-pub(crate) fn reduce(steps: &mut Steps, first: Pass) {
+pub(crate) fn reduce<W: Work>(steps: &mut Steps, first: Pass<W>) {
     steps.scope(|steps| {
         let mut next = Some(first);
         while let Some(pass) = next {
-            let (schedule, grid) = schedule(steps.card, &pass);
-            let totals =
+            let Pass { reading, work } = &pass;
+            let (schedule, grid) = schedule(steps.card, reading, work.batch(reading), work.total_bytes());
+            let address =
                 pass.totals_bytes(schedule.spans()).map(|bytes| steps.scratch::<u8>(bytes).address);
-            let operands;
-            (operands, next) = pass.leaving(schedule.spans(), totals);
-            steps.launch(&pass.stage.kernel, grid, &ReduceParams { operands, schedule });
+            let totals;
+            (totals, next) = pass.leaving(schedule.spans(), address);
+            work.launch(steps, reading, totals, (schedule, grid));
         }
     });
 }
 
-fn schedule(card: &Card, pass: &Pass) -> (Schedule, LaunchShape) {
+fn schedule(card: &Card, pass: &Reading, batch: (usize, usize), total_bytes: u64) -> (Schedule, LaunchShape) {
     let tuning = Tuning::of(card, pass);
-    let ((results, len), shares) = (pass.size(), tuning.shares(pass));
+    let ((results, len), shares) = (pass.size(), tuning.shares(pass, batch, total_bytes));
     let threads = tuning.threads.max(shares.team);
     if pass.is_across {
         let schedule = Schedule::across(results, len, shares, threads / shares.team);
         let shared_bytes =
-            across_shared_bytes(threads, shares.run_len, pass.stage.total_bytes as usize);
+            across_shared_bytes(threads, shares.run_len, total_bytes as usize);
         return (
             schedule,
             LaunchShape { blocks: schedule.blocks_across(threads), threads, shared_bytes },
         );
     }
-    let schedule = Schedule::along(results, len, shares);
-    (
-        schedule,
-        LaunchShape {
-            blocks: schedule.blocks_along(threads),
-            threads,
-            shared_bytes: along_shared_bytes(),
-        },
-    )
+    along(Schedule::along(results, len, shares), threads)
+}
+
+fn along(schedule: Schedule, threads: u32) -> (Schedule, LaunchShape) {
+    let blocks = schedule.blocks_along(threads);
+    (schedule, LaunchShape { blocks, threads, shared_bytes: along_shared_bytes() })
+}
+
+/// The one launch of a reduction and then a map, if they go along the rows of `lines`, which are a matrix's
+/// contiguous ones, and a block can keep each near.
+pub(crate) fn whole_lines(
+    card: &Card,
+    lines: Region,
+    (axis, order): (Axis, Order),
+    (run_len, batch_runs): (usize, usize),
+) -> Option<(Schedule, LaunchShape)> {
+    // Up to this length, what does not stay in a block's registers is still in the L2 cache when it is read again.
+    if axis == Axis::All || is_across(axis, order) || lines.row_bytes() > card.tuned(256 << 10, 12 << 10) {
+        return None;
+    }
+    let all = lines.cols.div_ceil((run_len * batch_runs) as u64) as u32;
+    // A multiprocessor holds only one block of 512, which pays only if a line fits its registers or is very long.
+    let most = card.tuned(if (513..=2048).contains(&all) { 256 } else { 512 }, 64);
+    let team = all.next_power_of_two().min(most);
+    let shares = Shares { team, batches: all.div_ceil(team), run_len, batch_runs };
+    Some(along(Schedule::along(lines.rows, lines.cols, shares), team.max(card.tuned(128, 64))))
 }

@@ -1,5 +1,7 @@
 //! Scans on the CPU: the kernels' loads, operators and stores, with the lines shared among threads.
 
+use std::ops::Range;
+
 use super::job::Job;
 use crate::base::Region;
 use crate::base::number::ElementType;
@@ -17,13 +19,16 @@ pub(crate) unsafe fn sum_weights(items: ElementType, src: Region, dst: Region) {
 pub(super) unsafe fn run(job: Job) {
     let (job, is_along) = job.in_lines();
     let (kernels, operands) = (job.variant.kernels, &job.operands());
-    // Each row is one scan.
-    let scans = job.src.t_if(!is_along);
-    let task_scans =
-        (TASK_BYTES / scans.row_bytes()).max(if is_along { 1 } else { TASK_POSITIONS });
     let on_host = if is_along { kernels.along_on_host } else { kernels.across_on_host };
     // SAFETY: the CPU contract; each scan belongs to one task.
-    for_each_block(scans.blocks((task_scans, scans.cols)), |rows, _| unsafe {
-        on_host(operands, rows, scans.cols)
-    });
+    for_each_task(job.src, is_along, |scans, len| unsafe { on_host(operands, scans, len) });
+}
+
+/// Shares out the scans along the rows of `lines`, or down them. A task gets the numbers of some, and their length.
+pub(crate) fn for_each_task(lines: Region, is_along: bool, task: impl Fn(Range<u64>, u64) + Sync) {
+    // Each row is one scan.
+    let scans = lines.t_if(!is_along);
+    let task_scans =
+        (TASK_BYTES / scans.row_bytes()).max(if is_along { 1 } else { TASK_POSITIONS });
+    for_each_block(scans.blocks((task_scans, scans.cols)), |rows, _| task(rows, scans.cols));
 }

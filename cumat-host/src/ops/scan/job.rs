@@ -4,7 +4,7 @@ use cumat_kernels::scan::{Kernels, Operands, Options, sums};
 
 use super::Scan;
 use crate::base::number::ElementType;
-use crate::base::{Axis, Region};
+use crate::base::Region;
 
 /// An operator for one pair of types.
 #[derive(Clone, Copy)]
@@ -54,19 +54,9 @@ impl Job {
         Self::new(Variant { kernels, options: options.of_weights() }, Scan::along_rows(), src, dst)
     }
 
-    /// Turns the regions so that the source's rows are contiguous, if any lines are, and so that the scan goes
-    /// forward. Also says whether it then goes along the rows, and not down them.
+    /// With its regions in the [lines](Scan::lines) of the source. Also says whether it goes along those.
     pub fn in_lines(self) -> (Self, bool) {
-        let is_down = self.scan.axis == Axis::Cols;
-        let scans = self.src.t_if(is_down);
-        let is_along = scans.rows == 1 || scans.has_dense_rows();
-        let turn = |region: Region| match (region.t_if(is_down), is_along, self.scan.reverse) {
-            (scans, true, false) => scans,
-            // Turning the rows around too keeps a dense matrix evenly spaced.
-            (scans, true, true) => scans.flip_rows().t().flip_rows().t(),
-            (scans, false, false) => scans.t(),
-            (scans, false, true) => scans.t().flip_rows(),
-        };
+        let (turn, is_along) = self.scan.lines(self.src);
         let (src, factors, dst) = (turn(self.src), self.factors.map(turn), turn(self.dst));
         (Self { src, factors, dst, ..self }, is_along)
     }

@@ -33,8 +33,8 @@ use crate::runtime::{Call, Input, Output};
 /// row, a column, or row-major with no gaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scan {
-    axis: Axis,
-    exclusive: bool,
+    pub(crate) axis: Axis,
+    pub(crate) exclusive: bool,
     reverse: bool,
 }
 
@@ -60,6 +60,22 @@ impl Scan {
     #[must_use]
     pub const fn reverse(self) -> Self {
         Self { reverse: true, ..self }
+    }
+
+    /// What turns regions so that the rows of `model` are contiguous, if any of its lines are, and so that the scan
+    /// goes forward. Also says whether it then goes along the rows, and not down them.
+    pub(crate) fn lines(self, model: Region) -> (impl Fn(Region) -> Region + Copy, bool) {
+        let is_down = self.axis == Axis::Cols;
+        let scans = model.t_if(is_down);
+        let is_along = scans.rows == 1 || scans.has_dense_rows();
+        let turn = move |region: Region| match (region.t_if(is_down), is_along, self.reverse) {
+            (scans, true, false) => scans,
+            // Turning the rows around too keeps a dense matrix evenly spaced.
+            (scans, true, true) => scans.flip_rows().t().flip_rows().t(),
+            (scans, false, false) => scans.t(),
+            (scans, false, true) => scans.t().flip_rows(),
+        };
+        (turn, is_along)
     }
 
     /// An operand as the scan takes it: for [`Axis::All`], as one row.

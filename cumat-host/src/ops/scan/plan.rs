@@ -1,7 +1,7 @@
 //! Scans on a GPU. Tiles decide the order of additions, so they may depend on the shape and the storage
 //! order, but never on an address or a leading dimension.
 
-use cumat_kernels::scan::{Method, Plan, Ptr, ScanParams, Tuning};
+use cumat_kernels::scan::{Method, Plan, Ptr, ScanParams, Schedule, Sizes, Tuning};
 
 use super::Scan;
 use super::job::{Job, Variant};
@@ -49,11 +49,6 @@ fn in_one_order(steps: &mut Steps, mut job: Job) -> Job {
 }
 
 fn launch(steps: &mut Steps, job: Job) {
-    let card = steps.card;
-    let tuning = &card.tuned(
-        Tuning::new(card.sms, card.shared_bytes_per_sm, card.l2_bytes),
-        Tuning::small_tiles(card.sms),
-    );
     let (job @ Job { variant: Variant { kernels, .. }, src, dst, .. }, is_along) = job.in_lines();
     // Overlapping warps leave the order of additions as it is, so that choice may depend on addresses. In
     // place, a warp would read what the next has written.
@@ -61,15 +56,30 @@ fn launch(steps: &mut Steps, job: Job) {
         && dst.has_dense_rows()
         && sector_lead(dst) > 0
         && src.address != dst.address;
-    let plan = match (is_along, should_overlap) {
+    let (schedule, grid) = schedule(steps, src, (is_along, should_overlap), (kernels.sizes)());
+    let kernel = kernels.get(schedule.method()).expect("warps overlap only if they can");
+    steps.launch(kernel, grid, &ScanParams { operands: job.operands(), schedule });
+}
+
+/// The launch of any scan along the rows of `lines`, or down them, with its scratch memory.
+pub(crate) fn schedule(
+    steps: &mut Steps,
+    lines: Region,
+    (is_along, overlaps): (bool, bool),
+    sizes: Sizes,
+) -> (Schedule, LaunchShape) {
+    let card = steps.card;
+    let tuning = &card.tuned(
+        Tuning::new(card.sms, card.shared_bytes_per_sm, card.l2_bytes),
+        Tuning::small_tiles(card.sms),
+    );
+    let plan = match (is_along, overlaps) {
         (true, _) => Plan::along,
         (false, false) => Plan::across,
         (false, true) => Plan::across_unaligned,
     };
     let Plan { schedule, blocks, threads, shared_bytes, scratch_bytes } =
-        plan((src.rows, src.cols), (kernels.sizes)(), tuning);
-    let schedule = schedule.with_scratch(Ptr::new(steps.zeroed::<u8>(scratch_bytes).address));
-    let kernel = kernels.get(schedule.method()).expect("warps overlap only if they can");
-    let params = ScanParams { operands: job.operands(), schedule };
-    steps.launch(kernel, LaunchShape { blocks, threads, shared_bytes }, &params);
+        plan((lines.rows, lines.cols), sizes, tuning);
+    let scratch = Ptr::new(steps.zeroed::<u8>(scratch_bytes).address);
+    (schedule.with_scratch(scratch), LaunchShape { blocks, threads, shared_bytes })
 }

@@ -44,7 +44,7 @@ fn newer_gpus_get_newer_instructions() {
 
 #[test]
 fn each_module_has_its_own_place_and_its_kernels_text() {
-    for (place, Module { name, embedded }) in MODULES.into_iter().enumerate() {
+    for (place, Module { name, embedded, .. }) in MODULES.into_iter().enumerate() {
         let (number, ptx) = embedded.unwrap();
         assert_eq!(number, place);
         assert!(decompress(ptx).contains(&format!(".entry {name}(")), "{name}");
@@ -55,7 +55,7 @@ fn each_module_has_its_own_place_and_its_kernels_text() {
 /// ahead of the wait.
 #[test]
 fn every_kernel_that_may_start_early_first_waits() {
-    for Module { name, embedded } in MODULES {
+    for Module { name, embedded, .. } in MODULES {
         let ptx = specialise(&decompress(embedded.unwrap().1), MIN_DEPENDENT_LAUNCH);
         let (_, body) = ptx.split_once('{').unwrap();
         assert!(body.starts_with("\ngriddepcontrol.wait;") && !body.contains(".nc."), "{name}");

@@ -275,7 +275,7 @@ impl Driver for Spy {
             Step::Launch { entry, module, .. } => {
                 // The emulator would run a kernel whose PTX a GPU could not find.
                 assert!(
-                    module.embedded.is_some(),
+                    module.embedded.is_some() || module.of_function.is_some(),
                     "no PTX for {}; run `cargo xtask ptx`",
                     entry.name
                 );

@@ -13,8 +13,9 @@ use cumat_kernels::{ByElement, OnHost};
 use super::Conversion;
 use crate::base::number::by_element;
 use crate::base::{Fault, Region, pointer};
-use crate::ops::copy::cpu::{BLOCK_SIDE, copy};
-use crate::runtime::host::{TASK_BYTES, fastest, for_each_block};
+use crate::ops::copy::cpu::copy;
+use crate::ops::copy::map::blocks_on_cpu;
+use crate::runtime::host::{fastest, for_each_block};
 
 /// Some items of some lines.
 type Part = (Range<u64>, Range<u64>);
@@ -37,11 +38,8 @@ pub(crate) unsafe fn cast(job: Conversion) -> Result<(), Fault> {
     let are_contiguous = src.has_dense_rows() && dst.has_dense_rows();
     let (cast_part, sides) =
         (fastest(&LOOPS[from][to], are_contiguous), [src.as_lines(), dst.as_lines()]);
-    let is_transposed = !are_contiguous && dst.rows > 1;
-    let blocks =
-        if is_transposed { dst.blocks((BLOCK_SIDE, BLOCK_SIDE)) } else { dst.chunks(TASK_BYTES) };
     let all_fit = AtomicBool::new(true);
-    for_each_block(blocks, |lines, items| {
+    for_each_block(blocks_on_cpu(dst, are_contiguous), |lines, items| {
         // SAFETY: the CPU contract; the items have these types, and each block belongs to one task.
         all_fit.fetch_and(unsafe { cast_part(&sides, (lines, items)) }, Relaxed);
     });

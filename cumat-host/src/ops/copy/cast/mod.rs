@@ -7,6 +7,7 @@ use crate::base::number::{ElementType, Numeric};
 use crate::base::{Region, Result, Rule};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
+use crate::ops::copy::map::runs_down;
 use crate::runtime::{Call, Input, Output};
 
 impl<T: Numeric, S: Storage> MatrixBase<T, S> {
@@ -80,11 +81,6 @@ impl Conversion {
         let sides = [self.src, self.dst].map(|it| it.t_if(runs_down(self.dst)));
         if sides.iter().all(Region::is_dense) { sides.map(Region::flatten) } else { sides }
     }
-}
-
-/// Whether neighbours in a column are closer in memory than those in a row.
-fn runs_down(region: Region) -> bool {
-    region.rows > 1 && (region.cols == 1 || region.row_stride < region.col_stride)
 }
 
 fn cast(

@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use cumat_kernels::lines::Lines;
 use cumat_kernels::reduce::{LOG_SUM_EXP, Variant};
 
+use super::own::Own;
 use super::{Pass, Source};
 use crate::base::number::Real;
 use crate::base::{Axis, Region, Result};
@@ -124,7 +125,7 @@ impl Softmax {
     }
 
     /// The reduction that makes them.
-    fn first_pass(&self, normalisers: Region) -> Pass {
+    fn first_pass(&self, normalisers: Region) -> Pass<Own> {
         let column = |number: u64| normalisers.block(0..normalisers.rows, number..number + 1);
         let variant = if self.is_log { Variant::LogSoftmax } else { Variant::Softmax };
         Pass::first(self.source, (&LOG_SUM_EXP, variant), (column(0), Some(column(1))))

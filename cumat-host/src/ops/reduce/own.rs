@@ -1,0 +1,77 @@
+//! The work of cumat's own reductions.
+
+use cumat_device::algorithm::reduce::Schedule;
+use cumat_kernels::reduce::{Job, Operands, Part, ReduceParams, Stage, Stages, Variant};
+
+use super::Source;
+use super::pass::{Pass, Reading, Work};
+use crate::base::{Order, Region};
+use crate::driver::LaunchShape;
+use crate::runtime::Steps;
+use crate::runtime::host::fastest;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Own {
+    first: &'static Stage,
+    later: &'static Stage,
+    job: Job,
+}
+
+impl Pass<Own> {
+    /// The `results` are columns.
+    pub fn first(
+        source: Source,
+        (stages, variant): (&'static Stages, Variant),
+        results: (Region, Option<Region>),
+    ) -> Self {
+        let lines = [results.0.as_lines(), Region::lines_if_any(results.1)];
+        let mut job = Job::new(variant, source.items, lines, results.0.item_bytes);
+        let reading @ Reading { src, is_across, .. } = Reading::first(source.region, source.order, source.axis, true);
+        job.count = source.count();
+        job.position_steps = match (reading.merges, source.order) {
+            (true, Order::RowMajor) => [src.cols, 1],
+            (true, Order::ColMajor) => [1, src.rows],
+            _ => [is_across.into(), (!is_across).into()],
+        };
+        let (first, later) = (stages.first(source.items, is_across), stages.later(source.items));
+        Self { reading, work: Own { first, later, job } }
+    }
+}
+
+impl Own {
+    fn stage(&self, reading: &Reading) -> &'static Stage {
+        if reading.reads_totals { self.later } else { self.first }
+    }
+
+    fn operands(&self, reading: &Reading, totals: Option<Region>) -> Operands {
+        Operands { src: reading.src.as_lines(), totals: Region::lines_if_any(totals), job: self.job }
+    }
+}
+
+impl Work for Own {
+    fn batch(&self, reading: &Reading) -> (usize, usize) {
+        self.stage(reading).batch
+    }
+
+    fn total_bytes(&self) -> u64 {
+        self.first.total_bytes
+    }
+
+    fn launch(
+        &self,
+        steps: &mut Steps,
+        reading: &Reading,
+        totals: Option<Region>,
+        (schedule, grid): (Schedule, LaunchShape),
+    ) {
+        let params = ReduceParams { operands: self.operands(reading, totals), schedule };
+        steps.launch(&self.stage(reading).kernel, grid, &params);
+    }
+
+    unsafe fn on_host(&self, reading: &Reading, totals: Option<Region>) -> impl Fn(Part, u64) + Sync {
+        let run = fastest(&self.stage(reading).on_host, reading.src.has_dense_rows());
+        let operands = self.operands(reading, totals);
+        // SAFETY: the trait's conditions.
+        move |part, span| unsafe { run(&operands, part, span) }
+    }
+}
