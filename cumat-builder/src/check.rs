@@ -25,7 +25,7 @@ pub(crate) fn check_modules(modules: &Modules) -> Result<(), CudaBuilderError> {
     for (kernel, ptx) in modules {
         if let Some(flaw) = flaw(ptx) {
             let (kernel, ptx) = (kernel.clone(), ptx.clone());
-            return Err(CudaBuilderError::Rejected { kernel, flaw, ptx });
+            return Err(CudaBuilderError::Rejected { kernel, flaw, ptx, lines: Vec::new() });
         }
     }
     Ok(())
@@ -77,7 +77,7 @@ mod tests {
             ("trap;", Flaw::CanPanic),
             (&large, Flaw::TooLarge { bytes: large.len() }),
         ] {
-            let Err(CudaBuilderError::Rejected { kernel, flaw, ptx }) =
+            let Err(CudaBuilderError::Rejected { kernel, flaw, ptx, .. }) =
                 check_modules(&one("k", text))
             else {
                 panic!("{expected:?} was accepted");

@@ -67,6 +67,7 @@ pub(crate) fn compile(builder: &CudaBuilder) -> Result<Compiled, CudaBuilderErro
         .args(["--", FEATURES, &format!("--emit=asm={}", ptx.display())])
         .arg(format!("--emit=llvm-ir={}", ir.display()))
         .args(builder.deny_warnings.then_some("-Dwarnings"))
+        .args(builder.line_tables.then_some(crate::locate::LINE_TABLES))
         // Under `cargo clippy` it would be clippy.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env("RUSTC_BOOTSTRAP", "1")
@@ -74,7 +75,9 @@ pub(crate) fn compile(builder: &CudaBuilder) -> Result<Compiled, CudaBuilderErro
         .output()
         .map_err(CudaBuilderError::io("run", Path::new(&program)))?;
     let messages = String::from_utf8_lossy(&output.stderr);
-    eprint!("{messages}");
+    if !builder.line_tables {
+        eprint!("{messages}");
+    }
     if !output.status.success() {
         return Err(failure(builder, &messages)?);
     }

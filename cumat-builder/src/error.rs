@@ -50,6 +50,8 @@ pub enum CudaBuilderError {
     InexactRemainder {
         /// The kernel's name.
         kernel: String,
+        /// The `file:line`s of your code that cause it, as far as they are known.
+        lines: Vec<String>,
     },
     /// The crate did not compile.
     #[non_exhaustive]
@@ -62,6 +64,8 @@ pub enum CudaBuilderError {
     NotInlined {
         /// The line of PTX that declares it.
         line: String,
+        /// The `file:line`s of your code that cause it, as far as they are known.
+        lines: Vec<String>,
     },
     /// The crate does not link `cumat-device`, whose probe kernel tests the compiler.
     NoProbe,
@@ -82,6 +86,8 @@ pub enum CudaBuilderError {
         flaw: Flaw,
         /// The module, to be read.
         ptx: String,
+        /// The `file:line`s of your code that cause it, as far as they are known.
+        lines: Vec<String>,
     },
     /// The modules are too large for the one file of [`copy_to`](crate::CudaBuilder::copy_to).
     #[non_exhaustive]
@@ -146,10 +152,11 @@ impl fmt::Display for CudaBuilderError {
                  compiled for the GPU: run `RUSTC_BOOTSTRAP=1 cargo vendor --sync \"{}\"`",
                 sysroot.join(LIBRARY).join("Cargo.toml").display()
             ),
-            Self::InexactRemainder { kernel } => write!(
+            Self::InexactRemainder { kernel, lines } => write!(
                 f,
                 "{kernel} has a float `%` that a GPU would compute inexactly: pass its operands as \
-                 parameters rather than constants, and truncate no other float in that kernel"
+                 parameters rather than constants{}",
+                arrows(lines)
             ),
             Self::BuildFailed { path } => {
                 write!(
@@ -158,8 +165,12 @@ impl fmt::Display for CudaBuilderError {
                     path.display()
                 )
             }
-            Self::NotInlined { line } => {
-                write!(f, "a function was not inlined, so mark it `#[inline(always)]`: {line}")
+            Self::NotInlined { line, lines } => {
+                write!(
+                    f,
+                    "a function was not inlined, so mark it `#[inline(always)]`: {line}{}",
+                    arrows(lines)
+                )
             }
             Self::NoProbe => write!(
                 f,
@@ -169,7 +180,9 @@ impl fmt::Display for CudaBuilderError {
                 f,
                 "the compiler turned one `{instruction}` into {count}, which can hang: use Rust {TESTED}"
             ),
-            Self::Rejected { kernel, flaw, .. } => write!(f, "{kernel} {flaw}"),
+            Self::Rejected { kernel, flaw, lines, .. } => {
+                write!(f, "{kernel} {flaw}{}", arrows(lines))
+            }
             Self::TooLarge { bytes } => write!(
                 f,
                 "the PTX has {bytes} bytes, and must stay under {MAX_TOTAL_BYTES}: \
@@ -178,6 +191,11 @@ impl fmt::Display for CudaBuilderError {
             Self::Stale { path } => write!(f, "{} is stale: generate it again", path.display()),
         }
     }
+}
+
+/// Points at source lines as the compiler does.
+fn arrows(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("\n  --> {line}")).collect()
 }
 
 impl fmt::Display for Flaw {

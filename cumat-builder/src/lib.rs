@@ -20,6 +20,7 @@ mod arithmetic;
 mod check;
 mod compile;
 mod error;
+mod locate;
 mod ptx;
 mod script;
 mod split;
@@ -46,6 +47,8 @@ pub struct CudaBuilder {
     allow_untested_compiler: bool,
     locked: bool,
     deny_warnings: bool,
+    /// Only for the second build of a crate that was refused.
+    line_tables: bool,
     generator: String,
 }
 
@@ -59,6 +62,7 @@ impl CudaBuilder {
             allow_untested_compiler: false,
             locked: false,
             deny_warnings: false,
+            line_tables: false,
             generator: env!("CARGO_PKG_NAME").into(),
         }
     }
@@ -100,8 +104,14 @@ impl CudaBuilder {
     ///
     /// # Errors
     /// If the toolchain will not do, if the crate does not compile, or if a kernel has a [`Flaw`]. Each
-    /// error names its remedy, and the compiler's own messages go to standard error.
+    /// error names its remedy, and for a kernel the lines that cause it. The compiler's own messages go to standard error.
     pub fn build(self) -> Result<Ptx, CudaBuilderError> {
+        let with_line_tables = Self { line_tables: true, ..self.clone() };
+        let ir = || compile::compile(&with_line_tables).ok().map(|compiled| compiled.ir);
+        self.compile_and_check().map_err(|error| locate::with_lines(error, ir))
+    }
+
+    fn compile_and_check(self) -> Result<Ptx, CudaBuilderError> {
         toolchain::check(self.allow_untested_compiler)?;
         toolchain::check_arch(&self.arch)?;
         let compile::Compiled { ptx, ir } = compile::compile(&self)?;

@@ -14,7 +14,7 @@ pub(crate) fn split(ptx: &str, notice: &str) -> Result<(String, Modules), CudaBu
         let (line, comment) = line.split_once("//").unwrap_or((line, ""));
         let line = line.trim();
         if line.contains(".func") {
-            return Err(CudaBuilderError::NotInlined { line: line.to_owned() });
+            return Err(CudaBuilderError::NotInlined { line: line.to_owned(), lines: Vec::new() });
         }
         if let Some(name) = line.strip_prefix(".visible .entry ") {
             let module = modules.entry(name.trim_end_matches('(').to_owned());
@@ -78,6 +78,8 @@ mod tests {
     #[test]
     fn a_function_that_was_not_inlined_is_named() {
         let error = split(".func helper(\n", "").unwrap_err();
-        assert!(matches!(error, CudaBuilderError::NotInlined { line } if line.contains("helper")));
+        assert!(
+            matches!(error, CudaBuilderError::NotInlined { line, .. } if line.contains("helper"))
+        );
     }
 }

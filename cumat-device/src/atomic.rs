@@ -12,7 +12,12 @@ pub trait AtomicInteger: Atomic + sealed::Compare {}
 
 // Each method needs the address of a value that other threads access only atomically.
 mod sealed {
-    pub trait Add: bytemuck::Pod {
+    pub trait Publish: bytemuck::Pod {
+        unsafe fn load_acquire(address: u64) -> Self;
+        unsafe fn store_release(address: u64, value: Self);
+    }
+
+    pub trait Add: Publish {
         unsafe fn add(address: u64, value: Self) -> Self;
     }
 
@@ -45,6 +50,44 @@ macro_rules! update {
         }
     };
     (@placeholder $operand:ident) => { ", {}" };
+}
+
+macro_rules! publish {
+    ($($($type:ty),+: $class:ident, $bits:literal;)+) => {$($(
+        impl sealed::Publish for $type {
+            #[inline(always)]
+            unsafe fn load_acquire(address: u64) -> Self {
+                per_target! {
+                    // SAFETY: the address is valid, and every access to it is atomic.
+                    gpu: unsafe {
+                        let value;
+                        core::arch::asm!(concat!("ld.acquire.gpu.global", $bits, " {}, [{}];"),
+                            out($class) value, in(reg64) address, options(nostack));
+                        value
+                    },
+                    // Unlike a load, an update lets the awaited thread run.
+                    emulator: machine::update::<Self>(address, |old| old),
+                }
+            }
+
+            #[inline(always)]
+            unsafe fn store_release(address: u64, value: Self) {
+                per_target! {
+                    // SAFETY: the address is valid, and every access to it is atomic.
+                    gpu: unsafe {
+                        core::arch::asm!(concat!("st.release.gpu.global", $bits, " [{}], {};"),
+                            in(reg64) address, in($class) value, options(nostack))
+                    },
+                    emulator: _ = machine::update::<Self>(address, |_| value),
+                }
+            }
+        }
+    )+)+};
+}
+
+publish! {
+    u32, i32, f32: reg32, ".b32";
+    u64, i64, f64: reg64, ".b64";
 }
 
 macro_rules! integers {

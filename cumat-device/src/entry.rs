@@ -155,7 +155,7 @@ macro_rules! function_kernel {
         #[cfg_attr(target_arch = "nvptx64", allow(dead_code))]
         $visibility static $name: $crate::Kernel<$name> = {
             #[cfg(not(target_arch = "nvptx64"))]
-            #[allow(clippy::too_many_arguments)]
+            #[allow(clippy::too_many_arguments, unstable_name_collisions)]
             fn on_host($($($binding)+: $type),+) $body
             // It is used only by the emulator, but is checked in every build.
             #[cfg(not(target_arch = "nvptx64"))]
@@ -179,7 +179,7 @@ macro_rules! function_kernel {
     ($($other:tt)*) => {
         ::core::compile_error!(
             "write `#[kernel]` or `#[kernel(registers = N)]` on a safe function that has named \
-             parameters, no generics and no result"
+             parameters and no result"
         );
     };
 }

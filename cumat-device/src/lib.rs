@@ -29,7 +29,9 @@
 //! | find this thread's place, or wait for its block | [`thread`] |
 //! | work together | [`warp`], [`block`], [`Shared`], [`operator`] |
 //! | map, reduce, scan or filter whole matrices | [`algorithm`] |
-//! | take roots, exponentials and logarithms | [`GpuFloat`] |
+//! | compute with floats and halves | [`GpuFloat`], [`fast`], [`Float`] |
+//! | draw random numbers | [`Philox`] |
+//! | print on the emulator | [`debug_println!`] |
 //!
 //! # What a kernel must keep to
 //!
@@ -38,7 +40,7 @@
 //!
 //! | Rule | Checked by |
 //! |---|---|
-//! | No two threads use one element unless both only read, both are atomic, or a barrier is between them. Shared memory is written before it is read. | The emulator |
+//! | No two threads use one element unless both only read, both are atomic, or a barrier or a [release and its acquire](ViewMut::store_release) is between them. Shared memory is written before it is read. | The emulator |
 //! | A whole block reaches each barrier, and a whole warp each function of [`warp`]. | The emulator |
 //! | Indices are in bounds. A load outside gives zero, a store outside does nothing, and the next wait is an error. | The emulator, and a GPU |
 //! | Nothing can panic, every function is inlined, and arrays are indexed only by constants or in loops with constant bounds. | `cumat-builder` |
@@ -50,7 +52,7 @@
 #![no_std]
 #![cfg_attr(
     target_arch = "nvptx64",
-    feature(abi_ptx, asm_experimental_arch, link_llvm_intrinsics, stdarch_nvptx),
+    feature(abi_ptx, asm_experimental_arch, core_float_math, link_llvm_intrinsics, stdarch_nvptx),
     allow(internal_features)
 )]
 // Index loops over register arrays unroll reliably; iterator chains may spill to local memory.
@@ -69,11 +71,14 @@ pub mod block;
 #[doc(hidden)]
 pub mod emulator;
 mod entry;
+pub mod fast;
 mod float;
 pub mod operator;
 mod outside;
+mod print;
 #[cfg(target_arch = "nvptx64")]
 mod probe;
+mod random;
 #[doc(hidden)]
 pub mod raw;
 mod shared;
@@ -90,6 +95,9 @@ pub use float::{Float, GpuFloat};
 pub use half::{bf16, f16};
 #[doc(hidden)]
 pub use outside::*;
+#[doc(hidden)]
+pub use print::print_line;
+pub use random::Philox;
 pub use shared::Shared;
 pub use view::{View, ViewMut};
 
@@ -97,7 +105,8 @@ pub use view::{View, ViewMut};
 pub mod prelude {
     pub use crate::operator::{Add, Max, Min};
     pub use crate::{
-        Float, GpuFloat, Shared, View, ViewMut, bf16, block, f16, kernel, thread, warp,
+        Float, GpuFloat, Philox, Shared, View, ViewMut, bf16, block, debug_println, f16, fast,
+        kernel, thread, warp,
     };
 }
 

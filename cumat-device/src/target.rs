@@ -43,3 +43,17 @@ macro_rules! inlined {
         )
     };
 }
+
+/// The result of a PTX instruction that has one operand, in the same class of register.
+#[cfg(target_arch = "nvptx64")]
+macro_rules! instruction {
+    ($name:expr, $class:ident, $operand:expr) => {{
+        let result;
+        // SAFETY: the instruction touches only registers.
+        unsafe {
+            core::arch::asm!(concat!($name, " {}, {};"),
+                out($class) result, in($class) $operand, options(pure, nomem, nostack));
+        }
+        result
+    }};
+}

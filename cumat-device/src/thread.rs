@@ -19,3 +19,36 @@ pub fn sync_threads() {
     // SAFETY: the launch vouches that the whole block makes this call.
     unsafe { intrinsics::sync_threads() }
 }
+
+/// Makes this thread's relaxed atomics order its other accesses, across the whole GPU. It waits for no other thread.
+///
+/// An atomic after the fence [releases](crate::ViewMut::store_release) what came before the fence. The fence also
+/// acquires what was released with the values that earlier atomics found. So the last block to finish can read
+/// the results of all:
+///
+/// ```
+/// use cumat_device::prelude::*;
+///
+/// /// `finished` starts as zero.
+/// #[kernel]
+/// pub fn sum(values: View<f32>, sums: ViewMut<f32>, finished: ViewMut<u32>) {
+///     let own = block::reduce(values.get(0, thread::index_1d()).unwrap_or(0.0), Add);
+///     if thread::thread_idx_x() == 0 {
+///         sums.store(0, thread::block_idx_x() as usize, own);
+///         thread::fence();
+///         if finished.atomic_add(0, 0, 1) + 1 == thread::grid_dim_x() {
+///             thread::fence();
+///             sums.store(0, 0, (0..sums.ncols()).map(|block| sums.load(0, block)).sum());
+///         }
+///     }
+/// }
+/// ```
+#[doc(alias("__threadfence", "device_fence", "membar"))]
+#[inline(always)]
+pub fn fence() {
+    per_target! {
+        // SAFETY: the instruction only orders accesses.
+        gpu: unsafe { core::arch::asm!("fence.acq_rel.gpu;", options(nostack)) },
+        emulator: machine::fence(),
+    }
+}

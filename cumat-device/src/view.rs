@@ -31,7 +31,8 @@ pub struct View<T> {
 
 /// A matrix that a kernel may read and write. It has the methods and the layout of a [`View`].
 ///
-/// All threads share it, so it is `Copy`. Atomics are relaxed: they order no other access.
+/// All threads share it, so it is `Copy`. Its `atomic_` methods are relaxed: they order no other access, except
+/// through a [`fence`](crate::thread::fence).
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug)]
 pub struct ViewMut<T>(View<T>);
@@ -41,7 +42,15 @@ pub struct ViewMut<T>(View<T>);
 pub(crate) enum Access {
     Load,
     Store,
-    Atomic,
+    Atomic(Order),
+}
+
+/// What an atomic access orders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    Relaxed,
+    Acquire,
+    Release,
 }
 
 impl<T: Pod> View<T> {
@@ -82,12 +91,26 @@ impl<T: Pod> View<T> {
     #[cfg_attr(feature = "emulator", track_caller)]
     pub fn load_vector<const N: usize>(self, row: usize, col: usize) -> [T; N] {
         called!("View::load_vector");
+        self.read_vector(row, col, T::zeroed())
+    }
+
+    /// Like [`load_vector`](Self::load_vector), with `fill` for the elements that are past the row's end. For a
+    /// maximum, pass negative infinity.
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn load_vector_or<const N: usize>(self, row: usize, col: usize, fill: T) -> [T; N] {
+        called!("View::load_vector_or");
+        self.read_vector(row, col, fill)
+    }
+
+    #[inline(always)]
+    fn read_vector<const N: usize>(self, row: usize, col: usize, fill: T) -> [T; N] {
         self.expect_row(row, col);
         if let Some(address) = self.vector::<N>(row, col, Access::Load) {
             // SAFETY: the elements are in bounds and aligned, and the launch vouches that nobody writes them.
             return unsafe { load(address) };
         }
-        let mut values = [T::zeroed(); N];
+        let mut values = [fill; N];
         for i in 0..N {
             if i < self.cols.saturating_sub(col) {
                 values[i] = self.read(row, col + i);
@@ -107,9 +130,9 @@ impl<T: Pod> View<T> {
     }
 
     #[inline(always)]
-    fn atomic(self, row: usize, col: usize) -> Option<u64> {
+    fn atomic(self, row: usize, col: usize, order: Order) -> Option<u64> {
         expect_inside(self.contains(row, col));
-        self.element(row, col, Access::Atomic)
+        self.element(row, col, Access::Atomic(order))
     }
 
     #[inline(always)]
@@ -201,6 +224,47 @@ impl<T: Pod> ViewMut<T> {
 }
 
 impl<T: Atomic> ViewMut<T> {
+    /// Writes an element atomically, and *releases* what this thread did before. A thread of any block that then
+    /// finds this value with [`load_acquire`](Self::load_acquire) may use those elements. That includes what a
+    /// barrier had put before this store.
+    ///
+    /// ```
+    /// use cumat_device::prelude::*;
+    ///
+    /// /// Each block adds its number to the total of the one before. `flags` starts as zeros.
+    /// #[kernel]
+    /// pub fn relay(totals: ViewMut<u64>, flags: ViewMut<u32>) {
+    ///     if thread::thread_idx_x() == 0 {
+    ///         // Blocks start in any order, so they number themselves as they do.
+    ///         let own = flags.atomic_add(0, 0, 1) as usize;
+    ///         while own > 0 && flags.load_acquire(0, own) == 0 {}
+    ///         totals.store(0, own + 1, totals.load(0, own) + own as u64);
+    ///         flags.store_release(0, own + 1, 1);
+    ///     }
+    /// }
+    /// ```
+    ///
+    /// Wait only for a block that is known to have started. Any other may need this block's place on the GPU.
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn store_release(self, row: usize, col: usize, value: T) {
+        called!("ViewMut::store_release");
+        if let Some(address) = self.atomic(row, col, Order::Release) {
+            // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
+            unsafe { T::store_release(address, value) };
+        }
+    }
+
+    /// Reads an element atomically, and *acquires* what was [released](Self::store_release) with its value.
+    #[inline(always)]
+    #[cfg_attr(feature = "emulator", track_caller)]
+    pub fn load_acquire(self, row: usize, col: usize) -> T {
+        called!("ViewMut::load_acquire");
+        // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
+        let read = |address| unsafe { T::load_acquire(address) };
+        self.atomic(row, col, Order::Acquire).map_or(T::zeroed(), read)
+    }
+
     /// Adds to an element atomically, and returns its old value. Integers wrap.
     ///
     /// A sum of floats then depends on the order in which threads arrive.
@@ -211,7 +275,7 @@ impl<T: Atomic> ViewMut<T> {
         called!("ViewMut::atomic_add");
         // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
         let update = |address| unsafe { T::add(address, value) };
-        self.atomic(row, col).map_or(T::zeroed(), update)
+        self.atomic(row, col, Order::Relaxed).map_or(T::zeroed(), update)
     }
 }
 
@@ -224,7 +288,7 @@ impl<T: AtomicInteger> ViewMut<T> {
         called!("ViewMut::atomic_min");
         // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
         let update = |address| unsafe { T::min(address, value) };
-        self.atomic(row, col).map_or(T::zeroed(), update)
+        self.atomic(row, col, Order::Relaxed).map_or(T::zeroed(), update)
     }
 
     /// Raises an element atomically to at least `value`, and returns its old value.
@@ -235,7 +299,7 @@ impl<T: AtomicInteger> ViewMut<T> {
         called!("ViewMut::atomic_max");
         // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
         let update = |address| unsafe { T::max(address, value) };
-        self.atomic(row, col).map_or(T::zeroed(), update)
+        self.atomic(row, col, Order::Relaxed).map_or(T::zeroed(), update)
     }
 
     /// Atomically replaces an element with `new` if it is `expected`, and returns its old value.
@@ -246,6 +310,6 @@ impl<T: AtomicInteger> ViewMut<T> {
         called!("ViewMut::atomic_cas");
         // SAFETY: the element is in bounds, and the launch vouches that only atomics race for it.
         let update = |address| unsafe { T::cas(address, expected, new) };
-        self.atomic(row, col).map_or(T::zeroed(), update)
+        self.atomic(row, col, Order::Relaxed).map_or(T::zeroed(), update)
     }
 }

@@ -2,9 +2,13 @@
 //!
 //! All lanes must make each call but [`lane_id`] and [`warp_id`], so a warp may return early only as a
 //! whole. Only [`sync_warp`] orders accesses to memory.
+//!
+//! A value is any `Pod` of up to 32 bytes: a number, an array, or a struct with an [`Operator`] of your own.
+
+use bytemuck::Pod;
 
 use crate::WARP;
-use crate::operator::{Operator, Scalar};
+use crate::operator::Operator;
 #[doc(inline)]
 pub use crate::raw::warp::{lane_id, warp_id};
 use crate::raw::{intrinsics, warp};
@@ -26,7 +30,7 @@ pub fn sync_warp() {
 #[doc(alias("warp_shuffle_idx", "__shfl_sync"))]
 #[inline(always)]
 #[cfg_attr(feature = "emulator", track_caller)]
-pub fn shuffle<T: Scalar>(value: T, lane: u32) -> T {
+pub fn shuffle<T: Pod>(value: T, lane: u32) -> T {
     called!("warp::shuffle");
     // SAFETY: the launch vouches that the whole warp makes this call.
     unsafe { warp::shuffle(value, lane % WARP) }
@@ -65,7 +69,7 @@ pub fn all(vote: bool) -> bool {
 /// Combines the values of all lanes, in a fixed order. Each lane gets the result.
 #[inline(always)]
 #[cfg_attr(feature = "emulator", track_caller)]
-pub fn reduce<T: Scalar>(value: T, operator: impl Operator<T>) -> T {
+pub fn reduce<T: Pod>(value: T, operator: impl Operator<T>) -> T {
     called!("warp::reduce");
     // SAFETY: the launch vouches that the whole warp makes this call.
     unsafe { warp::reduce(value, operator) }
@@ -74,8 +78,17 @@ pub fn reduce<T: Scalar>(value: T, operator: impl Operator<T>) -> T {
 /// Combines the values of this lane and those before it.
 #[inline(always)]
 #[cfg_attr(feature = "emulator", track_caller)]
-pub fn inclusive_scan<T: Scalar>(value: T, operator: impl Operator<T>) -> T {
+pub fn inclusive_scan<T: Pod>(value: T, operator: impl Operator<T>) -> T {
     called!("warp::inclusive_scan");
     // SAFETY: the launch vouches that the whole warp makes this call.
     unsafe { warp::inclusive_scan(value, operator) }
+}
+
+/// Combines the values of the lanes before this one. Lane 0 gets the operator's identity.
+#[inline(always)]
+#[cfg_attr(feature = "emulator", track_caller)]
+pub fn exclusive_scan<T: Pod>(value: T, operator: impl Operator<T>) -> T {
+    called!("warp::exclusive_scan");
+    // SAFETY: the launch vouches that the whole warp makes this call.
+    unsafe { warp::shift_up(warp::inclusive_scan(value, operator), operator) }
 }

@@ -6,8 +6,12 @@
 pub mod arithmetic_kernels;
 #[path = "../src/tests/launch/filter_kernels.rs"]
 pub mod filter_kernels;
+#[path = "../src/tests/launch/handover_kernels.rs"]
+pub mod handover_kernels;
 #[path = "../src/tests/launch/kernels.rs"]
 pub mod kernels;
+#[path = "../src/tests/launch/maths_kernels.rs"]
+pub mod maths_kernels;
 #[path = "../src/tests/launch/poll_kernels.rs"]
 pub mod poll_kernels;
 #[path = "../src/tests/launch/reduce_kernels.rs"]

@@ -1,4 +1,4 @@
-//! Philox4x32-10 (Salmon et al., 2011), a counter-based generator, and uniform numbers from it.
+//! Fills matrices with uniform numbers from [`Philox`].
 //!
 //! A *state* is two `u64`s: a seed, and a *step* that each call advances. The bits are a pure function
 //! of the state and a *block* number, so threads share nothing but the state. One launch never both
@@ -7,70 +7,15 @@
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{index_1d, load, store};
-use cumat_device::{Params, VECTOR_BYTES, Vector};
+use cumat_device::{Params, Philox, VECTOR_BYTES, Vector};
 
 use crate::element::{kernel_tables, kernels};
 use crate::lines::Lines;
 
-/// The 128 bits for a counter and a key.
+/// The bits of a block's numbers, for `N` floats of 4 or 8 bytes.
 #[inline(always)]
-pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
-    const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
-    const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
-
-    for _ in 0..10 {
-        let [low, high] = halves(MULTIPLIERS[0] * u64::from(counter[0]));
-        let [other_low, other_high] = halves(MULTIPLIERS[1] * u64::from(counter[2]));
-        counter = [other_high ^ counter[1] ^ key[0], other_low, high ^ counter[3] ^ key[1], low];
-        key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
-    }
-    counter
-}
-
-#[inline(always)]
-fn halves(value: u64) -> [u32; 2] {
-    [value as u32, (value >> 32) as u32]
-}
-
-/// The bits of one block.
-#[derive(Clone, Copy)]
-pub struct RandomBlock([u32; 4]);
-
-impl RandomBlock {
-    /// Block `number` of a state.
-    #[inline(always)]
-    pub fn new(seed: u64, step: u64, number: u64) -> Self {
-        let (number, step) = (halves(number), halves(step));
-        Self(philox([number[0], number[1], step[0], step[1]], halves(seed)))
-    }
-
-    /// Four numbers in `[0, 1)`, of 24 bits each.
-    #[inline(always)]
-    pub fn singles(self) -> [f32; 4] {
-        let single = |i: usize| (self.0[i] >> 8) as f32 / (1 << 24) as f32;
-        [single(0), single(1), single(2), single(3)]
-    }
-
-    /// Two numbers in `[0, 1)`, of 53 bits each.
-    #[inline(always)]
-    pub fn doubles(self) -> [f64; 2] {
-        let bits = |i: usize| u64::from(self.0[i + 1]) << 32 | u64::from(self.0[i]);
-        let double = |i: usize| (bits(i) >> 11) as f64 / (1u64 << 53) as f64;
-        [double(0), double(2)]
-    }
-
-    /// The bits of the singles or the doubles, for `N` items of 4 or 8 bytes.
-    #[inline(always)]
-    pub fn uniforms<W: Pod, const N: usize>(self) -> [W; N] {
-        if N == 4 { bytemuck::cast(self.singles()) } else { bytemuck::cast(self.doubles()) }
-    }
-}
-
-/// Number `number` of a state's `f64`s.
-#[inline(always)]
-pub fn double(seed: u64, step: u64, number: u64) -> f64 {
-    let [even, odd] = RandomBlock::new(seed, step, number / 2).doubles();
-    if number.is_multiple_of(2) { even } else { odd }
+pub fn uniforms<W: Pod, const N: usize>(sequence: Philox, block: u64) -> [W; N] {
+    if N == 4 { bytemuck::cast(sequence.f32s(block)) } else { bytemuck::cast(sequence.f64s(block)) }
 }
 
 /// One state that all rows share, or one for each row.
@@ -152,8 +97,8 @@ unsafe fn write_blocks<W: Pod, const N: usize>(p: Params<UniformParams>) {
     unsafe {
         let (seed, step) = p.states.read(state);
         while block * items < end {
-            let (numbers, start) = (RandomBlock::new(seed, step, block), block * items);
-            let uniforms = numbers.uniforms::<W, N>();
+            let (uniforms, start) =
+                (uniforms::<W, N>(Philox::new(seed, step), block), block * items);
             if has_vectors & (start >= first) & (start + items <= end) {
                 store::<Vector>(at(start), bytemuck::cast(uniforms));
             } else {

@@ -78,7 +78,10 @@ impl Assembler {
         let mut row = Row { name: name.to_string(), ..Row::default() };
         for capability in CAPABILITIES {
             let arch = architecture(capability);
-            let report = self.report(&specialise::specialise(&ptx, capability), &arch);
+            let report = match path.parent().is_some_and(|folder| folder.ends_with(CRATES[0].1)) {
+                true => self.report(&specialise::specialise(&ptx, capability), &arch),
+                false => self.report(&specialise::specialise_users(&ptx, capability), &arch),
+            };
             let report = report.with_context(|| format!("assembling {name} for {arch}"))?;
             let registers = report.split("Used ").nth(1).and_then(|rest| rest.split(' ').next());
             row.registers += &format!("{:>8}", registers.context("ptxas gave no register count")?);

@@ -18,7 +18,8 @@ pub(crate) fn correct(ptx: &str, ir: &str) -> Result<String, CudaBuilderError> {
         let mut lines = Vec::from_iter(text.split_inclusive('\n').map(str::to_owned));
         let code = parse(text);
         if let Some(divisors) = divisors.get(kernel) {
-            let error = || CudaBuilderError::InexactRemainder { kernel: kernel.into() };
+            let error =
+                || CudaBuilderError::InexactRemainder { kernel: kernel.into(), lines: Vec::new() };
             for (line, exact) in remainder::rewrite(&code, divisors).ok_or_else(error)? {
                 lines[line] = exact;
             }

@@ -15,6 +15,7 @@ use bytemuck::Pod;
 use corosensei::Yielder;
 
 use super::GlobalMemory;
+use super::causality::Mark;
 use super::elements::{Elements, Use};
 use super::polls::Polls;
 use super::shared::SharedMemory;
@@ -230,6 +231,11 @@ pub(crate) fn position() -> Position {
     with(|machine| machine.position.get())
 }
 
+/// The running thread's position, or `None` outside a launch.
+pub(crate) fn running() -> Option<Position> {
+    (!MACHINE.get().is_null()).then(position)
+}
+
 #[inline]
 pub(crate) fn from_bits<T: Pod>(bits: u128) -> T {
     // SAFETY: any bytes are a valid `Pod`, and `transmute_copy` checks that there are enough.
@@ -320,14 +326,21 @@ pub(crate) fn use_element(
             &machine.shared(position.slot),
         )
     });
-    if let Err(Use { access, block, thread, .. }) = noted {
+    if let Err(Use { access, mark: Mark { block, thread, .. } }) = noted {
         let access = match access {
             Access::Load => "a load",
             Access::Store => "a store",
-            Access::Atomic => "an atomic",
+            Access::Atomic(_) => "an atomic",
         };
         fail(&format!("element {index:?} races with {access} by block {block}, thread {thread}"));
     }
+}
+
+pub(crate) fn fence() {
+    with(|machine| {
+        let position = machine.position.get();
+        machine.elements.borrow_mut().fence(position, &machine.shared(position.slot));
+    });
 }
 
 pub(crate) fn load_shared(offset: u32, len: usize) -> u128 {

@@ -2,8 +2,9 @@
 //!
 //! A seed picks the order in which blocks start and threads run. A launch fails on an access that
 //! is out of bounds or misaligned, on a race in shared memory or in a view, on a deadlock and on a panic.
-//! Weak memory ordering is not modelled.
+//! Every store is visible at once, but a use of a view that no barrier or release orders is a race.
 
+mod causality;
 mod elements;
 mod launch;
 pub(crate) mod machine;

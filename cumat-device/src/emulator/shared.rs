@@ -44,19 +44,35 @@ struct Clock {
     warp_barriers: [u64; MAX_WARPS as usize],
 }
 
+/// A thread, and the times of the last barriers that it has passed.
+#[derive(Clone, Copy)]
+pub(super) struct Vantage {
+    thread: u32,
+    block_barrier: u64,
+    warp_barrier: u64,
+}
+
+impl Vantage {
+    /// Whether a barrier, or program order, puts an `earlier` access of the same block before the thread's.
+    #[inline]
+    pub fn sees(&self, earlier: Touch) -> bool {
+        let other = (earlier % THREADS) as u32;
+        (earlier < self.block_barrier)
+            | (other == self.thread)
+            | (other / WARP == self.thread / WARP) & (earlier < self.warp_barrier)
+    }
+}
+
 impl Clock {
     fn tick(&mut self) -> u64 {
         self.now += THREADS;
         self.now
     }
 
-    /// Whether a barrier, or program order, puts `earlier` before what `thread` does now.
     #[inline]
-    fn orders(&self, earlier: Touch, thread: u32) -> bool {
-        let (other, warp) = ((earlier % THREADS) as u32, thread / WARP);
-        (earlier < self.block_barrier)
-            | (other == thread)
-            | (other / WARP == warp) & (earlier < self.warp_barriers[warp as usize])
+    fn vantage(&self, thread: u32) -> Vantage {
+        let warp_barrier = self.warp_barriers[(thread / WARP) as usize];
+        Vantage { thread, block_barrier: self.block_barrier, warp_barrier }
     }
 
     /// Fails unless all `earlier` accesses to `offset` come before what `thread` does now.
@@ -67,7 +83,7 @@ impl Clock {
         thread: u32,
         offset: usize,
     ) -> Result<(), String> {
-        let racing = earlier.into_iter().find(|&touch| !self.orders(touch, thread));
+        let racing = earlier.into_iter().find(|&touch| !self.vantage(thread).sees(touch));
         racing.map_or(Ok(()), |touch| Err(race(offset, touch)))
     }
 }
@@ -99,9 +115,9 @@ impl SharedMemory {
         self.clock.now + u64::from(thread)
     }
 
-    /// Whether this block's `earlier` access comes before what `thread` does now.
-    pub fn orders(&self, earlier: Touch, thread: u32) -> bool {
-        self.clock.orders(earlier, thread)
+    /// Where `thread` stands now.
+    pub fn vantage(&self, thread: u32) -> Vantage {
+        self.clock.vantage(thread)
     }
 
     /// The bytes of an aligned load by `thread`, if it may make it.

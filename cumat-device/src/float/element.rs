@@ -18,11 +18,11 @@ use crate::raw::number::{Number, bf16, f16};
 ///
 /// /// This one keeps the precision of an `f64`.
 /// fn softplus<T: Float>(x: T) -> T {
-///     T::narrow((x.widen().exp() + 1.0.into()).ln())
+///     T::narrow(x.widen().exp().ln_1p())
 /// }
 ///
 /// assert_eq!(swiglu(bf16::narrow(20.0), bf16::narrow(0.5)).widen(), 10.0);
-/// assert_eq!(softplus(0.0), core::f64::consts::LN_2);
+/// assert!((softplus(0.0f64) - core::f64::consts::LN_2).abs() < 1e-15);
 /// ```
 ///
 /// Each rounding is to the nearest, with ties to even. A GPU converts in hardware, except that sm_75 has no

@@ -1,29 +1,142 @@
 //! The float functions that `core` lacks.
 
 mod element;
+mod erf;
+pub(crate) mod exponential;
+mod format;
+pub(crate) mod logarithm;
+mod power;
+mod trigonometry;
 
 pub use element::Float;
 
-use core::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use crate::raw::intrinsics::Exact;
 
-use crate::raw::intrinsics;
-use crate::raw::real::Real;
+/// Declares the trait, and implements it for both types. A body is inlined only for a GPU, so that the host
+/// compiles it once.
+macro_rules! functions {
+    ($(#[$attribute:meta])* $trait:ident $methods:tt) => {
+        functions!(@declare $(#[$attribute])* $trait $methods);
+        functions!(@implement $trait for f32 $methods);
+        functions!(@implement $trait for f64 $methods);
+    };
+    (@declare $(#[$attribute:meta])* $trait:ident {
+        $($(#[$doc:meta])* fn $name:ident $parameters:tt -> $result:ty $body:block)+
+    }) => {
+        $(#[$attribute])*
+        pub trait $trait: sealed::Float {
+            $($(#[$doc])* fn $name $parameters -> $result;)+
+        }
+    };
+    (@implement $trait:ident for $float:ident {
+        $($(#[$doc:meta])* fn $name:ident $parameters:tt -> $result:ty $body:block)+
+    }) => {
+        impl sealed::Float for $float {}
 
-/// Functions of an `f32`, under the names that `std` has for them.
-///
-/// On the emulator, `std`'s own methods take precedence, so `x.exp()` and `x.ln()` may differ from a GPU's in
-/// the last bits. `GpuFloat::exp(x)` is the same on both.
-pub trait GpuFloat: sealed::Float {
-    /// The square root, correctly rounded.
-    fn sqrt(self) -> Self;
-    /// `e` to this power, to within two units in the last place.
-    fn exp(self) -> Self;
-    /// The natural logarithm, to within two units in the last place.
-    fn ln(self) -> Self;
+        impl $trait for $float {$(
+            #[cfg_attr(target_arch = "nvptx64", inline(always))]
+            fn $name $parameters -> $result $body
+        )+}
+    };
+}
+
+functions! {
+    /// Functions of an `f32` or an `f64`, under the names that `std` has for them.
+    ///
+    /// Errors are in units in the last place (ulp) of the exact result, for every argument and both types. NaNs,
+    /// infinities, signed zeros and subnormals give what C and `std` give. [`fast`](crate::fast) has the
+    /// hardware's approximations.
+    ///
+    /// | Functions | Error |
+    /// |---|---|
+    /// | `mul_add`, `sqrt`, `recip` | Correctly rounded |
+    /// | `floor`, `ceil`, `round`, `round_ties_even`, `trunc`, `fract` | Exact |
+    /// | `log2`, `log10`, `powf` | 1 ulp |
+    /// | `exp`, `exp2`, `exp_m1`, `ln`, `ln_1p`, `powi`, `rsqrt`, `sin`, `cos`, `sin_cos`, `erf` | 2 ulp |
+    /// | `tanh` | 3 ulp |
+    ///
+    /// This trait's functions give the same bits on a GPU, the emulator and the CPU. But on the last two, Rust
+    /// prefers `std`'s method where the type is named, so there `x.exp()` may differ in the last bits.
+    /// `GpuFloat::exp(x)`, and `x.exp()` of a type parameter, are always this trait's.
+    ///
+    /// As a bound it also gives the arithmetic operators, comparisons, and `From<f32>` for constants.
+    GpuFloat {
+        /// `self * a + b`, rounded once. It is one instruction, and a GPU fuses nothing else.
+        #[doc(alias = "fma")]
+        fn mul_add(self, a: Self, b: Self) -> Self { Exact::fused(self, a, b) }
+        /// The square root.
+        fn sqrt(self) -> Self { Exact::root(self) }
+        /// One over the square root.
+        fn rsqrt(self) -> Self { 1.0 / Exact::root(self) }
+        /// `e` to this power.
+        fn exp(self) -> Self { exponential::exp::<Self, true>(self) }
+        /// Two to this power.
+        fn exp2(self) -> Self { exponential::exp2(self) }
+        /// `exp(self) - 1`, which keeps its digits near zero.
+        #[doc(alias = "expm1")]
+        fn exp_m1(self) -> Self { exponential::exp_m1(self) }
+        /// The natural logarithm.
+        fn ln(self) -> Self { logarithm::ln(self) }
+        /// The logarithm to base two.
+        fn log2(self) -> Self { logarithm::log2(self) }
+        /// The logarithm to base ten.
+        fn log10(self) -> Self { logarithm::log10(self) }
+        /// `ln(1 + self)`, which keeps its digits near zero.
+        #[doc(alias = "log1p")]
+        fn ln_1p(self) -> Self { logarithm::ln_1p(self) }
+        /// This to the power of `n`.
+        #[doc(alias = "pow")]
+        fn powf(self, n: Self) -> Self { power::powf(self, n) }
+        /// This to an integer power. Unlike `std`'s, its error does not grow with `n`. It costs as much as
+        /// [`powf`](Self::powf), unless `n` is from -1 to 3.
+        fn powi(self, n: i32) -> Self { power::powi(self, n) }
+        /// The sine, of radians. It is slower above 2^20 for an `f32`, and above 2^40 for an `f64`.
+        fn sin(self) -> Self { trigonometry::sin_cos(self).0 }
+        /// The cosine, likewise.
+        fn cos(self) -> Self { trigonometry::sin_cos(self).1 }
+        /// The sine and the cosine, for the price of one.
+        #[doc(alias = "sincos")]
+        fn sin_cos(self) -> (Self, Self) { trigonometry::sin_cos(self) }
+        /// The hyperbolic tangent.
+        fn tanh(self) -> Self { exponential::tanh(self) }
+        /// The error function. `std` has an unstable method of this name, so Rust warns of `x.erf()` where the
+        /// type is named. Write `GpuFloat::erf(x)` there.
+        fn erf(self) -> Self { erf::erf(self) }
+        /// The largest integer that is not above it.
+        fn floor(self) -> Self { Exact::down(self) }
+        /// The smallest integer that is not below it.
+        fn ceil(self) -> Self { Exact::up(self) }
+        /// The nearest integer, with ties away from zero.
+        fn round(self) -> Self {
+            // With a whole half, the sum of the float just below a half would round up to one.
+            Exact::toward_zero(self + Self::next_down(0.5).copysign(self))
+        }
+        /// The nearest integer, with ties to even.
+        #[doc(alias = "rint")]
+        fn round_ties_even(self) -> Self { Exact::nearest(self) }
+        /// It without its fraction.
+        fn trunc(self) -> Self { Exact::toward_zero(self) }
+        /// `self - self.trunc()`.
+        fn fract(self) -> Self { self - Exact::toward_zero(self) }
+        /// `core`'s method, for generic code, as are those that follow.
+        fn abs(self) -> Self { Self::abs(self) }
+        /// Its size, with the sign of `sign`.
+        fn copysign(self, sign: Self) -> Self { Self::copysign(self, sign) }
+        /// The larger of the two. A NaN is ignored.
+        fn max(self, other: Self) -> Self { Self::max(self, other) }
+        /// The smaller of the two. A NaN is ignored.
+        fn min(self, other: Self) -> Self { Self::min(self, other) }
+        /// `1 / self`.
+        fn recip(self) -> Self { Self::recip(self) }
+        /// Whether it is a NaN.
+        fn is_nan(self) -> bool { Self::is_nan(self) }
+        /// Whether it is neither infinite nor a NaN.
+        fn is_finite(self) -> bool { Self::is_finite(self) }
+    }
 }
 
 mod sealed {
-    use core::ops::{Add, Div, Mul, Neg, Sub};
+    use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
     pub trait Float:
         Copy
@@ -34,97 +147,10 @@ mod sealed {
         + Mul<Output = Self>
         + Div<Output = Self>
         + Neg<Output = Self>
+        + AddAssign
+        + SubAssign
+        + MulAssign
+        + DivAssign
     {
-    }
-    impl Float for f32 {}
-    impl Float for f64 {}
-}
-
-impl GpuFloat for f64 {
-    #[inline(always)]
-    fn sqrt(self) -> f64 {
-        gpu_or_host! {
-            // SAFETY: the instruction touches only registers.
-            gpu: unsafe {
-                let root;
-                core::arch::asm!("sqrt.rn.f64 {}, {};", out(reg64) root, in(reg64) self, options(pure, nomem, nostack));
-                root
-            },
-            host: f64::sqrt(self),
-        }
-    }
-
-    #[inline(always)]
-    fn exp(self) -> f64 {
-        self.quick_exp()
-    }
-
-    #[inline(always)]
-    fn ln(self) -> f64 {
-        self.logarithm()
-    }
-}
-
-/// The logarithm of two, in two parts. The first has so few bits that its product with an exponent is exact.
-const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-
-const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
-
-#[inline(always)]
-fn power_of_two(exponent: i32) -> f32 {
-    f32::from_bits((exponent.wrapping_add(127) as u32) << FRACTION_BITS)
-}
-
-/// The polynomial with these coefficients, of which the highest power's is first.
-#[inline(always)]
-pub(crate) fn polynomial<T: Real, const N: usize>(x: T, coefficients: [T; N]) -> T {
-    let mut sum = coefficients[0];
-    for i in 1..N {
-        sum = sum * x + coefficients[i];
-    }
-    sum
-}
-
-// The hardware's own `ex2` and `lg2` lose digits for large exponents, and for logarithms near one.
-impl GpuFloat for f32 {
-    #[inline(always)]
-    fn sqrt(self) -> f32 {
-        intrinsics::sqrt(self)
-    }
-
-    #[inline(always)]
-    fn exp(self) -> f32 {
-        // Adding this leaves no bits for a fraction.
-        const ROUNDING: f32 = 1.5 * (1 << FRACTION_BITS) as f32;
-        // Beyond these, the result is zero or infinity.
-        let x = self.clamp(-104.0, 89.0);
-        let rounded = x * LOG2_E + ROUNDING;
-        let doublings = rounded - ROUNDING;
-        let rest = x - doublings * LN_2[0] - doublings * LN_2[1];
-        let taylor = [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5];
-        let power = 1.0 + (rest + rest * rest * polynomial(rest, taylor));
-        // In two steps, so that each factor is a normal number.
-        let doublings = rounded.to_bits().wrapping_sub(ROUNDING.to_bits()) as i32;
-        power * power_of_two(doublings >> 1) * power_of_two(doublings - (doublings >> 1))
-    }
-
-    #[inline(always)]
-    fn ln(self) -> f32 {
-        if self == 0.0 {
-            return f32::NEG_INFINITY;
-        }
-        if self < 0.0 || !self.is_finite() {
-            return if self > 0.0 { self } else { f32::NAN };
-        }
-        let shift = if self < f32::MIN_POSITIVE { FRACTION_BITS as i32 } else { 0 };
-        let bits = (self * power_of_two(shift)).to_bits() as i32;
-        // The number is `(1 + f) * 2^exponent`, with `1 + f` within a factor of the root of two from one.
-        let exponent = (bits - FRAC_1_SQRT_2.to_bits() as i32) >> FRACTION_BITS;
-        let f = f32::from_bits((bits - (exponent << FRACTION_BITS)) as u32) - 1.0;
-        // `ln(1 + f)` is `2 * atanh(s)`, whose first term, `2 * s`, is `f - s * f`.
-        let s = f / (2.0 + f);
-        let later = s * s * polynomial(s * s, [2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0]);
-        let exponent = (exponent - shift) as f32;
-        exponent * LN_2[0] + (f - (s * (f - later) - exponent * LN_2[1]))
     }
 }

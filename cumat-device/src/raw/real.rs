@@ -1,10 +1,10 @@
 //! What statistics need of `f32` and `f64`.
 
-use core::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 use core::ops::{Add, Div, Mul, Sub};
 
 use super::number::Accumulator;
-use crate::float::{GpuFloat, polynomial};
+use crate::float::exponential::exp;
+use crate::float::logarithm::ln;
 
 /// `f32` or `f64`.
 pub trait Real:
@@ -37,7 +37,7 @@ pub trait Real:
 }
 
 macro_rules! reals {
-    ($($real:ident: $exp:expr, $ln:expr;)+) => {$(
+    ($($real:ident: $exp:expr;)+) => {$(
         impl Real for $real {
             const ZERO: Self = 0.0;
             const NEG_INFINITY: Self = $real::NEG_INFINITY;
@@ -66,15 +66,15 @@ macro_rules! reals {
 
             #[inline(always)]
             fn logarithm(self) -> Self {
-                $ln(self)
+                ln(self)
             }
         }
     )+};
 }
 
 reals! {
-    f32: quick_exp_f32, GpuFloat::ln;
-    f64: exp_f64, ln_f64;
+    f32: quick_exp_f32;
+    f64: exp::<f64, false>;
 }
 
 /// The CPU's polynomial, unlike its library's function, is compiled to vector instructions.
@@ -84,58 +84,8 @@ fn quick_exp_f32(x: f32) -> f32 {
         gpu: super::intrinsics::exp2(x * core::f32::consts::LOG2_E),
         // Subnormal results, and those that underflow, would cost a CPU a hundred cycles each.
         host: {
-            let power = GpuFloat::exp(if x < -87.336 { -87.336 } else { x });
+            let power = exp::<f32, false>(if x < -87.336 { -87.336 } else { x });
             if x < -87.336 { 0.0 } else { power }
         },
     }
-}
-
-/// The logarithm of two, in two parts. The first has so few bits that its product with an exponent is exact.
-const LN_2: [f64; 2] = [2_977_044_471.0 / 4_294_967_296.0, 1.908_214_929_270_587_7e-10];
-
-const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
-
-#[inline(always)]
-fn power_of_two(exponent: i64) -> f64 {
-    f64::from_bits((exponent.wrapping_add(1023) as u64) << FRACTION_BITS)
-}
-
-/// It works as `GpuFloat::exp` does, with more terms.
-#[inline(always)]
-fn exp_f64(x: f64) -> f64 {
-    const ROUNDING: f64 = 1.5 * (1u64 << FRACTION_BITS) as f64;
-    /// From `1 / 13!` down to `1 / 2!`.
-    const TAYLOR: [f64; 12] = {
-        let (mut terms, mut power) = ([0.5; 12], 3);
-        while power <= 13 {
-            terms[13 - power] = terms[14 - power] / power as f64;
-            power += 1;
-        }
-        terms
-    };
-    let x = x.clamp(-746.0, 710.0);
-    let rounded = x * LOG2_E + ROUNDING;
-    let rest = x - (rounded - ROUNDING) * LN_2[0] - (rounded - ROUNDING) * LN_2[1];
-    let power = 1.0 + (rest + rest * rest * polynomial(rest, TAYLOR));
-    let doublings = rounded.to_bits().wrapping_sub(ROUNDING.to_bits()) as i64;
-    power * power_of_two(doublings >> 1) * power_of_two(doublings - (doublings >> 1))
-}
-
-/// It works as `GpuFloat::ln` does, with more terms.
-#[inline(always)]
-fn ln_f64(x: f64) -> f64 {
-    if x == 0.0 {
-        return f64::NEG_INFINITY;
-    }
-    if x < 0.0 || !x.is_finite() {
-        return if x > 0.0 { x } else { f64::NAN };
-    }
-    let shift = if x < f64::MIN_POSITIVE { FRACTION_BITS.into() } else { 0 };
-    let bits = (x * power_of_two(shift)).to_bits() as i64;
-    let exponent = (bits - FRAC_1_SQRT_2.to_bits() as i64) >> FRACTION_BITS;
-    let f = f64::from_bits((bits - (exponent << FRACTION_BITS)) as u64) - 1.0;
-    let s = f / (2.0 + f);
-    let atanh: [f64; 10] = core::array::from_fn(|i| 2.0 / (21 - 2 * i) as f64);
-    let (later, exponent) = (s * s * polynomial(s * s, atanh), (exponent - shift) as f64);
-    exponent * LN_2[0] + (f - (s * (f - later) - exponent * LN_2[1]))
 }

@@ -47,7 +47,12 @@ impl SharedLayout {
     /// eight bytes at least, so it is the same for every number.
     #[inline(always)]
     pub const fn values<T: Pod>(&mut self, len: u32, bytes: usize) -> SharedSlice<T> {
-        let stride = if bytes < 8 { 8 } else { bytes as u32 };
+        self.spaced(len, if bytes < 8 { 8 } else { bytes as u32 })
+    }
+
+    /// Adds room for `len` values that are `stride` bytes apart, aligned to their [pieces](piece_bytes).
+    #[inline(always)]
+    pub const fn spaced<T: Pod>(&mut self, len: u32, stride: u32) -> SharedSlice<T> {
         let align = piece_bytes(stride as usize) as u32;
         let offset =
             if align <= self.align { self.bytes } else { (self.bytes + align - 1) & !(align - 1) };

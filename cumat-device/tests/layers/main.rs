@@ -7,6 +7,7 @@ mod float;
 mod look_back;
 #[cfg(target_os = "linux")]
 mod out_of_memory;
+mod print;
 mod search;
 mod select;
 mod support;

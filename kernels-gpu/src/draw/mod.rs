@@ -27,11 +27,12 @@ pub mod summary;
 pub mod token;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Philox;
 use cumat_device::raw::intrinsics::load;
 
 use crate::index::store_integer;
 use crate::lines::Lines;
-use crate::random::{States, double};
+use crate::random::States;
 use rules::{Filters, Setting, Settings, fraction};
 
 /// Logits in a group. A lane holds them in registers, and a warp has a lane for each.
@@ -92,7 +93,7 @@ impl Batch {
             } else {
                 let (state, number) = self.states.source(row, 1);
                 let (seed, step) = self.states.read(state);
-                (double(seed, step.wrapping_sub(1), number).to_bits(), 8)
+                (Philox::new(seed, step.wrapping_sub(1)).f64_at(number).to_bits(), 8)
             }
         };
         fraction(bits, bytes)

@@ -1,6 +1,8 @@
 //! Reductions of one value from each thread.
 
-use crate::operator::{Addend, Operator, Scalar, Unsigned};
+use bytemuck::Pod;
+
+use crate::operator::{Addend, Operator, Unsigned};
 use crate::raw::intrinsics::{block_dim_x, opaque, sync_threads};
 use crate::raw::shared::{SharedLayout, SharedSlice};
 use crate::raw::warp::{self, Team, lane_id, warp_id};
@@ -12,11 +14,11 @@ pub struct BlockReduce<T> {
     warp_totals: SharedSlice<T>,
 }
 
-impl<T: Scalar> BlockReduce<T> {
+impl<T: Pod> BlockReduce<T> {
     /// Room for a block of any size.
     #[inline(always)]
     pub const fn new(layout: &mut SharedLayout) -> Self {
-        Self { warp_totals: layout.slice(MAX_WARPS) }
+        Self { warp_totals: layout.spaced(MAX_WARPS, size_of::<T>() as u32) }
     }
 
     /// Combines the values of all threads. Each thread gets the result.
@@ -35,7 +37,7 @@ impl<T: Scalar> BlockReduce<T> {
         // reads.
         unsafe {
             if lane_id() == 0 {
-                self.warp_totals.store(warp_id(), warp_total);
+                self.warp_totals.store_value(warp_id(), warp_total);
             }
             sync_threads();
             self.warp_totals.fold(block_dim_x() / WARP, operator)

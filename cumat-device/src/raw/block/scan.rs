@@ -38,12 +38,35 @@ impl<T: Pod> BlockScan<T> {
     /// The whole block must make this call.
     #[inline(always)]
     pub unsafe fn inclusive(self, value: T, operator: impl Operator<T>) -> T {
-        // SAFETY: all threads are here, and the barrier follows the writes of the warps' totals.
+        // SAFETY: all threads are here.
         unsafe {
             let within_warp = warp::inclusive_scan(value, operator);
+            operator.combine(self.earlier_warps(within_warp, operator), within_warp)
+        }
+    }
+
+    /// Combines the values of the threads before this one.
+    ///
+    /// # Safety
+    /// The whole block must make this call.
+    #[inline(always)]
+    pub unsafe fn exclusive(self, value: T, operator: impl Operator<T>) -> T {
+        // SAFETY: all threads are here.
+        unsafe {
+            let within_warp = warp::inclusive_scan(value, operator);
+            let before = warp::shift_up(within_warp, operator);
+            operator.combine(self.earlier_warps(within_warp, operator), before)
+        }
+    }
+
+    /// The total of the warps before this one, given each warp's inclusive scan.
+    #[inline(always)]
+    unsafe fn earlier_warps(self, within_warp: T, operator: impl Operator<T>) -> T {
+        // SAFETY: all threads are here, and the barrier follows the writes of the warps' totals.
+        unsafe {
             self.share_warp_total(within_warp);
             sync_threads();
-            operator.combine(self.warp_totals.fold(warp_id(), operator), within_warp)
+            self.warp_totals.fold(warp_id(), operator)
         }
     }
 

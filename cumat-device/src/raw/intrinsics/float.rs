@@ -121,13 +121,7 @@ pub fn scale_and_add(value: f32, power_of_two: f32, addend: f32) -> f32 {
 #[inline(always)]
 pub fn exp2(exponent: f32) -> f32 {
     gpu_or_host! {
-        // SAFETY: the instruction touches only registers.
-        gpu: unsafe {
-            let power;
-            asm!("ex2.approx.ftz.f32 {}, {};",
-                out(reg32) power, in(reg32) exponent, options(pure, nomem, nostack));
-            power
-        },
+        gpu: instruction!("ex2.approx.ftz.f32", reg32, exponent),
         host: exponent.exp2(),
     }
 }
@@ -136,30 +130,55 @@ pub fn exp2(exponent: f32) -> f32 {
 #[inline(always)]
 pub fn log2(value: f32) -> f32 {
     gpu_or_host! {
-        // SAFETY: the instruction touches only registers.
-        gpu: unsafe {
-            let exponent;
-            asm!("lg2.approx.f32 {}, {};",
-                out(reg32) exponent, in(reg32) value, options(pure, nomem, nostack));
-            exponent
-        },
+        gpu: instruction!("lg2.approx.f32", reg32, value),
         host: value.log2(),
     }
 }
 
-/// The square root, correctly rounded.
-#[inline(always)]
-pub fn sqrt(value: f32) -> f32 {
-    gpu_or_host! {
-        // SAFETY: the instruction touches only registers.
-        gpu: unsafe {
-            let root;
-            asm!("sqrt.rn.f32 {}, {};", out(reg32) root, in(reg32) value, options(pure, nomem, nostack));
-            root
-        },
-        host: value.sqrt(),
-    }
+/// What the hardware of both a GPU and the host rounds correctly.
+pub(crate) trait Exact {
+    fn fused(self, factor: Self, addend: Self) -> Self;
+    fn root(self) -> Self;
+    fn down(self) -> Self;
+    fn up(self) -> Self;
+    fn toward_zero(self) -> Self;
+    fn nearest(self) -> Self;
 }
+
+macro_rules! exact {
+    ($float:ident, $class:ident) => {
+        impl Exact for $float {
+            // Unlike inline PTX, this takes constants as operands.
+            #[inline(always)]
+            fn fused(self, factor: Self, addend: Self) -> Self {
+                gpu_or_host! {
+                    gpu: core::$float::math::mul_add(self, factor, addend),
+                    host: self.mul_add(factor, addend),
+                }
+            }
+
+            exact!(root: sqrt, $class, "sqrt.rn.", $float);
+            exact!(down: floor, $class, "cvt.rmi.", $float.$float);
+            exact!(up: ceil, $class, "cvt.rpi.", $float.$float);
+            // It must be inline PTX, or the builder would take it for part of a `%`.
+            exact!(toward_zero: trunc, $class, "cvt.rzi.", $float.$float);
+            exact!(nearest: round_ties_even, $class, "cvt.rni.", $float.$float);
+        }
+    };
+    ($name:ident: $host:ident, $class:ident, $instruction:literal, $float:ident $(.$source:ident)?) => {
+        #[inline(always)]
+        fn $name(self) -> Self {
+            gpu_or_host! {
+                gpu: instruction!(
+                    concat!($instruction, stringify!($float) $(, ".", stringify!($source))?), $class, self),
+                host: self.$host(),
+            }
+        }
+    };
+}
+
+exact!(f32, reg32);
+exact!(f64, reg64);
 
 /// The larger value, or a NaN if there is one.
 #[inline(always)]

@@ -8,7 +8,7 @@ mod team;
 mod vote;
 
 pub use load_store::{GlobalTile, WarpBuffer};
-pub use scan::{WarpPrefix, inclusive_scan, reduce, segmented_scan};
+pub use scan::{WarpPrefix, inclusive_scan, reduce, segmented_scan, shift_up};
 pub use team::Team;
 pub use vote::{all, any, atomic_increment, ballot, match_byte, radix_rank, rank};
 

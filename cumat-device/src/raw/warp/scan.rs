@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use super::{lane_id, shuffle};
 use crate::WARP;
-use crate::operator::{Operator, Scalar};
+use crate::operator::Operator;
 
 const LEVELS: usize = WARP.ilog2() as usize;
 
@@ -13,7 +13,7 @@ const LEVELS: usize = WARP.ilog2() as usize;
 /// # Safety
 /// The whole warp must make this call.
 #[inline(always)]
-pub unsafe fn reduce<T: Scalar>(mut value: T, operator: impl Operator<T>) -> T {
+pub unsafe fn reduce<T: Pod>(mut value: T, operator: impl Operator<T>) -> T {
     for level in 0..WARP.ilog2() {
         // SAFETY: all lanes are here, and the flipped bit is one of a lane's five.
         let other = unsafe { shuffle(value, lane_id() ^ (1 << level)) };
@@ -33,6 +33,17 @@ pub unsafe fn reduce<T: Scalar>(mut value: T, operator: impl Operator<T>) -> T {
 pub unsafe fn inclusive_scan<T: Pod>(value: T, operator: impl Operator<T>) -> T {
     // SAFETY: all lanes are here.
     unsafe { segmented_scan::<T, 1, _>(value, operator, u32::MAX, true).0 }
+}
+
+/// The value of the lane before, or for the first the identity. It makes an inclusive scan exclusive.
+///
+/// # Safety
+/// The whole warp must make this call.
+#[inline(always)]
+pub unsafe fn shift_up<T: Pod, O: Operator<T>>(value: T, _: O) -> T {
+    // SAFETY: all lanes are here, and the lane is under 32.
+    let before = unsafe { shuffle(value, lane_id().saturating_sub(1)) };
+    if lane_id() == 0 { O::IDENTITY } else { before }
 }
 
 /// What precedes a lane in its warp: the totals of groups of 1, 2, 4, 8 and 16 lanes.

@@ -11,7 +11,7 @@ use cumat_kernels::{MODULE_COUNT, Module};
 use super::api::Handle;
 use super::assemble::{assemble, error_log};
 use super::decompress::decompress;
-use super::specialise::specialise;
+use super::specialise::{specialise, specialise_users};
 use super::{Status, code};
 use crate::base::{Fault, lock};
 use crate::driver::{UserCode, UserKernel};
@@ -128,8 +128,8 @@ impl Modules {
                 "the text is not PTX, which starts with `.version`".into(),
             ));
         }
-        let (Ok(name), Ok(ptx)) = (CString::new(name), CString::new(ptx.trim_end_matches('\0')))
-        else {
+        let ptx = specialise_users(ptx.trim_end_matches('\0'), self.capability);
+        let (Ok(name), Ok(ptx)) = (CString::new(name), CString::new(&*ptx)) else {
             return Err(Fault::InvalidPtx(
                 "the PTX or the name has a NUL within it; pass text".into(),
             ));

@@ -3,12 +3,25 @@
 // Each kernel here gives a thread elements of its own, or uses atomics, and keeps its blocks together.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+use std::fmt::Debug;
+
+use cumat_device::operator::Operator;
+use cumat_device::{Shared, View, ViewMut, bf16};
 use fastrand::Rng;
 
+use super::kernels::Chain;
+use super::scan_kernels::MatrixProduct;
 use crate::tests::support::{Target, assert_same};
-use crate::{Grid, HostMatrix, Matrix, Pod, Result, SharedLen};
+use crate::{Function, Grid, HostMatrix, Matrix, Pod, Result, SharedLen};
 
-kernel_tests!(views_of_any_layout, warps_and_blocks, atomics, shared_memory, floats);
+kernel_tests!(
+    views_of_any_layout,
+    warps_and_blocks,
+    atomics,
+    shared_memory,
+    any_plain_value,
+    a_chosen_fill
+);
 
 fn column<T: Pod>(device: &Target, values: &[T]) -> Result<Matrix<T>> {
     Matrix::from_slice(device.stream(), (values.len(), 1), values)
@@ -109,21 +122,51 @@ fn shared_memory(device: &Target) -> Result<()> {
     Ok(())
 }
 
-fn floats(device: &Target) -> Result<()> {
-    let mut values = Vec::from_iter((0..=u32::MAX).step_by(4_000_037).map(f32::from_bits));
-    values.extend([-0.0, 1.0, 1.000_001, 88.7, 88.8, -100.0, f32::INFINITY, f32::NEG_INFINITY]);
-    let mut results = Matrix::zeros(device.stream(), (values.len(), 3))?;
-    let grid = Grid::new(values.len().div_ceil(64), 64);
-    unsafe { load!(device, floats)?.launch(grid, (&column(device, &values)?, &mut results)) }?;
-    for (found, value) in results.to_vec()?.chunks(3).zip(values) {
-        let exact = [f64::sqrt, f64::exp, f64::ln].map(|function| function(value.into()) as f32);
-        for ((found, exact), units) in found.iter().zip(exact).zip([0, 1, 1]) {
-            let is_near = found.to_bits().abs_diff(exact.to_bits()) <= units;
-            assert!(
-                if exact.is_nan() { found.is_nan() } else { is_near },
-                "{value}: {found}, not {exact}"
-            );
+fn any_plain_value(device: &Target) -> Result<()> {
+    let rng = &mut Rng::with_seed(1);
+    // Each value can be undone, so that all of them affect a result.
+    let maps = Vec::from_iter((0..1024).map(|_| [rng.u32(..) | 1, rng.u32(..), 1]));
+    check_rows(device, load!(device, cooperate_narrow)?, &maps, Chain)?;
+    let squares = Vec::from_iter((0..1024).map(|_| [rng.u64(..), 1, 1, 0]));
+    check_rows(device, load!(device, cooperate_wide)?, &squares, MatrixProduct)
+}
+
+fn check_rows<T: Pod + Debug + PartialEq, const N: usize, O: Operator<[T; N]>>(
+    device: &Target,
+    function: Function<(View<T>, ViewMut<T>, Shared<T>)>,
+    values: &[[T; N]],
+    operator: O,
+) -> Result<()> {
+    let fold = |values: &[[T; N]]| values.iter().fold(O::IDENTITY, |a, &b| operator.combine(a, b));
+    let rows = Matrix::from_slice(device.stream(), (values.len(), N), values.as_flattened())?;
+    for (blocks, threads) in [(2, 96), (1, 512)] {
+        let mut results = Matrix::zeros(device.stream(), (blocks * threads * 7, N))?;
+        unsafe {
+            function.launch(Grid::new(blocks, threads), (&rows, &mut results, SharedLen(threads)))
+        }?;
+        for (at, found) in results.to_vec()?.chunks(7 * N).enumerate() {
+            let (lane, thread) = (at % 32, at % threads);
+            let (warp, block) = (&values[at - lane..][..32], &values[at - thread..][..threads]);
+            let folds = |all, own| [fold(all), fold(&all[..=own]), fold(&all[..own])];
+            let mut next = warp[(lane + 1) % 32];
+            next[0] = values[at][0];
+            let expected = [&folds(warp, lane)[..], &folds(block, thread), &[next]].concat();
+            assert_eq!(found, expected.as_flattened(), "thread {at} of {threads}");
         }
     }
+    Ok(())
+}
+
+fn a_chosen_fill(device: &Target) -> Result<()> {
+    // They are negative, so a zero past the end would win.
+    let values = Vec::from_iter((0..3 * 13).map(|it| it as f32 - 50.0));
+    let (grid, mut found) = (Grid::new(3, 32), Matrix::zeros(device.stream(), (3, 1))?);
+    let singles = Matrix::from_slice(device.stream(), (3, 13), &values)?;
+    unsafe { load!(device, largest_f32)?.launch(grid, (&singles, &mut found)) }?;
+    assert_eq!(found.to_vec()?, [-38.0, -25.0, -12.0]);
+    let halves = Vec::from_iter(values.into_iter().map(bf16::from_f32));
+    let halves = Matrix::from_slice(device.stream(), (3, 13), &halves)?;
+    unsafe { load!(device, largest_bf16)?.launch(grid, (&halves.cols(..9)?, &mut found)) }?;
+    assert_eq!(found.to_vec()?, [-42.0, -29.0, -16.0]);
     Ok(())
 }

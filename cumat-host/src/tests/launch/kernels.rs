@@ -1,7 +1,10 @@
 //! Kernels that use all of `cumat_device`'s public API between them.
 
+use cumat_device::operator::Operator;
 use cumat_device::prelude::*;
 use cumat_device::{Atomic, AtomicInteger};
+
+use super::scan_kernels::MatrixProduct;
 
 /// `dst = src * scale + byte + half`, with a block for each row and a thread for each vector.
 #[kernel]
@@ -105,16 +108,61 @@ pub fn share(
     }
 }
 
-/// Writes a row with the root, the exponential and the logarithm of each value of a column.
-#[kernel]
-pub fn floats(values: View<f32>, results: ViewMut<f32>) {
-    let row = thread::index_1d();
-    if let Some(value) = values.get(row, 0) {
-        results.store_vector(
-            row,
-            0,
-            [GpuFloat::sqrt(value), GpuFloat::exp(value), GpuFloat::ln(value), 0.0],
-        );
+/// Composes maps `x -> a * x + b`, which are three words with the count of maps. Their order matters.
+#[derive(Clone, Copy, Default)]
+pub struct Chain;
+
+impl Operator<[u32; 3]> for Chain {
+    const IDENTITY: [u32; 3] = [1, 0, 0];
+
+    #[inline(always)]
+    fn combine(self, [a, b, m]: [u32; 3], [c, d, n]: [u32; 3]) -> [u32; 3] {
+        [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d), m + n]
+    }
+}
+
+/// Like [`cooperate`], for values that are rows of `N` words. It writes a row for each function.
+#[allow(clippy::needless_range_loop)]
+#[kernel(registers = 96, cooperate_narrow = <u32, 3, Chain>, cooperate_wide = <u64, 4, MatrixProduct>)]
+pub fn cooperate_on_rows<T: Atomic, const N: usize, O>(
+    values: View<T>,
+    results: ViewMut<T>,
+    staged: Shared<T>,
+) where
+    O: Operator<[T; N]> + Default,
+{
+    let (own, operator) = (thread::index_1d(), O::default());
+    let value = core::array::from_fn(|col| values.load(own, col));
+    // The functions' own shared memory must end before this.
+    staged.store(thread::thread_idx_x() as usize, value[0]);
+    let mut found = [
+        warp::reduce(value, operator),
+        warp::inclusive_scan(value, operator),
+        warp::exclusive_scan(value, operator),
+        block::reduce(value, operator),
+        block::inclusive_scan(value, operator),
+        block::exclusive_scan(value, operator),
+        warp::shuffle(value, warp::lane_id() + 1),
+    ];
+    found[6][0] = staged.load(thread::thread_idx_x() as usize);
+    for row in 0..found.len() {
+        for col in 0..N {
+            results.store(own * found.len() + row, col, found[row][col]);
+        }
+    }
+}
+
+/// Finds the largest element of each row, with a warp for each.
+#[kernel(largest_f32 = <f32, 4>, largest_bf16 = <bf16, 8>)]
+pub fn largest<T: Float, const N: usize>(rows: View<T>, largest: ViewMut<<T as Float>::Wide>) {
+    let (row, col) = (thread::block_idx_x() as usize, warp::lane_id() as usize * N);
+    let values = rows.load_vector_or::<N>(row, col, T::from_f32(f32::NEG_INFINITY));
+    let own = values.iter().fold(f32::NEG_INFINITY, |most, value| most.max(value.to_f32()));
+    let all = warp::reduce(own, Max);
+    if col == 0 {
+        largest.store(row, 0, all.into());
+    } else if own > all {
+        debug_println!("{own} is above {all}, in {values:?}");
     }
 }
 

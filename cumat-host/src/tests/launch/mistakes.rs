@@ -60,12 +60,12 @@ fn a_bad_launch_is_refused_and_changes_nothing(device: &Target) -> Result<()> {
     unsafe { increment.launch(Grid::new(1, 32), (&mut values.cols_mut(..0)?,)) }?;
     assert_eq!(values.to_vec()?, [1; 3]);
 
-    let other = include_str!("ptx/floats.ptx");
+    let other = include_str!("ptx/cooperate.ptx");
     assert_error(
         Function::load(device, &kernels::increment, other),
-        &["no kernel `increment`", "floats"],
+        &["no kernel `increment`", "cooperate"],
     );
-    let stale = other.replace("floats", "increment");
+    let stale = other.replace("cooperate", "increment");
     assert_error(Function::load(device, &kernels::increment, &stale), &["[40, 40] bytes", "again"]);
     Ok(())
 }

@@ -9,7 +9,7 @@ use cumat_device::operator::Operator;
 pub type Square = [u64; 4];
 
 /// The product of matrices, which wraps.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct MatrixProduct;
 
 impl Operator<Square> for MatrixProduct {

@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
+use cumat_device::Philox;
 use cumat_kernels::draw::rules::*;
-use cumat_kernels::random::double;
 
 use super::TokenDraw;
 use crate::base::number::{Number, by_element};
@@ -47,7 +47,7 @@ unsafe fn token<T: Number<Sum = f32>>(draw: &TokenDraw, row: u64) -> Option<u64>
             let (state, number) = states.source(row, 1);
             // SAFETY: the row has this state, which is advanced only after all tasks.
             let [seed, step] = unsafe { random::cpu::read(states, state) };
-            fraction(double(seed, step, number).to_bits(), 8)
+            fraction(Philox::new(seed, step).f64_at(number).to_bits(), 8)
         }
     }?;
     let row = Row::<T> { logits: logits.block(row..row + 1, 0..logits.cols), element: PhantomData };

@@ -1,7 +1,8 @@
 //! The generator on the CPU.
 
 use bytemuck::Pod;
-use cumat_kernels::random::{RandomBlock, States};
+use cumat_device::Philox;
+use cumat_kernels::random::{States, uniforms};
 
 use crate::base::{Region, pointer};
 use crate::runtime::host::{TASK_BYTES, for_each_block};
@@ -27,7 +28,7 @@ unsafe fn fill<W: Pod, const N: usize>(states: States, dst: Region) {
             let [seed, step] = unsafe { read(states, state) };
             let first = earlier + cols.start;
             let numbers = (first / N as u64..)
-                .flat_map(|block| RandomBlock::new(seed, step, block).uniforms::<W, N>());
+                .flat_map(|block| uniforms::<W, N>(Philox::new(seed, step), block));
             for (col, bits) in cols.clone().zip(numbers.skip(first as usize % N)) {
                 // SAFETY: `dst` has this element, which belongs to one task.
                 unsafe { pointer::<W>(dst.at(row, col)).write(bits) };

@@ -1,6 +1,6 @@
 use std::fmt::Debug;
 
-use cumat_kernels::random::philox;
+use cumat_device::Philox;
 use fastrand::Rng;
 
 use super::uniform;
@@ -17,6 +17,10 @@ conformance!(
 /// The known answers that come with Random123, the library of the generator's authors.
 #[test]
 fn philox_gives_its_published_vectors() {
+    let philox = |counter: [u32; 4], key: [u32; 2]| {
+        let [block, step] = bytemuck::cast(counter);
+        Philox::new(bytemuck::cast(key), step).bits(block)
+    };
     assert_eq!(philox([0; 4], [0; 2]), [0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8]);
     assert_eq!(philox([!0; 4], [!0; 2]), [0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd]);
     let pi = ([0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344], [0xa4093822, 0x299f31d0]);

@@ -2,7 +2,7 @@
 
 mod conformance;
 
-use cumat_kernels::random::philox;
+use cumat_device::Philox;
 
 use super::*;
 
@@ -47,7 +47,7 @@ pub fn uniform(states: &[u64], bytes: usize, cols: usize, (row, col): Shape) -> 
     let items = 16 / bytes;
     let (state, number) = if states.len() == 2 { (0, row * cols + col) } else { (row, col) };
     let (seed, step, block) = (states[2 * state], states[2 * state + 1], number / items);
-    let words = philox(bytemuck::cast([block as u64, step]), bytemuck::cast(seed));
+    let words = Philox::new(seed, step).bits(block as u64);
     match bytes {
         4 => f64::from(words[number % 4] >> 8) / 2f64.powi(24),
         _ => (bytemuck::cast::<_, [u64; 2]>(words)[number % 2] >> 11) as f64 / 2f64.powi(53),

@@ -1,0 +1,88 @@
+//! Exponentials. Each takes whole doublings out of its argument, and sums a series for the small rest.
+//!
+//! The hardware's own `ex2` loses digits for large exponents, and the host could not repeat its bits.
+
+use core::f64::consts::{LN_2, LOG2_E};
+
+use super::format::{Format, exact_sum, inverse_factorials, ln_2, multiply_add, polynomial};
+
+/// Beyond these, `exp` is zero or infinity.
+#[inline(always)]
+fn range<T: Format>() -> [f64; 2] {
+    T::either([-104.0, 89.0], [-746.0, 710.0])
+}
+
+/// The rounded number of doublings in `exp(x)`, and what is left of `x`.
+#[inline(always)]
+fn reduce<T: Format, const FUSED: bool>(x: T) -> (T, T) {
+    let ([high, low], step) = (ln_2::<T>(), multiply_add::<T, FUSED>);
+    let rounded = step(x, T::of(LOG2_E), T::ROUNDING);
+    let doublings = rounded - T::ROUNDING;
+    let rest = match FUSED {
+        true => doublings.mul_add(-low, doublings.mul_add(-high, x)),
+        false => x - doublings * high - doublings * low,
+    };
+    (rounded, rest)
+}
+
+/// `exp(rest) - 1 - rest + addend`, for a rest of at most half a doubling.
+#[inline(always)]
+fn later_terms<T: Format, const FUSED: bool>(rest: T, addend: T) -> T {
+    const TAYLOR: [f64; 12] = inverse_factorials(2, 1);
+    let terms = &TAYLOR[..T::either(6, 12)];
+    multiply_add::<T, FUSED>(rest * rest, polynomial::<T, FUSED>(rest, terms), addend)
+}
+
+#[inline(always)]
+pub(crate) fn exp<T: Format, const FUSED: bool>(x: T) -> T {
+    let (rounded, rest) = reduce::<T, FUSED>(x.within(range::<T>()));
+    (T::of(1.0) + later_terms::<T, FUSED>(rest, rest)).scaled(rounded)
+}
+
+#[inline(always)]
+pub(super) fn exp2<T: Format>(x: T) -> T {
+    let x = x.within(T::either([-151.0, 128.0], [-1076.0, 1024.0]));
+    let rounded = x + T::ROUNDING;
+    let rest = (x - (rounded - T::ROUNDING)) * T::of(LN_2);
+    (T::of(1.0) + later_terms::<T, true>(rest, rest)).scaled(rounded)
+}
+
+/// `exp(high + low)`, where `low` is about what rounding `high` left out. It is so near before its last rounding
+/// that a result which is a float is found exactly.
+#[inline(always)]
+pub(super) fn exp_of_sum<T: Format>([high, low]: [T; 2]) -> T {
+    let (x, [ln_2_high, ln_2_low]) = (high.within(range::<T>()), ln_2::<T>());
+    let low = if x == high { low } else { T::of(0.0) };
+    let rounded = x.mul_add(T::of(LOG2_E), T::ROUNDING);
+    let halvings = T::ROUNDING - rounded;
+    let [rest, lost] = exact_sum(halvings.mul_add(ln_2_high, x), halvings.mul_add(ln_2_low, low));
+    let [power, more] = exact_sum(T::of(1.0), rest);
+    (power + later_terms::<T, true>(rest, lost.mul_add(rest, lost) + more)).scaled(rounded)
+}
+
+/// `(exp(x) - 1) / 2`, for an `x` from -40 to the end of the range. The half cannot overflow on the way.
+#[inline(always)]
+fn half_exp_m1<T: Format>(x: T) -> T {
+    let (rounded, rest) = reduce::<T, true>(x);
+    let scale = (rounded - T::of(1.0)).power_of_two();
+    later_terms::<T, true>(rest, T::of(-0.0))
+        .mul_add(scale, rest.mul_add(scale, scale - T::of(0.5)))
+}
+
+/// Below this, `exp_m1` and `tanh` round to their argument.
+const TINY: f64 = 1e-20;
+
+#[inline(always)]
+pub(super) fn exp_m1<T: Format>(x: T) -> T {
+    let half = half_exp_m1(x.within([-40.0, range::<T>()[1]]));
+    if x.abs() < T::of(TINY) { x } else { half + half }
+}
+
+#[inline(always)]
+pub(super) fn tanh<T: Format>(x: T) -> T {
+    // From 20 on, the result rounds to one.
+    let size = if x.abs() > T::of(20.0) { T::of(20.0) } else { x.abs() };
+    let half = half_exp_m1(size + size);
+    // A GPU's division is slow for a zero.
+    if size < T::of(TINY) { x } else { (half / (half + T::of(1.0))).copysign(x) }
+}
