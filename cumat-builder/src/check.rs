@@ -28,7 +28,7 @@ pub(crate) fn check_modules(modules: &Modules) -> Result<(), CudaBuilderError> {
         let is_excused = |flaw: &Flaw| kernel.contains(STAGE) && matches!(flaw, Flaw::TooLarge { .. });
         if let Some(flaw) = flaw(ptx).filter(|flaw| !is_excused(flaw)) {
             let (kernel, ptx) = (kernel.clone(), ptx.clone());
-            return Err(CudaBuilderError::Rejected { kernel, flaw, ptx });
+            return Err(CudaBuilderError::Rejected { kernel, flaw, ptx, lines: Vec::new() });
         }
     }
     Ok(())
@@ -80,7 +80,7 @@ mod tests {
             ("trap;", Flaw::CanPanic),
             (&large, Flaw::TooLarge { bytes: large.len() }),
         ] {
-            let Err(CudaBuilderError::Rejected { kernel, flaw, ptx }) =
+            let Err(CudaBuilderError::Rejected { kernel, flaw, ptx, .. }) =
                 check_modules(&one("k", text))
             else {
                 panic!("{expected:?} was accepted");

@@ -40,7 +40,7 @@ impl Functions {
         for (kernel, ptx) in self.0.keys().filter_map(|name| modules.remove_entry(name)) {
             let code = ptx.split_once(".visible .entry ").map_or("", |(_, code)| code);
             if COOPERATION.iter().any(|it| code.contains(it)) {
-                return Err(CudaBuilderError::Rejected { kernel, flaw: Flaw::Cooperates, ptx });
+                return Err(CudaBuilderError::Rejected { kernel, flaw: Flaw::Cooperates, ptx, lines: Vec::new() });
             }
         }
         Ok(())

@@ -29,7 +29,7 @@ pub(super) fn expand(kind: Kind, function: &Function, options: &Options) -> Resu
         #[derive(Clone, Copy, Debug)]
         #visibility struct #name;
 
-        #[allow(dead_code, clippy::too_many_arguments)]
+        #[allow(dead_code, unstable_name_collisions, clippy::too_many_arguments)]
         impl #name { #methods }
 
         const _: () = {
