@@ -52,6 +52,16 @@ def prepare(work: Fields) -> Call:
         case "Recurrence":
             a, b = tensor(work["a"]), tensor(work["b"])
             return partial(recurrence_by_doubling, a, b, 0 if work["is_down"] else 1)
+        case "OwnMap":
+            return partial(swiglu, tensor(work["src"]), tensor(work["src"]))
+        case "OwnNorm":
+            src = tensor(work["src"])
+            return partial(rms_norm, src, tensor(work["src"], (src.shape[1],)))
+        case "OwnScan":
+            a, b = torch.rand((2, *work["shape"]), device=DEVICE)
+            return partial(recurrence_by_doubling, a, b, 1)
+        case "OwnFilter":
+            return partial(small_values, tensor(work["src"]))
         case "Reduce" | "Softmax":
             return partial(reduction(work), tensor(work["src"]))
         case "Search":
@@ -186,6 +196,18 @@ def running(work: Fields) -> Callable[[Tensor], Tensor]:
     if work["operator"] == "max":
         return lambda src: src.cummax(dim).values
     return lambda src: src.cumprod(dim, dtype=src.dtype)
+
+
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    return torch.nn.functional.silu(gate) * up
+
+
+def rms_norm(src: Tensor, gain: Tensor) -> Tensor:
+    return torch.nn.functional.rms_norm(src, gain.shape, gain, 1e-6)
+
+
+def small_values(src: Tensor) -> Tensor:
+    return src[src < 0.5]
 
 
 def recurrence_by_doubling(a: Tensor, b: Tensor, dim: int) -> Tensor:

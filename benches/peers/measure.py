@@ -13,6 +13,7 @@ import fetch
 import moe
 import moves
 import order
+import own
 import reduce
 import running
 import scan
@@ -41,6 +42,10 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "FetchBack": fetch.fetch_back,
     "Gather": moves.gather,
     "Nonzero": count.nonzero,
+    "OwnFilter": own.keep,
+    "OwnMap": own.swiglu,
+    "OwnNorm": own.rms_norm,
+    "OwnScan": own.affine,
     "Pack": moves.pack,
     "PackScaled": train.pack_scaled,
     "PooledGather": train.pooled_gather,

@@ -13,6 +13,7 @@ use crate::workloads::experts::{Combine, Dispatch, Layer};
 use crate::workloads::fetch::{Epoch, Exchange, Fetch, FetchBack, FetchScaled, Source};
 use crate::workloads::gather::{Gather, GatherCols, GatherOr, GatherScaled, TakeAlong};
 use crate::workloads::order::{Sort, Unique};
+use crate::workloads::own::{OwnFilter, OwnMap, OwnNorm, OwnScan};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts, Split, Unpack, UnpackScaled};
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
@@ -80,6 +81,10 @@ pub const WITH_TWINS: &[Operation] = operations! {
     scan_product in NUMBERS => |it| Running::new(it.matrix(), RunningOperator::Product, false),
     recurrence in FLOATS => |it| Recurrence::new(it.matrix(), false),
     recurrence_down in FLOATS => |it| Recurrence::new(it.matrix(), true),
+    own_map in &[Bf16] => |it| OwnMap { src: it.matrix() },
+    own_norm in &[Bf16] => |it| OwnNorm { src: it.matrix(), is_down: false },
+    own_scan in &[F64] => |it| OwnScan { shape: (it.rows, it.cols), is_down: false },
+    own_filter in &[F32] => |it| OwnFilter { src: it.matrix() },
     sum in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Sum, false),
     sum_down in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Sum, true),
     mean in FLOATS => |it| Reduce::new(it.matrix(), Statistic::Mean, false),

@@ -76,16 +76,19 @@ impl Assembler {
         let name = path.file_stem().unwrap_or_default().display();
         let ptx = fs::read_to_string(path).with_context(|| format!("reading {name}"))?;
         let mut row = Row { name: name.to_string(), ..Row::default() };
+        let is_own = path.parent().is_some_and(|folder| folder.ends_with(CRATES[0].1));
+        // The cap on such a kernel's registers follows from a rule, so it may spill.
+        let is_function = row.name.contains("__");
         for capability in CAPABILITIES {
             let arch = architecture(capability);
-            let report = match path.parent().is_some_and(|folder| folder.ends_with(CRATES[0].1)) {
+            let report = match is_own || is_function {
                 true => self.report(&specialise::specialise(&ptx, capability), &arch),
                 false => self.report(&specialise::specialise_users(&ptx, capability), &arch),
             };
             let report = report.with_context(|| format!("assembling {name} for {arch}"))?;
             let registers = report.split("Used ").nth(1).and_then(|rest| rest.split(' ').next());
             row.registers += &format!("{:>8}", registers.context("ptxas gave no register count")?);
-            if !report.contains(NO_LOCAL_MEMORY) {
+            if !report.contains(NO_LOCAL_MEMORY) && !is_function {
                 let usage = report.lines().find(|line| line.contains("stack frame"));
                 row.spills += &format!("\n{name} on {arch}: {}", usage.unwrap_or(&report).trim());
             }

@@ -14,6 +14,7 @@ use crate::workloads::experts::{Combine, Dispatch, Layer};
 use crate::workloads::fetch::{Fetch, FetchBack, Source};
 use crate::workloads::gather::{Gather, TakeAlong};
 use crate::workloads::order::{Sort, Unique};
+use crate::workloads::own::{OwnFilter, OwnMap, OwnNorm, OwnScan};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts};
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
@@ -112,6 +113,18 @@ impl Sizes {
                     if name == "max" { RunningOperator::Max } else { RunningOperator::Product };
                 case!(IN_A_ROW, Running { src, operator, is_down, turns: self.turns(src) })
             }
+            ["own", "map", "swiglu", "bf16", size] => {
+                case!(IN_A_ROW, OwnMap { src: self.lines(&["bf16"], size)?.0 })
+            }
+            ["own", lines @ ("rows" | "cols"), "rmsnorm", "bf16", size] => {
+                case!(IN_A_ROW, OwnNorm { src: self.lines(&["bf16"], size)?.0, is_down: lines == "cols" })
+            }
+            ["own", "scan", "affine", ref kinds @ .., size] => {
+                let is_down = kinds == ["down"];
+                ensure!(is_down || kinds.is_empty(), "the name ends in [-down]-ROWSxCOLS");
+                case!(IN_A_ROW, OwnScan { shape: self.shape(size)?, is_down })
+            }
+            ["own", "filter", len] => case!(IN_A_ROW, OwnFilter { src: Operand::f32((1, self.count(len)?)) }),
             ["recurrence", ref kinds @ .., size] => {
                 let (b, is_down) = self.lines(kinds, size)?;
                 case!(IN_A_ROW, Recurrence { turns: self.turns(b), ..Recurrence::new(b, is_down) })

@@ -10,6 +10,7 @@ pub mod experts;
 pub mod fetch;
 pub mod gather;
 pub mod order;
+pub mod own;
 pub mod parts;
 pub mod reduce;
 pub mod running;

@@ -44,6 +44,13 @@ const fn operands<B: Body>() -> (usize, usize) {
     (all, widest)
 }
 
+/// Whether a line stays in registers between its reduction and its map. Several operands would take too many, and are
+/// better read again from the nearest cache.
+pub(super) const fn keeps_line<B: Body>() -> bool {
+    let (all, widest) = operands::<B>();
+    all == widest
+}
+
 impl Batch {
     /// It leaves the function about 48 registers, beside those that hold these bytes.
     const fn new(run_len: usize, runs: usize, held_bytes: usize) -> Self {
@@ -66,7 +73,7 @@ impl Batch {
         let (all, widest) = operands::<B>();
         let run_len = fitting(16, widest, (2, 8));
         let runs = fitting(128, run_len * max(all, size_of::<B::Words>() / 2), (1, 4));
-        Self::new(run_len, runs, runs * run_len * all + 4 * (size_of::<B::Words>() - 4))
+        Self::new(run_len, runs, 128 + 4 * (size_of::<B::Words>() - 4))
     }
 
     /// Each item of a run has a total of its own.

@@ -10,6 +10,7 @@ use core::marker::PhantomData;
 use bytemuck::{Pod, Zeroable};
 
 use super::arguments::{Arguments, Launch};
+use super::batch::keeps_line;
 use super::body::{Body, Finishing, Outlet, operator};
 use crate::Params;
 use crate::algorithm::filter::{self, Positions};
@@ -95,7 +96,7 @@ pub unsafe fn whole_lines<B: Body, const N: usize, const K: usize>(
     // SAFETY: the launch contract.
     unsafe {
         reduce::along_then_map_items::<N, K, _, _, _>(
-            &p.schedule,
+            (&p.schedule, const { keeps_line::<B>() }),
             (values.map(terms), operator::<B>()),
             inlined!(|total| total),
             inlined!(|item, total, at| arguments.result::<B>(values.value(item, at), total, at)),

@@ -70,10 +70,11 @@ pub unsafe fn along_then_map<
 ) {
     let result = inlined!(|item, finished, place| result(load.value(item, place), finished, place));
     // SAFETY: the caller vouches for all of it.
-    unsafe { along_then_map_items::<N, K, L, F, U>(schedule, (load, operator), finish, result, store) }
+    unsafe { along_then_map_items::<N, K, L, F, U>((schedule, true), (load, operator), finish, result, store) }
 }
 
-/// The same, with a `result` that gets each item as it was read.
+/// The same, with a `result` that gets each item as it was read. Unless it `keeps` them in registers, it reads even a
+/// short line again.
 #[inline(always)]
 pub(crate) unsafe fn along_then_map_items<
     const N: usize,
@@ -82,7 +83,7 @@ pub(crate) unsafe fn along_then_map_items<
     F: Copy,
     U: Pod,
 >(
-    schedule: &Schedule,
+    (schedule, keeps): (&Schedule, bool),
     (load, operator): (L, impl Operator<L::Value>),
     finish: impl Fn(L::Value) -> F,
     result: impl Fn(L::Item, F, Place) -> U,
@@ -96,7 +97,7 @@ pub(crate) unsafe fn along_then_map_items<
         let (finished, mut batch) = (finish(total), member.batches);
         while (batch > 0) & member.has_line {
             let (runs, lens) = member.runs(batch - 1);
-            if batch < member.batches {
+            if !keeps || batch < member.batches {
                 items = load.read::<Global, N, K>(runs);
             }
             for k in 0..K {

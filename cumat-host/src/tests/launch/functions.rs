@@ -51,7 +51,7 @@ impl Operator<Digest> for Append {
 }
 
 #[reduce]
-pub fn hash(x: f32, y: f32, at: Position) -> f32 {
+pub fn line_hash(x: f32, y: f32, at: Position) -> f32 {
     let digest: Digest = combine!(Append, Digest::of(x + y + (at.index() % 5) as f32));
     f32::from(digest.hash) + f32::from(digest.len) + at.index() as f32
 }

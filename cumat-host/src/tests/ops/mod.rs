@@ -27,6 +27,7 @@ suites! {
     draw,
     experts,
     flatten,
+    functions,
     gather,
     gather_or,
     gradient,
