@@ -4,9 +4,6 @@ use super::arguments::Parameters;
 use super::body::Body;
 use crate::algorithm::staging::MAX_RUN_BYTES;
 
-/// The loads that a thread of a filter has in flight.
-const FILTER_LOADS: usize = 8;
-
 /// The figures that a kernel is compiled for.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch {
@@ -97,11 +94,17 @@ impl Batch {
         Self::new(run_len, 1, (run_len + 8) * max(total, operands::<B>().0))
     }
 
-    /// A run is what a thread tests in a round.
-    pub const fn filter<B: Body>() -> Self {
-        let bytes = operands::<B>().0;
-        let run_len = fitting(128, bytes, (FILTER_LOADS, 32));
-        let batch = Self::new(run_len, FILTER_LOADS, FILTER_LOADS * bytes);
-        if bytes <= 4 { Self { registers: 40, ..batch } } else { batch }
+    /// For a filter's values: a thread holds 128 bytes of a tile.
+    pub const fn values<B: Body>() -> Self {
+        let (all, widest) = operands::<B>();
+        let run_len = fitting(16, widest, (1, 4));
+        let runs = fitting(128, run_len * all, (1, 8));
+        Self::new(run_len, runs, run_len * runs * all)
+    }
+
+    /// For its positions: a run is what a thread tests in a round, with a few loads in flight.
+    pub const fn positions<B: Body>() -> Self {
+        let all = operands::<B>().0;
+        Self::new(32, fitting(64, all, (1, 8)), if all <= 4 { 0 } else { 64 })
     }
 }

@@ -138,9 +138,18 @@ impl Arguments {
         both.map(inlined!(|(values, total), place| self.result::<B>(values, total, place)))
     }
 
+    /// For a filter: whether an element is kept, and the element.
+    #[inline(always)]
+    pub(super) fn tested<B: Body>(&self) -> impl Load<Value = (bool, B::Output)> {
+        self.values::<B, false>().map(inlined!(|values, place| {
+            let term = self.term::<B>(values, place);
+            (resize::<_, u32>(term) != 0, self.result::<B>(values, term, place))
+        }))
+    }
+
     #[inline(always)]
     pub(super) fn kept<B: Body>(&self) -> impl Load<Value = bool> {
-        self.terms::<B, false>().map(inlined!(|term, _| resize::<_, u32>(term) != 0))
+        self.tested::<B>().map(inlined!(|(is_kept, _), _| is_kept))
     }
 
     #[inline(always)]

@@ -97,7 +97,7 @@ macro_rules! function_code {
     };
     (@filter $it:tt ($body:ty, $($rest:tt)+) $($stage:ident)+) => {
         $crate::function::raw::FilterCode {
-            $($stage: $crate::function_code!(@stage $it $stage, filter, $crate::function::raw::Filtering),)+
+            $($stage: $crate::function_code!(@stage $it $stage, $stage, $crate::function::raw::Filtering),)+
             on_host: $crate::function::raw::filter_loop::<$body>,
         }
     };

@@ -7,7 +7,7 @@ use super::arguments::Arguments;
 use super::body::{Body, Outlet, operator};
 use super::stages::scan_of;
 use crate::algorithm::filter::{self, Positions};
-use crate::algorithm::{Integers, map, reduce};
+use crate::algorithm::{Integers, Load, map, reduce};
 
 /// Some lines, and some of the items of each.
 pub type Part = (Range<u64>, Range<u64>);
@@ -91,7 +91,7 @@ pub unsafe fn filter_loop<B: Body>(it: &Arguments, width: Option<u64>, (items, p
     unsafe {
         match width.map(|width| Integers { items: it.dst, width }) {
             Some(positions) => filter::on_host(items, places, kept, Positions, positions),
-            None => filter::on_host(items, places, kept, it.first::<B>(), values),
+            None => filter::on_host(items, places, kept, it.tested::<B>().map(|(_, it), _| it), values),
         }
     }
 }

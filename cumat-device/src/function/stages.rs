@@ -16,7 +16,7 @@ use crate::Params;
 use crate::algorithm::filter::{self, Positions};
 use crate::algorithm::map::{self, Shape};
 use crate::algorithm::scan::{self, Scan, Sizes};
-use crate::algorithm::{Global, Integers, Load, Ptr, Run, Store, Strided, reduce};
+use crate::algorithm::{Global, Integers, Load, Ptr, Run, Store, reduce};
 use crate::operator::Operator;
 use crate::raw::intrinsics::opaque;
 use crate::raw::note::Note;
@@ -142,7 +142,7 @@ pub fn scan_sizes<B: Body, const N: usize>() -> Sizes {
     scan_of::<B, N>(&Arguments::zeroed()).sizes::<N>()
 }
 
-/// What a filter is told beside its arguments. Its values are those of the first.
+/// What a filter is told beside its arguments.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Filtering {
@@ -154,6 +154,8 @@ pub struct Filtering {
     pub count: Integers,
     /// Receives the count, if it is above the capacity.
     pub overflow: Note,
+    /// How far ahead the kernel for values prefetches.
+    pub prefetch_tiles: u64,
 }
 
 impl Filtering {
@@ -170,24 +172,13 @@ impl Filtering {
     }
 }
 
-impl Arguments {
-    #[inline(always)]
-    pub(super) fn first<B: Body>(&self) -> impl Load<Value = B::Output> {
-        let [origin, line_stride, item_stride, _] = self.slots[0];
-        Strided { origin: Ptr::new(origin), line_stride, item_stride }
-    }
-}
-
 /// The values that a filter keeps.
 #[inline(always)]
 pub unsafe fn values<B: Body, const N: usize, const K: usize>(p: Params<Launch<Filtering>>) {
-    let (it, Filtering { schedule, scratch, .. }) = (&p.arguments, &p.schedule);
-    let (kept, store) = (it.kept::<B>(), it.destination::<B, false>());
+    let (it, &Filtering { ref schedule, scratch, prefetch_tiles, .. }) = (&p.arguments, &p.schedule);
+    let (load, store) = (it.tested::<B>(), it.destination::<B, false>());
     // SAFETY: the launch contract.
-    unsafe {
-        let kept = filter::filter::<N, K, _>(schedule, *scratch, kept, it.first::<B>(), store);
-        p.schedule.report(kept.count());
-    }
+    unsafe { p.schedule.report(filter::compact::<N, K, _>((schedule, prefetch_tiles as u32), scratch, load, store)) }
 }
 
 /// Their positions, and then -1.

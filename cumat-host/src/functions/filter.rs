@@ -145,13 +145,14 @@ impl Request<'_> {
         arguments.dst = places.as_lines().typed();
 
         let on_gpu = |steps: &mut Steps| {
-            let (stage, plan): (_, filter::Plan) = match gives_positions {
-                true => (&code.positions, filter::plan),
-                false => (&code.values, filter::plan_for_values),
+            let (stage, sizes) = (if gives_positions { &code.positions } else { &code.values }, (items.cols, places.cols));
+            let (run_len, runs) = (stage.batch.run_len as u32, stage.batch.runs as u32);
+            let ((schedule, scratch, grid), prefetch_tiles) = match gives_positions {
+                true => (filter::plan(steps, sizes.0, sizes.1, run_len), 0),
+                false => filter::plan_to_compact(steps, sizes, run_len * runs, places.item_bytes),
             };
-            let (schedule, scratch, grid) = plan(steps, items.cols, places.cols, stage.batch.run_len as u32);
             let count = Integers { items: count.as_lines().typed(), width: count.item_bytes };
-            let filtering = Filtering { schedule, scratch, count, overflow: steps.note(room) };
+            let filtering = Filtering { schedule, scratch, count, overflow: steps.note(room), prefetch_tiles };
             launch(steps, stage, (filtering, grid), arguments);
         };
         let on_cpu = || {

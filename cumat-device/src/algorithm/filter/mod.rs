@@ -7,6 +7,8 @@
 //! | A [`Load`] | What a kept position gives. It is read only there | [`Positions`], the line itself, or another |
 //! | A [`Store`] | Where those go: the `n`th to item `n` of line 0 | A [`Strided`](super::Strided) line |
 //!
+//! Where the values are the tested items themselves, [`compact`] is faster.
+//!
 //! The host makes a [`Schedule`], which gives the size of the launch and of its scratch memory. The kernel passes
 //! it to [`filter`], and then asks the result for the [count](Kept::count):
 //!
@@ -35,12 +37,14 @@
 //! assert_eq!((schedule.blocks(), schedule.threads()), (62, 512));
 //! ```
 
+mod compact;
 mod predicate;
 mod schedule;
 mod tile;
 
 use core::ops::Range;
 
+pub use compact::{compact, compact_shared_bytes};
 pub use predicate::Predicate;
 pub use schedule::{Schedule, Shares};
 pub use tile::Kept;

@@ -73,6 +73,7 @@ impl Schedule {
     }
 
     /// The blocks of the launch.
+    #[inline(always)]
     pub fn blocks(&self) -> u64 {
         self.blocks
     }

@@ -1,7 +1,7 @@
 //! The launch of any kernel that is a filter, and its tasks on the CPU.
 
 use cumat_device::algorithm::Ptr;
-use cumat_device::algorithm::filter::{Schedule, Shares};
+use cumat_device::algorithm::filter::{Schedule, Shares, compact_shared_bytes};
 use cumat_kernels::reduce::Part;
 
 use crate::base::Region;
@@ -26,8 +26,6 @@ const MAX_PARTS: usize = 256;
 /// A filter's schedule, its scratch memory and its grid.
 type Launch = (Schedule, Ptr<u64>, LaunchShape);
 
-pub(crate) type Plan = fn(&mut Steps, u64, u64, u32) -> Launch;
-
 /// That for `len` items and `capacity` places.
 pub(crate) fn plan(steps: &mut Steps, len: u64, capacity: u64, thread_items: u32) -> Launch {
     let (card, threads) = (steps.card, steps.card.tuned(THREADS, 64));
@@ -36,12 +34,21 @@ pub(crate) fn plan(steps: &mut Steps, len: u64, capacity: u64, thread_items: u32
     in_tiles(steps, (len, capacity), (threads, thread_items, rounds))
 }
 
-/// The same for a filter that reads the kept items again, and pads nothing. Only small tiles are still in the cache
-/// by then.
-pub(crate) fn plan_for_values(steps: &mut Steps, len: u64, capacity: u64, thread_items: u32) -> Launch {
+/// The same for a kernel that compacts values of this size. Also gives how many tiles ahead it prefetches.
+pub(crate) fn plan_to_compact(
+    steps: &mut Steps,
+    (len, capacity): (u64, u64),
+    thread_items: u32,
+    value_bytes: u64,
+) -> (Launch, u64) {
     let env = |name, or| std::env::var(name).map_or(or, |it: String| it.parse().unwrap()); // TUNE
-    let threads = steps.card.tuned(env("FT", THREADS), 64);
-    in_tiles(steps, (len, capacity.min(len)), (threads, thread_items, env("FR", 1)))
+    let (card, threads) = (steps.card, steps.card.tuned(env("FT", 256), 64));
+    let (schedule, scratch, grid) = in_tiles(steps, (len, capacity.min(len)), (threads, thread_items, 1));
+    // Any that do not fit on the GPU find no tile left.
+    let blocks = grid.blocks.min(card.sms * card.tuned(1024 / u64::from(threads), 2));
+    let shared_bytes = compact_shared_bytes(&schedule, value_bytes as usize);
+    let prefetch_tiles = card.l2_bytes * env("FP", 3) as u64 / 50 / (u64::from(threads * thread_items) * value_bytes);
+    ((schedule, scratch, LaunchShape { blocks, shared_bytes, ..grid }), card.tuned(prefetch_tiles, 2))
 }
 
 fn in_tiles(steps: &mut Steps, (len, capacity): (u64, u64), (threads, thread_items, rounds): (u32, u32, u32)) -> Launch {
