@@ -16,6 +16,9 @@ const FEATURES: [&str; 4] = ["cuda", "dlpack", "emulator", "ndarray"];
 /// Each has a list of its own.
 const KERNEL_CRATES: [&str; 2] = ["cumat-builder", "cumat-device"];
 
+/// A bound of functions, and one that it implies. Putting the second in its place breaks no program.
+const LOOSENED: (&str, &str) = ("<T: cumat_device::operator::Scalar>(", "<T: bytemuck::pod::Pod>(");
+
 /// Fails if an item of cumat's released API is gone or has changed, with any feature, unless an entry under
 /// "Unreleased" in CHANGELOG.md begins with its name.
 #[derive(Parser)]
@@ -111,7 +114,10 @@ fn breaks(released: &Items, found: &Items, changelog: &Changelog) -> Vec<String>
     let exhaustive = released.iter().filter_map(|item| item.strip_prefix("pub enum "));
     let variants = Vec::from_iter(exhaustive.map(|name| format!("pub {name}::")));
     let shapes = Items::from_iter(found.iter().map(|item| numbering_generics(item)));
-    let gone = released.iter().filter(|item| !shapes.contains(&numbering_generics(item)));
+    let is_kept = |item: &str| shapes.contains(&numbering_generics(item));
+    let gone = released
+        .iter()
+        .filter(|item| !is_kept(item) && !is_kept(&item.replace(LOOSENED.0, LOOSENED.1)));
     let gone = gone.map(|item| ("gone", item));
     let added = found.difference(released).filter(|it| variants.iter().any(|v| it.starts_with(v)));
     let all = gone.chain(added.map(|item| ("new variant", item)));

@@ -65,8 +65,7 @@ impl<T, O: Operator<T>> Operator<T> for InPairs<O> {
     }
 }
 
-/// An integer or a float of 32 or 64 bits, which can travel between threads. It cannot be implemented
-/// outside this crate.
+/// An integer or a float of 32 or 64 bits. It cannot be implemented outside this crate.
 pub trait Scalar: Pod + sealed::Number {
     /// One or two.
     #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! The float functions, against `std`'s in double precision.
+//! The float functions on the host. cumat's tests of users' kernels check each one's stated error on every device.
 
 use cumat_device::GpuFloat;
 
@@ -26,4 +26,31 @@ fn each_function_is_as_exact_as_it_says() {
     assert_within(0, GpuFloat::sqrt, f64::sqrt);
     assert_within(1, GpuFloat::exp, f64::exp);
     assert_within(1, GpuFloat::ln, f64::ln);
+}
+
+#[test]
+fn results_that_are_floats_are_exact() {
+    for (base, exponent) in (1..40u64).flat_map(|base| (0..11).map(move |it| (base, it))) {
+        let power = base.pow(exponent);
+        if power < 1 << 24 {
+            assert_eq!(GpuFloat::powf(base as f32, exponent as f32), power as f32);
+        }
+        if power < 1 << 53 {
+            assert_eq!(GpuFloat::powi(base as f64, exponent as i32), power as f64);
+        }
+    }
+    for exponent in 0..10 {
+        assert_eq!(GpuFloat::log10(10u32.pow(exponent) as f32), exponent as f32);
+        assert_eq!(GpuFloat::log2(f64::from(1 << exponent)), f64::from(exponent));
+    }
+}
+
+/// No `f64` is nearer to a quarter turn, and C libraries get it wrong. The value is from 1,500-bit arithmetic.
+#[test]
+fn the_hardest_angle_keeps_its_digits() {
+    let cosine = GpuFloat::cos(6_381_956_970_095_103.0 * 2f64.powi(797));
+    assert!(
+        cosine.to_bits().abs_diff((-4.687_165_924_254_628e-19_f64).to_bits()) <= 1,
+        "{cosine:e}"
+    );
 }

@@ -122,8 +122,7 @@ impl Operator<[u32; 3]> for Chain {
 }
 
 /// Like [`cooperate`], for values that are rows of `N` words. It writes a row for each function.
-#[allow(clippy::needless_range_loop)]
-#[kernel(registers = 96, cooperate_narrow = <u32, 3, Chain>, cooperate_wide = <u64, 4, MatrixProduct>)]
+#[kernel(registers = 120, cooperate_narrow = <u32, 3, Chain>, cooperate_wide = <u64, 4, MatrixProduct>)]
 pub fn cooperate_on_rows<T: Atomic, const N: usize, O>(
     values: View<T>,
     results: ViewMut<T>,
@@ -135,21 +134,18 @@ pub fn cooperate_on_rows<T: Atomic, const N: usize, O>(
     let value = core::array::from_fn(|col| values.load(own, col));
     // The functions' own shared memory must end before this.
     staged.store(thread::thread_idx_x() as usize, value[0]);
-    let mut found = [
-        warp::reduce(value, operator),
-        warp::inclusive_scan(value, operator),
-        warp::exclusive_scan(value, operator),
-        block::reduce(value, operator),
-        block::inclusive_scan(value, operator),
-        block::exclusive_scan(value, operator),
-        warp::shuffle(value, warp::lane_id() + 1),
-    ];
-    found[6][0] = staged.load(thread::thread_idx_x() as usize);
-    for row in 0..found.len() {
-        for col in 0..N {
-            results.store(own * found.len() + row, col, found[row][col]);
-        }
-    }
+    let write = |row: usize, found: [T; N]| {
+        found.iter().enumerate().for_each(|(col, &word)| results.store(own * 7 + row, col, word));
+    };
+    write(0, warp::reduce(value, operator));
+    write(1, warp::inclusive_scan(value, operator));
+    write(2, warp::exclusive_scan(value, operator));
+    write(3, block::reduce(value, operator));
+    write(4, block::inclusive_scan(value, operator));
+    write(5, block::exclusive_scan(value, operator));
+    let mut next = warp::shuffle(value, warp::lane_id() + 1);
+    next[0] = staged.load(thread::thread_idx_x() as usize);
+    write(6, next);
 }
 
 /// Finds the largest element of each row, with a warp for each.

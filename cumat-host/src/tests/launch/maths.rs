@@ -64,12 +64,12 @@ const ACCURATE: [(&str, f64, Reference); 23] = [
 
 /// Special values, for the first operand and for the second, and then the ends of ranges and hard cases.
 #[rustfmt::skip]
-const EDGES: [f64; 26] = [
+const EDGES: [f64; 25] = [
     0.0, 0.5, 1.0, 2.0, 3.0, 1e-45, f64::INFINITY, f64::NAN, 2_147_483_647.0,
     5e-324, 1e-40, f32::MAX as f64, f64::MAX, 2.5, 0.499_999_97, 0.499_999_999_999_999_94, 8_388_609.0,
     88.722_83, 88.722_84, 103.9, 709.78, 709.79, 745.1, 1_048_576.0,
-    // The nearest of each type to a quarter turn.
-    7.729_179e28, 5.319_372_648_326_541e255,
+    // The nearest `f32` to a quarter turn.
+    7.729_179e28,
 ];
 
 /// Pairs of special values, and random ones: of every exponent, small, near one and near quarter turns. The second
