@@ -7,7 +7,8 @@ use std::{env, fs, io};
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=src");
     println!("cargo::rustc-env=CUMAT_DEVICE_HASH={}", hash(Path::new("src"))?);
-    for (key, variable) in [("folder", "CARGO_MANIFEST_DIR"), ("macros", "DEP_CUMAT_MACROS_FOLDER")] {
+    for (key, variable) in [("folder", "CARGO_MANIFEST_DIR"), ("macros", "DEP_CUMAT_MACROS_FOLDER")]
+    {
         println!("cargo::metadata={key}={}", env::var(variable).map_err(io::Error::other)?);
     }
     Ok(())
@@ -16,11 +17,14 @@ fn main() -> io::Result<()> {
 /// The sum of the FNV-1a hashes of the Rust files, so that neither their order nor their line endings count.
 fn hash(path: &Path) -> io::Result<u64> {
     if path.is_dir() {
-        return fs::read_dir(path)?.try_fold(0, |sum, entry| Ok(hash(&entry?.path())?.wrapping_add(sum)));
+        return fs::read_dir(path)?
+            .try_fold(0, |sum, entry| Ok(hash(&entry?.path())?.wrapping_add(sum)));
     }
     if path.extension().is_none_or(|extension| extension != "rs") {
         return Ok(0);
     }
     let bytes = fs::read(path)?.into_iter().filter(|&byte| byte != b'\r');
-    Ok(bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)))
+    Ok(bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    }))
 }

@@ -55,10 +55,21 @@ impl Router {
     }
 
     fn route(&mut self, logits: &Matrix<f32>, bias: &Matrix<f32>) -> Result<()> {
-        let Self { scores, group_scores, best_groups: (best_scores, best), groups, experts, weights } = self;
+        let Self {
+            scores,
+            group_scores,
+            best_groups: (best_scores, best),
+            groups,
+            experts,
+            weights,
+        } = self;
         let tokens = logits.nrows();
         scores.map_from(&biased_score, (logits, bias))?;
-        group_scores.reduce_from(Axis::Rows, &group_score, &scores.reshape((tokens * GROUPS, GROUP_SIZE))?)?;
+        group_scores.reduce_from(
+            Axis::Rows,
+            &group_score,
+            &scores.reshape((tokens * GROUPS, GROUP_SIZE))?,
+        )?;
         group_scores.reshape((tokens, GROUPS))?.top_k_into(Descending, best_scores, best)?;
         groups.reduce_from(Axis::Rows, &group_bits, &*best)?;
         scores.map_from(&within_groups, (InPlace, &*groups, GROUP_SIZE as u32))?;
@@ -90,10 +101,12 @@ fn route_on_host(logits: &[f32], bias: &[f32]) -> Vec<(i32, f32)> {
 fn run(cli: Cli) -> Result<()> {
     let (device, tokens, mut rng) = (open_device(cli.device)?, cli.tokens.get(), Rng::with_seed(1));
     // Few distinct values, so that two scores are equal or far apart, however `exp` rounds.
-    let mut levels = |len, step: f32| Vec::from_iter((0..len).map(|_| f32::from(rng.i8(-8..=8)) * step));
+    let mut levels =
+        |len, step: f32| Vec::from_iter((0..len).map(|_| f32::from(rng.i8(-8..=8)) * step));
     let (logits, bias) = (levels(tokens * EXPERTS, 0.37), levels(EXPERTS, 0.011));
     let mut router = Router::new(&device, tokens)?;
-    let on_device = |values: &[f32]| Matrix::from_slice(&device, (values.len() / EXPERTS, EXPERTS), values);
+    let on_device =
+        |values: &[f32]| Matrix::from_slice(&device, (values.len() / EXPERTS, EXPERTS), values);
     router.route(&on_device(&logits)?, &on_device(&bias)?)?;
 
     let found = Vec::from_iter(router.experts.to_vec()?.into_iter().zip(router.weights.to_vec()?));
@@ -102,7 +115,10 @@ fn run(cli: Cli) -> Result<()> {
         let is_right = found.0 == expected.0 && (found.1 - expected.1).abs() < 1e-5;
         ensure!(is_right, "token {} has {found:?}, and should have {expected:?}", at / CHOICES);
     }
-    println!("routed {tokens} tokens; the first has the experts and weights {:.3?}", &found[..CHOICES]);
+    println!(
+        "routed {tokens} tokens; the first has the experts and weights {:.3?}",
+        &found[..CHOICES]
+    );
     Ok(())
 }
 

@@ -25,7 +25,8 @@ pub(crate) fn take_probe(modules: &mut Modules) -> Result<(), CudaBuilderError> 
 pub(crate) fn check_modules(modules: &Modules) -> Result<(), CudaBuilderError> {
     for (kernel, ptx) in modules {
         // A function's stages have many copies of its code, which is limited only as one.
-        let is_excused = |flaw: &Flaw| kernel.contains(STAGE) && matches!(flaw, Flaw::TooLarge { .. });
+        let is_excused =
+            |flaw: &Flaw| kernel.contains(STAGE) && matches!(flaw, Flaw::TooLarge { .. });
         if let Some(flaw) = flaw(ptx).filter(|flaw| !is_excused(flaw)) {
             let (kernel, ptx) = (kernel.clone(), ptx.clone());
             return Err(CudaBuilderError::Rejected { kernel, flaw, ptx, lines: Vec::new() });

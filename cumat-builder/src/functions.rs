@@ -17,8 +17,19 @@ pub(crate) const INDEX: &str = "functions.rs";
 /// Parts of all PTX by which threads meet, share memory or tell themselves apart. In a function, those would
 /// disturb the algorithm that calls it.
 const COOPERATION: [&str; 13] = [
-    "barrier.", "bar.", "shfl.", "vote.", "match.", "redux.", "activemask", ".shared", "%tid", "%ntid", "%ctaid",
-    "%nctaid", "%laneid",
+    "barrier.",
+    "bar.",
+    "shfl.",
+    "vote.",
+    "match.",
+    "redux.",
+    "activemask",
+    ".shared",
+    "%tid",
+    "%ntid",
+    "%ctaid",
+    "%nctaid",
+    "%laneid",
 ];
 
 /// The stamp of each function, by its name.
@@ -40,7 +51,12 @@ impl Functions {
         for (kernel, ptx) in self.0.keys().filter_map(|name| modules.remove_entry(name)) {
             let code = ptx.split_once(".visible .entry ").map_or("", |(_, code)| code);
             if COOPERATION.iter().any(|it| code.contains(it)) {
-                return Err(CudaBuilderError::Rejected { kernel, flaw: Flaw::Cooperates, ptx, lines: Vec::new() });
+                return Err(CudaBuilderError::Rejected {
+                    kernel,
+                    flaw: Flaw::Cooperates,
+                    ptx,
+                    lines: Vec::new(),
+                });
             }
         }
         Ok(())
@@ -56,8 +72,12 @@ impl Functions {
         let mut text = String::from("&[\n");
         for (name, stamp) in &self.0 {
             text += &format!("    (\"{name}\", [{stamp}], &[\n");
-            for (_, stage) in modules.keys().filter_map(|it| it.rsplit_once(STAGE)).filter(|it| it.0 == name) {
-                text += &format!("        (\"{stage}\", ::core::include_str!(\"{name}{STAGE}{stage}.ptx\")),\n");
+            for (_, stage) in
+                modules.keys().filter_map(|it| it.rsplit_once(STAGE)).filter(|it| it.0 == name)
+            {
+                text += &format!(
+                    "        (\"{stage}\", ::core::include_str!(\"{name}{STAGE}{stage}.ptx\")),\n"
+                );
             }
             text += "    ]),\n";
         }
@@ -88,7 +108,12 @@ mod tests {
 
     #[test]
     fn a_function_that_meets_other_threads_is_refused() {
-        for code in ["barrier.sync 0;", "shfl.sync.idx.b32 %r1;", "st.shared.b32 [%r1];", "mov.u32 %r1, %tid.x;"] {
+        for code in [
+            "barrier.sync 0;",
+            "shfl.sync.idx.b32 %r1;",
+            "st.shared.b32 [%r1];",
+            "mov.u32 %r1, %tid.x;",
+        ] {
             let (functions, mut modules) = built(code);
             let error = functions.check(&mut modules).unwrap_err().to_string();
             assert!(error.starts_with("f uses `thread`"), "{error}");

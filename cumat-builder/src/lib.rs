@@ -18,8 +18,8 @@ mod check;
 mod compile;
 mod error;
 mod functions;
-mod module;
 mod locate;
+mod module;
 mod ptx;
 mod script;
 mod split;
@@ -79,7 +79,8 @@ impl CudaBuilder {
     /// Its functions find their PTX by themselves, and that of its `#[kernel]`s is in `$OUT_DIR/kernels.ptx`.
     pub fn module(file: impl AsRef<Path>) -> Self {
         let out_dir = PathBuf::from(std::env::var_os("OUT_DIR").unwrap_or_default());
-        let builder = Self::new(out_dir.join("cumat-builder/module")).copy_to(out_dir.join("kernels.ptx"));
+        let builder =
+            Self::new(out_dir.join("cumat-builder/module")).copy_to(out_dir.join("kernels.ptx"));
         Self { module: Some(file.as_ref().to_owned()), ..builder }
     }
 
@@ -128,7 +129,8 @@ impl CudaBuilder {
     }
 
     fn compile_and_check(self) -> Result<Ptx, CudaBuilderError> {
-        let (notice, script) = (format!("{NOTICE_START}{}`. Do not edit.\n", self.generator), BuildScript::current());
+        let (notice, script) =
+            (format!("{NOTICE_START}{}`. Do not edit.\n", self.generator), BuildScript::current());
         if script::is_for_gpu() {
             // A crate that builds itself runs its script again within that build.
             return Ok(Ptx { notice, modules: Modules::new(), functions: Functions::default() });

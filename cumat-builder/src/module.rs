@@ -8,7 +8,9 @@ use crate::ptx::store;
 
 /// Writes that crate in `folder`. It depends on the very copy of `cumat-device` that the user's crate does.
 pub(crate) fn wrap(file: &Path, folder: &Path) -> Result<(), CudaBuilderError> {
-    let [Ok(device), Ok(macros)] = ["DEP_CUMAT_DEVICE_FOLDER", "DEP_CUMAT_DEVICE_MACROS"].map(env::var) else {
+    let [Ok(device), Ok(macros)] =
+        ["DEP_CUMAT_DEVICE_FOLDER", "DEP_CUMAT_DEVICE_MACROS"].map(env::var)
+    else {
         return Err(CudaBuilderError::NoDeviceCrate);
     };
     let manifest = format!(
@@ -17,8 +19,12 @@ pub(crate) fn wrap(file: &Path, folder: &Path) -> Result<(), CudaBuilderError> {
          half = {{ version = \"2\", default-features = false }}\n\n\
          [patch.crates-io]\ncumat-macros = {{ path = {macros:?} }}\n"
     );
-    let file = std::path::absolute(file).and_then(|it| fs::metadata(&it).map(|_| it)).map_err(CudaBuilderError::io("find", file))?;
-    let unnamed = || CudaBuilderError::io("name a module after", &file)(io::ErrorKind::InvalidFilename.into());
+    let file = std::path::absolute(file)
+        .and_then(|it| fs::metadata(&it).map(|_| it))
+        .map_err(CudaBuilderError::io("find", file))?;
+    let unnamed = || {
+        CudaBuilderError::io("name a module after", &file)(io::ErrorKind::InvalidFilename.into())
+    };
     fs::create_dir_all(folder).map_err(CudaBuilderError::io("create", folder))?;
     store(&folder.join("Cargo.toml"), &manifest)?;
     store(&folder.join("lib.rs"), &root(&file).ok_or_else(unnamed)?)?;
@@ -34,9 +40,11 @@ pub(crate) fn wrap(file: &Path, folder: &Path) -> Result<(), CudaBuilderError> {
 
 /// That of the program that is being built, which is above its target folder, and then that of this package.
 fn lock_files() -> impl Iterator<Item = PathBuf> {
-    let starts = ["OUT_DIR", "CARGO_MANIFEST_DIR"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    let starts =
+        ["OUT_DIR", "CARGO_MANIFEST_DIR"].into_iter().filter_map(env::var_os).map(PathBuf::from);
     let above = |start: PathBuf| Vec::from_iter(start.ancestors().map(|it| it.join("Cargo.lock")));
-    let has_device = |path: &PathBuf| fs::read_to_string(path).is_ok_and(|it| it.contains("\"cumat-device\""));
+    let has_device =
+        |path: &PathBuf| fs::read_to_string(path).is_ok_and(|it| it.contains("\"cumat-device\""));
     starts.flat_map(above).filter(has_device)
 }
 

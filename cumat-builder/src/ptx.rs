@@ -56,7 +56,9 @@ impl Ptx {
         }
         files.insert(folder.join(INDEX), index + "]\n");
         let functions = self.functions.index(&self.modules);
-        files.extend(functions.map(|text| (folder.join(functions::INDEX), self.notice.clone() + &text)));
+        files.extend(
+            functions.map(|text| (folder.join(functions::INDEX), self.notice.clone() + &text)),
+        );
         files
     }
 }
@@ -92,7 +94,11 @@ mod tests {
     fn a_folder_is_stale_until_it_is_written_and_keeps_other_files() {
         let temporary = tempfile::tempdir().unwrap();
         let folder = temporary.path();
-        let ptx = Ptx { notice: "// n\n".into(), modules: [("a".into(), "text".into())].into(), functions: Functions::default() };
+        let ptx = Ptx {
+            notice: "// n\n".into(),
+            modules: [("a".into(), "text".into())].into(),
+            functions: Functions::default(),
+        };
         for stale in ["a.ptx", INDEX, "left_over.ptx"] {
             ptx.write_to(folder).unwrap();
             fs::write(folder.join("mine.ptx"), "mine").unwrap();

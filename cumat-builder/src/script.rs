@@ -28,7 +28,10 @@ impl BuildScript {
         let folder = self.target_dir.join("functions");
         if ptx.functions.index(&ptx.modules).is_some() {
             ptx.write_to(&folder)?;
-            println!("cargo::rustc-env=CUMAT_FUNCTIONS={}", folder.join(functions::INDEX).display());
+            println!(
+                "cargo::rustc-env=CUMAT_FUNCTIONS={}",
+                folder.join(functions::INDEX).display()
+            );
         }
         Ok(())
     }

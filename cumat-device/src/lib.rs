@@ -110,8 +110,8 @@ pub mod prelude {
     pub use crate::function::Position;
     pub use crate::operator::{Add, Max, Min};
     pub use crate::{
-        Float, GpuFloat, Philox, Shared, View, ViewMut, bf16, block, combine, debug_println, f16, fast,
-        kernel, thread, warp,
+        Float, GpuFloat, Philox, Shared, View, ViewMut, bf16, block, combine, debug_println, f16,
+        fast, kernel, thread, warp,
     };
 }
 

@@ -73,7 +73,7 @@ pub use bytemuck::Pod;
 pub use driver::emulator::Emulation;
 pub use functions::{InPlace, Operand, Operands};
 pub use half::{bf16, f16};
-pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient};
+pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient, Over};
 #[cfg(feature = "dlpack")]
 pub use interop::DlpackElement;
 pub use interop::{ForeignView, ForeignViewMut, Loan};

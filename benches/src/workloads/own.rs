@@ -35,7 +35,8 @@ impl Workload for OwnMap {
     fn prepare(&self, device: &Device) -> Result<Job> {
         let (shape, gates) = (self.src.shape, self.src.host::<bf16>());
         let ups = Vec::from_iter(gates.iter().rev().copied());
-        let (gate, up) = (Matrix::from_slice(device, shape, &gates)?, Matrix::from_slice(device, shape, &ups)?);
+        let (gate, up) =
+            (Matrix::from_slice(device, shape, &gates)?, Matrix::from_slice(device, shape, &ups)?);
         let mut dst = Matrix::<bf16>::zeros(device, shape)?;
         job!(|step| match step {
             Reuse | Allocate => dst.map_from(&swiglu, (&gate, &up))?,
@@ -75,10 +76,12 @@ impl Workload for OwnNorm {
 
     fn prepare(&self, device: &Device) -> Result<Job> {
         let work @ Self { src, is_down } = *self;
-        let (x, gain) = (src.matrix::<bf16>(device)?, src.shaped((1, src.shape.1)).matrix::<bf16>(device)?);
+        let (x, gain) =
+            (src.matrix::<bf16>(device)?, src.shaped((1, src.shape.1)).matrix::<bf16>(device)?);
         let mut dst = Matrix::<bf16>::zeros(device, src.shape)?;
         job!(|step| match step {
-            Reuse | Allocate => dst.reduce_then_map_from(axis(is_down), &rms_norm, (&x, &gain, EPSILON))?,
+            Reuse | Allocate =>
+                dst.reduce_then_map_from(axis(is_down), &rms_norm, (&x, &gain, EPSILON))?,
             Check => work.check(&dst.to_vec()?)?,
         })
     }
@@ -101,9 +104,12 @@ impl OwnScan {
     fn check(self, found: &[Affine]) -> Result<()> {
         let (maps, cols) = (self.maps(), self.shape.1);
         let wrong = (0..found.len()).into_par_iter().find_any(|&at| {
-            let before = if self.is_down { at.checked_sub(cols) } else { (at % cols > 0).then(|| at - 1) };
-            let (Affine { a, b }, map) = (before.map_or(Affine { a: 1.0, b: 0.0 }, |at| found[at]), maps[at]);
-            !((found[at].a - map.a * a).abs() < 1e-5 && (found[at].b - (map.a * b + map.b)).abs() < 1e-4)
+            let before =
+                if self.is_down { at.checked_sub(cols) } else { (at % cols > 0).then(|| at - 1) };
+            let (Affine { a, b }, map) =
+                (before.map_or(Affine { a: 1.0, b: 0.0 }, |at| found[at]), maps[at]);
+            !((found[at].a - map.a * a).abs() < 1e-5
+                && (found[at].b - (map.a * b + map.b)).abs() < 1e-4)
         });
         ensure!(wrong.is_none(), "result {wrong:?} is wrong");
         Ok(())
@@ -140,7 +146,8 @@ impl Workload for OwnFilter {
 
     fn prepare(&self, device: &Device) -> Result<Job> {
         let (src, x) = (self.src, self.src.matrix::<f32>(device)?);
-        let (mut kept, mut count) = (Matrix::zeros(device, (1, src.len()))?, Matrix::<i64>::zeros(device, (1, 1))?);
+        let (mut kept, mut count) =
+            (Matrix::zeros(device, (1, src.len()))?, Matrix::<i64>::zeros(device, (1, 1))?);
         job!(|step| match step {
             Reuse => x.filter_into(&is_below, (0.5,), &mut kept, &mut count)?,
             Allocate => _ = x.filter(&is_below, (0.5,))?,

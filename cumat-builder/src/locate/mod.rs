@@ -100,7 +100,10 @@ fn suspects<'a>(flaw: Flaw, code: &[&'a str]) -> Vec<Vec<&'a str>> {
             vec![branches_to_traps(code), containing(code, &["@llvm.trap(", "trap;"])]
         }
         Flaw::AlignedBarrier => vec![containing(code, &["bar.sync", "barrier.cta.sync.aligned"])],
-        Flaw::Cooperates => vec![containing(code, &["nvvm.bar", "nvvm.shfl", "nvvm.vote", "nvvm.read.ptx.sreg", ".shared"])],
+        Flaw::Cooperates => vec![containing(
+            code,
+            &["nvvm.bar", "nvvm.shfl", "nvvm.vote", "nvvm.read.ptx.sreg", ".shared"],
+        )],
         Flaw::TooLarge { .. } => vec![code.to_vec()],
     }
 }

@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::position::Frame;
 use crate::algorithm::staging::Span;
 use crate::algorithm::{Load, Memory, Place, Run, Strided};
+use crate::raw::note::Note;
 use crate::raw::warp::WarpBuffer;
 use crate::raw::words::MAX_WORDS;
 
@@ -41,6 +42,8 @@ pub struct Arguments {
     pub frame: Frame,
     /// Zero, unless this is an exclusive scan.
     pub is_exclusive: u64,
+    /// Receives the last offset of any bags, if that is past the last line.
+    pub past_end: Note,
 }
 
 /// The parameter struct of a function's kernel.
@@ -119,8 +122,9 @@ pub trait Parameters: sealed::List {
     const SIZES: &[(usize, bool)];
 
     /// Their values at each place.
-    fn load<const CONTIGUOUS: bool>(slots: &[Slot; MAX_PARAMETERS])
-    -> impl Load<Value = Self::Values>;
+    fn load<const CONTIGUOUS: bool>(
+        slots: &[Slot; MAX_PARAMETERS],
+    ) -> impl Load<Value = Self::Values>;
 }
 
 macro_rules! nested {

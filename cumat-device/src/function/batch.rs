@@ -94,6 +94,25 @@ impl Batch {
         Self::new(run_len, 1, (run_len + 8) * max(total, operands::<B>().0))
     }
 
+    /// Over bags, a thread takes one item of each of its lines.
+    pub const fn bags<B: Body>() -> Self {
+        let bytes = max(operands::<B>().0, size_of::<B::Words>());
+        let lines = fitting(128, bytes, (4, 32));
+        Self::new(1, lines, lines * bytes + 4 * (size_of::<B::Words>() - 4))
+    }
+
+    /// For the map that follows, whose runs have totals beside their items.
+    pub const fn map_bags<B: Body>() -> Self {
+        let ((all, widest), total) = (operands::<B>(), size_of::<B::Words>());
+        let run_len = fitting(16, max(widest, total / 2), (2, 4));
+        Self::new(run_len, fitting(192, run_len * (all + total), (1, 4)), 192)
+    }
+
+    /// The same for single items.
+    pub const fn map_narrow_bags<B: Body>() -> Self {
+        Self::new(1, fitting(128, operands::<B>().0 + size_of::<B::Words>(), (1, 8)), 192)
+    }
+
     /// For a filter's values: a thread holds 128 bytes of a tile.
     pub const fn values<B: Body>() -> Self {
         let (all, widest) = operands::<B>();

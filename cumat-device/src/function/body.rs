@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Position;
 use super::arguments::{Arguments, Operand, Parameters, typed};
+use crate::algorithm::bags::Offsets;
 use crate::algorithm::staging::{self, MAX_RUN_BYTES, Span};
 use crate::algorithm::{Load, Memory, Place, Run, Store};
 use crate::operator::Operator;
@@ -89,6 +90,15 @@ pub(super) fn operator<B: Body>() -> impl Operator<B::Words> {
     OnWords(B::operator(), PhantomData)
 }
 
+#[inline(always)]
+pub(super) fn identity<B: Body>() -> B::Words {
+    #[inline(always)]
+    fn of<T, O: Operator<T>>(_: O) -> T {
+        O::IDENTITY
+    }
+    of(operator::<B>())
+}
+
 /// Whether the order of a function's totals makes no difference.
 pub fn commutes<B: Body>() -> bool {
     fn of<T, O: Operator<T>>(_: O) -> bool {
@@ -131,10 +141,28 @@ impl Arguments {
         B::after(values, resize(total), self.position(place))
     }
 
-    /// The same at each place, with the totals that an earlier launch has left.
+    /// The same, for an element that may be in no bag.
+    #[inline(always)]
+    pub(super) fn result_in_bag<B: Body>(
+        &self,
+    ) -> impl Fn(Values<B>, Option<B::Words>, Place) -> B::Output {
+        inlined!(|values, total: Option<_>, place| self.result::<B>(
+            values,
+            total.unwrap_or(identity::<B>()),
+            place
+        ))
+    }
+
+    /// Those that an earlier launch has left.
+    #[inline(always)]
+    pub(super) fn totals<B: Body>(&self) -> impl Load<Value = B::Words> {
+        Operand(self.totals.cast())
+    }
+
+    /// The result at each place, with those totals.
     #[inline(always)]
     pub(super) fn results<B: Body, const CONTIGUOUS: bool>(&self) -> impl Load<Value = B::Output> {
-        let both = self.values::<B, CONTIGUOUS>().zip(Operand(self.totals.cast()));
+        let both = self.values::<B, CONTIGUOUS>().zip(self.totals::<B>());
         both.map(inlined!(|(values, total), place| self.result::<B>(values, total, place)))
     }
 
@@ -219,7 +247,8 @@ impl<B: Body, const RUN: usize> Store<B::Words> for Finishing<'_, B, RUN> {
         // SAFETY: the caller vouches for the span, and for a buffer with room for the `STAGED_BYTES`.
         unsafe {
             if const { Self::STAGES_RESULTS } {
-                let results = self.finish_all(run, inlined!(|i| span.place(buffer.run_position(i))));
+                let results =
+                    self.finish_all(run, inlined!(|i| span.place(buffer.run_position(i))));
                 self.0.destination::<B, false>().write_staged(buffer, span, results);
             } else {
                 staging::write_singly(self, buffer, span, run);
@@ -257,6 +286,35 @@ impl<B: Body> Store<B::Words> for Outlet<'_, B> {
             } else {
                 Finishing::<B, 0>(self.0, PhantomData).write::<M, N>(run, totals);
             }
+        }
+    }
+}
+
+/// The same for a reduction of bags, which has one pass.
+pub(super) struct BagOutlet<'a, B>(pub &'a Arguments, pub &'a Offsets, pub PhantomData<B>);
+
+impl<B> Clone for BagOutlet<'_, B> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B> Copy for BagOutlet<'_, B> {}
+
+impl<B: Body> Store<B::Words> for BagOutlet<'_, B> {
+    #[inline(always)]
+    unsafe fn write<M: Memory, const N: usize>(&self, run: Run, totals: [B::Words; N]) {
+        // SAFETY: the caller vouches for the run, whose line is a bag, and for the offsets.
+        unsafe {
+            if B::MAPS {
+                return self.0.totals.cast().write::<M, N>(run, totals);
+            }
+            let line =
+                if B::HAS_POSITION { self.1.boundary::<M>(run.start.line + 1, false) } else { 0 };
+            let first = inlined!(|i| Place { line, ..run.place(i) });
+            let results = Finishing::<B, 0>(self.0, PhantomData).finish_all(totals, first);
+            self.0.destination::<B, false>().write::<M, N>(run, results);
         }
     }
 }

@@ -24,7 +24,10 @@ pub type Index = &'static [(&'static str, [u128; 3], &'static [(&'static str, &'
 /// A byte for each type. `cfg` could make one of them larger on a GPU than on the host.
 pub const fn layout<B: Body>() -> u128 {
     const fn with(layout: u128, bytes: usize, is_matrix: bool) -> u128 {
-        assert!(bytes <= 32, "a function's parameters, total and result have at most 32 bytes each");
+        assert!(
+            bytes <= 32,
+            "a function's parameters, total and result have at most 32 bytes each"
+        );
         layout << 8 | 1 << 7 | (is_matrix as u128) << 6 | bytes as u128
     }
     let (mut sizes, mut layout) = (B::Parameters::SIZES, B::MAPS as u128);

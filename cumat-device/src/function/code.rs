@@ -3,11 +3,11 @@
 use super::arguments::Launch;
 use super::batch::Batch;
 use super::built::Ptx;
-use super::loops::{FilterLoop, Loop, ScanLoop};
+use super::loops::{BagLoop, FilterLoop, Loop, ScanLoop};
 use super::stages::Filtering;
 use crate::Kernel;
 use crate::algorithm::map::Shape;
-use crate::algorithm::{reduce, scan};
+use crate::algorithm::{bags, reduce, scan};
 
 /// One kernel of a function.
 pub struct Stage<S> {
@@ -29,6 +29,16 @@ pub struct Pass<S> {
     pub on_host: [Loop; 2],
 }
 
+/// The same over bags.
+pub struct BagPass {
+    /// For a GPU.
+    pub stage: Stage<bags::Schedule>,
+    /// For a [`Plan`](bags::Plan).
+    pub sizes: fn() -> bags::Sizes,
+    /// For the CPU.
+    pub on_host: BagLoop,
+}
+
 /// The kernels of a reduction.
 pub struct ReduceCode {
     /// Reads elements, along lines.
@@ -37,7 +47,9 @@ pub struct ReduceCode {
     pub across: Pass<reduce::Schedule>,
     /// Reads the totals that either has left.
     pub totals: Pass<reduce::Schedule>,
-    /// The size of one of those.
+    /// Reads elements, in bags.
+    pub bags: BagPass,
+    /// The size of a total.
     pub total_bytes: u64,
     /// Whether the operator does.
     pub commutes: fn() -> bool,
@@ -51,6 +63,8 @@ pub struct ScanCode {
     pub sizes: fn() -> scan::Sizes,
     /// For the CPU.
     pub on_host: ScanLoop,
+    /// Within bags.
+    pub bags: BagPass,
 }
 
 /// The kernels of a filter.
@@ -92,7 +106,7 @@ traits! {
     Reduce, "`{Self}` is not a `#[reduce]` or an `#[operator]` from `{P}` to `{U}`" { REDUCE: ReduceCode }
     /// A [`reduce_then_map`](crate::reduce_then_map) that gives `U`s.
     ReduceThenMap, "`{Self}` is not a `#[reduce_then_map]` from `{P}` to `{U}`" {
-        WHOLE_LINES: Stage<reduce::Schedule>, REDUCE: ReduceCode, MAP: Pass<Shape>
+        WHOLE_LINES: Stage<reduce::Schedule>, REDUCE: ReduceCode, MAP: Pass<Shape>, MAP_BAGS: [BagPass; 2]
     }
     /// A [`scan`](crate::scan) or an [`operator`](macro@crate::operator) that gives `U`s.
     Scan, "`{Self}` is not a `#[scan]` or an `#[operator]` from `{P}` to `{U}`" { SCAN: ScanCode }

@@ -67,6 +67,12 @@ macro_rules! function_code {
         const WHOLE_LINES: &$crate::function::raw::Stage<$crate::algorithm::reduce::Schedule> =
             &$crate::function_code!(@stage $it whole_lines, along, $crate::algorithm::reduce::Schedule);
     };
+    (MAP_BAGS $it:tt) => {
+        const MAP_BAGS: &[$crate::function::raw::BagPass; 2] = &[
+            $crate::function_code!(@bags $it $it map_bags, map_bags, map_bags_loop),
+            $crate::function_code!(@bags $it $it map_narrow_bags, map_narrow_bags, map_bags_loop),
+        ];
+    };
     (REDUCE $it:tt) => {
         const REDUCE: &$crate::function::raw::ReduceCode =
             &$crate::function_code!(@reduce $it $it along along_loops across across_loops totals totals_loops);
@@ -81,6 +87,7 @@ macro_rules! function_code {
     (@reduce $it:tt ($body:ty, $($rest:tt)+) $($stage:ident $loops:ident)+) => {
         $crate::function::raw::ReduceCode {
             $($stage: $crate::function_code!(@pass $it $it $stage, $loops, $crate::algorithm::reduce::Schedule),)+
+            bags: $crate::function_code!(@bags $it $it reduce_bags, bags, reduce_bags_loop),
             total_bytes: ::core::mem::size_of::<<$body as $crate::function::raw::Body>::Words>() as u64,
             commutes: $crate::function::raw::commutes::<$body>,
         }
@@ -93,6 +100,7 @@ macro_rules! function_code {
                 { $crate::function::raw::Batch::scan::<$body>().run_len },
             >,
             on_host: $crate::function::raw::scan_loop::<$body>,
+            bags: $crate::function_code!(@bags $it $it scan_bags, bags, scan_bags_loop),
         }
     };
     (@filter $it:tt ($body:ty, $($rest:tt)+) $($stage:ident)+) => {
@@ -105,6 +113,17 @@ macro_rules! function_code {
         $crate::function::raw::Pass {
             stage: $crate::function_code!(@stage $it $stage, $stage, $schedule),
             on_host: $crate::function::raw::$loops::<$body>(),
+        }
+    };
+    (@bags $it:tt ($body:ty, $($rest:tt)+) $stage:ident, $batch:ident, $loop:ident) => {
+        $crate::function::raw::BagPass {
+            stage: $crate::function_code!(@stage $it $stage, $batch, $crate::algorithm::bags::Schedule),
+            sizes: $crate::function::raw::bag_sizes::<
+                $body,
+                { $crate::function::raw::Batch::$batch::<$body>().run_len },
+                { $crate::function::raw::Batch::$batch::<$body>().runs },
+            >,
+            on_host: $crate::function::raw::$loop::<$body>,
         }
     };
     (@stage ($body:ty, $name:literal, $built:expr) $stage:ident, $batch:ident, $schedule:ty) => {{

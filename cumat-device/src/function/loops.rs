@@ -4,8 +4,9 @@ use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::arguments::Arguments;
-use super::body::{Body, Outlet, operator};
+use super::body::{BagOutlet, Body, Outlet, operator};
 use super::stages::scan_of;
+use crate::algorithm::bags::{self, Offsets};
 use crate::algorithm::filter::{self, Positions};
 use crate::algorithm::{Integers, Load, map, reduce};
 
@@ -21,6 +22,9 @@ pub type ScanLoop = unsafe fn(&Arguments, bool, Range<u64>, u64);
 /// Filters some items into some places, and counts those that are kept. It gives their positions if there is a
 /// width for those.
 pub type FilterLoop = unsafe fn(&Arguments, Option<u64>, Part) -> u64;
+
+/// Takes some items of some bags, or for a scan or a map of some segments. The flag says that the lines are in reverse.
+pub type BagLoop = unsafe fn(&Arguments, (&Offsets, bool), Part);
 
 /// Declares a function that gives a loop in two forms: for any operands, and for contiguous ones, which on x86-64
 /// needs AVX2.
@@ -85,13 +89,55 @@ pub unsafe fn scan_loop<B: Body>(it: &Arguments, is_along: bool, scans: Range<u6
 ///
 /// # Safety
 /// The arguments have these items and places, in host memory, and nothing else uses the places meanwhile.
-pub unsafe fn filter_loop<B: Body>(it: &Arguments, width: Option<u64>, (items, places): Part) -> u64 {
+pub unsafe fn filter_loop<B: Body>(
+    it: &Arguments,
+    width: Option<u64>,
+    (items, places): Part,
+) -> u64 {
     let (kept, values) = (it.kept::<B>(), it.destination::<B, false>());
     // SAFETY: the caller vouches for the items and the places.
     unsafe {
         match width.map(|width| Integers { items: it.dst, width }) {
             Some(positions) => filter::on_host(items, places, kept, Positions, positions),
-            None => filter::on_host(items, places, kept, it.tested::<B>().map(|(_, it), _| it), values),
+            None => {
+                filter::on_host(items, places, kept, it.tested::<B>().map(|(_, it), _| it), values)
+            }
         }
     }
+}
+
+/// A reduction of bags.
+///
+/// # Safety
+/// The arguments have the offsets' lines and a place for each result, in host memory. Nothing else uses the part.
+pub unsafe fn reduce_bags_loop<B: Body>(
+    it: &Arguments,
+    (offsets, _): (&Offsets, bool),
+    part: Part,
+) {
+    let (load, store) = (it.terms::<B, false>(), BagOutlet::<B>(it, offsets, PhantomData));
+    // SAFETY: the caller vouches for the part.
+    unsafe {
+        bags::on_host::reduce(offsets, part, (load, operator::<B>()), |_| |total| total, store)
+    }
+}
+
+/// A scan within bags.
+///
+/// # Safety
+/// As for [`reduce_bags_loop`].
+pub unsafe fn scan_bags_loop<B: Body>(it: &Arguments, bags: (&Offsets, bool), part: Part) {
+    // SAFETY: the caller vouches for the part.
+    unsafe { bags::on_host::scan(bags, part, scan_of::<B, 0>(it)) }
+}
+
+/// The map that follows a reduction of bags.
+///
+/// # Safety
+/// As for [`reduce_bags_loop`], and the totals have been written.
+pub unsafe fn map_bags_loop<B: Body>(it: &Arguments, (offsets, _): (&Offsets, bool), part: Part) {
+    let (loads, store) =
+        ((it.values::<B, false>(), it.totals::<B>()), it.destination::<B, false>());
+    // SAFETY: the caller vouches for the part.
+    unsafe { bags::on_host::map(offsets, part, loads, it.result_in_bag::<B>(), store) }
 }

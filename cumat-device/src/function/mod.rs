@@ -56,7 +56,7 @@ pub mod raw {
     pub use super::batch::Batch;
     pub use super::body::{Body, Values, Words, commutes, words};
     pub use super::built::{Built, Index, LIBRARY, Ptx, check_sizes, layout};
-    pub use super::code::{FilterCode, Pass, ReduceCode, ScanCode, Stage};
+    pub use super::code::{BagPass, FilterCode, Pass, ReduceCode, ScanCode, Stage};
     pub use super::loops::*;
     pub use super::position::Frame;
     pub use super::stages::*;

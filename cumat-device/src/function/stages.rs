@@ -11,12 +11,12 @@ use bytemuck::{Pod, Zeroable};
 
 use super::arguments::{Arguments, Launch};
 use super::batch::keeps_line;
-use super::body::{Body, Finishing, Outlet, operator};
+use super::body::{BagOutlet, Body, Finishing, Outlet, identity, operator};
 use crate::Params;
 use crate::algorithm::filter::{self, Positions};
 use crate::algorithm::map::{self, Shape};
 use crate::algorithm::scan::{self, Scan, Sizes};
-use crate::algorithm::{Global, Integers, Load, Ptr, Run, Store, reduce};
+use crate::algorithm::{Global, Integers, Load, Ptr, Run, Store, bags, reduce};
 use crate::operator::Operator;
 use crate::raw::intrinsics::opaque;
 use crate::raw::note::Note;
@@ -35,7 +35,7 @@ macro_rules! scheduled {
     )+};
 }
 
-scheduled!(Shape, reduce::Schedule, scan::Schedule, Filtering, u64);
+scheduled!(Shape, reduce::Schedule, scan::Schedule, bags::Schedule, Filtering, u64);
 
 /// Never launched. It calls each part of a function and does nothing else, so the builder can see what they use.
 #[inline(always)]
@@ -47,7 +47,8 @@ pub unsafe fn alone<B: Body>(p: Params<Launch<u64>>) {
         let (values, [[[left, right, total]]]) =
             (arguments.values::<B, false>(), totals.read::<Global, 1, 1>([run]));
         let values = values.value(values.read::<Global, 1, 1>([run])[0][0], run.start);
-        let (term, both) = (arguments.term::<B>(values, run.start), operator::<B>().combine(left, right));
+        let (term, both) =
+            (arguments.term::<B>(values, run.start), operator::<B>().combine(left, right));
         totals.write::<Global, 1>(run, [[term, both, total]]);
         let result = arguments.result::<B>(values, total, run.start);
         arguments.destination::<B, false>().write::<Global, 1>(run, [result]);
@@ -92,7 +93,8 @@ pub unsafe fn whole_lines<B: Body, const N: usize, const K: usize>(
     p: Params<Launch<reduce::Schedule>>,
 ) {
     let (arguments, store) = (&p.arguments, p.arguments.destination::<B, false>());
-    let (values, terms) = (arguments.values::<B, false>(), inlined!(|it, at| arguments.term::<B>(it, at)));
+    let (values, terms) =
+        (arguments.values::<B, false>(), inlined!(|it, at| arguments.term::<B>(it, at)));
     // SAFETY: the launch contract.
     unsafe {
         reduce::along_then_map_items::<N, K, _, _, _>(
@@ -109,11 +111,7 @@ pub unsafe fn whole_lines<B: Body, const N: usize, const K: usize>(
 pub(super) fn scan_of<B: Body, const N: usize>(
     it: &Arguments,
 ) -> Scan<impl Load<Value = B::Words>, impl Operator<B::Words>, impl Store<B::Words>> {
-    #[inline(always)]
-    fn identity<T, O: Operator<T>>(_: O) -> T {
-        O::IDENTITY
-    }
-    let exclusive = (it.is_exclusive != 0).then_some(identity(operator::<B>()));
+    let exclusive = (it.is_exclusive != 0).then_some(identity::<B>());
     let store = Finishing::<B, N>(it, PhantomData);
     Scan { load: it.terms::<B, false>(), operator: operator::<B>(), store, exclusive }
 }
@@ -140,6 +138,50 @@ scans! {
 /// What the plan of those must know.
 pub fn scan_sizes<B: Body, const N: usize>() -> Sizes {
     scan_of::<B, N>(&Arguments::zeroed()).sizes::<N>()
+}
+
+/// A reduction of each bag.
+#[inline(always)]
+pub unsafe fn reduce_bags<B: Body, const N: usize, const K: usize>(
+    p: Params<Launch<bags::Schedule>>,
+) {
+    let (it, offsets) = (&p.arguments, p.schedule.offsets());
+    let (load, store) = (it.terms::<B, false>(), BagOutlet::<B>(it, offsets, PhantomData));
+    // SAFETY: the launch contract.
+    unsafe {
+        offsets.check_end(it.past_end);
+        let unchanged = inlined!(|_| inlined!(|total| total));
+        bags::reduce::<N, K, _, _, _, _>(&p.schedule, (load, operator::<B>()), unchanged, store);
+    }
+}
+
+/// A scan within each bag.
+#[inline(always)]
+pub unsafe fn scan_bags<B: Body, const N: usize, const K: usize>(
+    p: Params<Launch<bags::Schedule>>,
+) {
+    // SAFETY: the launch contract.
+    unsafe {
+        p.schedule.offsets().check_end(p.arguments.past_end);
+        bags::scan::<N, K, _>(&p.schedule, scan_of::<B, 0>(&p.arguments));
+    }
+}
+
+/// The map that follows a reduction of each bag.
+#[inline(always)]
+pub unsafe fn map_bags<B: Body, const N: usize, const K: usize>(p: Params<Launch<bags::Schedule>>) {
+    let (it, store) = (&p.arguments, p.arguments.destination::<B, false>());
+    let loads = (it.values::<B, false>(), it.totals::<B>());
+    // SAFETY: the launch contract.
+    unsafe { bags::map::<N, K, _, _, _>(&p.schedule, loads, it.result_in_bag::<B>(), store) }
+}
+
+/// The same, for lines that are too short for a run.
+pub use map_bags as map_narrow_bags;
+
+/// What the plan of those must know, for runs of `N` from `K` lines.
+pub fn bag_sizes<B: Body, const N: usize, const K: usize>() -> bags::Sizes {
+    bags::Sizes::of::<N, K, _>(&Arguments::zeroed().terms::<B, false>())
 }
 
 /// What a filter is told beside its arguments.
@@ -175,10 +217,18 @@ impl Filtering {
 /// The values that a filter keeps.
 #[inline(always)]
 pub unsafe fn values<B: Body, const N: usize, const K: usize>(p: Params<Launch<Filtering>>) {
-    let (it, &Filtering { ref schedule, scratch, prefetch_tiles, .. }) = (&p.arguments, &p.schedule);
+    let (it, &Filtering { ref schedule, scratch, prefetch_tiles, .. }) =
+        (&p.arguments, &p.schedule);
     let (load, store) = (it.tested::<B>(), it.destination::<B, false>());
     // SAFETY: the launch contract.
-    unsafe { p.schedule.report(filter::compact::<N, K, _>((schedule, prefetch_tiles as u32), scratch, load, store)) }
+    unsafe {
+        p.schedule.report(filter::compact::<N, K, _>(
+            (schedule, prefetch_tiles as u32),
+            scratch,
+            load,
+            store,
+        ))
+    }
 }
 
 /// Their positions, and then -1.
@@ -193,4 +243,3 @@ pub unsafe fn positions<B: Body, const N: usize, const K: usize>(p: Params<Launc
         p.schedule.report(kept.count());
     }
 }
-

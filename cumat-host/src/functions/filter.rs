@@ -59,7 +59,10 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         count: &mut impl AsViewMut<I>,
     ) -> Result<()> {
         // SAFETY: the function takes these operands, and `kept` has the type of the first.
-        unsafe { self.filtering("filter_into", F::FILTER, others, false).list::<I>(output(kept), output(count)) }
+        unsafe {
+            self.filtering("filter_into", F::FILTER, others, false)
+                .list::<I>(output(kept), output(count))
+        }
     }
 
     /// Like [`filter`](Self::filter), for the positions of those elements, counted row after row.
@@ -98,8 +101,16 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         others: impl All + 'a,
         gives_positions: bool,
     ) -> Request<'a> {
-        let operands = list_of([self.given()].into_iter().chain(others.list().into_iter().flatten()));
-        Request { operation, code, operands, home: self.stream(), shape: self.shape(), gives_positions }
+        let operands =
+            list_of([self.given()].into_iter().chain(others.list().into_iter().flatten()));
+        Request {
+            operation,
+            code,
+            operands,
+            home: self.stream(),
+            shape: self.shape(),
+            gives_positions,
+        }
     }
 }
 
@@ -116,7 +127,8 @@ struct Request<'a> {
 
 impl Request<'_> {
     unsafe fn list_new<U: Pod>(&self) -> Result<Matrix<U>> {
-        let (mut none, mut count) = (Matrix::<U>::zeros(self.home, (1, 0))?, Matrix::<i64>::zeros(self.home, (1, 1))?);
+        let (mut none, mut count) =
+            (Matrix::<U>::zeros(self.home, (1, 0))?, Matrix::<i64>::zeros(self.home, (1, 1))?);
         // SAFETY: the caller vouches for the types.
         unsafe { self.run(none.output().lenient(), count.output()) }?;
         // It is cleared, since the function could keep fewer the second time.
@@ -145,20 +157,26 @@ impl Request<'_> {
         arguments.dst = places.as_lines().typed();
 
         let on_gpu = |steps: &mut Steps| {
-            let (stage, sizes) = (if gives_positions { &code.positions } else { &code.values }, (items.cols, places.cols));
+            let (stage, sizes) = (
+                if gives_positions { &code.positions } else { &code.values },
+                (items.cols, places.cols),
+            );
             let (run_len, runs) = (stage.batch.run_len as u32, stage.batch.runs as u32);
             let ((schedule, scratch, grid), prefetch_tiles) = match gives_positions {
                 true => (filter::plan(steps, sizes.0, sizes.1, run_len), 0),
                 false => filter::plan_to_compact(steps, sizes, run_len * runs, places.item_bytes),
             };
             let count = Integers { items: count.as_lines().typed(), width: count.item_bytes };
-            let filtering = Filtering { schedule, scratch, count, overflow: steps.note(room), prefetch_tiles };
+            let filtering =
+                Filtering { schedule, scratch, count, overflow: steps.note(room), prefetch_tiles };
             launch(steps, stage, (filtering, grid), arguments);
         };
         let on_cpu = || {
             let width = gives_positions.then_some(count.item_bytes);
             // SAFETY: the CPU contract; the items and the places exist, and the places belong to one task.
-            let found = filter::on_cpu(items, places.cols, &|part| unsafe { (code.on_host)(&arguments, width, part) });
+            let found = filter::on_cpu(items, places.cols, &|part| unsafe {
+                (code.on_host)(&arguments, width, part)
+            });
             // SAFETY: the CPU contract.
             unsafe { filter::end_on_cpu(found, gives_positions.then_some(places), count) };
             Rule::check_room(room, found)

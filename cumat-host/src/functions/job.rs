@@ -1,7 +1,9 @@
 //! The operands of a function's call, checked and with no types left.
 
 use bytemuck::Zeroable;
-use cumat_device::function::raw::{Arguments, Frame, Launch, MAX_PARAMETERS, Scheduled, Slot, Stage};
+use cumat_device::function::raw::{
+    Arguments, Frame, Launch, MAX_PARAMETERS, Scheduled, Slot, Stage,
+};
 use cumat_device::raw::words::piece_bytes;
 use cumat_kernels::Kernel;
 
@@ -33,7 +35,8 @@ impl Job {
         shape @ (rows, cols): Shape,
         dst: Option<Region>,
     ) -> Result<Self> {
-        let (mut matrices, mut scalars) = ([None; MAX_PARAMETERS], [Slot::default(); MAX_PARAMETERS]);
+        let (mut matrices, mut scalars) =
+            ([None; MAX_PARAMETERS], [Slot::default(); MAX_PARAMETERS]);
         for (number, given) in operands.into_iter().flatten().enumerate() {
             match given {
                 Given::Matrix(input, _) => {
@@ -47,7 +50,9 @@ impl Job {
         matrices.iter().chain([&dst]).flatten().try_for_each(|&it| check_aligned(call, it))?;
         let (rows, cols) = (rows as u64, cols as u64);
         if rows.checked_mul(cols).is_none_or(|len| len > MAX_ELEMENTS) {
-            let reason = format_args!("the operands repeat to {rows} x {cols}, which is over 2^56 elements; use fewer");
+            let reason = format_args!(
+                "the operands repeat to {rows} x {cols}, which is over 2^56 elements; use fewer"
+            );
             return Err(Error::layout(call.operation, reason));
         }
         let (indices, frame) = (Region::dense(0, (rows, cols), 1), Frame::new(rows, cols));
@@ -64,7 +69,8 @@ impl Job {
 
     /// The same, with every region turned in one way.
     pub fn arranged(self, turn: impl Fn(Region) -> Region) -> Self {
-        let (dst, totals, indices) = (self.dst.map(&turn), self.totals.map(&turn), turn(self.indices));
+        let (dst, totals, indices) =
+            (self.dst.map(&turn), self.totals.map(&turn), turn(self.indices));
         Self { matrices: self.matrices.map(|it| it.map(&turn)), indices, dst, totals, ..self }
     }
 
@@ -87,7 +93,8 @@ impl Job {
 
     /// The same, with each operand that would be slow to read along the rows of a model copied to scratch memory.
     pub fn in_order_of(self, steps: &mut Steps, model: Region) -> Self {
-        let mut reorder = |it: Region| if Some(it) == self.dst { it } else { in_order_of(steps, model, it) };
+        let mut reorder =
+            |it: Region| if Some(it) == self.dst { it } else { in_order_of(steps, model, it) };
         Self { matrices: self.matrices.map(|it| it.map(&mut reorder)), ..self }
     }
 
@@ -111,7 +118,15 @@ impl Job {
         }
         let [dst, totals, indices] =
             [self.dst, self.totals, Some(self.indices)].map(|it| Region::lines_if_any(it).typed());
-        Arguments { slots, dst, totals, indices, result_indices: indices, frame: self.frame, ..Zeroable::zeroed() }
+        Arguments {
+            slots,
+            dst,
+            totals,
+            indices,
+            result_indices: indices,
+            frame: self.frame,
+            ..Zeroable::zeroed()
+        }
     }
 }
 
@@ -127,7 +142,12 @@ pub(super) fn common_shape(operands: &List) -> Shape {
     })
 }
 
-fn repeated(operation: &'static str, number: usize, mut it: Region, shape: Shape) -> Result<Region> {
+fn repeated(
+    operation: &'static str,
+    number: usize,
+    mut it: Region,
+    shape: Shape,
+) -> Result<Region> {
     let (found, (rows, cols)) = (it.shape(), shape);
     if found.0 == 1 {
         (it.rows, it.row_stride) = (rows as u64, 0);
@@ -136,7 +156,8 @@ fn repeated(operation: &'static str, number: usize, mut it: Region, shape: Shape
         (it.cols, it.col_stride) = (cols as u64, 0);
     }
     if it.shape() != shape {
-        let operand = format!("operand {number}, unless it is one row or one column to be repeated,");
+        let operand =
+            format!("operand {number}, unless it is one row or one column to be repeated,");
         return Err(Error::ShapeMismatch { operation, operand, expected: shape, found });
     }
     Ok(it)
@@ -149,7 +170,9 @@ pub(super) fn check_aligned(call: &Call, region: Region) -> Result<()> {
     if region.is_empty() || address.is_multiple_of(needed) || call.stream.gpu().is_none() {
         return Ok(());
     }
-    let reason = format_args!("a matrix starts at {address:#x}, but its elements need a multiple of {needed}; pass a copy");
+    let reason = format_args!(
+        "a matrix starts at {address:#x}, but its elements need a multiple of {needed}; pass a copy"
+    );
     Err(Error::layout(call.operation, reason))
 }
 

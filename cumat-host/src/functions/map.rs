@@ -38,7 +38,11 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// # Panics
     /// On the CPU, if the function does, as it may on an overflow in a debug build.
     #[doc(alias("zip_apply", "transform", "elementwise", "ElementwiseKernel"))]
-    pub fn map_from<A: Operands<T>, F: Map<A::Parameters, T>>(&mut self, _function: &F, operands: A) -> Result<()> {
+    pub fn map_from<A: Operands<T>, F: Map<A::Parameters, T>>(
+        &mut self,
+        _function: &F,
+        operands: A,
+    ) -> Result<()> {
         // SAFETY: the function takes these operands, and gives `T`s.
         unsafe { map(F::MAP, operands.list(), self.output()) }
     }

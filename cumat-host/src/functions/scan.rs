@@ -3,19 +3,23 @@
 use bytemuck::Pod;
 use cumat_device::algorithm::scan::Method;
 use cumat_device::function::raw::{Arguments, ScanCode};
+use cumat_device::function::{self, Each};
 
 use super::Operands;
+use super::bags::OverBags;
 use super::job::{Job, launch};
-use super::operands::List;
-use crate::base::{Axis, Result};
+use super::operands::{Given, List, list_of};
+use crate::base::{Axis, Order, Result, check_shape};
+use crate::indices::Over;
 use crate::matrix::MatrixBase;
 use crate::matrix::storage::StorageMut;
-use crate::ops::scan::{Scan, cpu, plan};
-use crate::runtime::{Call, Output, Steps};
+use crate::ops::scan::bags::turn_down;
+use crate::ops::scan::{Scan, Scannable, Scans, cpu, plan, read_bags};
+use crate::runtime::{Call, Input, Output, Steps};
 
 impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// Sets each element to what a `#[scan]` function of your own gives for the total of its
-    /// [`Operand`](super::Operand)s up to there.
+    /// [`Operand`](super::Operand)s up to there. It goes as [`scan`](Self::scan) does, so also within bags.
     ///
     /// ```ignore
     /// #[scan]
@@ -31,11 +35,12 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     /// identity. The same values, shape and storage orders give the same bits on the same kind of device.
     ///
     /// # Errors
-    /// As for [`map_from`](Self::map_from), or if a layout does not allow [`Axis::All`](Scan).
+    /// As for [`map_from`](Self::map_from), if a layout does not allow [`Axis::All`](Scan), or if bags
+    /// [do not suit](crate::Bags#checks) the lines.
     #[doc(alias("transform_inclusive_scan", "associative_scan"))]
-    pub fn scan_from<A: Operands<T>, F: cumat_device::function::Scan<A::Parameters, T>>(
+    pub fn scan_from<'a, A: Operands<T>, F: function::Scan<A::Parameters, T>>(
         &mut self,
-        scan: impl Into<Scan>,
+        scan: impl Into<Over<'a, Scan>>,
         _function: &F,
         operands: A,
     ) -> Result<()> {
@@ -44,22 +49,51 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     }
 }
 
+impl<T: Pod, U, F: function::Scan<(Each<T>,), U>> Scannable<&F, U> for T {}
+
+#[allow(private_interfaces, reason = "the trait is sealed")]
+impl<T: Pod, U, F: function::Scan<(Each<T>,), U>> Scans<&F, U> for T {
+    unsafe fn run(
+        operation: &'static str,
+        scan: Over<Scan>,
+        src: Input,
+        dst: Output,
+    ) -> Result<()> {
+        // Otherwise it could be repeated.
+        check_shape(operation, "the destination", src.shape(), dst.shape())?;
+        let operands = list_of([Given::Matrix(src, Order::RowMajor)].into_iter());
+        // SAFETY: the function takes `T`s and gives `U`s, for which the caller vouches.
+        unsafe { run(operation, F::SCAN, scan, operands, dst) }
+    }
+}
+
 /// # Safety
 /// The code is for the types of the operands and of `dst`.
-pub(super) unsafe fn run(
+unsafe fn run(
     operation: &'static str,
-    code: &ScanCode,
-    scan: Scan,
+    code: &'static ScanCode,
+    over @ Over { lines: scan, .. }: Over<Scan>,
     operands: List,
     dst: Output,
 ) -> Result<()> {
     let (mut call, dst) = Call::writing(operation, dst);
     let job = Job::new(&mut call, operands, dst.shape(), Some(dst))?;
     let job = if scan.axis == Axis::All { job.in_one_line(operation)? } else { job };
+    let arguments = |job: Job| Arguments { is_exclusive: scan.exclusive.into(), ..job.arguments() };
+    if let Some(segments) = read_bags(&mut call, over, job.destination().shape())? {
+        let pass = |job: Job| {
+            let (turn, problem) = turn_down(scan, segments, job.destination());
+            OverBags { code: &code.bags, problem, arguments: arguments(job.arranged(turn)) }
+        };
+        let on_gpu =
+            |steps: &mut Steps| pass(job.in_order_of(steps, job.destination())).plan(steps);
+        // SAFETY: as below, and the bags have been checked against the lines.
+        return unsafe { call.run(on_gpu, || pass(job).on_cpu(false)) };
+    }
     let in_lines = |job: Job| {
         let (turn, is_along) = scan.lines(job.destination());
         let job = job.arranged(turn);
-        (Arguments { is_exclusive: scan.exclusive.into(), ..job.arguments() }, job.destination(), is_along)
+        (arguments(job), job.destination(), is_along)
     };
     let on_gpu = |steps: &mut Steps| {
         let (arguments, lines, is_along) = in_lines(job.in_order_of(steps, job.destination()));

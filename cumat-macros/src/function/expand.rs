@@ -17,7 +17,13 @@ const MAX_PARAMETERS: usize = 8;
 pub(super) fn expand(kind: Kind, function: &Function, options: &Options) -> Result<TokenStream> {
     check(kind, function)?;
     let parts = kind.combines().then(|| combine::cut(function)).transpose()?;
-    let it = Expansion { kind, function, options, parts, source: ptx::source_stamp() | (kind as u128) << 96 };
+    let it = Expansion {
+        kind,
+        function,
+        options,
+        parts,
+        source: ptx::source_stamp() | (kind as u128) << 96,
+    };
 
     let Function { attributes, visibility, name, .. } = function;
     let docs = attributes.iter().filter(|it| it.path().is_ident("doc"));
@@ -41,7 +47,8 @@ pub(super) fn expand(kind: Kind, function: &Function, options: &Options) -> Resu
 }
 
 fn check(kind: Kind, Function { name, parameters, .. }: &Function) -> Result<()> {
-    let passed = Vec::from_iter(parameters.iter().map(|it| it.role).filter(|&it| it != Role::Position));
+    let passed =
+        Vec::from_iter(parameters.iter().map(|it| it.role).filter(|&it| it != Role::Position));
     let fault = match kind {
         _ if passed.len() > MAX_PARAMETERS => {
             "a call passes at most 8 matrices and scalars: put scalars together in a struct"
@@ -52,7 +59,9 @@ fn check(kind: Kind, Function { name, parameters, .. }: &Function) -> Result<()>
         Kind::Filter if passed.first() != Some(&Role::Element) => {
             "a filter's first parameter is the element that it may keep"
         }
-        Kind::Reduce if !passed.contains(&Role::Element) => "a reduction needs a parameter for an element",
+        Kind::Reduce if !passed.contains(&Role::Element) => {
+            "a reduction needs a parameter for an element"
+        }
         _ => return Ok(()),
     };
     Err(Error::new(name.span(), fault))
@@ -79,8 +88,11 @@ impl Expansion<'_> {
 
     /// The user's code, still generic: as `call`, or as `before` and `after`.
     fn methods(&self) -> TokenStream {
-        let Function { attributes, visibility, generics, parameters, output, body, .. } = self.function;
-        let others = attributes.iter().filter(|it| !it.path().is_ident("doc") && !it.path().is_ident("inline"));
+        let Function { attributes, visibility, generics, parameters, output, body, .. } =
+            self.function;
+        let others = attributes
+            .iter()
+            .filter(|it| !it.path().is_ident("doc") && !it.path().is_ident("inline"));
         let (attributes, bounds) = (quote!(#(#others)* #[inline(always)]), &generics.where_clause);
         let Some(Parts { before, pattern, total, value, after, .. }) = &self.parts else {
             return quote! {
@@ -114,8 +126,11 @@ impl Expansion<'_> {
         let operator = (self.kind == Kind::Operator).then(|| self.operator(instance));
 
         let label = format!("{}{}", name.unraw(), instance.suffix());
-        let missing = format!("`{name}` has no PTX: move it to the module that build.rs names, or build the PTX again");
-        let stale = format!("the PTX of `{name}` is stale, or is that of another function: build it again");
+        let missing = format!(
+            "`{name}` has no PTX: move it to the module that build.rs names, or build the PTX again"
+        );
+        let stale =
+            format!("the PTX of `{name}` is stale, or is that of another function: build it again");
         let traits = self.kind.traits().iter().map(|&(algorithm, constants)| {
             let algorithm = format_ident!("{algorithm}");
             let constants = constants.iter().map(|it| format_ident!("{it}"));
@@ -152,12 +167,18 @@ impl Expansion<'_> {
 
     /// The two types of the function's trait.
     fn signature(&self, instance: &Instance) -> (TokenStream, TokenStream) {
-        let parameters = self.passed().map(|Parameter { role, ty, .. }| match (role, instance.fill(ty)) {
-            (Role::Element, filled) => quote_spanned!(ty.span()=> ::cumat_device::function::Each<#filled>),
-            (_, filled) => filled,
-        });
+        let parameters =
+            self.passed().map(|Parameter { role, ty, .. }| match (role, instance.fill(ty)) {
+                (Role::Element, filled) => {
+                    quote_spanned!(ty.span()=> ::cumat_device::function::Each<#filled>)
+                }
+                (_, filled) => filled,
+            });
         let first = self.passed().next().filter(|_| self.kind == Kind::Filter);
-        (quote!((#(#parameters,)*)), instance.fill(first.map_or(&self.function.output, |it| &it.ty)))
+        (
+            quote!((#(#parameters,)*)),
+            instance.fill(first.map_or(&self.function.output, |it| &it.ty)),
+        )
     }
 
     fn body(&self, instance: &Instance) -> TokenStream {
@@ -166,7 +187,8 @@ impl Expansion<'_> {
         let names = Vec::from_iter((0..self.passed().count()).map(|i| hidden(&i.to_string())));
         let values = names.iter().rfold(quote!(()), |rest, name| quote!((#name, #rest)));
         let call = |method: &str, is_passed: &dyn Fn(&Parameter) -> bool, last: Option<&Ident>| {
-            let (method, types, mut names) = (format_ident!("{method}"), instance.types(), names.iter());
+            let (method, types, mut names) =
+                (format_ident!("{method}"), instance.types(), names.iter());
             let arguments = self.function.parameters.iter().filter_map(|it| {
                 let argument = if it.role == Role::Position { Some(&at) } else { names.next() };
                 argument.filter(|_| is_passed(it))
@@ -181,7 +203,9 @@ impl Expansion<'_> {
                 parts.operator.clone(),
                 call("after", &|it| self.is_kept(it), Some(&total)),
             ),
-            (_, Kind::Operator, first) => (quote!(__Output), quote!(#first), quote!(#name), quote!(#total)),
+            (_, Kind::Operator, first) => {
+                (quote!(__Output), quote!(#first), quote!(#name), quote!(#total))
+            }
             (_, Kind::Filter, first) => {
                 let is_kept = quote_spanned!(self.function.output.span()=> { let kept: bool = #whole; kept.into() });
                 (quote!(u32), is_kept, quote!(::cumat_device::operator::Add), quote!(#first))
@@ -213,7 +237,8 @@ impl Expansion<'_> {
     }
 
     fn operator(&self, instance: &Instance) -> TokenStream {
-        let (Function { name, .. }, Options { identity, commutes, .. }) = (self.function, self.options);
+        let (Function { name, .. }, Options { identity, commutes, .. }) =
+            (self.function, self.options);
         let (types, left, right) = (instance.types(), hidden("left"), hidden("right"));
         quote! {
             impl ::cumat_device::operator::Operator<__Output> for #name {

@@ -31,7 +31,9 @@ impl Kind {
             Self::Map => &[("Map", &["MAP"])],
             Self::Operator => &[REDUCE, SCAN],
             Self::Reduce => &[REDUCE],
-            Self::ReduceThenMap => &[("ReduceThenMap", &["WHOLE_LINES", "REDUCE", "MAP"])],
+            Self::ReduceThenMap => {
+                &[("ReduceThenMap", &["WHOLE_LINES", "REDUCE", "MAP", "MAP_BAGS"])]
+            }
             Self::Scan => &[SCAN],
             Self::Filter => &[("Filter", &["FILTER"])],
         }

@@ -40,8 +40,11 @@ impl Options {
                         input.parse::<TokenTree>()?.to_tokens(&mut identity);
                     }
                 } else {
-                    let others = if kind == Kind::Operator { ", `identity = ..` or `commutes`" } else { "" };
-                    let message = format!("expected a generic parameter's types, as in `T = [f32, f64]`{others}");
+                    let others =
+                        if kind == Kind::Operator { ", `identity = ..` or `commutes`" } else { "" };
+                    let message = format!(
+                        "expected a generic parameter's types, as in `T = [f32, f64]`{others}"
+                    );
                     return Err(Error::new(key.span(), message));
                 }
                 if !input.is_empty() {
@@ -52,7 +55,8 @@ impl Options {
         };
         read.parse2(tokens)?;
         if kind == Kind::Operator && identity.is_empty() {
-            let message = "give the value that changes nothing, as in `#[operator(identity = 0.0)]`";
+            let message =
+                "give the value that changes nothing, as in `#[operator(identity = 0.0)]`";
             return Err(Error::new(Span::call_site(), message));
         }
 
@@ -60,8 +64,11 @@ impl Options {
         for parameter in function.generics.type_params() {
             let listed = lists.iter().find(|(key, _)| *key == parameter.ident);
             let types = listed.map_or_else(|| floats(parameter), |(_, types)| Ok(types.clone()))?;
-            let with = |it: &Instance, ty: &Type| Instance([&it.0[..], &[(parameter.clone(), ty.clone())]].concat());
-            instances = instances.iter().flat_map(|it| types.iter().map(|ty| with(it, ty))).collect();
+            let with = |it: &Instance, ty: &Type| {
+                Instance([&it.0[..], &[(parameter.clone(), ty.clone())]].concat())
+            };
+            instances =
+                instances.iter().flat_map(|it| types.iter().map(|ty| with(it, ty))).collect();
         }
         Ok(Self { identity, commutes, instances })
     }
@@ -69,9 +76,7 @@ impl Options {
 
 /// The types of a parameter that has no list.
 fn floats(parameter: &TypeParam) -> Result<Vec<Type>> {
-    let is_float = |bound: &TypeParamBound| {
-        matches!(bound, TypeParamBound::Trait(it) if it.path.segments.last().is_some_and(|it| it.ident == "Float"))
-    };
+    let is_float = |bound: &TypeParamBound| matches!(bound, TypeParamBound::Trait(it) if it.path.segments.last().is_some_and(|it| it.ident == "Float"));
     if !parameter.bounds.iter().any(is_float) {
         let name = &parameter.ident;
         let message = format!(
@@ -93,7 +98,10 @@ impl Instance {
         let types = self.types();
         let text = quote!(#(#types),*).to_string();
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
-        words.filter(|word| !["", "cumat_device"].contains(word)).flat_map(|word| ["_", word]).collect()
+        words
+            .filter(|word| !["", "cumat_device"].contains(word))
+            .flat_map(|word| ["_", word])
+            .collect()
     }
 
     /// Gives expressions these types, under the parameters' names.
@@ -104,16 +112,23 @@ impl Instance {
 
     /// A type with these filled in. `T::Wide` becomes `<f32 as Float>::Wide`, by the first bound of `T`.
     pub fn fill(&self, ty: &impl ToTokens) -> TokenStream {
-        let (mut tokens, mut filled) = (ty.to_token_stream().into_iter().peekable(), TokenStream::new());
+        let (mut tokens, mut filled) =
+            (ty.to_token_stream().into_iter().peekable(), TokenStream::new());
         while let Some(token) = tokens.next() {
-            let is_path = matches!(tokens.peek(), Some(TokenTree::Punct(it)) if it.as_char() == ':');
-            let found = self.0.iter().find(|(it, _)| matches!(&token, TokenTree::Ident(name) if it.ident == *name));
+            let is_path =
+                matches!(tokens.peek(), Some(TokenTree::Punct(it)) if it.as_char() == ':');
+            let found = self
+                .0
+                .iter()
+                .find(|(it, _)| matches!(&token, TokenTree::Ident(name) if it.ident == *name));
             filled.extend(match (token, found) {
                 (_, Some((parameter, ty))) => match parameter.bounds.first().filter(|_| is_path) {
                     Some(bound) => quote!(<#ty as #bound>),
                     None => quote!(#ty),
                 },
-                (TokenTree::Group(it), _) => Group::new(it.delimiter(), self.fill(&it.stream())).into_token_stream(),
+                (TokenTree::Group(it), _) => {
+                    Group::new(it.delimiter(), self.fill(&it.stream())).into_token_stream()
+                }
                 (other, _) => other.into(),
             });
         }

@@ -33,6 +33,8 @@ pub(super) fn index() -> TokenStream {
 pub(super) fn source_stamp() -> u128 {
     let text = source_file().and_then(|path| fs::read(path).ok()).unwrap_or_default();
     let bytes = text.into_iter().filter(|&byte| byte != b'\r');
-    let hash = bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let hash = bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
     (proc_macro::Span::call_site().line() as u128) << 64 | u128::from(hash)
 }

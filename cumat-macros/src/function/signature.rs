@@ -32,7 +32,9 @@ pub(super) struct Parameter {
 impl Parse for Function {
     fn parse(input: ParseStream) -> Result<Self> {
         let (attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
-        input.parse::<Token![fn]>().map_err(|_| input.error("expected a safe function, with `fn`"))?;
+        input
+            .parse::<Token![fn]>()
+            .map_err(|_| input.error("expected a safe function, with `fn`"))?;
         let (name, mut generics): (Ident, Generics) = (input.parse()?, input.parse()?);
         if generics.type_params().count() < generics.params.len() {
             return Err(Error::new_spanned(generics, "only types can be generic here"));
@@ -43,7 +45,15 @@ impl Parse for Function {
         input.parse::<Token![->]>().map_err(|_| input.error("the function needs a result"))?;
         let output = input.parse()?;
         generics.where_clause = input.parse()?;
-        Ok(Self { attributes, visibility, name, generics, parameters, output, body: input.parse()? })
+        Ok(Self {
+            attributes,
+            visibility,
+            name,
+            generics,
+            parameters,
+            output,
+            body: input.parse()?,
+        })
     }
 }
 
@@ -51,7 +61,10 @@ impl Parse for Parameter {
     fn parse(input: ParseStream) -> Result<Self> {
         let attributes = input.call(Attribute::parse_outer)?;
         if let Some(other) = attributes.iter().find(|it| !it.path().is_ident("scalar")) {
-            return Err(Error::new_spanned(other, "the only attribute of a parameter is `#[scalar]`"));
+            return Err(Error::new_spanned(
+                other,
+                "the only attribute of a parameter is `#[scalar]`",
+            ));
         }
         let (pattern, ty) = pattern_and_type(input)?;
         let role = match &ty {

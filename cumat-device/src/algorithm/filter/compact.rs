@@ -29,7 +29,8 @@ impl<T: Pod> Shared<T> {
     #[inline(always)]
     fn new(schedule: &Schedule, value_bytes: usize) -> Self {
         let mut layout = SharedLayout::new();
-        let bytes = u32::from(schedule.threads) * u32::from(schedule.thread_items) * value_bytes as u32;
+        let bytes =
+            u32::from(schedule.threads) * u32::from(schedule.thread_items) * value_bytes as u32;
         Self {
             values: layout.slice::<Vector>(bytes / size_of::<Vector>() as u32).cast(),
             level_prefixes: layout.slice(schedule.look_back.levels()),
@@ -88,7 +89,8 @@ pub unsafe fn compact<const N: usize, const K: usize, T: Pod>(
         look_back.leaf::<u64>(0, tile.into())
     });
     let first_of = |tile: u32, thread: u32| {
-        u64::from(tile) * u64::from(block_dim_x() * (N * K) as u32) + u64::from(thread * (N * K) as u32)
+        u64::from(tile) * u64::from(block_dim_x() * (N * K) as u32)
+            + u64::from(thread * (N * K) as u32)
     };
     let (mut older, mut count) = (Counts { tile: u32::MAX, before: 0, own: 0, all: 0 }, None);
 
@@ -101,7 +103,8 @@ pub unsafe fn compact<const N: usize, const K: usize, T: Pod>(
             if (prefetch_tiles != 0) & (later < schedule.len) {
                 load.prefetch(Place { line: 0, item: later });
             }
-            let items = Items::<T, N, K>::read(&load, first_of(tile, warp_id() * WARP), schedule.len);
+            let items =
+                Items::<T, N, K>::read(&load, first_of(tile, warp_id() * WARP), schedule.len);
             let (ranks, own) = items.ranks();
             if lane_id() == 0 {
                 shared.warp_counts.store(warp_id(), own);
@@ -111,7 +114,12 @@ pub unsafe fn compact<const N: usize, const K: usize, T: Pod>(
             // The last warp publishes, and each of the others polls a level.
             let of_warp = if lane_id() < warps { shared.warp_counts.load(lane_id()) } else { 0 };
             let through = inclusive_scan(of_warp, Add);
-            let newer = Counts { tile, before: shuffle(through, warp_id()) - own, own, all: shuffle(through, WARP - 1) };
+            let newer = Counts {
+                tile,
+                before: shuffle(through, warp_id()) - own,
+                own,
+                all: shuffle(through, WARP - 1),
+            };
             if tile < tiles && warp_id() == warps - 1 {
                 leaf(tile).publish(newer.all.into(), Add, ByWarp);
             }
@@ -130,7 +138,12 @@ pub unsafe fn compact<const N: usize, const K: usize, T: Pod>(
             let next = if takes_tile { look_back.next_tile() } else { tiles };
             if older.tile < tiles {
                 let before = shared.level_prefixes.fold(look_back.levels(), Add);
-                write(buffer, (before + u64::from(older.before), older.own), schedule.capacity, &store);
+                write(
+                    buffer,
+                    (before + u64::from(older.before), older.own),
+                    schedule.capacity,
+                    &store,
+                );
                 if (older.tile == tiles - 1) & (thread_idx_x() == 0) {
                     count = Some(before + u64::from(older.all));
                 }
@@ -161,7 +174,10 @@ impl<T: Pod, const N: usize, const K: usize> Items<T, N, K> {
             // A run that does not exist reads the warp's first again, which spares a branch among the loads.
             let start = own + k as u32 * WARP * N as u32;
             let read = if start < left { start } else { 0 };
-            runs[k] = Run { start: Place { line: 0, item: first + u64::from(read) }, len: (left - read).min(N as u32) };
+            runs[k] = Run {
+                start: Place { line: 0, item: first + u64::from(read) },
+                len: (left - read).min(N as u32),
+            };
             exists |= ((1 << left.saturating_sub(start).min(N as u32)) - 1) << (k * N);
         }
         // SAFETY: the runs exist.
@@ -215,7 +231,12 @@ impl<T: Pod, const N: usize, const K: usize> Items<T, N, K> {
 
 /// Writes the `len` values of a warp's buffer from the place `start` on, as far as the capacity.
 #[inline(always)]
-unsafe fn write<T: Pod>(buffer: SharedSlice<T>, (start, len): (u64, u32), capacity: u64, store: &impl Store<T>) {
+unsafe fn write<T: Pod>(
+    buffer: SharedSlice<T>,
+    (start, len): (u64, u32),
+    capacity: u64,
+    store: &impl Store<T>,
+) {
     const TURNS: u32 = 4;
     let len = capacity.saturating_sub(start).min(len.into()) as u32;
     // Each turn starts at a multiple of 32 places, so that it writes whole cache lines.
@@ -226,7 +247,12 @@ unsafe fn write<T: Pod>(buffer: SharedSlice<T>, (start, len): (u64, u32), capaci
             let i = first.wrapping_add(done + turn * WARP);
             if i < len {
                 // SAFETY: the value has been put there, and its place is within the capacity.
-                unsafe { store.write::<Global, 1>(Run::single(0, start + u64::from(i)), [buffer.load_value(i)]) };
+                unsafe {
+                    store.write::<Global, 1>(
+                        Run::single(0, start + u64::from(i)),
+                        [buffer.load_value(i)],
+                    )
+                };
             }
         }
         done = opaque(done + TURNS * WARP);

@@ -70,7 +70,15 @@ pub unsafe fn along_then_map<
 ) {
     let result = inlined!(|item, finished, place| result(load.value(item, place), finished, place));
     // SAFETY: the caller vouches for all of it.
-    unsafe { along_then_map_items::<N, K, L, F, U>((schedule, true), (load, operator), finish, result, store) }
+    unsafe {
+        along_then_map_items::<N, K, L, F, U>(
+            (schedule, true),
+            (load, operator),
+            finish,
+            result,
+            store,
+        )
+    }
 }
 
 /// The same, with a `result` that gets each item as it was read. Unless it `keeps` them in registers, it reads even a

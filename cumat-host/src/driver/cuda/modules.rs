@@ -111,8 +111,13 @@ impl Modules {
 
     pub fn load(&self, Module { name, embedded, of_function }: Module) -> Result<(), Fault> {
         let duplicate = if let Some(ptx) = of_function {
-            let stale = || format!("the PTX of `{name}` is stale, since another version of cumat built it; build it again");
-            let loaded = self.load_text(name, ptx.text().ok_or_else(|| Fault::InvalidPtx(stale()))?)?;
+            let stale = || {
+                format!(
+                    "the PTX of `{name}` is stale, since another version of cumat built it; build it again"
+                )
+            };
+            let loaded =
+                self.load_text(name, ptx.text().ok_or_else(|| Fault::InvalidPtx(stale()))?)?;
             let mut functions = self.functions.write().unwrap_or_else(PoisonError::into_inner);
             match functions.entry(ptr::from_ref(ptx).addr()) {
                 Entry::Vacant(place) => {

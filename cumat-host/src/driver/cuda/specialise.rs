@@ -41,7 +41,9 @@ pub(crate) fn specialise(ptx: &str, capability: (i32, i32)) -> String {
         let cap = line.strip_prefix(".maxnreg ").and_then(|cap| cap.parse::<u32>().ok());
         match (line, cap, line.split_once(ON_SM_80)) {
             // A user's function may have been built for any of these.
-            (".target sm_80" | ".target sm_86" | ".target sm_87" | ".target sm_89", ..) if capability.0 >= 9 => {
+            (".target sm_80" | ".target sm_86" | ".target sm_87" | ".target sm_89", ..)
+                if capability.0 >= 9 =>
+            {
                 text += ".target sm_90";
             }
             (".target sm_75", ..) if capability.0 >= 8 => {

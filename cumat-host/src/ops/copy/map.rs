@@ -10,7 +10,11 @@ use crate::runtime::Steps;
 use crate::runtime::host::TASK_BYTES;
 
 /// The grid for the rows of `lines`, of which a thread takes some `runs`.
-pub(crate) fn grid(card: &Card, lines: Region, (run_len, runs): (usize, usize)) -> (Shape, LaunchShape) {
+pub(crate) fn grid(
+    card: &Card,
+    lines: Region,
+    (run_len, runs): (usize, usize),
+) -> (Shape, LaunchShape) {
     let (shape, threads) = (Shape::new(lines.rows, lines.cols, run_len), threads(card));
     let blocks = shape.runs().div_ceil(u64::from(threads) * runs as u64);
     (shape, LaunchShape { blocks, threads, shared_bytes: 0 })

@@ -26,7 +26,8 @@ impl Pass<Own> {
     ) -> Self {
         let lines = [results.0.as_lines(), Region::lines_if_any(results.1)];
         let mut job = Job::new(variant, source.items, lines, results.0.item_bytes);
-        let reading @ Reading { src, is_across, .. } = Reading::first(source.region, source.order, source.axis, true);
+        let reading @ Reading { src, is_across, .. } =
+            Reading::first(source.region, source.order, source.axis, true);
         job.count = source.count();
         job.position_steps = match (reading.merges, source.order) {
             (true, Order::RowMajor) => [src.cols, 1],
@@ -44,7 +45,11 @@ impl Own {
     }
 
     fn operands(&self, reading: &Reading, totals: Option<Region>) -> Operands {
-        Operands { src: reading.src.as_lines(), totals: Region::lines_if_any(totals), job: self.job }
+        Operands {
+            src: reading.src.as_lines(),
+            totals: Region::lines_if_any(totals),
+            job: self.job,
+        }
     }
 }
 
@@ -68,7 +73,11 @@ impl Work for Own {
         steps.launch(&self.stage(reading).kernel, grid, &params);
     }
 
-    unsafe fn on_host(&self, reading: &Reading, totals: Option<Region>) -> impl Fn(Part, u64) + Sync {
+    unsafe fn on_host(
+        &self,
+        reading: &Reading,
+        totals: Option<Region>,
+    ) -> impl Fn(Part, u64) + Sync {
         let run = fastest(&self.stage(reading).on_host, reading.src.has_dense_rows());
         let operands = self.operands(reading, totals);
         // SAFETY: the trait's conditions.

@@ -67,13 +67,23 @@ pub(crate) trait Work: Copy {
     /// The items in a run, and the runs in a batch, of the kernel for a reading.
     fn batch(&self, reading: &Reading) -> (usize, usize);
     fn total_bytes(&self) -> u64;
-    fn launch(&self, steps: &mut Steps, reading: &Reading, totals: Option<Region>, schedule: (Schedule, LaunchShape));
+    fn launch(
+        &self,
+        steps: &mut Steps,
+        reading: &Reading,
+        totals: Option<Region>,
+        schedule: (Schedule, LaunchShape),
+    );
 
     /// A loop that reduces a part as the span with some number.
     ///
     /// # Safety
     /// The CPU contract holds while the loop is used, and it is given each span of each result once.
-    unsafe fn on_host(&self, reading: &Reading, totals: Option<Region>) -> impl Fn(Part, u64) + Sync;
+    unsafe fn on_host(
+        &self,
+        reading: &Reading,
+        totals: Option<Region>,
+    ) -> impl Fn(Part, u64) + Sync;
 }
 
 #[derive(Clone, Copy)]
@@ -85,15 +95,27 @@ pub(crate) struct Pass<W> {
 impl<W: Work> Pass<W> {
     /// The size of its totals, unless it finishes.
     pub(super) fn totals_bytes(&self, spans: u64) -> Option<u64> {
-        (spans > 1 || self.reading.merges).then(|| self.reading.size().0 * spans * self.work.total_bytes())
+        (spans > 1 || self.reading.merges)
+            .then(|| self.reading.size().0 * spans * self.work.total_bytes())
     }
 
     /// Its totals, and the pass after it, if it leaves them at an address.
-    pub(super) fn leaving(&self, spans: u64, address: Option<u64>) -> (Option<Region>, Option<Self>) {
-        let totals = address.map(|it| Region::dense(it, (self.reading.size().0, spans), self.work.total_bytes()));
+    pub(super) fn leaving(
+        &self,
+        spans: u64,
+        address: Option<u64>,
+    ) -> (Option<Region>, Option<Self>) {
+        let totals = address
+            .map(|it| Region::dense(it, (self.reading.size().0, spans), self.work.total_bytes()));
         let next = totals.map(|totals| {
             let src = if self.reading.merges { totals.flatten() } else { totals };
-            let reading = Reading { src, is_turned: false, is_across: false, reads_totals: true, merges: false };
+            let reading = Reading {
+                src,
+                is_turned: false,
+                is_across: false,
+                reads_totals: true,
+                merges: false,
+            };
             Self { reading, ..*self }
         });
         (totals, next)

@@ -51,7 +51,12 @@ impl Tuning {
         }
     }
 
-    fn shares(&self, pass: &Reading, (run_len, batch_runs): (usize, usize), total_bytes: u64) -> Shares {
+    fn shares(
+        &self,
+        pass: &Reading,
+        (run_len, batch_runs): (usize, usize),
+        total_bytes: u64,
+    ) -> Shares {
         let batch_items = (batch_runs * if pass.is_across { 1 } else { run_len }) as u64;
         let all = pass.size().1.div_ceil(batch_items).max(1);
         let team =
@@ -59,9 +64,7 @@ impl Tuning {
         let mut batches = all.div_ceil(team);
         if batches > self.lone_batches {
             let team_bytes = team * batch_items * pass.src.item_bytes;
-            let least = self
-                .batches
-                .max((self.scratch_ratio * total_bytes).div_ceil(team_bytes));
+            let least = self.batches.max((self.scratch_ratio * total_bytes).div_ceil(team_bytes));
             let most = (batches / self.spans).min(self.most_batches).max(least);
             batches = batches.div_ceil(batches.div_ceil(most));
         }
@@ -74,7 +77,8 @@ pub(crate) fn reduce<W: Work>(steps: &mut Steps, first: Pass<W>) {
         let mut next = Some(first);
         while let Some(pass) = next {
             let Pass { reading, work } = &pass;
-            let (schedule, grid) = schedule(steps.card, reading, work.batch(reading), work.total_bytes());
+            let (schedule, grid) =
+                schedule(steps.card, reading, work.batch(reading), work.total_bytes());
             let address =
                 pass.totals_bytes(schedule.spans()).map(|bytes| steps.scratch::<u8>(bytes).address);
             let totals;
@@ -84,14 +88,18 @@ pub(crate) fn reduce<W: Work>(steps: &mut Steps, first: Pass<W>) {
     });
 }
 
-fn schedule(card: &Card, pass: &Reading, batch: (usize, usize), total_bytes: u64) -> (Schedule, LaunchShape) {
+fn schedule(
+    card: &Card,
+    pass: &Reading,
+    batch: (usize, usize),
+    total_bytes: u64,
+) -> (Schedule, LaunchShape) {
     let tuning = Tuning::of(card, pass);
     let ((results, len), shares) = (pass.size(), tuning.shares(pass, batch, total_bytes));
     let threads = tuning.threads.max(shares.team);
     if pass.is_across {
         let schedule = Schedule::across(results, len, shares, threads / shares.team);
-        let shared_bytes =
-            across_shared_bytes(threads, shares.run_len, total_bytes as usize);
+        let shared_bytes = across_shared_bytes(threads, shares.run_len, total_bytes as usize);
         return (
             schedule,
             LaunchShape { blocks: schedule.blocks_across(threads), threads, shared_bytes },
@@ -114,7 +122,10 @@ pub(crate) fn whole_lines(
     (run_len, batch_runs): (usize, usize),
 ) -> Option<(Schedule, LaunchShape)> {
     // Up to this length, what does not stay in a block's registers is still in the L2 cache when it is read again.
-    if axis == Axis::All || is_across(axis, order) || lines.row_bytes() > card.tuned(256 << 10, 12 << 10) {
+    if axis == Axis::All
+        || is_across(axis, order)
+        || lines.row_bytes() > card.tuned(256 << 10, 12 << 10)
+    {
         return None;
     }
     let all = lines.cols.div_ceil((run_len * batch_runs) as u64) as u32;

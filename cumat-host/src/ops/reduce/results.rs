@@ -3,14 +3,15 @@
 #![allow(private_interfaces, reason = "only sealed traits name private types")]
 
 use bytemuck::Pod;
-use sealed::{Fills, Gives, Operator, Results};
+use sealed::{Fills, Gives, Reduces, Results};
 
 use crate::base::{Order, Result, Shape};
 use crate::matrix::{AsViewMut, Matrix, output};
 use crate::runtime::{Output, Stream};
 
-/// An operator of [`op`](super::op) that [reduces](crate::MatrixBase::reduce) elements of type `T`.
-pub trait Reduction<T>: Operator {
+/// An operator of [`op`](super::op) that [reduces](crate::MatrixBase::reduce) elements of type `T`, or `&` an
+/// `#[operator]` of your own.
+pub trait Reduction<T>: Reduces<T> {
     /// A [`Matrix`], or a [`MeanAndVariance`].
     type Output: Results;
 }
@@ -57,11 +58,12 @@ impl<T: Pod> Results for Matrix<T> {
     unsafe fn build(
         operation: &'static str,
         home: &Stream,
-        shape: Shape,
+        (order, shape): (Order, Shape),
         write: sealed::Write,
     ) -> Result<Self> {
-        // SAFETY: the caller vouches for `write`.
-        unsafe { Self::build(operation, home, shape, &mut |dst| write((dst, None))) }
+        // SAFETY: it is returned only if `write` has succeeded, for which the caller vouches.
+        let mut results = unsafe { Self::unwritten(operation, home, order, shape) }?;
+        write((results.output(), None)).map(|()| results)
     }
 }
 
@@ -69,21 +71,42 @@ impl<T: Pod> Results for MeanAndVariance<T> {
     unsafe fn build(
         operation: &'static str,
         home: &Stream,
-        shape: Shape,
+        (order, shape): (Order, Shape),
         write: sealed::Write,
     ) -> Result<Self> {
         // SAFETY: both are returned only if `write` has succeeded, for which the caller vouches.
-        let new = || unsafe { Matrix::unwritten(operation, home, Order::RowMajor, shape) };
+        let new = || unsafe { Matrix::unwritten(operation, home, order, shape) };
         let (mut mean, mut variance) = (new()?, new()?);
         write((mean.output(), Some(variance.output()))).map(|()| Self { mean, variance })
     }
 }
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     use cumat_kernels::reduce::{Stages, Variant};
 
-    use super::{Output, Result, Shape, Stream};
+    use super::{Order, Output, Result, Shape, Stream};
     use crate::base::number::ElementType;
+    use crate::indices::Over;
+    use crate::runtime::Input;
+
+    /// What a call reduces.
+    #[derive(Clone, Copy)]
+    pub struct Subject<'a> {
+        pub(crate) operation: &'static str,
+        pub(crate) src: Input<'a>,
+        pub(crate) order: Order,
+        pub(crate) over: Over<'a>,
+    }
+
+    /// Its subjects have items of type `T`.
+    pub trait Reduces<T> {
+        /// Finds what it can before the results are allocated.
+        fn check(&self, subject: Subject) -> Result<()>;
+
+        /// # Safety
+        /// The destinations have a type that this [`Gives`].
+        unsafe fn run(&self, subject: Subject, dst: (Output, Option<Output>)) -> Result<()>;
+    }
 
     /// The kernels of an operator.
     #[derive(Clone, Copy)]
@@ -92,17 +115,32 @@ pub(super) mod sealed {
         pub(crate) variant: Variant,
         /// An empty line then has no result.
         pub(crate) picks_an_item: bool,
+        /// The bits of an empty line's or bag's results, if the caller has chosen them.
+        pub(crate) if_empty: Option<u64>,
+        /// Those of an empty bag's otherwise.
+        pub(crate) of_empty_bag: u64,
         /// Those for integers whose sum may not fit in 64 bits.
         for_wide_sums: Option<&'static Stages>,
     }
 
     impl Method {
         pub(crate) const fn of(stages: &'static Stages) -> Self {
-            Self { stages, variant: Variant::Plain, picks_an_item: false, for_wide_sums: None }
+            Self {
+                stages,
+                variant: Variant::Plain,
+                picks_an_item: false,
+                if_empty: None,
+                of_empty_bag: 0,
+                for_wide_sums: None,
+            }
         }
 
         pub(crate) const fn picking(stages: &'static Stages, variant: Variant) -> Self {
             Self { variant, picks_an_item: true, ..Self::of(stages) }
+        }
+
+        pub(crate) const fn locating(stages: &'static Stages, variant: Variant) -> Self {
+            Self { of_empty_bag: u64::MAX, ..Self::picking(stages, variant) }
         }
 
         pub(crate) const fn mean(sum: &'static Stages, for_wide_sums: &'static Stages) -> Self {
@@ -111,12 +149,13 @@ pub(super) mod sealed {
 
         pub(crate) fn fitted(self, items: ElementType) -> Self {
             let is_wide = !items.is_float() && items.bytes() >= 4;
-            self.for_wide_sums.filter(|_| is_wide).map_or(self, Self::of)
+            let wide = |stages| Self { stages, variant: Variant::Plain, ..self };
+            self.for_wide_sums.filter(|_| is_wide).map_or(self, wide)
         }
     }
 
     pub trait Operator {
-        const METHOD: Method;
+        fn method(&self) -> Method;
     }
 
     /// An operator that gives `COUNT` results of type `U` for items of type `T`.
@@ -140,7 +179,7 @@ pub(super) mod sealed {
         unsafe fn build(
             operation: &'static str,
             home: &Stream,
-            shape: Shape,
+            layout: (Order, Shape),
             write: Write,
         ) -> Result<Self>;
     }

@@ -43,15 +43,25 @@ pub(crate) fn plan_to_compact(
 ) -> (Launch, u64) {
     let env = |name, or| std::env::var(name).map_or(or, |it: String| it.parse().unwrap()); // TUNE
     let (card, threads) = (steps.card, steps.card.tuned(env("FT", 256), 64));
-    let (schedule, scratch, grid) = in_tiles(steps, (len, capacity.min(len)), (threads, thread_items, 1));
+    let (schedule, scratch, grid) =
+        in_tiles(steps, (len, capacity.min(len)), (threads, thread_items, 1));
     // Any that do not fit on the GPU find no tile left.
     let blocks = grid.blocks.min(card.sms * card.tuned(1024 / u64::from(threads), 2));
     let shared_bytes = compact_shared_bytes(&schedule, value_bytes as usize);
-    let prefetch_tiles = card.l2_bytes * env("FP", 3) as u64 / 50 / (u64::from(threads * thread_items) * value_bytes);
-    ((schedule, scratch, LaunchShape { blocks, shared_bytes, ..grid }), card.tuned(prefetch_tiles, 2))
+    let prefetch_tiles = card.l2_bytes * env("FP", 3) as u64
+        / 50
+        / (u64::from(threads * thread_items) * value_bytes);
+    (
+        (schedule, scratch, LaunchShape { blocks, shared_bytes, ..grid }),
+        card.tuned(prefetch_tiles, 2),
+    )
 }
 
-fn in_tiles(steps: &mut Steps, (len, capacity): (u64, u64), (threads, thread_items, rounds): (u32, u32, u32)) -> Launch {
+fn in_tiles(
+    steps: &mut Steps,
+    (len, capacity): (u64, u64),
+    (threads, thread_items, rounds): (u32, u32, u32),
+) -> Launch {
     let fan_log2 = steps.card.tuned(Shares::default().fan_log2, 1);
     let schedule = Schedule::new(len, capacity, Shares { threads, thread_items, rounds, fan_log2 });
     let (blocks, threads) = (schedule.blocks(), schedule.threads());
@@ -63,7 +73,11 @@ fn in_tiles(steps: &mut Steps, (len, capacity): (u64, u64), (threads, thread_ite
 ///
 /// `filter_part` gets some items and their places, and returns its count. The places are within the capacity, and
 /// no two calls share any, whatever the counts.
-pub(crate) fn on_cpu(items: Region, capacity: u64, filter_part: &(dyn Fn(Part) -> u64 + Sync)) -> u64 {
+pub(crate) fn on_cpu(
+    items: Region,
+    capacity: u64,
+    filter_part: &(dyn Fn(Part) -> u64 + Sync),
+) -> u64 {
     let part_len = items.cols.div_ceil(MAX_PARTS as u64).max(TASK_BYTES / items.item_bytes);
     let part = |number: u64| number * part_len..items.cols.min((number + 1) * part_len);
 

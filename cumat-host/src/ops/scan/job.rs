@@ -3,8 +3,8 @@
 use cumat_kernels::scan::{Kernels, Operands, Options, sums};
 
 use super::Scan;
-use crate::base::number::ElementType;
 use crate::base::Region;
+use crate::base::number::ElementType;
 
 /// An operator for one pair of types.
 #[derive(Clone, Copy)]

@@ -1,5 +1,6 @@
 //! Scans, and the filter that is built like one.
 
+pub(crate) mod bags;
 pub(crate) mod cpu;
 mod job;
 mod operators;
@@ -13,11 +14,12 @@ use bytemuck::Pod;
 pub(crate) use job::Job;
 use job::Variant;
 pub use operators::Scannable;
-pub(crate) use operators::sealed::Scanned;
+pub(crate) use operators::sealed::Scans;
 pub use prefix_sum::Summable;
 
 use crate::base::number::Real;
-use crate::base::{Axis, Error, Region, Result};
+use crate::base::{Axis, Error, Region, Result, Shape, counted};
+use crate::indices::{Bags, Over, Segments};
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output};
@@ -62,6 +64,29 @@ impl Scan {
         Self { reverse: true, ..self }
     }
 
+    /// Starts afresh in each bag. The bags cut each line of the scan, so those of [`down_cols`](Self::down_cols) are
+    /// bags of rows. What lies before the first bag, or after the last, is scanned as one more.
+    ///
+    /// No mix of lengths is slow, and nothing passes from one bag to another. The same values and offsets give the
+    /// same bits.
+    ///
+    /// ```
+    /// use cumat::{Bags, Device, Matrix, Scan, op};
+    ///
+    /// let device = Device::cuda_or_cpu()?;
+    /// let x = Matrix::from_slice(&device, (5, 1), &[1, 2, 3, 4, 5])?;
+    /// let bags = Bags::from_slice(&device, &[0, 2, 5])?;
+    /// assert_eq!(x.scan(&bags, op::Sum)?.to_vec()?, [1, 3, 3, 7, 12]);
+    /// let after = Scan::down_cols().reverse().exclusive().within(&bags);
+    /// assert_eq!(x.scan(after, op::Sum)?.to_vec()?, [2, 0, 9, 5, 0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    #[doc(alias("segmented_scan", "scan_by_key"))]
+    #[must_use]
+    pub const fn within(self, bags: &Bags) -> Over<'_, Self> {
+        Over { lines: self, bags: Some(bags) }
+    }
+
     /// What turns regions so that the rows of `model` are contiguous, if any of its lines are, and so that the scan
     /// goes forward. Also says whether it then goes along the rows, and not down them.
     pub(crate) fn lines(self, model: Region) -> (impl Fn(Region) -> Region + Copy, bool) {
@@ -97,8 +122,15 @@ impl From<Axis> for Scan {
     }
 }
 
+impl From<Scan> for Over<'_, Scan> {
+    fn from(scan: Scan) -> Self {
+        Self { lines: scan, bags: None }
+    }
+}
+
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
-    /// The running sums, products, minima or maxima, in a matrix of the same type and storage order.
+    /// The running sums, products, minima or maxima, in a matrix of the same type and storage order. It goes along an
+    /// [`Axis`], as a [`Scan`] says, or [down the rows of each bag](Scan::within).
     ///
     /// | [`op`](crate::op) | NumPy's | An exclusive scan starts with |
     /// |---|---|---|
@@ -106,6 +138,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// | `Product` | `cumprod` | 1 |
     /// | `Min` | `minimum.accumulate` | Infinity, or the largest integer |
     /// | `Max` | `maximum.accumulate` | Negative infinity, or the smallest integer |
+    ///
+    /// It also takes `&` an `#[operator]` [of your own](Self::scan_from), for elements of any type.
     ///
     /// - A NaN spreads, through `Min` and `Max` too. For those, -0.0 is less than 0.0.
     /// - Integers wrap. `f16` and `bf16` are computed in `f32` and rounded once. To keep more bits, give
@@ -125,13 +159,20 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// ```
     ///
     /// # Errors
-    /// If the layout does not allow [`Axis::All`](Scan), or the result does not fit in memory.
+    /// If the layout does not allow [`Axis::All`](Scan), bags [do not suit](Bags#checks) the lines, or the result does
+    /// not fit in memory.
     #[doc(alias("cumsum", "cumprod", "cummax", "cummin", "accumulate"))]
-    pub fn scan<O>(&self, scan: impl Into<Scan>, _operator: O) -> Result<Matrix<T>>
+    pub fn scan<'a, O>(&self, scan: impl Into<Over<'a, Scan>>, _operator: O) -> Result<Matrix<T>>
     where
         T: Scannable<O>,
     {
-        self.new_scan("scan", <T as Scanned<O, T>>::variant(), scan.into(), None)
+        let scan = scan.into();
+        // SAFETY: both have `T`s, and a scan writes every element.
+        unsafe {
+            self.build_scan("scan", scan, None, |dst| {
+                <T as Scans<O, T>>::run("scan", scan, self.input(), dst)
+            })
+        }
     }
 
     /// Like [`scan`](Self::scan), into `dst`, whose type may be [wider](Scannable). It is fastest if both have the
@@ -150,23 +191,17 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the shapes or the devices differ, or a layout does not allow [`Axis::All`](Scan).
-    pub fn scan_into<O, U: Pod>(
+    pub fn scan_into<'a, O, U: Pod>(
         &self,
-        scan: impl Into<Scan>,
+        scan: impl Into<Over<'a, Scan>>,
         _operator: O,
         dst: &mut impl AsViewMut<U>,
     ) -> Result<()>
     where
         T: Scannable<O, U>,
     {
-        run(
-            "scan_into",
-            <T as Scanned<O, U>>::variant(),
-            scan.into(),
-            self.input(),
-            None,
-            output(dst),
-        )
+        // SAFETY: the operands have these types.
+        unsafe { <T as Scans<O, U>>::run("scan_into", scan.into(), self.input(), output(dst)) }
     }
 
     /// Each `h` of the recurrence `h = a * h + b`, which starts from zero. This matrix is `b`.
@@ -198,7 +233,11 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// If the shapes or the devices differ, a layout does not allow [`Axis::All`](Scan), or the result does not fit
     /// in memory.
     #[doc(alias("discounted_cumsum", "lfilter", "associative_scan", "selective_scan"))]
-    pub fn recurrence(&self, scan: impl Into<Scan>, a: &impl AsView<T>) -> Result<Matrix<T>>
+    pub fn recurrence<'a>(
+        &self,
+        scan: impl Into<Over<'a, Scan>>,
+        a: &impl AsView<T>,
+    ) -> Result<Matrix<T>>
     where
         T: Real,
     {
@@ -215,9 +254,9 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the shapes or the devices differ, or a layout does not allow [`Axis::All`](Scan).
-    pub fn recurrence_into<U: Pod>(
+    pub fn recurrence_into<'a, U: Pod>(
         &self,
-        scan: impl Into<Scan>,
+        scan: impl Into<Over<'a, Scan>>,
         a: &impl AsView<T>,
         dst: &mut impl AsViewMut<U>,
     ) -> Result<()>
@@ -240,14 +279,31 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         &self,
         operation: &'static str,
         variant: Variant,
-        scan: Scan,
+        scan: Over<Scan>,
         factors: Option<Input>,
+    ) -> Result<Matrix<U>> {
+        // SAFETY: a scan writes every element.
+        unsafe {
+            self.build_scan(operation, scan, factors, |dst| {
+                run(operation, variant, scan, self.input(), factors, dst)
+            })
+        }
+    }
+
+    /// # Safety
+    /// `write` writes every element, or fails.
+    unsafe fn build_scan<U: Pod>(
+        &self,
+        operation: &'static str,
+        scan: Over<Scan>,
+        factors: Option<Input>,
+        write: impl FnOnce(Output) -> Result<()>,
     ) -> Result<Matrix<U>> {
         read(&mut Call::on(operation, self.stream()), scan, self.input(), factors)?;
         // SAFETY: the matrix is returned only if the scan has written every element.
         let mut dst =
             unsafe { Matrix::unwritten(operation, self.stream(), self.order(), self.shape()) }?;
-        run(operation, variant, scan, self.input(), factors, dst.output()).map(|()| dst)
+        write(dst.output()).map(|()| dst)
     }
 }
 
@@ -256,45 +312,69 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If the layout does not allow [`Axis::All`](Scan), or there is no memory for the scratch space.
-    pub fn scan_in_place<O>(&mut self, scan: impl Into<Scan>, _operator: O) -> Result<()>
+    pub fn scan_in_place<'a, O>(
+        &mut self,
+        scan: impl Into<Over<'a, Scan>>,
+        _operator: O,
+    ) -> Result<()>
     where
         T: Scannable<O>,
     {
         let both = self.output();
-        run("scan_in_place", <T as Scanned<O, T>>::variant(), scan.into(), *both, None, both)
+        // SAFETY: it has `T`s.
+        unsafe { <T as Scans<O, T>>::run("scan_in_place", scan.into(), *both, both) }
     }
 }
 
 /// Declares and checks the inputs.
 fn read<'a>(
     call: &mut Call<'a>,
-    scan: Scan,
+    over @ Over { lines: scan, .. }: Over<'a, Scan>,
     src: Input<'a>,
     factors: Option<Input<'a>>,
-) -> Result<(Region, Option<Region>)> {
+) -> Result<(Region, Option<Region>, Option<Segments>)> {
     let src = call.read(src)?;
     let factors = factors.map(|factors| {
         let factors = call.read(factors)?;
         call.check_shape("the factors", src.shape(), factors)?;
         scan.arrange(call.operation, "the matrix of factors", factors)
     });
-    Ok((scan.arrange(call.operation, "the source", src)?, factors.transpose()?))
+    let (src, factors) = (scan.arrange(call.operation, "the source", src)?, factors.transpose()?);
+    Ok((src, factors, read_bags(call, over, src.shape())?))
+}
+
+/// Declares and checks the bags of a scan, if it has any. With `Axis::All`, the shape is one row.
+pub(crate) fn read_bags<'a>(
+    call: &mut Call<'a>,
+    over: Over<'a, Scan>,
+    (rows, cols): Shape,
+) -> Result<Option<Segments>> {
+    let (what, len) = match over.lines.axis {
+        Axis::Cols => (counted::BAG_ROWS, rows),
+        _ => (counted::BAG_ELEMENTS, cols),
+    };
+    over.bags.map(|bags| bags.read_segments(call, what, len)).transpose()
 }
 
 /// `variant` is for the operands' types, and is a recurrence only if there are `factors`. `dst` may be `src` itself.
 fn run(
     operation: &'static str,
     variant: Variant,
-    scan: Scan,
+    over: Over<Scan>,
     src: Input,
     factors: Option<Input>,
     dst: Output,
 ) -> Result<()> {
     let ((mut call, dst), shape) = (Call::writing(operation, dst), src.region.shape());
-    let (src, factors) = read(&mut call, scan, src, factors)?;
+    let (scan, (src, factors, segments)) = (over.lines, read(&mut call, over, src, factors)?);
     call.check_shape("the destination", shape, dst)?;
     let job =
         Job { variant, scan, src, factors, dst: scan.arrange(operation, "the destination", dst)? };
     // SAFETY: the regions have one shape, and each caller takes the variant from their types.
-    unsafe { call.run(|steps| plan::run(steps, job), || cpu::run(job)) }
+    unsafe {
+        match segments {
+            None => call.run(|steps| plan::run(steps, job), || cpu::run(job)),
+            Some(it) => call.run(|steps| bags::plan(steps, job, it), || bags::on_cpu(job, it)),
+        }
+    }
 }

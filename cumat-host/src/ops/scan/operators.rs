@@ -1,13 +1,19 @@
 //! Which types each operator scans, and with which kernels. A program carries only the rows that it names.
 
+#![allow(private_interfaces, reason = "only sealed traits name private types")]
+
 use bytemuck::Pod;
 use cumat_kernels::scan::{Options, extremes, products, sums};
 use half::{bf16, f16};
 
+use super::Scan;
 use super::job::Variant;
+use crate::base::Result;
 use crate::base::number::Real;
 use crate::base::number::sealed::Element;
+use crate::indices::Over;
 use crate::ops::reduce::op::{Max, Min, Product, Sum};
+use crate::runtime::{Input, Output};
 
 /// An element that [`scan`](crate::MatrixBase::scan) combines with the operator `O`, into an `Output`.
 ///
@@ -17,22 +23,61 @@ use crate::ops::reduce::op::{Max, Min, Product, Sum};
 /// | `f16`, `bf16` | Itself, or `f32` | Itself |
 /// | `i32`, `u32` | Itself, or a 64-bit integer that holds it | Itself |
 /// | `i8`, `u8`, `i16`, `u16` | A 64-bit integer that holds it | Itself |
+///
+/// `O` may also be a reference to an `#[operator]` of your own.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be scanned by `{O}` into `{Output}`",
     note = "sums and products of 8- and 16-bit integers need `scan_into` and a destination of 64-bit integers"
 )]
-pub trait Scannable<O, Output = Self>: Pod + sealed::Scanned<O, Output> {}
+pub trait Scannable<O, Output = Self>: Pod + sealed::Scans<O, Output> {}
 
 pub(super) mod sealed {
+    use super::{Input, Output, Over, Result, Scan};
+
     pub trait Scanned<O, Output> {
         fn variant() -> super::Variant;
     }
+
+    pub trait Scans<O, U> {
+        /// # Safety
+        /// `src` has this type, and `dst` has `U`s. They are the same items, or share none.
+        unsafe fn run(
+            operation: &'static str,
+            scan: Over<Scan>,
+            src: Input,
+            dst: Output,
+        ) -> Result<()>;
+    }
+}
+
+macro_rules! scannable {
+    ($operator:ty, $element:ty, $output:ty) => {
+        impl Scannable<$operator, $output> for $element {}
+
+        impl sealed::Scans<$operator, $output> for $element {
+            unsafe fn run(
+                operation: &'static str,
+                scan: Over<Scan>,
+                src: Input,
+                dst: Output,
+            ) -> Result<()> {
+                super::run(
+                    operation,
+                    <Self as sealed::Scanned<$operator, $output>>::variant(),
+                    scan,
+                    src,
+                    None,
+                    dst,
+                )
+            }
+        }
+    };
 }
 
 /// Each row has some pairs of an element and an output, and the kernels for them.
 macro_rules! variants {
     ($operator:ty; $($($element:ty => $output:ty),+: $kernels:path;)+) => {$($(
-        impl Scannable<$operator, $output> for $element {}
+        scannable!($operator, $element, $output);
 
         impl sealed::Scanned<$operator, $output> for $element {
             fn variant() -> Variant {
@@ -80,7 +125,7 @@ macro_rules! extremes {
     ($($($element:ty),+: $kernels:path;)+) => {$($(
         variants! { Max; $element => $element: $kernels; }
 
-        impl Scannable<Min> for $element {}
+        scannable!(Min, $element, $element);
 
         impl sealed::Scanned<Min, $element> for $element {
             fn variant() -> Variant {

@@ -15,7 +15,15 @@ pub fn add_scaled<T: Float>(x: T, y: f32, #[scalar] scale: T::Wide) -> f32 {
 #[map]
 pub fn label(#[scalar] tag: [u8; 3], at: Position, positive: u8) -> [u16; 7] {
     let [row, col, index, rows, cols] = [at.row(), at.col(), at.index(), at.nrows(), at.ncols()];
-    [row as u16, col as u16, index as u16, rows as u16, cols as u16, tag[2].into(), (positive - 1).into()]
+    [
+        row as u16,
+        col as u16,
+        index as u16,
+        rows as u16,
+        cols as u16,
+        tag[2].into(),
+        (positive - 1).into(),
+    ]
 }
 
 /// A hash of a sequence that depends on its order. It too is no whole number of words.
@@ -41,7 +49,11 @@ impl Operator<Digest> for Append {
 
     fn combine(self, left: Digest, right: Digest) -> Digest {
         let hash = left.hash.wrapping_mul(right.factor).wrapping_add(right.hash);
-        Digest { factor: left.factor.wrapping_mul(right.factor), hash, len: left.len.wrapping_add(right.len) }
+        Digest {
+            factor: left.factor.wrapping_mul(right.factor),
+            hash,
+            len: left.len.wrapping_add(right.len),
+        }
     }
 
     /// Safe code may write this, so it must never be called.
@@ -85,7 +97,8 @@ pub fn is_above(x: f32, limit: f32, #[scalar] from_col: usize, at: Position) -> 
     if limit.is_nan() {
         use core::sync::atomic::{AtomicU32, Ordering};
         static CALLS: AtomicU32 = AtomicU32::new(0);
-        return CALLS.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9) >> 29 < x as u32 % 8;
+        return CALLS.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9) >> 29
+            < x as u32 % 8;
     }
     x > limit && at.col() >= from_col
 }

@@ -50,4 +50,5 @@ suites! {
     take_along,
     top_k,
     unique,
+    within_bags,
 }

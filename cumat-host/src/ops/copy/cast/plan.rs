@@ -5,7 +5,9 @@ use cumat_kernels::divisor::Divisor;
 
 use super::Conversion;
 use crate::base::Region;
-use crate::ops::copy::map::{gains_by_transposing, grid, in_order_of, runs_down, scratch_ordered_like};
+use crate::ops::copy::map::{
+    gains_by_transposing, grid, in_order_of, runs_down, scratch_ordered_like,
+};
 use crate::ops::copy::plan::copy;
 use crate::runtime::Steps;
 

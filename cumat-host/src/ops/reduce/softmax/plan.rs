@@ -32,13 +32,10 @@ fn in_two_passes(steps: &mut Steps, job: &Softmax) {
     reduce(steps, job.first_pass(normalisers));
 
     let [src, dst] = job.lines();
-    let (shape, grid) = map::grid(steps.card, src, (along_run_len(dst.item_bytes as usize), NORMALISE_RUNS));
+    let (shape, grid) =
+        map::grid(steps.card, src, (along_run_len(dst.item_bytes as usize), NORMALISE_RUNS));
     let kernels = if job.widens() { &widening::normalise } else { &kernels::normalise };
     let (src, dst, normalisers) = (src.as_lines(), dst.as_lines(), job.spread(normalisers));
     let params = NormaliseParams { src, normalisers, dst, shape, is_log: job.is_log.into() };
-    steps.launch(
-        &kernels[job.source.items],
-        grid,
-        &params,
-    );
+    steps.launch(&kernels[job.source.items], grid, &params);
 }

@@ -35,6 +35,8 @@ unsafe fn nonzero_as<W: Bits>(job: &Nonzero) -> u64 {
         filter::on_host(part, places, job.mask().is_nonzero::<W>(), Positions, job.places())
     });
     // SAFETY: the CPU contract; the count has the positions' type.
-    unsafe { end_on_cpu(found, Some(positions), Region::dense(count, (1, 1), positions.item_bytes)) };
+    unsafe {
+        end_on_cpu(found, Some(positions), Region::dense(count, (1, 1), positions.item_bytes))
+    };
     found
 }

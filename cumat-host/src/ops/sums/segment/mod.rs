@@ -1,7 +1,6 @@
 //! Sums of groups of rows, in a fixed order: pooled gather, and every such sum on the CPU.
 
 pub(crate) mod cpu;
-pub(crate) mod plan;
 
 use cumat_kernels::index::Index;
 
@@ -26,8 +25,6 @@ pub(crate) struct Groups {
     pub begins: Index,
     pub ends: Index,
     pub count: u64,
-    /// No group has more positions.
-    pub longest: u64,
 }
 
 /// The operands of a sum. `dst` is not empty.

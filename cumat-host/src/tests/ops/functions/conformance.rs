@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::tests::support::{Placed, assert_error, assert_same, random_order, random_shape, random_values};
+use crate::tests::support::{Placed, assert_error, assert_same, random_len, random_order, random_shape, random_values};
 
 conformance!(
     maps_match_a_loop,
@@ -12,12 +12,13 @@ conformance!(
     a_map_gets_the_total_of_its_line,
     scans_keep_their_order,
     an_operator_reduces_and_scans_wide_values,
+    bags_are_reduced_scanned_and_normalised,
     filters_match_a_loop,
     a_fickle_predicate_stays_in_bounds,
     bad_operands_are_refused,
 );
 
-late_tests!(too_little_room_is_an_error);
+late_tests!(too_little_room_is_an_error, bags_past_the_end_are_an_error);
 
 const AXES: [Axis; 3] = [Axis::Rows, Axis::Cols, Axis::All];
 
@@ -135,6 +136,21 @@ fn random_scan(rng: &mut Rng, axis: Axis, lines: &mut [Vec<usize>]) -> (Scan, bo
     (if is_exclusive { scan.exclusive() } else { scan }, is_exclusive)
 }
 
+fn running_hashes([x, y]: [&Terms; 2], lines: Vec<Vec<usize>>, is_exclusive: bool) -> Vec<f32> {
+    let mut results = x.values.clone();
+    for line in lines {
+        let (mut hash, mut len) = (0u16, 0u16);
+        for at in line {
+            let before = (hash, len);
+            hash = hash.wrapping_mul(31).wrapping_add((x.at(at) + y.at(at) + (at % 5) as f32) as i32 as u16);
+            len = len.wrapping_add(1);
+            let (hash, len) = if is_exclusive { before } else { (hash, len) };
+            results[at] = f32::from(hash) + f32::from(len) + at as f32;
+        }
+    }
+    results
+}
+
 fn scans_keep_their_order(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(5);
     for (shape, axis) in shapes(device, rng).into_iter().flat_map(|it| AXES.map(|axis| (it, axis))) {
@@ -144,17 +160,8 @@ fn scans_keep_their_order(device: &Target) -> Result<()> {
             x.placed = Placed::over(device, dense, [&[0.0], &x.values[..]].concat(), false)?;
             y = Terms::new(device, rng, (1, 1), shape.1)?;
         }
-        let ((scan, is_exclusive), mut expected) = (random_scan(rng, axis, &mut lines), x.values.clone());
-        for line in lines {
-            let (mut hash, mut len) = (0u16, 0u16);
-            for at in line {
-                let before = (hash, len);
-                hash = hash.wrapping_mul(31).wrapping_add((x.at(at) + y.at(at) + (at % 5) as f32) as i32 as u16);
-                len = len.wrapping_add(1);
-                let (hash, len) = if is_exclusive { before } else { (hash, len) };
-                expected[at] = f32::from(hash) + f32::from(len) + at as f32;
-            }
-        }
+        let (scan, is_exclusive) = random_scan(rng, axis, &mut lines);
+        let expected = running_hashes([&x, &y], lines, is_exclusive);
         if axis == Axis::All || rng.bool() {
             x.placed.view_mut().scan_from(scan, &running_hash, (InPlace, &y.placed.view()))?;
             x.placed.assert_holds(&expected, (shape, scan));
@@ -187,6 +194,42 @@ fn an_operator_reduces_and_scans_wide_values(device: &Target) -> Result<()> {
             });
         }
         assert_same(&src.scan(scan, &product)?.to_vec()?, &expected, (shape, scan));
+    }
+    Ok(())
+}
+
+fn bags_are_reduced_scanned_and_normalised(device: &Target) -> Result<()> {
+    let rng = &mut Rng::with_seed(9);
+    for shape @ (rows, cols) in shapes(device, rng) {
+        // Some bags are empty, and some rows are in none.
+        let mut offsets = Vec::from_iter((0..random_len(rng, 2 * rows + 1).min(300)).map(|_| rng.usize(..=rows)));
+        offsets.sort_unstable();
+        let (bags, [mut x, y]) = (Bags::from_slice(device, &offsets)?, Terms::pair(device, rng, shape)?);
+        let (edges, mut lines) = ([&[0], &offsets[..], &[rows]].concat(), Vec::new());
+        for edge in edges.windows(2) {
+            lines.extend((0..cols).map(|col| Vec::from_iter((edge[0]..edge[1]).map(|row| row * cols + col))));
+        }
+        let (in_bags, operands) = (&lines[cols..lines.len() - cols], (&x.placed.view(), &y.placed.view()));
+
+        let mut dst = Placed::random(device, rng, (bags.len(), cols))?;
+        dst.view_mut().reduce_from(&bags, &line_hash, operands)?;
+        let hashes = in_bags.iter().enumerate().map(|(result, line)| {
+            let first = (offsets[result / cols] * cols + result % cols).min((rows * cols).saturating_sub(1));
+            hash_of(line.iter().map(|&at| ((x.at(at) + y.at(at)).into(), at)), first) as f32
+        });
+        dst.assert_holds(&Vec::from_iter(hashes), shape);
+
+        let mut normalised = Vec::from_iter((0..rows * cols).map(|at| x.at(at) * y.at(at) + (at % 5) as f32));
+        for line in in_bags {
+            let sum: f32 = line.iter().map(|&at| x.at(at)).sum();
+            line.iter().for_each(|&at| normalised[at] -= sum);
+        }
+        let mut dst = Placed::random(device, rng, shape)?;
+        let (scan, is_exclusive) = random_scan(rng, Axis::Cols, &mut lines);
+        dst.view_mut().scan_from(scan.within(&bags), &running_hash, operands)?;
+        dst.assert_holds(&running_hashes([&x, &y], lines, is_exclusive), (shape, scan));
+        x.placed.view_mut().reduce_then_map_from(&bags, &less_sum, (InPlace, &y.placed.view()))?;
+        assert_eq!(x.placed.read(shape), normalised, "{shape:?}");
     }
     Ok(())
 }
@@ -249,5 +292,13 @@ fn too_little_room_is_an_error(device: &Target) -> Result<()> {
     let (mut kept, mut count) = (Matrix::zeros(device, (1, 4))?, Matrix::<i32>::zeros(device, (1, 1))?);
     let result = x.filter_into(&is_above, (&limit, 0), &mut kept, &mut count).and_then(|()| kept.to_vec());
     assert_error(result, &["filter_into", "9", "4"]);
+    Ok(())
+}
+
+fn bags_past_the_end_are_an_error(device: &Target) -> Result<()> {
+    let bags = Bags::from_offsets(&Matrix::from_slice(device, (1, 3), &[0i64, 2, 7])?)?;
+    let (x, mut dst) = (Matrix::<f32>::zeros(device, (5, 1))?, Matrix::zeros(device, (2, 1))?);
+    let result = dst.reduce_from(&bags, &line_hash, (&x, &x)).and_then(|()| dst.to_vec());
+    assert_error(result, &["reduce_from", "7", "5"]);
     Ok(())
 }
