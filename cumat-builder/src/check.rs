@@ -1,5 +1,6 @@
 //! Finds the compiler's traps in its output.
 
+use crate::functions::STAGE;
 use crate::{CudaBuilderError, Flaw, Modules};
 
 /// The driver compiles a module at first use, in time that grows with its size.
@@ -23,9 +24,12 @@ pub(crate) fn take_probe(modules: &mut Modules) -> Result<(), CudaBuilderError> 
 
 pub(crate) fn check_modules(modules: &Modules) -> Result<(), CudaBuilderError> {
     for (kernel, ptx) in modules {
-        if let Some(flaw) = flaw(ptx) {
+        // A function's stages have many copies of its code, which is limited only as one.
+        let is_excused =
+            |flaw: &Flaw| kernel.contains(STAGE) && matches!(flaw, Flaw::TooLarge { .. });
+        if let Some(flaw) = flaw(ptx).filter(|flaw| !is_excused(flaw)) {
             let (kernel, ptx) = (kernel.clone(), ptx.clone());
-            return Err(CudaBuilderError::Rejected { kernel, flaw, ptx });
+            return Err(CudaBuilderError::Rejected { kernel, flaw, ptx, lines: Vec::new() });
         }
     }
     Ok(())
@@ -77,7 +81,7 @@ mod tests {
             ("trap;", Flaw::CanPanic),
             (&large, Flaw::TooLarge { bytes: large.len() }),
         ] {
-            let Err(CudaBuilderError::Rejected { kernel, flaw, ptx }) =
+            let Err(CudaBuilderError::Rejected { kernel, flaw, ptx, .. }) =
                 check_modules(&one("k", text))
             else {
                 panic!("{expected:?} was accepted");

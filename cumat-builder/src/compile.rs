@@ -34,6 +34,9 @@ const PROFILE: &[&str] = &[
     "overflow-checks=false",
 ];
 
+/// A function that is not inlined belongs to no kernel's module.
+const INLINE: &str = "-Cllvm-args=-inline-all-viable-calls";
+
 /// The unstable features that an entry point expands to.
 const FEATURES: &str = "-Zcrate-attr=feature(abi_ptx,asm_experimental_arch)";
 
@@ -65,9 +68,10 @@ pub(crate) fn compile(builder: &CudaBuilder) -> Result<Compiled, CudaBuilderErro
         .arg(&manifest)
         .args(PROFILE.iter().map(|setting| format!("--config=profile.ptx.{setting}")))
         .args(builder.locked.then_some("--locked"))
-        .args(["--", FEATURES, &format!("--emit=asm={}", ptx.display())])
+        .args(["--", INLINE, FEATURES, &format!("--emit=asm={}", ptx.display())])
         .arg(format!("--emit=llvm-ir={}", ir.display()))
         .args(builder.deny_warnings.then_some("-Dwarnings"))
+        .args(builder.line_tables.then_some(crate::locate::LINE_TABLES))
         // Under `cargo clippy` it would be clippy.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env("RUSTC_BOOTSTRAP", "1")
@@ -75,7 +79,9 @@ pub(crate) fn compile(builder: &CudaBuilder) -> Result<Compiled, CudaBuilderErro
         .output()
         .map_err(CudaBuilderError::io("run", Path::new(&program)))?;
     let messages = String::from_utf8_lossy(&output.stderr);
-    eprint!("{messages}");
+    if !builder.line_tables {
+        eprint!("{messages}");
+    }
     if !output.status.success() {
         return Err(failure(builder, &messages)?);
     }

@@ -50,6 +50,8 @@ pub enum CudaBuilderError {
     InexactRemainder {
         /// The kernel's name.
         kernel: String,
+        /// The `file:line`s of your code that cause it, as far as they are known.
+        lines: Vec<String>,
     },
     /// The crate did not compile.
     #[non_exhaustive]
@@ -62,7 +64,12 @@ pub enum CudaBuilderError {
     NotInlined {
         /// The line of PTX that declares it.
         line: String,
+        /// The `file:line`s of your code that cause it, as far as they are known.
+        lines: Vec<String>,
     },
+    /// [`CudaBuilder::module`](crate::CudaBuilder::module) was not called by the `build.rs` of a crate that depends on
+    /// `cumat-device`.
+    NoDeviceCrate,
     /// The crate does not link `cumat-device`, whose probe kernel tests the compiler.
     NoProbe,
     /// The compiler copies barriers or shuffles, so any kernel could hang.
@@ -82,6 +89,8 @@ pub enum CudaBuilderError {
         flaw: Flaw,
         /// The module, to be read.
         ptx: String,
+        /// The `file:line`s of your code that cause it, as far as they are known.
+        lines: Vec<String>,
     },
     /// The modules are too large for the one file of [`copy_to`](crate::CudaBuilder::copy_to).
     #[non_exhaustive]
@@ -113,6 +122,8 @@ pub enum Flaw {
         /// Its size.
         bytes: usize,
     },
+    /// It is a function, such as a `#[map]`, that does what only a whole kernel may.
+    Cooperates,
 }
 
 impl CudaBuilderError {
@@ -146,10 +157,11 @@ impl fmt::Display for CudaBuilderError {
                  compiled for the GPU: run `RUSTC_BOOTSTRAP=1 cargo vendor --sync \"{}\"`",
                 sysroot.join(LIBRARY).join("Cargo.toml").display()
             ),
-            Self::InexactRemainder { kernel } => write!(
+            Self::InexactRemainder { kernel, lines } => write!(
                 f,
                 "{kernel} has a float `%` that a GPU would compute inexactly: pass its operands as \
-                 parameters rather than constants, and truncate no other float in that kernel"
+                 parameters rather than constants{}",
+                arrows(lines)
             ),
             Self::BuildFailed { path } => {
                 write!(
@@ -158,9 +170,17 @@ impl fmt::Display for CudaBuilderError {
                     path.display()
                 )
             }
-            Self::NotInlined { line } => {
-                write!(f, "a function was not inlined, so mark it `#[inline(always)]`: {line}")
+            Self::NotInlined { line, lines } => {
+                write!(
+                    f,
+                    "a function was not inlined, so mark it `#[inline(always)]`: {line}{}",
+                    arrows(lines)
+                )
             }
+            Self::NoDeviceCrate => write!(
+                f,
+                "a module is built by its crate's build.rs: call this there, and add `cumat-device` to `[dependencies]`"
+            ),
             Self::NoProbe => write!(
                 f,
                 "the probe kernel is missing: declare kernels with `#[cumat_device::kernel]`"
@@ -169,7 +189,9 @@ impl fmt::Display for CudaBuilderError {
                 f,
                 "the compiler turned one `{instruction}` into {count}, which can hang: use Rust {TESTED}"
             ),
-            Self::Rejected { kernel, flaw, .. } => write!(f, "{kernel} {flaw}"),
+            Self::Rejected { kernel, flaw, lines, .. } => {
+                write!(f, "{kernel} {flaw}{}", arrows(lines))
+            }
             Self::TooLarge { bytes } => write!(
                 f,
                 "the PTX has {bytes} bytes, and must stay under {MAX_TOTAL_BYTES}: \
@@ -178,6 +200,11 @@ impl fmt::Display for CudaBuilderError {
             Self::Stale { path } => write!(f, "{} is stale: generate it again", path.display()),
         }
     }
+}
+
+/// Points at source lines as the compiler does.
+fn arrows(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("\n  --> {line}")).collect()
 }
 
 impl fmt::Display for Flaw {
@@ -192,6 +219,10 @@ impl fmt::Display for Flaw {
             Self::AlignedBarrier => {
                 write!(f, "has a barrier that hangs if it is duplicated: use `sync_threads`")
             }
+            Self::Cooperates => write!(
+                f,
+                "uses `thread`, `warp` or `block`, which only a `#[kernel]` may: take a `Position`, or use `combine!`"
+            ),
             Self::CanPanic => write!(
                 f,
                 "can panic: look for indexing, `unwrap`, assertions, and division by a variable, for which there is `checked_div`, or `wrapping_div` after a test for zero"

@@ -2,7 +2,6 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::algorithm::bags::Schedule;
-use cumat_device::raw::intrinsics::index_1d;
 
 use crate::check::Note;
 
@@ -28,16 +27,8 @@ impl<O> BagParams<O> {
     #[inline(always)]
     pub(crate) unsafe fn schedule(&self) -> &Schedule {
         const { assert!(size_of::<O>().is_multiple_of(8) && align_of::<O>() <= 8) };
-        let offsets = self.schedule.offsets();
-        if self.past_end.is_wanted() & (index_1d() == 0) {
-            // SAFETY: the launch contract.
-            unsafe {
-                let end = offsets.get(offsets.bags);
-                if end > offsets.len {
-                    self.past_end.report(0, end);
-                }
-            }
-        }
+        // SAFETY: the launch contract.
+        unsafe { self.schedule.offsets().check_end(self.past_end) };
         &self.schedule
     }
 }

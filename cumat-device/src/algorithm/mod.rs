@@ -36,6 +36,7 @@ mod access;
 pub mod bags;
 mod converted;
 pub mod filter;
+mod integers;
 pub mod map;
 mod memory;
 pub mod reduce;
@@ -46,5 +47,7 @@ mod strided;
 
 pub use access::{Load, Mapped, Place, Run, Store, Zipped};
 pub use converted::Converted;
+#[doc(hidden)]
+pub use integers::Integers;
 pub use memory::{Global, Host, Memory, Ptr};
 pub use strided::{Rounded, Strided};

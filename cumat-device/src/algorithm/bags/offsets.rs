@@ -5,6 +5,8 @@ use core::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use crate::algorithm::{Global, Memory, Ptr};
+use crate::raw::intrinsics::index_1d;
+use crate::raw::note::Note;
 
 /// Bags over a list of known length. Bag `i` is from offset `i` to offset `i + 1`.
 ///
@@ -27,6 +29,21 @@ impl Offsets {
     pub unsafe fn get(&self, number: u64) -> u64 {
         // SAFETY: there is one more offset than there are bags.
         unsafe { Global::read(Ptr::new(self.address + 8 * number)) }
+    }
+
+    /// Reports the last offset if it is past the end of the list. Every thread of a kernel makes this call.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn check_end(&self, past_end: Note) {
+        if past_end.is_wanted() & (index_1d() == 0) {
+            // SAFETY: the caller vouches for the offsets and the note.
+            unsafe {
+                let end = self.get(self.bags);
+                if end > self.len {
+                    past_end.report(0, end);
+                }
+            }
+        }
     }
 
     /// Where a bag begins, and its length once it has been cut. One that does not exist is empty.

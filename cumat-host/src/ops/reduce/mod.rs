@@ -1,21 +1,24 @@
 //! One result for each row, column or bag or for a whole matrix, and the softmax that is built on that.
 
 mod bags;
-mod cpu;
+pub(crate) mod cpu;
 pub mod op;
+mod own;
+pub(crate) mod pass;
 pub(crate) mod plan;
-mod results;
+pub(crate) mod results;
 
 pub(crate) mod segmented;
 pub(crate) mod softmax;
 
 use bags::BagReduction;
 use bytemuck::Pod;
-use cumat_kernels::reduce::{Job, Operands, Stage, Stages, Variant};
-use results::sealed::{Method, Results};
+use cumat_kernels::reduce::Variant;
+pub(crate) use pass::Pass;
+use results::sealed::{Method, Results, Subject};
 pub use results::{MeanAndVariance, ReduceInto, Reduction};
 
-use crate::base::number::{ElementType, Numeric};
+use crate::base::number::ElementType;
 use crate::base::{Axis, Error, Order, Region, Result, Shape, counted};
 use crate::indices::{Bags, Over};
 use crate::matrix::MatrixBase;
@@ -23,7 +26,7 @@ use crate::matrix::storage::Storage;
 use crate::ops::copy::fill;
 use crate::runtime::{Call, Input, Output};
 
-impl<T: Numeric, S: Storage> MatrixBase<T, S> {
+impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// Reduces each row to a column of results, each column to a row of them, everything to 1 x 1, or the rows of
     /// each [bag](#bags) to one row.
     ///
@@ -35,6 +38,8 @@ impl<T: Numeric, S: Storage> MatrixBase<T, S> {
     /// | `Min`, `Max` | `T` | `T` | An error |
     /// | `ArgMin`, `ArgMax` | `i64`. Over [`Axis::All`] it counts row after row. | The same | An error |
     /// | `LogSumExp` | | `T` | Negative infinity |
+    ///
+    /// It also takes `&` an `#[operator]` [of your own](Self::reduce_from), for elements of any type.
     ///
     /// - **NumPy's results.** A NaN spreads, and the first of equal elements gives the position. A sum of floats
     ///   has another order, so near the end of their range it may overflow where NumPy's does not.
@@ -98,12 +103,13 @@ impl<T: Numeric, S: Storage> MatrixBase<T, S> {
         over: impl Into<Over<'a>>,
         op: R,
     ) -> Result<R::Output> {
-        let request = self.request("reduce", over.into(), op)?;
-        let order = if request.bags.is_some() { self.order() } else { Order::RowMajor };
-        let layout = (order, request.result_shape());
-        // SAFETY: a reduction writes every result.
+        let subject @ Subject { operation, over, .. } = self.subject("reduce", over.into());
+        op.check(subject)?;
+        let order = if over.bags.is_some() { self.order() } else { Order::RowMajor };
+        let layout = (order, result_shape(over, self.shape()));
+        // SAFETY: a reduction writes every result, and its output has their type.
         unsafe {
-            R::Output::build(request.operation, self.stream(), layout, &mut |dst| request.run(dst))
+            R::Output::build(operation, self.stream(), layout, &mut |dst| op.run(subject, dst))
         }
     }
 
@@ -132,21 +138,24 @@ impl<T: Numeric, S: Storage> MatrixBase<T, S> {
         op: R,
         mut dst: D,
     ) -> Result<()> {
-        let request = self.request("reduce_into", over.into(), op)?;
-        D::check(request.operation, request.count())?;
-        request.run(dst.outputs())
+        let subject = self.subject("reduce_into", over.into());
+        op.check(subject)?;
+        D::check(subject.operation, count(subject.over.lines, subject.src.region))?;
+        // SAFETY: the destination has a type that the operator gives.
+        unsafe { op.run(subject, dst.outputs()) }
     }
 
-    fn request<'a, R: Reduction<T>>(
-        &'a self,
-        operation: &'static str,
-        Over { lines: axis, bags }: Over<'a>,
-        op: R,
-    ) -> Result<Request<'a>> {
-        let source =
-            Source { region: self.input().region, order: self.order(), items: T::TYPE, axis };
-        Request { operation, src: self.input(), source, bags, method: op.method().fitted(T::TYPE) }
-            .checked()
+    fn subject<'a>(&'a self, operation: &'static str, over: Over<'a>) -> Subject<'a> {
+        Subject { operation, src: self.input(), order: self.order(), over }
+    }
+}
+
+/// How many items each result is of, but for bags.
+fn count(axis: Axis, Region { rows, cols, .. }: Region) -> u64 {
+    match axis {
+        Axis::Rows => cols,
+        Axis::Cols => rows,
+        Axis::All => rows * cols,
     }
 }
 
@@ -163,12 +172,7 @@ pub(crate) struct Source {
 impl Source {
     /// How many items each result is of.
     fn count(&self) -> u64 {
-        let Region { rows, cols, .. } = self.region;
-        match self.axis {
-            Axis::Rows => cols,
-            Axis::Cols => rows,
-            Axis::All => rows * cols,
-        }
+        count(self.axis, self.region)
     }
 
     /// A region of the same shape, turned so that its rows are the source's contiguous lines.
@@ -178,11 +182,11 @@ impl Source {
 
     /// Whether each result takes an item of every line.
     fn is_across(&self) -> bool {
-        self.axis == if self.order == Order::RowMajor { Axis::Cols } else { Axis::Rows }
+        pass::is_across(self.axis, self.order)
     }
 }
 
-/// A reduction that lacks only its destinations.
+/// One of cumat's own reductions, which lacks only its destinations.
 struct Request<'a> {
     operation: &'static str,
     src: Input<'a>,
@@ -191,23 +195,32 @@ struct Request<'a> {
     method: Method,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    fn new(
+        Subject { operation, src, order, over }: Subject<'a>,
+        items: ElementType,
+        method: Method,
+    ) -> Self {
+        let source = Source { region: src.region, order, items, axis: over.lines };
+        Self { operation, src, source, bags: over.bags, method: method.fitted(items) }
+    }
+
+    fn over(&self) -> Over<'a> {
+        Over { lines: self.source.axis, bags: self.bags }
+    }
+
     fn count(&self) -> u64 {
         self.source.count()
     }
 
     fn result_shape(&self) -> Shape {
-        match self.source.axis {
-            Axis::Rows => (self.src.nrows(), 1),
-            Axis::Cols => (self.bags.map_or(1, Bags::len), self.src.ncols()),
-            Axis::All => (1, 1),
-        }
+        result_shape(self.over(), self.src.shape())
     }
 
-    fn checked(self) -> Result<Self> {
+    fn check(&self) -> Result<()> {
         let ((rows, cols), results) = (self.src.shape(), self.result_shape());
         if let Some(bags) = self.bags {
-            return bags.check_end(self.operation, counted::BAG_ROWS, rows).map(|()| self);
+            return bags.check_end(self.operation, counted::BAG_ROWS, rows);
         }
         let has_no_result = self.method.picks_an_item && self.method.if_empty.is_none();
         if has_no_result && self.count() == 0 && results.0 * results.1 > 0 {
@@ -218,21 +231,14 @@ impl Request<'_> {
             );
             return Err(Error::layout(self.operation, reason));
         }
-        Ok(self)
+        Ok(())
     }
 
     fn run(&self, (first, second): (Output, Option<Output>)) -> Result<()> {
-        let shape @ (rows, cols) = self.result_shape();
         let (mut call, first) = Call::writing(self.operation, first);
         let second = second.map(|it| call.write(it)).transpose()?;
         call.read(self.src)?;
-        let fitted = |what: &str, dst: Region| match self.bags {
-            Some(_) => call.check_shape(what, shape, dst).map(|()| dst),
-            None => {
-                let dst = dst.t_if(dst.shape() == (cols, rows));
-                call.check_shape(what, shape, dst).map(|()| dst.t_if(cols != 1))
-            }
-        };
+        let fitted = |what, dst| fitted(&call, what, (self.over(), self.src.shape()), dst);
         let first = fitted("the destination", first)?;
         let results = (first, second.map(|it| fitted("the second destination", it)).transpose()?);
         let Method { stages, variant, if_empty, of_empty_bag, .. } = self.method;
@@ -272,89 +278,23 @@ unsafe fn fill_all(
     }
 }
 
-const SHORT_LINE_ITEMS: u64 = 3;
-
-/// Lines of this length have totals of well under 1% of their size.
-const LONG_LINE_BYTES: u64 = 8192;
-
-/// One reading of items, or of the totals that the pass before has left. It cuts each of its reductions into
-/// spans, and finishes if there is one.
-#[derive(Clone, Copy)]
-pub(crate) struct Pass {
-    stage: &'static Stage,
-    later: &'static Stage,
-    /// Its rows are the lines.
-    src: Region,
-    is_across: bool,
-    reads_totals: bool,
-    /// Whether the next pass joins the totals of all its reductions.
-    merges: bool,
-    job: Job,
+/// That of the results of reducing a matrix of this shape.
+pub(crate) fn result_shape(over: Over, (rows, cols): Shape) -> Shape {
+    match over.lines {
+        Axis::Rows => (rows, 1),
+        Axis::Cols => (over.bags.map_or(1, Bags::len), cols),
+        Axis::All => (1, 1),
+    }
 }
 
-impl Pass {
-    /// The `results` are columns.
-    pub fn first(
-        source: Source,
-        (stages, variant): (&'static Stages, Variant),
-        results: (Region, Option<Region>),
-    ) -> Self {
-        let lines = [results.0.as_lines(), Region::lines_if_any(results.1)];
-        let mut job = Job::new(variant, source.items, lines, results.0.item_bytes);
-        let (mut src, mut is_across) = (source.lines_of(source.region), source.is_across());
-        job.position_steps = if is_across { [1, 0] } else { [0, 1] };
-        if source.axis == Axis::All {
-            // Several lines are never joined end to end, or the gaps between them would change a sum's bits.
-            if src.rows.min(src.cols) <= 1 {
-                src = src.as_one_row().expect("it is a row, a column or empty");
-            } else {
-                job.position_steps =
-                    if source.order == Order::RowMajor { [src.cols, 1] } else { [1, src.rows] };
-                is_across = src.rows > src.cols && src.row_bytes() < LONG_LINE_BYTES;
-            }
-        }
-        // A thread's runs are then of several lines, rather than mostly empty.
-        if !is_across && src.cols <= SHORT_LINE_ITEMS && source.axis != Axis::All {
-            (src, is_across) = (src.t(), true);
-            job.position_steps.reverse();
-        }
-        job.count = source.count();
-        let merges = source.axis == Axis::All && (is_across || src.rows > 1);
-        let (stage, later) = (stages.first(source.items, is_across), stages.later(source.items));
-        Self { stage, later, src, is_across, reads_totals: false, merges, job }
-    }
-
-    /// How many reductions it has, and how many items each is of.
-    fn size(&self) -> (u64, u64) {
-        let lines = self.src.t_if(self.is_across);
-        (lines.rows, lines.cols)
-    }
-
-    /// The size of its totals, unless it finishes.
-    fn totals_bytes(&self, spans: u64) -> Option<u64> {
-        (spans > 1 || self.merges).then(|| self.size().0 * spans * self.stage.total_bytes)
-    }
-
-    /// Its operands, and the pass after it, if it leaves totals at an address.
-    fn leaving(&self, spans: u64, totals: Option<u64>) -> (Operands, Option<Self>) {
-        let totals = totals
-            .map(|address| Region::dense(address, (self.size().0, spans), self.stage.total_bytes));
-        let operands = Operands {
-            src: self.src.as_lines(),
-            totals: Region::lines_if_any(totals),
-            job: self.job,
-        };
-        let next = totals.map(|totals| {
-            let src = if self.merges { totals.flatten() } else { totals };
-            Self {
-                stage: self.later,
-                src,
-                is_across: false,
-                reads_totals: true,
-                merges: false,
-                ..*self
-            }
-        });
-        (operands, next)
-    }
+/// Checks a destination for those. Unless they are of bags, it may be a row or a column, and becomes a column.
+pub(crate) fn fitted(
+    call: &Call,
+    what: &str,
+    (over, src): (Over, Shape),
+    dst: Region,
+) -> Result<Region> {
+    let (shape @ (rows, cols), is_list) = (result_shape(over, src), over.bags.is_none());
+    let dst = dst.t_if(is_list && dst.shape() == (cols, rows));
+    call.check_shape(what, shape, dst).map(|()| dst.t_if(is_list && cols != 1))
 }

@@ -4,13 +4,14 @@
 
 use cumat_kernels::reduce::{self as kernels, Variant};
 
-use super::results::sealed::{Gives, Method, Operator};
-use super::{MeanAndVariance, Reduction};
+use super::results::sealed::{Gives, Method, Operator, Reduces, Subject};
+use super::{MeanAndVariance, Reduction, Request};
 use crate::base::Result;
 use crate::base::number::sealed::Widens;
 use crate::base::number::{Numeric, Real, bits_of};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::Matrix;
+use crate::runtime::Output;
 
 /// The product. It is for scans only.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +35,23 @@ impl<T, U, R: Gives<T, U, COUNT>, const COUNT: usize> Gives<T, U, COUNT> for IfE
     }
 }
 
+macro_rules! reduces {
+    ([$($generics:tt)*] $op:ty) => {
+        #[allow(private_interfaces, reason = "the trait is sealed")]
+        impl<T: Numeric, $($generics)*> Reduces<T> for $op {
+            fn check(&self, subject: Subject) -> Result<()> {
+                Request::new(subject, T::TYPE, self.method()).check()
+            }
+
+            unsafe fn run(&self, subject: Subject, dst: (Output, Option<Output>)) -> Result<()> {
+                Request::new(subject, T::TYPE, self.method()).run(dst)
+            }
+        }
+    };
+}
+
+reduces!([R: Operator, U: Numeric] IfEmpty<R, U>);
+
 /// A row has the name, the types that it takes, what it gives for a `T`, and its kernels.
 macro_rules! reductions {
     ($($(#[$doc:meta])+ $op:ident: $bound:ident => $kind:ident $(<$result:ty>)?, by $method:expr;)+) => {$(
@@ -54,6 +72,7 @@ macro_rules! reductions {
             }
         }
 
+        reduces!([] $op);
         reductions!(@gives $op $bound $kind $($result)?);
     )+};
     (@gives $op:ident $bound:ident Positions) => {

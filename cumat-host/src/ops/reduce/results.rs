@@ -3,14 +3,15 @@
 #![allow(private_interfaces, reason = "only sealed traits name private types")]
 
 use bytemuck::Pod;
-use sealed::{Fills, Gives, Operator, Results};
+use sealed::{Fills, Gives, Reduces, Results};
 
 use crate::base::{Order, Result, Shape};
 use crate::matrix::{AsViewMut, Matrix, output};
 use crate::runtime::{Output, Stream};
 
-/// An operator of [`op`](super::op) that [reduces](crate::MatrixBase::reduce) elements of type `T`.
-pub trait Reduction<T>: Operator {
+/// An operator of [`op`](super::op) that [reduces](crate::MatrixBase::reduce) elements of type `T`, or `&` an
+/// `#[operator]` of your own.
+pub trait Reduction<T>: Reduces<T> {
     /// A [`Matrix`], or a [`MeanAndVariance`].
     type Output: Results;
 }
@@ -80,11 +81,32 @@ impl<T: Pod> Results for MeanAndVariance<T> {
     }
 }
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     use cumat_kernels::reduce::{Stages, Variant};
 
     use super::{Order, Output, Result, Shape, Stream};
     use crate::base::number::ElementType;
+    use crate::indices::Over;
+    use crate::runtime::Input;
+
+    /// What a call reduces.
+    #[derive(Clone, Copy)]
+    pub struct Subject<'a> {
+        pub(crate) operation: &'static str,
+        pub(crate) src: Input<'a>,
+        pub(crate) order: Order,
+        pub(crate) over: Over<'a>,
+    }
+
+    /// Its subjects have items of type `T`.
+    pub trait Reduces<T> {
+        /// Finds what it can before the results are allocated.
+        fn check(&self, subject: Subject) -> Result<()>;
+
+        /// # Safety
+        /// The destinations have a type that this [`Gives`].
+        unsafe fn run(&self, subject: Subject, dst: (Output, Option<Output>)) -> Result<()>;
+    }
 
     /// The kernels of an operator.
     #[derive(Clone, Copy)]

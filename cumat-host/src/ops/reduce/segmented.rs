@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use bytemuck::Pod;
-use cumat_device::algorithm::bags::{Plan, Problem, Sizes, Tuning};
+use cumat_device::algorithm::bags::{Plan, Problem, Schedule, Sizes, Tuning};
 use cumat_device::algorithm::{Host, Ptr};
 use cumat_device::raw::search::bisect;
 use cumat_kernels::Kernel;
@@ -27,8 +27,8 @@ pub(crate) fn problem(Segments { offsets, longest }: Segments, rows: Region) -> 
 }
 
 /// Whether its lines suit a kernel whose threads take several items each.
-pub(crate) fn has_runs(problem: &Problem, sizes: &Sizes) -> bool {
-    !problem.is_column_major && problem.items >= sizes.run_len.into()
+pub(crate) fn has_runs(problem: &Problem, run_len: u32) -> bool {
+    !problem.is_column_major && problem.items >= run_len.into()
 }
 
 pub(crate) fn tuning(card: &Card) -> Tuning {
@@ -46,24 +46,52 @@ pub(crate) fn launch<O: Pod>(
     problem: &Problem,
     operands: impl FnOnce(&mut Steps) -> O,
 ) {
-    let plan = Plan::new(problem, sizes, &tuning(steps.card));
-    let past_end = steps.take_end_note(problem.offsets.address + 8 * problem.offsets.bags);
-    let schedule =
-        plan.schedule.with_scratch(Ptr::new(steps.zeroed::<u8>(plan.scratch_bytes).address));
+    let ((schedule, grid), past_end) = schedule(steps, sizes, problem);
     let params = BagParams { operands: operands(steps), schedule, past_end };
-    steps.launch(kernel, grid(&plan), &params);
+    steps.launch(kernel, grid, &params);
 }
 
-/// Launches a map, which follows a reduction over the same bags.
-pub(crate) fn launch_map<O: Pod>(
+/// The schedule and the grid of that launch, and the note for bags that end too late.
+pub(crate) fn schedule(
     steps: &mut Steps,
-    (kernel, sizes): (&Kernel<BagParams<O>>, Sizes),
+    sizes: Sizes,
     problem: &Problem,
-    operands: O,
-) {
-    let plan = Plan::for_map(problem, sizes, &tuning(steps.card));
-    let params = BagParams { operands, schedule: plan.schedule, past_end: Note::NONE };
-    steps.launch(kernel, grid(&plan), &params);
+) -> ((Schedule, LaunchShape), Note) {
+    let plan = Plan::new(problem, sizes, &tuning(steps.card));
+    let past_end = steps.take_end_note(problem.offsets.address + 8 * problem.offsets.bags);
+    let scratch = Ptr::new(steps.zeroed::<u8>(plan.scratch_bytes).address);
+    ((plan.schedule.with_scratch(scratch), grid(&plan)), past_end)
+}
+
+/// Those of a map, which follows a reduction over the same bags.
+pub(crate) fn map_schedule(
+    card: &Card,
+    sizes: Sizes,
+    problem: &Problem,
+) -> (Schedule, LaunchShape) {
+    let plan = Plan::for_map(problem, sizes, &tuning(card));
+    (plan.schedule, grid(&plan))
+}
+
+/// Room for something of each column of each bag, in the problem's storage order. A map reads a first bag's even if
+/// there is none.
+pub(crate) fn results_at(problem: &Problem, address: u64, item_bytes: u64) -> Region {
+    let shape = (problem.offsets.bags.max(1), problem.items);
+    match problem.is_column_major {
+        false => Region::dense(address, shape, item_bytes),
+        true => Region::dense(address, (shape.1, shape.0), item_bytes).t(),
+    }
+}
+
+/// The size of that room.
+pub(crate) fn result_bytes(problem: &Problem, item_bytes: u64) -> u64 {
+    (problem.items * item_bytes).saturating_mul(problem.offsets.bags.max(1))
+}
+
+/// Scratch memory for it, which is never read before it is written.
+pub(crate) fn result_scratch(steps: &mut Steps, problem: &Problem, item_bytes: u64) -> u64 {
+    let bytes = result_bytes(problem, item_bytes);
+    if problem.offsets.bags == 0 { steps.zeroed::<u8>(bytes) } else { steps.scratch(bytes) }.address
 }
 
 fn grid(&Plan { blocks, threads, shared_bytes, .. }: &Plan) -> LaunchShape {

@@ -2,6 +2,7 @@
 
 use cumat_device::algorithm::bags::Problem;
 
+use super::Scan;
 use super::job::Job;
 use super::plan::in_one_order;
 use crate::base::{Axis, Region};
@@ -9,15 +10,22 @@ use crate::indices::Segments;
 use crate::ops::reduce::segmented;
 use crate::runtime::Steps;
 
-/// Turns the regions so that the scan goes forward and down their rows.
-fn downwards(job: Job, segments: Segments) -> (Job, Problem) {
-    let is_reversed = job.scan.reverse;
-    let turn = |region: Region| match region.t_if(job.scan.axis != Axis::Cols) {
-        rows if is_reversed => rows.flip_rows(),
+/// What turns regions so that a scan goes forward and down their rows, and its problem for those of a model.
+pub(crate) fn turn_down(
+    scan: Scan,
+    segments: Segments,
+    model: Region,
+) -> (impl Fn(Region) -> Region + Copy, Problem) {
+    let turn = move |region: Region| match region.t_if(scan.axis != Axis::Cols) {
+        rows if scan.reverse => rows.flip_rows(),
         rows => rows,
     };
-    let (src, factors, dst) = (turn(job.src), job.factors.map(turn), turn(job.dst));
-    (Job { src, factors, dst, ..job }, Problem { is_reversed, ..segmented::problem(segments, src) })
+    (turn, Problem { is_reversed: scan.reverse, ..segmented::problem(segments, turn(model)) })
+}
+
+fn downwards(job: Job, segments: Segments) -> (Job, Problem) {
+    let (turn, problem) = turn_down(job.scan, segments, job.src);
+    (Job { src: turn(job.src), factors: job.factors.map(turn), dst: turn(job.dst), ..job }, problem)
 }
 
 pub(super) fn plan(steps: &mut Steps, job: Job, segments: Segments) {

@@ -1,6 +1,6 @@
 //! Scans, and the filter that is built like one.
 
-mod bags;
+pub(crate) mod bags;
 pub(crate) mod cpu;
 mod job;
 mod operators;
@@ -14,11 +14,11 @@ use bytemuck::Pod;
 pub(crate) use job::Job;
 use job::Variant;
 pub use operators::Scannable;
-pub(crate) use operators::sealed::Scanned;
+pub(crate) use operators::sealed::Scans;
 pub use prefix_sum::Summable;
 
 use crate::base::number::Real;
-use crate::base::{Axis, Error, Region, Result, counted};
+use crate::base::{Axis, Error, Region, Result, Shape, counted};
 use crate::indices::{Bags, Over, Segments};
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, output};
@@ -35,8 +35,8 @@ use crate::runtime::{Call, Input, Output};
 /// row, a column, or row-major with no gaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scan {
-    axis: Axis,
-    exclusive: bool,
+    pub(crate) axis: Axis,
+    pub(crate) exclusive: bool,
     reverse: bool,
 }
 
@@ -87,6 +87,22 @@ impl Scan {
         Over { lines: self, bags: Some(bags) }
     }
 
+    /// What turns regions so that the rows of `model` are contiguous, if any of its lines are, and so that the scan
+    /// goes forward. Also says whether it then goes along the rows, and not down them.
+    pub(crate) fn lines(self, model: Region) -> (impl Fn(Region) -> Region + Copy, bool) {
+        let is_down = self.axis == Axis::Cols;
+        let scans = model.t_if(is_down);
+        let is_along = scans.rows == 1 || scans.has_dense_rows();
+        let turn = move |region: Region| match (region.t_if(is_down), is_along, self.reverse) {
+            (scans, true, false) => scans,
+            // Turning the rows around too keeps a dense matrix evenly spaced.
+            (scans, true, true) => scans.flip_rows().t().flip_rows().t(),
+            (scans, false, false) => scans.t(),
+            (scans, false, true) => scans.t().flip_rows(),
+        };
+        (turn, is_along)
+    }
+
     /// An operand as the scan takes it: for [`Axis::All`], as one row.
     fn arrange(self, operation: &'static str, operand: &str, region: Region) -> Result<Region> {
         let arranged = if self.axis == Axis::All { region.as_one_row() } else { Some(region) };
@@ -123,6 +139,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// | `Min` | `minimum.accumulate` | Infinity, or the largest integer |
     /// | `Max` | `maximum.accumulate` | Negative infinity, or the smallest integer |
     ///
+    /// It also takes `&` an `#[operator]` [of your own](Self::scan_from), for elements of any type.
+    ///
     /// - A NaN spreads, through `Min` and `Max` too. For those, -0.0 is less than 0.0.
     /// - Integers wrap. `f16` and `bf16` are computed in `f32` and rounded once. To keep more bits, give
     ///   [`scan_into`](Self::scan_into) a [wider destination](Scannable).
@@ -148,7 +166,13 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     where
         T: Scannable<O>,
     {
-        self.new_scan("scan", <T as Scanned<O, T>>::variant(), scan.into(), None)
+        let scan = scan.into();
+        // SAFETY: both have `T`s, and a scan writes every element.
+        unsafe {
+            self.build_scan("scan", scan, None, |dst| {
+                <T as Scans<O, T>>::run("scan", scan, self.input(), dst)
+            })
+        }
     }
 
     /// Like [`scan`](Self::scan), into `dst`, whose type may be [wider](Scannable). It is fastest if both have the
@@ -176,14 +200,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     where
         T: Scannable<O, U>,
     {
-        run(
-            "scan_into",
-            <T as Scanned<O, U>>::variant(),
-            scan.into(),
-            self.input(),
-            None,
-            output(dst),
-        )
+        // SAFETY: the operands have these types.
+        unsafe { <T as Scans<O, U>>::run("scan_into", scan.into(), self.input(), output(dst)) }
     }
 
     /// Each `h` of the recurrence `h = a * h + b`, which starts from zero. This matrix is `b`.
@@ -264,11 +282,28 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         scan: Over<Scan>,
         factors: Option<Input>,
     ) -> Result<Matrix<U>> {
+        // SAFETY: a scan writes every element.
+        unsafe {
+            self.build_scan(operation, scan, factors, |dst| {
+                run(operation, variant, scan, self.input(), factors, dst)
+            })
+        }
+    }
+
+    /// # Safety
+    /// `write` writes every element, or fails.
+    unsafe fn build_scan<U: Pod>(
+        &self,
+        operation: &'static str,
+        scan: Over<Scan>,
+        factors: Option<Input>,
+        write: impl FnOnce(Output) -> Result<()>,
+    ) -> Result<Matrix<U>> {
         read(&mut Call::on(operation, self.stream()), scan, self.input(), factors)?;
         // SAFETY: the matrix is returned only if the scan has written every element.
         let mut dst =
             unsafe { Matrix::unwritten(operation, self.stream(), self.order(), self.shape()) }?;
-        run(operation, variant, scan, self.input(), factors, dst.output()).map(|()| dst)
+        write(dst.output()).map(|()| dst)
     }
 }
 
@@ -286,14 +321,15 @@ impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
         T: Scannable<O>,
     {
         let both = self.output();
-        run("scan_in_place", <T as Scanned<O, T>>::variant(), scan.into(), *both, None, both)
+        // SAFETY: it has `T`s.
+        unsafe { <T as Scans<O, T>>::run("scan_in_place", scan.into(), *both, both) }
     }
 }
 
 /// Declares and checks the inputs.
 fn read<'a>(
     call: &mut Call<'a>,
-    Over { lines: scan, bags }: Over<'a, Scan>,
+    over @ Over { lines: scan, .. }: Over<'a, Scan>,
     src: Input<'a>,
     factors: Option<Input<'a>>,
 ) -> Result<(Region, Option<Region>, Option<Segments>)> {
@@ -304,11 +340,20 @@ fn read<'a>(
         scan.arrange(call.operation, "the matrix of factors", factors)
     });
     let (src, factors) = (scan.arrange(call.operation, "the source", src)?, factors.transpose()?);
-    let (what, len) = match scan.axis {
-        Axis::Cols => (counted::BAG_ROWS, src.shape().0),
-        _ => (counted::BAG_ELEMENTS, src.shape().1),
+    Ok((src, factors, read_bags(call, over, src.shape())?))
+}
+
+/// Declares and checks the bags of a scan, if it has any. With `Axis::All`, the shape is one row.
+pub(crate) fn read_bags<'a>(
+    call: &mut Call<'a>,
+    over: Over<'a, Scan>,
+    (rows, cols): Shape,
+) -> Result<Option<Segments>> {
+    let (what, len) = match over.lines.axis {
+        Axis::Cols => (counted::BAG_ROWS, rows),
+        _ => (counted::BAG_ELEMENTS, cols),
     };
-    Ok((src, factors, bags.map(|bags| bags.read_segments(call, what, len)).transpose()?))
+    over.bags.map(|bags| bags.read_segments(call, what, len)).transpose()
 }
 
 /// `variant` is for the operands' types, and is a recurrence only if there are `factors`. `dst` may be `src` itself.

@@ -1,5 +1,7 @@
 //! A softmax of each bag, on every device: a reduction to its normalisers, and then a map.
 
+use cumat_kernels::bags::BagParams;
+use cumat_kernels::check::Note;
 use cumat_kernels::reduce::LOG_SUM_EXP;
 use cumat_kernels::softmax::bags::{NORMALISE, Normalise, Operands, WIDENING};
 
@@ -18,25 +20,16 @@ struct Both {
     operands: Operands,
 }
 
-/// Each number of the normalisers has a matrix. The map reads a first bag's even if there is none.
-fn part_shape(job: &Softmax, segments: Segments) -> ((u64, u64), u64) {
-    ((segments.offsets.bags.max(1), job.dst.cols), job.source.items.bytes().max(4))
-}
-
-fn scratch_bytes(job: &Softmax, segments: Segments) -> u64 {
-    let ((rows, cols), bytes) = part_shape(job, segments);
-    rows.saturating_mul(cols).saturating_mul(2 * bytes)
+fn normaliser_bytes(job: &Softmax) -> u64 {
+    2 * job.source.items.bytes().max(4)
 }
 
 impl Both {
     fn new(job: &Softmax, segments: Segments, address: u64) -> Self {
-        let ((rows, cols), bytes) = part_shape(job, segments);
-        let parts = [address, address.wrapping_add(scratch_bytes(job, segments) / 2)].map(|address| {
-            match job.source.region.has_dense_rows() {
-                true => Region::dense(address, (rows, cols), bytes),
-                false => Region::dense(address, (cols, rows), bytes).t(),
-            }
-        });
+        // Each of a normaliser's two numbers has a matrix, so that both are read in vectors.
+        let (problem, bytes) = (segmented::problem(segments, job.source.region), normaliser_bytes(job) / 2);
+        let parts = [address, address.wrapping_add(segmented::result_bytes(&problem, bytes))]
+            .map(|address| segmented::results_at(&problem, address, bytes));
         let (method, results) = ((&LOG_SUM_EXP, job.variant()), (parts[0], Some(parts[1])));
         Self {
             reduction: BagReduction::new((job.source, segments), method, results, 0),
@@ -52,18 +45,24 @@ impl Both {
 }
 
 pub(super) fn plan(steps: &mut Steps, job: &Softmax, segments: Segments) {
-    let bytes = scratch_bytes(job, segments);
-    let scratch =
-        if segments.offsets.bags == 0 { steps.zeroed::<u8>(bytes) } else { steps.scratch(bytes) };
-    let Both { reduction, normalise, operands } = Both::new(job, segments, scratch.address);
+    let scratch = segmented::result_scratch(
+        steps,
+        &segmented::problem(segments, job.source.region),
+        normaliser_bytes(job),
+    );
+    let Both { reduction, normalise, operands } = Both::new(job, segments, scratch);
     reduction.plan(steps);
     let (problem, [wide, narrow]) = (&reduction.problem, &normalise.kernels);
-    let (kernel, sizes) = if segmented::has_runs(problem, &wide.1) { wide } else { narrow };
-    segmented::launch_map(steps, (kernel, *sizes), problem, operands);
+    let (kernel, sizes) = if segmented::has_runs(problem, wide.1.run_len) { wide } else { narrow };
+    let (schedule, grid) = segmented::map_schedule(steps.card, *sizes, problem);
+    steps.launch(kernel, grid, &BagParams { operands, schedule, past_end: Note::NONE });
 }
 
 pub(super) unsafe fn on_cpu(job: &Softmax, segments: Segments) -> Result<(), Fault> {
-    let scratch = HostScratch::new(scratch_bytes(job, segments) as usize)?;
+    let scratch = HostScratch::new(segmented::result_bytes(
+        &segmented::problem(segments, job.source.region),
+        normaliser_bytes(job),
+    ) as usize)?;
     let Both { reduction, normalise, operands } = &Both::new(job, segments, scratch.address());
     // SAFETY: the CPU contract; the scratch memory holds the normalisers, and each item belongs to one task.
     unsafe {
