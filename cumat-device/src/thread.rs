@@ -35,17 +35,17 @@ pub fn sync_threads() {
 ///     let own = block::reduce(values.get(0, thread::index_1d()).unwrap_or(0.0), Add);
 ///     if thread::thread_idx_x() == 0 {
 ///         sums.store(0, thread::block_idx_x() as usize, own);
-///         thread::fence();
+///         thread::device_fence();
 ///         if finished.atomic_add(0, 0, 1) + 1 == thread::grid_dim_x() {
-///             thread::fence();
+///             thread::device_fence();
 ///             sums.store(0, 0, (0..sums.ncols()).map(|block| sums.load(0, block)).sum());
 ///         }
 ///     }
 /// }
 /// ```
-#[doc(alias("__threadfence", "device_fence", "membar"))]
+#[doc(alias("__threadfence", "fence", "membar"))]
 #[inline(always)]
-pub fn fence() {
+pub fn device_fence() {
     per_target! {
         // SAFETY: the instruction only orders accesses.
         gpu: unsafe { core::arch::asm!("fence.acq_rel.gpu;", options(nostack)) },

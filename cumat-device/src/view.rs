@@ -32,7 +32,7 @@ pub struct View<T> {
 /// A matrix that a kernel may read and write. It has the methods and the layout of a [`View`].
 ///
 /// All threads share it, so it is `Copy`. Its `atomic_` methods are relaxed: they order no other access, except
-/// through a [`fence`](crate::thread::fence).
+/// through a [`fence`](crate::thread::device_fence).
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug)]
 pub struct ViewMut<T>(View<T>);

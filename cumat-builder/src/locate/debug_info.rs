@@ -53,3 +53,26 @@ fn is_library(path: &Path) -> bool {
         .any(|it| it.rsplit('/').next().is_some_and(|it| it.starts_with("cumat-device")));
     is_ours || ["/rustlib/src/", "/registry/src/", "/vendor/"].iter().any(|it| path.contains(it))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_the_innermost_that_is_the_users_own() {
+        let info = DebugInfo::new(
+            r#"!1 = !DIFile(filename: "src/view.rs", directory: "/deps/cumat-device-0.1.0")
+!2 = !DIFile(filename: "lib.rs", directory: "/caf\C3\A9, (new)")
+!3 = distinct !DISubprogram(name: "load", scope: !9, file: !1, line: 70)
+!4 = distinct !DISubprogram(name: "mine", scope: !9, file: !2, line: 5)
+!5 = !DILocation(line: 72, column: 9, scope: !3, inlinedAt: !6)
+!6 = !DILocation(line: 0, scope: !4, inlinedAt: !7)
+!7 = distinct !DILocation(line: 8, column: 1, scope: !4)"#,
+        );
+        let line =
+            |number| format!("{}:{number}", Path::new("/café, (new)").join("lib.rs").display());
+        assert_eq!(info.source_line("br label %a, !dbg !5, !prof !8"), Some(line(8)));
+        assert_eq!(info.source_line("define void @mine() !dbg !4 {"), Some(line(5)));
+        assert_eq!(info.source_line("define void @load() !dbg !3 {"), None);
+    }
+}

@@ -58,5 +58,5 @@ pub(super) fn erf<T: Format>(x: T) -> T {
     // At the end of the fit, the result rounds to one.
     let beyond = x.abs().within([1.0, T::either(4.0, 6.0)]) - one;
     let ln = polynomial::<T, true>(beyond, T::either(&SINGLE_FAR[..], &FAR));
-    (one - exp::<T, true>(ln)).copysign(x)
+    (one - exp(ln)).copysign(x)
 }

@@ -12,39 +12,53 @@ fn range<T: Format>() -> [f64; 2] {
     T::either([-104.0, 89.0], [-746.0, 710.0])
 }
 
+/// The coefficients of `exp`, from that of the constant on.
+const TAYLOR: [f64; 14] = inverse_factorials(0, 1);
+
 /// The rounded number of doublings in `exp(x)`, and what is left of `x`.
 #[inline(always)]
-fn reduce<T: Format, const FUSED: bool>(x: T) -> (T, T) {
-    let ([high, low], step) = (ln_2::<T>(), multiply_add::<T, FUSED>);
-    let rounded = step(x, T::of(LOG2_E), T::ROUNDING);
+fn reduce<T: Format>(x: T) -> (T, T) {
+    let (rounded, [high, low]) = (x.mul_add(T::of(LOG2_E), T::ROUNDING), ln_2::<T>());
     let doublings = rounded - T::ROUNDING;
-    let rest = match FUSED {
-        true => doublings.mul_add(-low, doublings.mul_add(-high, x)),
-        false => x - doublings * high - doublings * low,
-    };
-    (rounded, rest)
+    (rounded, doublings.mul_add(-low, doublings.mul_add(-high, x)))
 }
 
-/// `exp(rest) - 1 - rest + addend`, for a rest of at most half a doubling.
+/// `exp(rest)`, for a rest of at most half a doubling.
+#[inline(always)]
+fn exp_of_rest<T: Format>(rest: T) -> T {
+    /// A minimax fit, which saves a term where activations spend their time.
+    const SINGLE: [f64; 7] =
+        [1.0, 1.0, 0.49999994, 0.1666652, 0.041668236, 0.008368813, 0.0013823475];
+    polynomial::<T, true>(rest, T::either(&SINGLE[..], &TAYLOR))
+}
+
+/// `exp(rest) - 1 - rest + addend`, likewise.
 #[inline(always)]
 fn later_terms<T: Format, const FUSED: bool>(rest: T, addend: T) -> T {
-    const TAYLOR: [f64; 12] = inverse_factorials(2, 1);
-    let terms = &TAYLOR[..T::either(6, 12)];
+    let terms = &TAYLOR[2..T::either(8, 14)];
     multiply_add::<T, FUSED>(rest * rest, polynomial::<T, FUSED>(rest, terms), addend)
 }
 
 #[inline(always)]
-pub(crate) fn exp<T: Format, const FUSED: bool>(x: T) -> T {
-    let (rounded, rest) = reduce::<T, FUSED>(x.within(range::<T>()));
-    (T::of(1.0) + later_terms::<T, FUSED>(rest, rest)).scaled(rounded)
+pub(super) fn exp<T: Format>(x: T) -> T {
+    let (rounded, rest) = reduce(x.within(range::<T>()));
+    exp_of_rest(rest).scaled(rounded)
+}
+
+/// As accurate as [`exp`], for the reductions. Any CPU runs it in vector instructions.
+#[inline(always)]
+pub(crate) fn unfused_exp<T: Format>(x: T) -> T {
+    let (x, [high, low]) = (x.within(range::<T>()), ln_2::<T>());
+    let rounded = x * T::of(LOG2_E) + T::ROUNDING;
+    let rest = x - (rounded - T::ROUNDING) * high - (rounded - T::ROUNDING) * low;
+    (T::of(1.0) + later_terms::<T, false>(rest, rest)).scaled(rounded)
 }
 
 #[inline(always)]
 pub(super) fn exp2<T: Format>(x: T) -> T {
     let x = x.within(T::either([-151.0, 128.0], [-1076.0, 1024.0]));
     let rounded = x + T::ROUNDING;
-    let rest = (x - (rounded - T::ROUNDING)) * T::of(LN_2);
-    (T::of(1.0) + later_terms::<T, true>(rest, rest)).scaled(rounded)
+    exp_of_rest((x - (rounded - T::ROUNDING)) * T::of(LN_2)).scaled(rounded)
 }
 
 /// `exp(high + low)`, where `low` is about what rounding `high` left out. It is so near before its last rounding
@@ -63,7 +77,7 @@ pub(super) fn exp_of_sum<T: Format>([high, low]: [T; 2]) -> T {
 /// `(exp(x) - 1) / 2`, for an `x` from -40 to the end of the range. The half cannot overflow on the way.
 #[inline(always)]
 fn half_exp_m1<T: Format>(x: T) -> T {
-    let (rounded, rest) = reduce::<T, true>(x);
+    let (rounded, rest) = reduce(x);
     let scale = (rounded - T::of(1.0)).power_of_two();
     later_terms::<T, true>(rest, T::of(-0.0))
         .mul_add(scale, rest.mul_add(scale, scale - T::of(0.5)))

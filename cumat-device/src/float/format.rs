@@ -1,6 +1,8 @@
 //! What differs between `f32` and `f64`, so that each function is written once for both.
 
 use super::GpuFloat;
+#[cfg(target_arch = "nvptx64")]
+use crate::raw::intrinsics::{maximum, minimum};
 
 /// `f32` or `f64`, down to the bits.
 pub(crate) trait Format: GpuFloat {
@@ -42,7 +44,7 @@ pub(crate) trait Format: GpuFloat {
 }
 
 macro_rules! formats {
-    ($($float:ident: $unsigned:ty, $signed:ty;)+) => {$(const _: () = {
+    ($($float:ident: $unsigned:ty, $signed:ty, $clamp:expr;)+) => {$(const _: () = {
         const FRACTION_BITS: u32 = $float::MANTISSA_DIGITS - 1;
 
         #[inline(always)]
@@ -80,7 +82,7 @@ macro_rules! formats {
 
             #[inline(always)]
             fn within(self, [least, most]: [f64; 2]) -> Self {
-                self.clamp(least as Self, most as Self)
+                gpu_or_host! { gpu: $clamp(self, least as Self, most as Self), host: self.clamp(least as Self, most as Self) }
             }
 
             #[inline(always)]
@@ -114,8 +116,9 @@ macro_rules! formats {
 }
 
 formats! {
-    f32: u32, i32;
-    f64: u64, i64;
+    // From sm_80 on, this takes two instructions where `clamp` takes four.
+    f32: u32, i32, |x, least, most| minimum(maximum(x, least), most);
+    f64: u64, i64, f64::clamp;
 }
 
 /// The logarithm of two, in two parts. The first has so few bits that its product with an exponent is exact.
@@ -160,7 +163,7 @@ pub(super) fn polynomial<T: Format, const FUSED: bool>(x: T, coefficients: &[f64
 
 /// `1 / first!`, `1 / (first + step)!` and so on: the coefficients of a Taylor series.
 pub(super) const fn inverse_factorials<const N: usize>(first: usize, step: usize) -> [f64; N] {
-    let (mut terms, mut term, mut n) = ([0.0; N], 1.0, 1);
+    let (mut terms, mut term, mut n) = ([1.0; N], 1.0, 1);
     while n <= first + (N - 1) * step {
         term /= n as f64;
         if n >= first && (n - first).is_multiple_of(step) {

@@ -69,7 +69,7 @@ functions! {
         /// One over the square root.
         fn rsqrt(self) -> Self { 1.0 / Exact::root(self) }
         /// `e` to this power.
-        fn exp(self) -> Self { exponential::exp::<Self, true>(self) }
+        fn exp(self) -> Self { exponential::exp(self) }
         /// Two to this power.
         fn exp2(self) -> Self { exponential::exp2(self) }
         /// `exp(self) - 1`, which keeps its digits near zero.

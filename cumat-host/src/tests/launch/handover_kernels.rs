@@ -33,18 +33,18 @@ pub fn relay(omitted: u32, rows: ViewMut<u32>, flags: ViewMut<u64>, ticket: Shar
 pub fn last_block_sums(omitted: u32, rows: ViewMut<u32>, finished: ViewMut<u32>) {
     let (row, col) = (thread::block_idx_x() as usize, thread::thread_idx_x() as usize);
     if omitted == 3 {
-        thread::fence();
+        thread::device_fence();
     }
     rows.store(row, col, (row * col) as u32);
     thread::sync_threads();
     let mut is_last = false;
     if col == 0 {
         if omitted != 1 && omitted != 3 {
-            thread::fence();
+            thread::device_fence();
         }
         is_last = finished.atomic_add(0, 0, 1) + 1 == thread::grid_dim_x();
         if omitted != 2 {
-            thread::fence();
+            thread::device_fence();
         }
     }
     if block::reduce(u32::from(is_last), Max) == 1 {

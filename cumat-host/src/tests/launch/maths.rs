@@ -89,6 +89,8 @@ fn operands(device: &Target, is_single: bool) -> Vec<[f64; 2]> {
             3 => (rng.u64(..) >> rng.u32(20..64)) as f64 * FRAC_PI_2,
             _ => unit * 4.0,
         };
+        // The C library treats a signalling NaN apart.
+        let x = if x.is_nan() { f64::NAN } else { x };
         let y = other * if is_single { 105.0 } else { 750.0 } / x.abs().ln();
         [x, if rng.bool() { y.round() } else { y }]
     }));
