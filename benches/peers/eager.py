@@ -30,6 +30,10 @@ def prepare(work: Fields) -> Call:
         case "ScatterAdd":
             src = tensor(work["src"])
             return partial(_table(work, src).index_add_, 0, indices(work["picks"]), src)
+        case "ScatterMax":
+            src, picks = tensor(work["src"]), indices(work["picks"])[:, None]
+            table, spread = _table(work, src), picks.expand_as(src)
+            return lambda: table.zero_().scatter_reduce_(0, spread, src, "amax")
         case "CopyRows":
             src = tensor(work["src"])
             to, origins = torch.randint(len(src), (2, len(src)), device=DEVICE)

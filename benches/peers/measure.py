@@ -51,6 +51,7 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "Scan": scan.scan,
     "Scatter": scatter.write,
     "ScatterAdd": scatter.add,
+    "ScatterMax": scatter.maximum,
     "Search": search.search,
     "Softmax": reduce.reduce,
     "Sort": order.sort,

@@ -1,4 +1,4 @@
-"""Rows written or added by index."""
+"""Rows written, added or compared by index."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +8,7 @@ import torch
 from contest import Contest, as_cupy, in_graph, torch_compiled
 from data import Fields, indices, tensor
 from timing import Call
+from torch import Tensor
 
 
 def write(work: Fields) -> Contest:
@@ -56,3 +57,20 @@ def add(work: Fields) -> Contest:
         "CuPy atomic": with_cupy,
     }
     return Contest(peers, out, expected, tolerance=1e-3, blank=0.0)
+
+
+def maximum(work: Fields) -> Contest:
+    src, picks = tensor(work["src"]), indices(work["picks"])
+    out = src.new_empty((work["picks"]["limit"], src.shape[1]))
+
+    def scatter(table: Tensor, at: Tensor, rows: Tensor) -> Tensor:
+        return table.zero_().scatter_reduce_(0, at[:, None].expand_as(rows), rows, "amax")
+
+    eager = partial(scatter, out, picks, src)
+    peers: dict[str, Callable[[], Call]] = {
+        "torch": lambda: eager,
+        "torch index_reduce": lambda: lambda: out.zero_().index_reduce_(0, picks, src, "amax"),
+        "torch in a graph": lambda: in_graph(eager),
+        "torch.compile": lambda: partial(torch_compiled(scatter), out, picks, src),
+    }
+    return Contest(peers, out, scatter(torch.empty_like(out), picks, src))

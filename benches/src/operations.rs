@@ -17,7 +17,7 @@ use crate::workloads::parts::{Concat, Pack, PackScaled, Parts, Split, Unpack, Un
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
-use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols};
+use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols, ScatterMax};
 use crate::workloads::search::{Sample, Search};
 use crate::workloads::select::{Argmax, TopK};
 use crate::workloads::train::{PoolGradient, PooledGather, SumByKey};
@@ -69,6 +69,7 @@ pub const WITH_TWINS: &[Operation] = operations! {
     nonzero in ANY => |it| Nonzero::new(it.element, it.len(), 2),
     scatter_add in NUMBERS =>
         |it| ScatterAdd { src: it.matrix(), picks: it.picks(), lookup: Lookup::Lenient },
+    scatter_max in CAST => |it| ScatterMax { src: it.matrix(), picks: it.picks() },
     pool in FLOATS =>
         |it| PooledGather { table: it.matrix(), picks: it.picks(), bag: it.bag(), lookup: Lookup::Lenient },
     pool_gradient in FLOATS => |it| PoolGradient { gradient: it.pooled(), picks: it.picks(), bag: it.bag() },

@@ -19,6 +19,7 @@
 //! | fetch from a plain slice or a memory map | [`MatrixBase::gather_rows_from_slice`] |
 //! | iterate over shuffled minibatches | [`Loader`], [`Spliced`] |
 //! | write rows by index, or cache them | [`MatrixBase::scatter_rows`], [`CachedTable`] |
+//! | keep the least or the greatest of rows by index | [`MatrixBase::scatter_reduce_rows`] |
 //! | add rows by index, or pool them | [`MatrixBase::scatter_add_rows`], [`MatrixBase::gather_rows_pooled`] |
 //! | sort rows, or take their largest | [`MatrixBase::sort`], [`MatrixBase::argsort`], [`MatrixBase::top_k`], [`MatrixBase::argmax`], [`MatrixBase::take_along_rows`] |
 //! | find distinct or nonzero values, and count them | [`MatrixBase::unique`], [`MatrixBase::nonzero`], [`MatrixBase::bincount`], [`Matrix::arange`] |
@@ -96,6 +97,7 @@ pub use ops::sort::unique::Unique;
 pub use ops::sort::{Direction, Sortable};
 pub use ops::sums::gradient::{Gradient, KeySums};
 pub use ops::sums::pool::Pool;
+pub use ops::sums::scatter_reduce::Scatterable;
 pub use runtime::{Completion, Device, MemoryUsage, Stream};
 
 /// The kinds of [`MatrixBase`]: who owns the elements, and who may write them.

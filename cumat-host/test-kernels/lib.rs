@@ -12,5 +12,7 @@ pub mod kernels;
 pub mod poll_kernels;
 #[path = "../src/tests/launch/reduce_kernels.rs"]
 pub mod reduce_kernels;
+#[path = "../src/tests/launch/runs_kernels.rs"]
+pub mod runs_kernels;
 #[path = "../src/tests/launch/scan_kernels.rs"]
 pub mod scan_kernels;

@@ -352,6 +352,13 @@ modules! {
     scatter_add_vectors_f64
     scatter_add_vectors_u32
     scatter_add_vectors_u64
+    scatter_extreme_atomic_4
+    scatter_extreme_atomic_8
+    scatter_extreme_items_1
+    scatter_extreme_items_2
+    scatter_extreme_items_4
+    scatter_extreme_items_8
+    scatter_extreme_vectors_2
     scatter_packets_1
     scatter_packets_16
     scatter_packets_4

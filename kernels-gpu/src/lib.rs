@@ -41,6 +41,7 @@ pub mod key;
 pub mod lines;
 pub mod nonzero;
 mod on_host;
+pub mod ordinals;
 pub mod ragged;
 pub mod random;
 pub mod reduce;

@@ -18,7 +18,7 @@ use crate::workloads::parts::{Concat, Pack, PackScaled, Parts};
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
-use crate::workloads::scatter::{Scatter, ScatterAdd};
+use crate::workloads::scatter::{Scatter, ScatterAdd, ScatterMax};
 use crate::workloads::search::{Sample, Search};
 use crate::workloads::select::TopK;
 use crate::workloads::tables::{Pass, Tables};
@@ -79,6 +79,13 @@ impl Sizes {
                 });
                 let picks = picks(len, limit, kind.first().unwrap_or(&"uniform"))?;
                 case!(IN_A_ROW, ScatterAdd { src, picks, lookup: Lookup::Lenient })
+            }
+            ["scatter", "max", name, size, ref kind @ ..] => {
+                let src @ Operand { shape: (len, _), .. } =
+                    Operand::new(element(name)?, self.shape(size)?);
+                // As in a graph whose nodes have 16 edges.
+                let picks = picks(len, len.div_ceil(16), kind.first().unwrap_or(&"uniform"))?;
+                case!(IN_A_ROW, ScatterMax { src, picks })
             }
             ["scatter", size, ref kind @ ..] if size.contains('x') => {
                 let src @ Operand { shape: (len, _), .. } = Operand::f32(self.shape(size)?);

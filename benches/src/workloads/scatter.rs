@@ -1,6 +1,6 @@
-//! Rows and columns written or added to a table of zeros on the device.
+//! Rows and columns written to, or combined with, a table of zeros on the device.
 
-use cumat::Lenient;
+use cumat::{Lenient, op};
 
 use super::prelude::*;
 
@@ -65,6 +65,44 @@ impl Workload for ScatterAdd {
                     let pairs = picks.host().into_iter().map(|pick| pick as usize).enumerate();
                     let exact = summed(table.shape(), &src.to_vec()?, pairs);
                     check_sums(&table.to_vec()?, &exact)?;
+                }
+            })
+        })
+    }
+}
+
+/// The largest of the rows for each of `picks.limit`. Each call first fills the table with zeros, since one that
+/// already held the results would need no writes.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "operation")]
+pub struct ScatterMax {
+    pub src: Operand,
+    pub picks: Picks,
+}
+
+impl Workload for ScatterMax {
+    fn bytes(&self) -> usize {
+        let (table, touched) = (self.picks.limit, self.picks.limit.min(self.picks.len));
+        self.src.bytes() + (table + 2 * touched) * self.src.row_bytes()
+    }
+
+    fn prepare(&self, device: &Device) -> Result<Job> {
+        let (picks, list) = (self.picks, self.picks.matrix(device)?);
+        with_castable!(self.src.element, |T| {
+            let src = self.src.matrix::<T>(device)?;
+            let mut table = Matrix::<T>::zeros(device, (picks.limit, src.ncols()))?;
+            job!(|step| match step {
+                Reuse | Allocate => {
+                    table.fill(T::near(0.0))?;
+                    table.scatter_reduce_rows(&Lenient::new(&list)?, &src, op::Max)?;
+                }
+                Check => {
+                    let (mut expected, cols) = (vec![T::near(0.0); table.len()], src.ncols());
+                    for (row, pick) in src.to_vec()?.chunks(cols).zip(picks.host()) {
+                        let pairs = expected[pick as usize * cols..].iter_mut().zip(row);
+                        pairs.filter(|(old, new)| **new > **old).for_each(|(old, new)| *old = *new);
+                    }
+                    check_equal(&table.to_vec()?, &expected)?;
                 }
             })
         })

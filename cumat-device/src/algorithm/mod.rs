@@ -15,6 +15,7 @@
 //! |---|---|
 //! | [`map`] | A result for each item |
 //! | [`reduce`] | One for each line, or for each position across the lines |
+//! | [`runs`] | One for each run of equal keys in a sorted list |
 //! | [`scan`] | For each item, the combination of all up to it |
 //! | [`filter`] | The values or the positions that a predicate keeps |
 //!
@@ -37,7 +38,10 @@ pub mod filter;
 pub mod map;
 mod memory;
 pub mod reduce;
+pub mod runs;
 pub mod scan;
+#[doc(hidden)]
+pub mod spacing;
 #[doc(hidden)]
 pub mod staging;
 mod strided;

@@ -1,24 +1,23 @@
-//! Scatter-add of integers, by atomic additions.
+//! Scatters whose order makes no difference, by atomic updates.
 //!
-//! Those take turns at each address. So if a sample of a tile's keys has one twice, its block first sums
+//! Those take turns at each address. So if a sample of a tile's keys has one twice, its block first combines
 //! the lines that have one key, in shared memory.
 
 use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::raw::intrinsics::{
-    atomic_add, atomic_add_u64, block_dim_x, block_idx_x, load, sync_threads,
-};
+use cumat_device::operator::Operator;
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, sync_threads};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id};
 
+use super::Operands;
+use super::recipe::Recipe;
 use crate::WARP;
 use crate::check::Checks;
 use crate::duplicates::{TileKeys, hash};
-use crate::element::kernels;
 use crate::index::Index;
-use crate::lines::Lines;
 use crate::tiling::{Tile, Tiling};
 
 /// Items that a thread takes.
@@ -30,17 +29,13 @@ pub const LINES_PER_THREAD: usize = 2;
 /// Parameters of the kernels. Each block takes one tile.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct AtomicAddParams {
-    /// The lines that are added.
-    pub src: Lines,
-    /// The lines that they are added to, in device memory.
-    pub dst: Lines,
+pub struct AtomicParams {
+    /// The destination is in device memory.
+    pub operands: Operands,
     /// A line for each position, and a slot for each item.
     pub tiling: Tiling,
     /// The destination line at each position.
     pub keys: Index,
-    /// What each item is multiplied by.
-    pub scale: u64,
     /// The base-2 logarithm of the slots in a block's [`TileKeys`].
     pub slots_log2: u64,
     /// Lists that are checked first.
@@ -48,85 +43,95 @@ pub struct AtomicAddParams {
 }
 
 /// A block's shared memory.
-pub struct AtomicAddShared {
+pub struct AtomicShared {
     keys: TileKeys,
-    /// For each item of the last line with a key, the sum of the earlier lines.
-    sums: SharedSlice<u32>,
+    /// For each item of the last line with a key, the total of the earlier lines.
+    cells: SharedSlice<u32>,
     /// The size of it all.
     pub bytes: u32,
 }
 
-impl AtomicAddParams {
+impl AtomicParams {
     /// For a block of `threads`, and items of type `T`.
     #[inline(always)]
-    pub fn shared<T: Pod>(&self, threads: u32) -> AtomicAddShared {
+    pub fn shared<T: Pod>(&self, threads: u32) -> AtomicShared {
         let mut layout = SharedLayout::new();
         let keys = TileKeys::new(&mut layout, self.tiling.tile_lines(), self.slots_log2 as u32);
-        let sums = layout.slice::<T>(threads * ITEMS_PER_THREAD as u32).cast();
-        AtomicAddShared { keys, sums, bytes: layout.bytes() }
+        let cells = layout.slice::<T>(threads * ITEMS_PER_THREAD as u32).cast();
+        AtomicShared { keys, cells, bytes: layout.bytes() }
     }
 }
 
-kernels! { AtomicAddParams, registers = 64:
-    scatter_add_atomic_4 = add::<u32>,
-    scatter_add_atomic_8 = add::<u64>,
+/// A recipe for items like `T` whose operator commutes exactly, and has zero as its identity.
+pub(super) trait Atomic<T>: Recipe<Source = T, Value = T> {
+    /// Combines each `term` that has a cell with that, which is one or two of the `words`.
+    ///
+    /// # Safety
+    /// The whole block makes this call. Barriers separate it from other uses of the cells.
+    unsafe fn update_shared<const N: usize>(
+        words: SharedSlice<u32>,
+        cells: [Option<u32>; N],
+        term: impl Fn(usize) -> T,
+    );
+
+    /// Combines each total with the item at its address.
+    ///
+    /// # Safety
+    /// The addresses are valid, and the whole grid changes those items only by this.
+    unsafe fn update<const N: usize>(self, totals: [Option<(u64, T)>; N]);
 }
 
+/// The body of the kernels.
 #[inline(always)]
-unsafe fn add<T: Pod + Into<u64>>(p: Params<AtomicAddParams>) {
+pub(super) unsafe fn reduce<R: Atomic<T>, T: Pod>(p: Params<AtomicParams>) {
     const N: usize = ITEMS_PER_THREAD;
     // SAFETY: the launch contract.
     unsafe { p.checks.run() };
-    let AtomicAddShared { keys, sums, .. } = p.shared::<T>(block_dim_x());
-    let tile = p.tiling.tile(block_idx_x().into());
+    let AtomicShared { keys: table, cells, .. } = p.shared::<T>(block_dim_x());
+    let (tile, recipe) = (p.tiling.tile(block_idx_x().into()), R::new(&p.operands));
     let (places, own) = (p.tiling.places::<N>(), TileKeys::own_lines::<N>());
-    let (src, is_wide) = (p.src.within(&tile), size_of::<T>() == size_of::<u64>());
-    // SAFETY: the launch contract. Places are checked against the tile, and the table holds only keys
-    // in range. All threads take the same way. Barriers separate clearing the sums, adding to them and reading them.
+    let src = p.operands.src.within(&tile);
+    // SAFETY: the launch contract. Places are checked against the tile, and the table holds only keys in range. All
+    // threads take the same way. Barriers separate clearing the cells, updating them and reading them.
     unsafe {
-        let terms =
+        let items =
             places.map(|it| if tile.contains(it) { load(src.at_place(it)) } else { T::zeroed() });
-        let add_to_dst = |key: u64, slot: u32, sum: u64| {
-            let address = p.dst.at(key, tile.slot + u64::from(slot));
-            match (is_wide, sum.wrapping_mul(p.scale)) {
-                (true, amount) => atomic_add_u64(address, amount),
-                (false, amount) => _ = atomic_add(address, amount as u32),
-            }
-        };
-        if !has_popular_key(&p.keys, &tile) {
-            let keys = p.keys.entries(tile.line, tile.lines, places.map(|(line, _)| line));
+        let term = |i: usize| recipe.term(items[i], R::UNIT);
+        let (keys, totals): ([u64; N], [T; N]) = if has_popular_key(&p.keys, &tile) {
             for i in 0..N {
-                if tile.contains(places[i]) & (keys[i] < p.keys.limit) {
-                    add_to_dst(keys[i], places[i].1, terms[i].into());
+                cells.cast().store(own[i], T::zeroed());
+            }
+            table.fill::<LINES_PER_THREAD>(&p.keys, tile.line, tile.lines);
+            let (mut earlier, mut is_last) = ([None; N], [false; N]);
+            for i in 0..N {
+                let (line, slot) = p.tiling.opaque_place(i);
+                if tile.contains((line, slot))
+                    && let Some(last) = table.last_line(table.key(line))
+                {
+                    is_last[i] = last == line;
+                    earlier[i] =
+                        (last != line).then_some(last * p.tiling.tile_slots().get() + slot);
                 }
             }
-            return;
-        }
+            R::update_shared::<N>(cells, earlier, term);
+            sync_threads();
+            let key = |i: usize| {
+                if is_last[i] { table.key(p.tiling.opaque_place(i).0) } else { u64::MAX }
+            };
+            let totals = from_fn(|i| R::OPERATOR.combine(cells.cast().load(own[i]), term(i)));
+            (from_fn(key), totals)
+        } else {
+            (p.keys.entries(tile.line, tile.lines, places.map(|(line, _)| line)), from_fn(term))
+        };
+        let mut updates = [None; N];
         for i in 0..N {
-            sums.cast().store(own[i], T::zeroed());
+            // The places are found again, since they would not stay in registers.
+            let place = p.tiling.opaque_place(i);
+            let address = p.operands.dst.at(keys[i], tile.slot + u64::from(place.1));
+            let is_wanted = tile.contains(place) & (keys[i] < p.keys.limit);
+            updates[i] = is_wanted.then_some((address, totals[i]));
         }
-        keys.fill::<LINES_PER_THREAD>(&p.keys, tile.line, tile.lines);
-        let is_last: [bool; N] = from_fn(|i| {
-            let (line, slot) = places[i];
-            let last = if tile.contains(places[i]) { keys.last_line(keys.key(line)) } else { None };
-            if let Some(last) = last
-                && last != line
-            {
-                let (item, term) = (last * p.tiling.tile_slots().get() + slot, terms[i].into());
-                let low = sums.atomic_add(item << u32::from(is_wide), term as u32);
-                if is_wide {
-                    sums.atomic_add(2 * item + 1, (term.wrapping_add(low.into()) >> 32) as u32);
-                }
-            }
-            last == Some(line)
-        });
-        sync_threads();
-        for i in 0..N {
-            if is_last[i] {
-                let sum = terms[i].into().wrapping_add(sums.cast::<T>().load(own[i]).into());
-                add_to_dst(keys.key(places[i].0), places[i].1, sum);
-            }
-        }
+        recipe.update(updates);
     }
 }
 

@@ -332,6 +332,46 @@ pub unsafe fn atomic_max_u32(address: u64, value: u32) -> u32 {
     }
 }
 
+/// Which of two integers an atomic update keeps.
+#[derive(Clone, Copy, Debug)]
+pub struct Keep {
+    /// Whether their top bits are signs.
+    pub is_signed: bool,
+    /// Whether it keeps the smaller, and not the larger.
+    pub is_minimum: bool,
+}
+
+/// Atomically keeps one of `value` and the word at `address`, both of 32 or 64 bits as `T` is. With `None` it does
+/// nothing. It takes no branch, since neighbouring threads often differ in their choice.
+///
+/// # Safety
+/// As for [`store_relaxed`], unless it does nothing.
+#[inline(always)]
+pub unsafe fn atomic_keep<T: Pod + Into<u64>>(address: u64, value: T, keep: Option<Keep>) {
+    const { assert!(matches!(size_of::<T>(), 4 | 8)) };
+    per_target! {
+        // SAFETY: if it updates, the address is valid, and every access to it is atomic.
+        gpu: unsafe {
+            let choice = keep.map_or(4, |it| u32::from(it.is_signed) | u32::from(it.is_minimum) << 1);
+            macro_rules! one_of {
+                ($bits:literal, $class:ident, $value:expr; $($number:literal $kind:literal),+) => {
+                    asm!(concat!("{{.reg .pred p;", $("setp.eq.u32 p,{0},", $number,
+                        ";@p red.relaxed.gpu.global.", $kind, $bits, " [{1}],{2};",)+ "}}"),
+                        in(reg32) choice, in(reg64) address, in($class) $value, options(nostack))
+                };
+            }
+            match size_of::<T>() {
+                4 => one_of!(32, reg32, value.into() as u32; 0 "max.u", 1 "max.s", 2 "min.u", 3 "min.s"),
+                _ => one_of!(64, reg64, value.into(); 0 "max.u", 1 "max.s", 2 "min.u", 3 "min.s"),
+            }
+        },
+        emulator: if let Some(Keep { is_signed, is_minimum }) = keep {
+            let rank = |it: T| it.into() ^ u64::from(is_signed) << (8 * size_of::<T>() - 1);
+            machine::update(address, |old| if (rank(value) < rank(old)) == is_minimum { value } else { old });
+        },
+    }
+}
+
 /// Atomically replaces a word with `new` if it is `expected`, and returns its old value.
 ///
 /// # Safety

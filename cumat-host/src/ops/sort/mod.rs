@@ -15,7 +15,7 @@ pub(crate) mod unique;
 
 use bytemuck::Pod;
 use cumat_kernels::key::KeyOrder;
-pub(crate) use list::{Sorted, carrying, positions};
+pub(crate) use list::{carrying, positions};
 
 use crate::base::limits::MAX_ARGSORTED_COLUMNS;
 use crate::base::number::{ElementType, for_each_element, sealed};

@@ -4,6 +4,7 @@
 
 pub(crate) mod pool;
 pub(crate) mod scatter_add;
+pub(crate) mod scatter_reduce;
 
 pub(crate) mod gradient;
 pub(crate) mod segment;

@@ -47,6 +47,7 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         dst.copy_rows(&tokens, &host, &tokens)?;
         dst.copy_rows_within(&tokens, &tokens)?;
         dst.scatter_add_rows(&tokens, &table, 1.0)?;
+        dst.scatter_reduce_rows(&tokens, &table, crate::op::Max)?;
         let gradient = Gradient::of_pooled(&table, &refilled, Pool::mean());
         dst.add_gradient(&tokens, gradient, 1.0)?;
         let (keys, sums) = (&mut places.cols_mut(..1)?, &mut dst.rows_mut(..1)?);

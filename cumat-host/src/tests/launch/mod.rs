@@ -36,5 +36,7 @@ mod poll_kernels;
 mod polls;
 mod reduce_kernels;
 mod reductions;
+mod runs;
+mod runs_kernels;
 mod scan_kernels;
 mod scans;

@@ -43,6 +43,7 @@ suites! {
     scaled,
     scan,
     scatter,
+    scatter_reduce,
     search,
     sort,
     sums,

@@ -8,8 +8,9 @@ use cumat_kernels::copy::pack::Part;
 use cumat_kernels::copy::scatter_tile::ScatterTileParams;
 use cumat_kernels::index::Index;
 use cumat_kernels::ragged::{Offsets, POSITIONS_PER_THREAD, PositionsParams};
-use cumat_kernels::scatter_add::AddParams;
-use cumat_kernels::scatter_add::atomic::AtomicAddParams;
+use cumat_kernels::scatter_add::Old;
+use cumat_kernels::scatter_add::atomic::AtomicParams;
+use cumat_kernels::scatter_add::ordered::OrderedParams;
 use cumat_kernels::search::SearchParams;
 use cumat_kernels::segment::SumParams;
 use cumat_kernels::select::long::LongParams;
@@ -27,7 +28,8 @@ use crate::ops::rows::row_copy::{self, IndexedRows, RowCopy};
 use crate::ops::sampling::sample::{self, Draws};
 use crate::ops::sort::search;
 use crate::ops::sort::top_k::{self, TopK};
-use crate::ops::sums::scatter_add::plan::{ScatterAdd, scatter_add};
+use crate::ops::sums::scatter_add::job::{Combine, Scatter};
+use crate::ops::sums::scatter_add::plan::scatter;
 use crate::ops::sums::segment::{self, Finish, GroupSum, Groups};
 use crate::tests::support::launches::*;
 use crate::{Side, f16};
@@ -114,23 +116,24 @@ fn sums_of_groups() {
 
 #[test]
 fn scatter_adds() {
-    let floats = ScatterAdd {
-        items: ElementType::F32,
-        scale: 0,
-        keys: index_below(ROWS),
+    let add = |items| Scatter {
+        items,
+        combine: Combine::sum(items),
         src: table(4),
         dst: table(4),
+        old: Old::KEPT,
     };
-    let (all, _) = launches(&Card::H100, |steps| scatter_add(steps, &floats));
+    let (all, _) =
+        launches(&Card::H100, |steps| scatter(steps, &add(ElementType::F32), index_below(ROWS)));
     let launch = all.iter().max_by_key(|launch| launch.grid.blocks).unwrap();
-    let AddParams { tiling, dst, .. } = launch.params();
+    let OrderedParams { schedule, operands, .. } = launch.params();
+    let (tiling, dst) = (schedule.tiling, operands.dst);
     assert_fits(launch.grid, tiling.tiles());
     assert_covers(tiling, (ROWS, COLS / 4));
     assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 4);
 
-    let launch =
-        last_launch(|steps| scatter_add(steps, &ScatterAdd { items: ElementType::I32, ..floats }));
-    let AtomicAddParams { tiling, .. } = launch.params();
+    let launch = last_launch(|steps| scatter(steps, &add(ElementType::I32), index_below(ROWS)));
+    let AtomicParams { tiling, .. } = launch.params();
     assert_fits(launch.grid, tiling.tiles());
     assert_covers(tiling, (ROWS, COLS));
 }

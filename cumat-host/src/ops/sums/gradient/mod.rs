@@ -7,8 +7,10 @@ mod plan;
 pub use by_key::KeySums;
 use bytemuck::Pod;
 use cumat_kernels::index::Index;
+use cumat_kernels::scatter_add::Old;
 
 use super::pool::{Pool, Pooled, Pooling};
+use super::scatter_add::job::{Combine, Scatter};
 use crate::base::limits::MAX_ADDED_ROWS;
 use crate::base::number::ElementType;
 use crate::base::{Region, Result, check_limit};
@@ -117,16 +119,18 @@ impl Keyed {
     fn accumulator(&self) -> ElementType {
         if self.items.bytes() == 2 { ElementType::F32 } else { self.items.summed_as() }
     }
-}
 
-/// The bits of an accumulator.
-fn bits_of<A: Pod>(value: A) -> u64 {
-    let mut bits = [0; 8];
-    bits[..size_of::<A>()].copy_from_slice(bytemuck::bytes_of(&value));
-    u64::from_le_bytes(bits)
+    fn scatter(&self, combine: Combine, dst: Region, old: Old) -> Scatter {
+        Scatter { items: self.items, combine, src: self.src, dst, old }
+    }
 }
 
 impl<'a> Terms<'a> {
+    /// A row for each index.
+    pub fn of_rows(items: ElementType, rows: Input<'a>) -> Self {
+        Self { items, rows, pooling: None }
+    }
+
     /// Checks them against their indices and a number of columns, and makes them inputs of `call`. The
     /// keys are left to the caller.
     fn read_in(self, call: &mut Call<'a>, indices: IndexSource, cols: usize) -> Result<Keyed> {
@@ -148,15 +152,16 @@ impl<'a> Terms<'a> {
         indices: IndexSource,
         scale: A,
     ) -> Result<()> {
-        self.add_scaled(operation, table, indices, bits_of(scale))
+        self.combine_with(operation, table, indices, Combine::add(scale))
     }
 
-    fn add_scaled(
+    /// The table has their items, or for a sum `f32`s if its own are wider.
+    pub fn combine_with(
         self,
         operation: &'static str,
         table: TableMut<'a>,
         indices: IndexSource,
-        scale: u64,
+        combine: Combine,
     ) -> Result<()> {
         let (rows, cols) = table.rows.shape();
         let (mut call, dst, cache) = table.call(operation)?;
@@ -167,13 +172,13 @@ impl<'a> Terms<'a> {
         }
         let keyed = Keyed { keys: indices.read_in(&mut call)?, ..keyed };
         let plan = |steps: &mut Steps| {
-            steps.scope(|steps| plan::add(steps, &keyed, scale, dst));
+            steps.scope(|steps| plan::combine(steps, &keyed, combine, dst));
             // Adding to the copies too could round differently.
             let added = IndexedRows::new(dst, keyed.keys);
             cache.inspect(|cache| cache.refresh(steps, added, keyed.keys, keyed.len.into()));
         };
         // SAFETY: the source has a row for each key or bag, and grouping leaves out the keys that are no
         // row.
-        unsafe { call.run(plan, || cpu::add(&keyed, scale, dst)) }
+        unsafe { call.run(plan, || cpu::combine(&keyed, combine, dst)) }
     }
 }

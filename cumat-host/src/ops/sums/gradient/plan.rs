@@ -3,27 +3,27 @@
 use bytemuck::Zeroable;
 use cumat_kernels::index::Index;
 use cumat_kernels::scatter_add::gradient::*;
+use cumat_kernels::scatter_add::{Old, Optional, SortedList};
 
+use super::Keyed;
 use super::by_key::Totals;
-use super::{Keyed, bits_of};
 use crate::base::Region;
-use crate::base::number::ElementType;
 use crate::ops::copy::plan::thread_for_each;
-use crate::ops::sort::{self, unique};
+use crate::ops::sort::unique;
 use crate::ops::sums::pool::Pooled;
-use crate::ops::sums::scatter_add::plan::{ScatterAdd, SortedTerms, scatter_add};
+use crate::ops::sums::scatter_add::job::Combine;
+use crate::ops::sums::scatter_add::plan::{scatter, sorted_list};
 use crate::ops::sums::segment::{self, Finish};
 use crate::runtime::Steps;
 
 /// There are keys, and `dst` is not empty.
-pub(super) fn add(steps: &mut Steps, keyed: &Keyed, scale: u64, dst: Region) {
-    let Keyed { items, src, pooled, keys, .. } = *keyed;
-    let add = ScatterAdd { items, scale, keys, src, dst };
-    if pooled.is_none() {
-        return scatter_add(steps, &add);
+pub(super) fn combine(steps: &mut Steps, keyed: &Keyed, combine: Combine, dst: Region) {
+    let job = keyed.scatter(combine, dst, Old::KEPT);
+    if keyed.pooled.is_none() {
+        return scatter(steps, &job, keyed.keys);
     }
     let terms = sorted_terms(steps, keyed);
-    add.sum(steps, &terms);
+    job.reduce_runs(steps, terms, keyed.len.into());
 }
 
 pub(super) fn sum_by_key(steps: &mut Steps, keyed: &Keyed, totals: &Totals) {
@@ -38,38 +38,28 @@ pub(super) fn sum_by_key(steps: &mut Steps, keyed: &Keyed, totals: &Totals) {
     };
     let terms = (len > 0).then(|| sorted_terms(steps, keyed));
     if let Some(terms) = &terms {
-        params.sorted = terms.sorted.keys;
+        params.sorted = terms.keys;
         (params.runs, params.found) = unique::plan::number_entries(steps, params.sorted, len);
     }
     (params.checks, params.overflow) = (steps.take_checks(), steps.note(room));
     steps.launch(&list_keys, thread_for_each(steps.card, len.max(list.cols).max(1)), &params);
 
-    if let Some(mut terms) = terms.filter(|_| !sums.is_empty()) {
+    if let Some(terms) = terms.filter(|_| !sums.is_empty()) {
         // Each run's number is its row of the sums.
         let keys = Index { address: params.runs, stride: 4, limit: sums.rows.min(len), width: 4 };
-        (terms.sorted.keys, terms.overwrites) = (keys, true);
-        let scale = match keyed.accumulator() {
-            ElementType::F32 => bits_of(1f32),
-            ElementType::F64 => bits_of(1f64),
-            _ => 1,
-        };
-        ScatterAdd { items: keyed.items, scale, keys, src: keyed.src, dst: sums }
-            .sum(steps, &terms);
+        let job = keyed.scatter(Combine::sum(keyed.items), sums, Old::REPLACED);
+        job.reduce_runs(steps, SortedList { keys, ..terms }, len);
     }
 }
 
-fn sorted_terms(steps: &mut Steps, keyed: &Keyed) -> SortedTerms {
-    let len = u64::from(keyed.len);
+fn sorted_terms(steps: &mut Steps, keyed: &Keyed) -> SortedList {
     let Some(pooled) = keyed.pooled else {
-        return SortedTerms::plain(sort::positions(steps, keyed.keys, keyed.len, u64::BITS), len);
+        return sorted_list(steps, keyed.keys, keyed.len);
     };
     let SpreadParams { kept_keys, sources, factors, .. } = spread(steps, keyed, pooled);
     let keys = Index { address: kept_keys, stride: 8, limit: keyed.keys.limit, width: 8 };
-    SortedTerms {
-        sources: Index { address: sources, stride: 4, limit: u64::MAX, width: 4 },
-        weights: factors,
-        ..SortedTerms::plain(sort::positions(steps, keys, keyed.len, u64::BITS), len)
-    }
+    let (sources, weights) = (Optional::at(sources), Optional::at(factors));
+    SortedList { sources, weights, ..sorted_list(steps, keys, keyed.len) }
 }
 
 fn spread(

@@ -261,7 +261,7 @@ impl<'a> Pooling<'a> {
         unsafe {
             call.run(
                 |steps| segment::plan::sum(steps, &sum, &groups, cache),
-                || segment::cpu::sum(&sum, &groups, None),
+                || segment::cpu::sum(&sum, &groups),
             )
         }
     }

@@ -1,5 +1,7 @@
 //! Adding rows by index, in a fixed order.
 
+pub(crate) mod cpu;
+pub(crate) mod job;
 pub(crate) mod plan;
 
 use super::gradient::Gradient;

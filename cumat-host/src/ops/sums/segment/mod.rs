@@ -1,4 +1,4 @@
-//! Sums of groups of rows, in a fixed order: pooled gather, and every such sum on the CPU.
+//! Sums of groups of rows, in a fixed order: pooled gather.
 
 pub(crate) mod cpu;
 pub(crate) mod plan;

@@ -24,6 +24,7 @@
     ("mistake", include_str!("mistake.ptx")),
     ("multiply_across", include_str!("multiply_across.ptx")),
     ("multiply_along", include_str!("multiply_along.ptx")),
+    ("multiply_runs", include_str!("multiply_runs.ptx")),
     ("multiply_spans", include_str!("multiply_spans.ptx")),
     ("share", include_str!("share.ptx")),
     ("stray", include_str!("stray.ptx")),

@@ -1,15 +1,18 @@
 use cumat_kernels::index::Index;
+use cumat_kernels::scatter_add::Old;
 
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::Card;
-use crate::ops::sums::scatter_add::plan::{ScatterAdd, scatter_add};
+use crate::ops::sums::scatter_add::job::{Combine, Scatter};
+use crate::ops::sums::scatter_add::plan::scatter;
 use crate::tests::support::launches::{CARDS, Launch, launches};
 
 fn plan(card: &Card, items: ElementType, (len, cols): (u64, u64), rows: u64) -> (Vec<Launch>, u64) {
     let keys = Index { address: 256, stride: 8, limit: rows, width: 8 };
     let [src, dst] = [len, rows].map(|rows| Region::dense(256, (rows, cols), 4));
-    launches(card, |steps| scatter_add(steps, &ScatterAdd { items, scale: 0, keys, src, dst }))
+    let job = Scatter { items, combine: Combine::sum(items), src, dst, old: Old::KEPT };
+    launches(card, |steps| scatter(steps, &job, keys))
 }
 
 #[test]
