@@ -359,6 +359,7 @@ modules! {
     scatter_extreme_items_4
     scatter_extreme_items_8
     scatter_extreme_vectors_2
+    scatter_extreme_vectors_4
     scatter_packets_1
     scatter_packets_16
     scatter_packets_4

@@ -120,10 +120,7 @@ impl<T: Bits + Unsigned> Atomic<T> for Extreme<T, T> {
     }
 }
 
-/// The items in a slot of [`scatter_extreme_vectors_2`].
-pub const VECTOR_ITEMS: u64 = 8;
-
-/// Those in a slot of [`ITEMS`], for items of this size.
+/// The items in a slot of [`ITEMS`], for items of this size. A slot of vectors has 16 bytes.
 pub const fn slot_items(item_bytes: u64) -> u64 {
     if item_bytes == 8 { 2 } else { 4 }
 }
@@ -131,13 +128,14 @@ pub const fn slot_items(item_bytes: u64) -> u64 {
 kernels! { OrderedParams, registers = 72:
     scatter_extreme_items_1 = reduce::<Extreme<u8, u32>, Items, { slot_items(1) as usize }, 4>,
     scatter_extreme_items_2 = reduce::<Extreme<u16, u32>, Items, { slot_items(2) as usize }, 4>,
+    scatter_extreme_vectors_4 = reduce::<Extreme<u32, u32>, Vectors, 4, 4>,
     // These two serve only tables on the host. PCIe is full with one load in each thread.
     scatter_extreme_items_4 = reduce::<Extreme<u32, u32>, Items, { slot_items(4) as usize }, 1>,
     scatter_extreme_items_8 = reduce::<Extreme<u64, u64>, Items, { slot_items(8) as usize }, 1>,
 }
 
 kernels! { OrderedParams, registers = 128:
-    scatter_extreme_vectors_2 = reduce::<Extreme<u16, u32>, Vectors, { VECTOR_ITEMS as usize }, 4>,
+    scatter_extreme_vectors_2 = reduce::<Extreme<u16, u32>, Vectors, 8, 4>,
 }
 
 kernels! { AtomicParams, registers = 64:

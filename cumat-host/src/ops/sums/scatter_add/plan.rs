@@ -67,10 +67,16 @@ impl Scatter {
         // Tens of long rows are summed by classes in less time.
         let is_few_and_long =
             (16..=256).contains(&self.src.rows) && self.src.row_bytes() >= card.tuned(4096, 1024);
+        // Each item of a long list takes a trip to the L2 cache. With wide rows, a sort costs less than those.
+        let is_long_and_wide = self.src.row_bytes() >= card.tuned(128, 64)
+            && self.src.rows * self.src.row_bytes() >= card.tuned(32 << 20, 4096);
         !self.dst.on_host
             && match self.combine {
                 Combine::Add { .. } => !self.items.is_float() && !is_few_and_long,
-                Combine::Min | Combine::Max => self.dst.item_bytes >= 4,
+                Combine::Min | Combine::Max => {
+                    self.dst.item_bytes >= 4
+                        && !(is_long_and_wide && self.has_vectors_of_extremes())
+                }
             }
     }
 
@@ -78,21 +84,25 @@ impl Scatter {
         self.dst.row_bytes() < VECTOR_BYTES && self.items.is_float() && !self.widens()
     }
 
+    fn vector_items(&self) -> u64 {
+        VECTOR_BYTES / self.dst.item_bytes
+    }
+
     fn has_vectors_of(&self, items: u64) -> bool {
         self.dst.has_vectors_of(items) && self.src.has_vectors_of(items)
     }
 
-    /// Only halves, which are common and have no atomic updates, have a kernel for extremes of vectors.
+    /// Only the commonest widths have a kernel for extremes of vectors.
     fn has_vectors_of_extremes(&self) -> bool {
-        self.dst.item_bytes == 2 && self.has_vectors_of(extremes::VECTOR_ITEMS)
+        matches!(self.dst.item_bytes, 2 | 4) && self.has_vectors_of(self.vector_items())
     }
 
     /// For a sum it does not depend on any address, since the order of the terms follows from it.
     fn slot_items(&self) -> u64 {
         match self.combine {
             Combine::Add { .. } if self.has_scalars() => 1,
-            Combine::Add { .. } => VECTOR_BYTES / self.dst.item_bytes,
-            _ if self.has_vectors_of_extremes() => extremes::VECTOR_ITEMS,
+            Combine::Add { .. } => self.vector_items(),
+            _ if self.has_vectors_of_extremes() => self.vector_items(),
             _ => extremes::slot_items(self.dst.item_bytes),
         }
     }
@@ -113,8 +123,9 @@ impl Scatter {
             (Combine::Add { .. }, false) if self.widens() => &sums::widening::scatter_add_items,
             (Combine::Add { .. }, true) => &sums::scatter_add_vectors,
             (Combine::Add { .. }, false) => &sums::scatter_add_items,
-            _ if self.has_vectors_of_extremes() => return &extremes::scatter_extreme_vectors_2,
-            _ => return extremes::ITEMS[self.dst.item_bytes],
+            _ if !self.has_vectors_of_extremes() => return extremes::ITEMS[self.dst.item_bytes],
+            _ if self.dst.item_bytes == 2 => return &extremes::scatter_extreme_vectors_2,
+            _ => return &extremes::scatter_extreme_vectors_4,
         };
         &sums[self.items.summed_as()]
     }

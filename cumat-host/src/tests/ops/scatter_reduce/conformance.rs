@@ -89,8 +89,8 @@ fn any_values_between_any_layouts(device: &Target) -> Result<()> {
 fn long_and_skewed_lists(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(2);
     let shapes: &[_] = match device.is_cuda() {
-        true => &[(300_000, 1), (20_000, 24), (17_000, 67)],
-        false => &[(1500, 1), (400, 8)],
+        true => &[(300_000, 1), (20_000, 24), (17_000, 67), (66_000, 128)],
+        false => &[(1500, 1), (400, 16)],
     };
     for method @ (kind, _) in for_each_key!(scatter as Scatter: i8 bf16 f32 f64) {
         for (&(len, cols), popular_tenths) in shapes.iter().flat_map(|it| [(it, 0), (it, 6), (it, 10)]) {

@@ -41,6 +41,23 @@ fn short_lists_and_integers_take_one_launch_and_no_scratch() {
 }
 
 #[test]
+fn maxima_are_sorted_only_if_they_are_many_and_wide_or_have_no_atomics() {
+    let keys = Index { address: 256, stride: 8, limit: 1 << 16, width: 8 };
+    for (items, shape, is_sorted) in [
+        (ElementType::F32, (1 << 16, 64), false),
+        (ElementType::F32, (1 << 24, 16), false),
+        (ElementType::F64, (1 << 20, 128), false),
+        (ElementType::F32, (1 << 20, 128), true),
+        (ElementType::U8, (1 << 20, 1), true),
+    ] {
+        let [src, dst] = [shape.0, keys.limit].map(|rows| Region::dense(256, (rows, shape.1), items.bytes()));
+        let job = Scatter { items, combine: Combine::Max, src, dst, old: Old::KEPT };
+        let (all, _) = launches(&Card::H100, |steps| scatter(steps, &job, keys));
+        assert_eq!(all.len() > 1, is_sorted, "{items:?}, {shape:?}");
+    }
+}
+
+#[test]
 fn blocks_fit_on_every_card() {
     for card in &CARDS {
         for len in (8..18).map(|log2| 1 << log2) {
