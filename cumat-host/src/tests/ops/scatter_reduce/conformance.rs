@@ -26,14 +26,16 @@ struct Case {
     is_minimum: bool,
 }
 
-/// Gives the new destination, and the test for a NaN of its type.
-type Scatter = fn(&Target, &mut Rng, &Case) -> Result<(Vec<u64>, fn(u64) -> bool)>;
+/// The new destination, and the test for a NaN of its type.
+type Outcome = (Vec<u64>, fn(u64) -> bool);
+
+type Scatter = fn(&Target, &mut Rng, &Case) -> Result<Outcome>;
 
 fn scatter<T: Scatterable<Min> + Scatterable<Max> + PartialOrd + Debug>(
     device: &Target,
     rng: &mut Rng,
     case: &Case,
-) -> Result<(Vec<u64>, fn(u64) -> bool)> {
+) -> Result<Outcome> {
     let mut place = |bits: &[u64]| {
         let (order, values) = (random_order(rng), Vec::from_iter(bits.iter().map(|&it| from_bits::<T>(it))));
         Placed::with_values(device, rng, order, (bits.len() / case.cols, case.cols), Some(&values))
