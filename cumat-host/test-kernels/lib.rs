@@ -18,5 +18,7 @@ pub mod maths_kernels;
 pub mod poll_kernels;
 #[path = "../src/tests/launch/reduce_kernels.rs"]
 pub mod reduce_kernels;
+#[path = "../src/tests/launch/runs_kernels.rs"]
+pub mod runs_kernels;
 #[path = "../src/tests/launch/scan_kernels.rs"]
 pub mod scan_kernels;

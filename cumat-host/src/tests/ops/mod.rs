@@ -44,6 +44,7 @@ suites! {
     scaled,
     scan,
     scatter,
+    scatter_reduce,
     search,
     sort,
     sums,

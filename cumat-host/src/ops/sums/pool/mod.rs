@@ -9,7 +9,6 @@ use cumat_kernels::index::Index;
 use cumat_kernels::pool::{self as kernels, Operands, Pooler};
 use cumat_kernels::ragged::Offsets;
 
-use super::segment::Finish;
 use crate::base::number::ElementType;
 use crate::base::{Error, Region, Result, check_len, counted};
 use crate::indices::{AsIndices, Bags, IndexSource, Segments};
@@ -182,6 +181,16 @@ pub(crate) struct Pooling<'a> {
     pub bags: &'a Bags,
     mean: bool,
     weights: Option<Input<'a>>,
+}
+
+/// What becomes of a bag's sum.
+#[derive(Clone, Copy)]
+pub(crate) enum Finish {
+    Sum,
+    /// It is divided by the number of members in range, which only padding makes fewer than the positions.
+    Mean {
+        has_padding: bool,
+    },
 }
 
 /// A [`Pooling`] as plans see it.

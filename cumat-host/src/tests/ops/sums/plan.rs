@@ -1,15 +1,18 @@
 use cumat_kernels::index::Index;
+use cumat_kernels::scatter_add::Old;
 
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::Card;
-use crate::ops::sums::scatter_add::plan::{ScatterAdd, scatter_add};
+use crate::ops::sums::scatter_add::job::{Combine, Scatter};
+use crate::ops::sums::scatter_add::plan::scatter;
 use crate::tests::support::launches::{CARDS, Launch, launches};
 
 fn plan(card: &Card, items: ElementType, (len, cols): (u64, u64), rows: u64) -> (Vec<Launch>, u64) {
     let keys = Index { address: 256, stride: 8, limit: rows, width: 8 };
     let [src, dst] = [len, rows].map(|rows| Region::dense(256, (rows, cols), 4));
-    launches(card, |steps| scatter_add(steps, &ScatterAdd { items, scale: 0, keys, src, dst }))
+    let job = Scatter { items, combine: Combine::sum(items), src, dst, old: Old::KEPT };
+    launches(card, |steps| scatter(steps, &job, keys))
 }
 
 #[test]
@@ -34,6 +37,23 @@ fn short_lists_and_integers_take_one_launch_and_no_scratch() {
             let (all, bytes) = plan(card, items, shape, 50_000);
             assert_eq!((all.len(), bytes), (1, 0), "{shape:?}");
         }
+    }
+}
+
+#[test]
+fn maxima_are_sorted_only_if_they_are_many_and_wide_or_have_no_atomics() {
+    let keys = Index { address: 256, stride: 8, limit: 1 << 16, width: 8 };
+    for (items, shape, is_sorted) in [
+        (ElementType::F32, (1 << 16, 64), false),
+        (ElementType::F32, (1 << 24, 16), false),
+        (ElementType::F64, (1 << 20, 128), false),
+        (ElementType::F32, (1 << 20, 128), true),
+        (ElementType::U8, (1 << 20, 1), true),
+    ] {
+        let [src, dst] = [shape.0, keys.limit].map(|rows| Region::dense(256, (rows, shape.1), items.bytes()));
+        let job = Scatter { items, combine: Combine::Max, src, dst, old: Old::KEPT };
+        let (all, _) = launches(&Card::H100, |steps| scatter(steps, &job, keys));
+        assert_eq!(all.len() > 1, is_sorted, "{items:?}, {shape:?}");
     }
 }
 
