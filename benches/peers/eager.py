@@ -61,6 +61,8 @@ def prepare(work: Fields) -> Call:
             )
         case "Sort":
             return partial(tensor(work["keys"]).sort, stable=True, descending=work["is_descending"])
+        case "SortBags":
+            return sort_bags(work, tensor(work["keys"])[0], bag_lengths(work))
         case "TopK":
             return partial(tensor(work["keys"]).topk, work["k"])
         case "Argmax":
@@ -178,6 +180,33 @@ def _draw(logits: Tensor, temperature: float, k: int | None, p: float) -> Tensor
     weights = values.softmax(1)
     weights.masked_fill_(weights.cumsum(1) - weights >= p, 0)
     return tokens.gather(1, weights.multinomial(1))
+
+
+def bag_lengths(work: Fields) -> Tensor:
+    """Those of a `SortBags`."""
+    items, bags = work["keys"]["shape"][1], work["bags"]
+    numbers = torch.arange(bags, device=DEVICE)
+    lengths: dict[str, Callable[[], Tensor]] = {
+        "Skewed": lambda: data.skewed_lengths(items, bags),
+        "Even": lambda: items // bags + (numbers < items % bags),
+        "One": lambda: items * (numbers == bags // 2),
+    }
+    return lengths[work["lengths"]]()
+
+
+def sort_bags(work: Fields, keys: Tensor, lengths: Tensor) -> Callable[[], Tensor]:
+    """PyTorch has no sort within bags. This sorts by key and then by bag, and gives the values."""
+    ids, ends = lengths.repeat_interleave().int(), lengths.cumsum(0)[:, None]
+
+    def call() -> Tensor:
+        by_key = keys.argsort(stable=True)
+        order = by_key[ids[by_key].argsort(stable=True)]
+        if work["wanted"] in ("Values", "Positions"):
+            return keys[order]
+        places = ends - lengths[:, None] + torch.arange(work["wanted"]["First"], device=DEVICE)
+        return keys[order[places.clamp(max=len(keys) - 1)]].where(places < ends, 0)
+
+    return call
 
 
 def running(work: Fields) -> Callable[[Tensor], Tensor]:

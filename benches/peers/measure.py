@@ -54,6 +54,7 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "Search": search.search,
     "Softmax": reduce.reduce,
     "Sort": order.sort,
+    "SortBags": order.sort_bags,
     "Tables": tables.tables,
     "TopK": top_k.top_k,
     "Unique": order.unique,

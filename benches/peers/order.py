@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import cub
+import eager
 import torch
 from contest import Contest, in_graph
 from data import Fields, indices, tensor
@@ -39,6 +40,20 @@ def sort(work: Fields) -> Contest:
         "CUB": with_cub,
     }
     return Contest(peers, positions if has_positions else values, with_torch())
+
+
+def sort_bags(work: Fields) -> Contest:
+    """Checks the values. CUB's peer gives no more than those."""
+    keys, lengths = tensor(work["keys"])[0], eager.bag_lengths(work)
+    with_torch, values = eager.sort_bags(work, keys, lengths), torch.empty_like(keys)
+    offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).int()
+    operands = (keys, values, len(keys), len(lengths), offsets)
+    function = f"sort_bags_{str(keys.dtype).removeprefix('torch.')}"
+
+    peers: dict[str, Callable[[], Call]] = {"torch": lambda: with_torch}
+    if work["wanted"] == "Values":
+        peers["CUB"] = lambda: cub.prepare("cub_sort", function, *operands, result=values)
+    return Contest(peers, values, with_torch())
 
 
 def unique(work: Fields) -> Contest:

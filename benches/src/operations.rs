@@ -20,6 +20,7 @@ use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols};
 use crate::workloads::search::{Sample, Search};
 use crate::workloads::select::{Argmax, TopK};
+use crate::workloads::sort_bags::{SortBags, Wanted};
 use crate::workloads::train::{PoolGradient, PooledGather, SumByKey};
 use crate::workloads::transfer::{Download, Host, Snapshot, Upload};
 
@@ -91,6 +92,9 @@ pub const WITH_TWINS: &[Operation] = operations! {
     log_softmax in FLOATS => |it| Softmax::new(it.matrix(), true),
     search in NUMBERS => |it| Search { items: it.matrix(), queries: it.few },
     argsort in NUMBERS => |it| Sort { keys: it.matrix(), positions: Some(I64), is_descending: true },
+    sort_bags in &[Bf16, F32, I64] => |it| SortBags::new(it.matrix(), it.rows, Wanted::Values),
+    argsort_bags in &[Bf16, F32, I64] => |it| SortBags::new(it.matrix(), it.rows, Wanted::Positions),
+    top_k_bags in &[Bf16, F32, I64] => |it| SortBags::new(it.matrix(), it.rows, Wanted::First(it.few)),
     top_k in NUMBERS => |it| TopK { keys: it.matrix(), k: it.few },
     argmax in NUMBERS => |it| Argmax { keys: it.matrix() },
     dispatch in ANY => |it| Dispatch { layer: it.layer() },

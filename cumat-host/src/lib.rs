@@ -89,6 +89,7 @@ pub use ops::sampling::random::{Random, Uniform};
 pub use ops::sampling::sample::Weight;
 pub use ops::scan::nonzero::MaskElement;
 pub use ops::scan::{Scan, Scannable, Summable};
+pub use ops::sort::bags::Ranked;
 pub use ops::sort::bincount::Countable;
 pub use ops::sort::group_by::Grouped;
 pub use ops::sort::search::{Searchable, Side};

@@ -194,11 +194,26 @@ def picks(values: Array, axis: int, index: Array) -> Iterator[Case]:
         yield Case(["take", *flag], [lines, places], taken)
 
 
-def orders(values: Array, axis: int) -> Iterator[Case]:
-    ascending, count = np.argsort(values, axis, kind="stable"), values.shape[axis]
+def stable_orders(values: Array, axis: int) -> tuple[Array, Array]:
+    """The positions in ascending order, and in descending order."""
     # Reversing before and after a stable sort keeps ties in their order.
-    descending = count - 1 - np.flip(np.argsort(np.flip(values, axis), axis, kind="stable"), axis)
-    first = np.arange(k := min(count, 20))
+    from_end = np.flip(np.argsort(np.flip(values, axis), axis, kind="stable"), axis)
+    return np.argsort(values, axis, kind="stable"), values.shape[axis] - 1 - from_end
+
+
+def bag_orders(values: Array, index_type: np.dtype[Any]) -> Iterator[Case]:
+    """`values` is 1-D. Some bags are empty."""
+    cuts = (len(values) * np.array([0, 0, 0.01, 0.3, 0.3, 0.4, 1, 1])).astype(int)
+    bags = [begin + np.array(stable_orders(values[begin:end], 0)) for begin, end in itertools.pairwise(cuts)]
+    ascending, descending = np.concatenate(bags, axis=1)
+    inputs = [cuts.astype(index_type), values]
+    yield precisely(["sort", "--bags"], inputs, values[ascending])
+    yield precisely(["sort", "--descending", "--positions", "--bags"], inputs, descending)
+
+
+def orders(values: Array, axis: int) -> Iterator[Case]:
+    ascending, descending = stable_orders(values, axis)
+    first = np.arange(k := min(values.shape[axis], 20))
     for arguments, order in [
         (["sort"], ascending),
         (["sort", "--descending", "--positions"], descending),
@@ -326,6 +341,8 @@ def generated() -> Iterator[Case]:
         if values.ndim > 0:
             yield scatter_add(values, rows)
             yield from orders(special, axis)
+            if values.ndim == 1:
+                yield from bag_orders(special, index.dtype)
             if name in ["f2", "f4", "f8", "i1"]:
                 yield from draws(values)
 

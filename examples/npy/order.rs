@@ -1,6 +1,6 @@
 //! The commands that order, select and count.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
@@ -11,7 +11,7 @@ use npyz::TypeChar::{Float, Uint};
 use crate::axes::{Fold, as_row, broadcast, common_dims};
 use crate::common::array::Array;
 use crate::types::{INT64, by_size, by_type, converted, to_indices};
-use crate::{Along, Files, Output};
+use crate::{Along, Files, Output, bags};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -20,6 +20,10 @@ pub enum Command {
         /// Put NaNs first, and then the largest.
         #[arg(long)]
         descending: bool,
+        /// Sort each bag of a 1-D array. The file holds their offsets, from 0 to its length. Positions count
+        /// from the start of IN.
+        #[arg(long, value_name = "OFFSETS")]
+        bags: Option<PathBuf>,
         #[command(flatten)]
         ranking: Ranking,
     },
@@ -81,10 +85,13 @@ pub struct Ranking {
 
 pub fn run(device: &Device, command: &Command) -> Result<()> {
     match command {
-        Command::Sort { descending, ranking } => {
+        Command::Sort { descending, bags, ranking } => {
             let input = Array::load(&ranking.files.input)?;
             let direction = if *descending { Descending } else { Ascending };
-            by_type!(all, input.element, rank(device, input, direction, None, ranking))
+            match bags {
+                Some(path) => by_type!(all, input.element, sort_bags(device, input, path, direction, ranking)),
+                None => by_type!(all, input.element, rank(device, input, direction, None, ranking)),
+            }
         }
         Command::Topk { k, smallest, ranking } => {
             let input = Array::load(&ranking.files.input)?;
@@ -133,6 +140,24 @@ fn rank<T: Sortable>(
         true => fold.save(path, INT64, &[positions.ncols()], &positions),
         false => fold.save(path, element, &[values.ncols()], &values),
     }
+}
+
+fn sort_bags<T: Sortable>(
+    device: &Device,
+    input: Array,
+    offsets: &Path,
+    direction: Direction,
+    ranking: &Ranking,
+) -> Result<()> {
+    ensure!(input.dims.len() == 1, "{input}, but must be 1-D to sort its bags");
+    // Its one axis is the only one that `--axis` may name.
+    Fold::rows(&input, ranking.along.axis)?;
+    let (bags, keys) = (bags::load(device, offsets, &input)?, input.to_matrix::<T>(device)?);
+    let result = match ranking.positions {
+        true => list(&keys.argsort_bags(&bags, direction)?.positions),
+        false => input.with_values(&keys.sort_bags(&bags, direction)?),
+    };
+    result?.save(&ranking.files.output.path)
 }
 
 /// As in NumPy, the other axes are broadcast.

@@ -166,8 +166,10 @@ fn positions_and_counts_are_int64() {
     let folder = Folder::new();
     folder.write("ids.npy", "<i4", "False", "(4,)", &[3, 0, 3, 1].map(i32::to_le_bytes).concat());
     folder.write("mask.npy", "|b1", "False", "(3,)", &[0, 1, 1]);
+    folder.write("halves.npy", "|u1", "False", "(4,)", &[0, 2, 2, 4]);
     for (command, expected) in [
         ("sort --positions ids.npy", &[1, 3, 0, 2][..]),
+        ("sort --positions --bags halves.npy ids.npy", &[1, 0, 3, 2]),
         ("topk -k 3 --positions ids.npy", &[0, 2, 3]),
         ("unique --inverse ids.npy", &[2, 0, 2, 1]),
         ("unique --counts ids.npy", &[1, 1, 2]),
@@ -301,6 +303,7 @@ fn a_long_empty_array_takes_no_time() {
 fn bad_input_names_its_cause_and_keeps_the_output() {
     let folder = Folder::new();
     folder.write("negative.npy", "|i1", "False", "(2,)", &[0, 0xff]);
+    folder.write("one.npy", "|i1", "False", "(2,)", &[0, 1]);
     folder.write("short.npy", "<f4", "False", "(1000000, 1000000)", &[0; 8]);
     folder.write("float.npy", "<f4", "False", "(1,)", &[0; 4]);
     folder.write("complex.npy", "<c8", "False", "(1,)", &[0; 8]);
@@ -323,6 +326,11 @@ fn bad_input_names_its_cause_and_keeps_the_output() {
         ("cast --to int8 scalar.npy", "int8 cannot hold 300, at position 0"),
         ("bincount --bins 8 line.npy", "8 at position 1"),
         ("bincount --bins 8 table.npy", "must be 1-D"),
+        ("sort --bags line.npy table.npy", "must be 1-D to sort its bags"),
+        ("sort --bags line.npy line.npy", "the first offset is 7"),
+        ("sort --bags negative.npy line.npy", "offset -1 at position 1"),
+        ("sort --bags float.npy line.npy", "float.npy holds float32"),
+        ("sort --bags one.npy line.npy", "the last offset must be 2"),
         ("topk -k 3 line.npy", "top_k"),
         ("take table.npy line.npy", "equally many dimensions"),
         ("take line.npy line.npy", "7"),

@@ -86,6 +86,10 @@ modules! {
     fill_missing_2
     fill_missing_4
     fill_missing_8
+    first_of_bags_1
+    first_of_bags_2
+    first_of_bags_4
+    first_of_bags_8
     gather_cast_bf16_bf16
     gather_cast_bf16_f16
     gather_cast_bf16_f32
@@ -120,6 +124,7 @@ modules! {
     gather_transpose_2
     gather_transpose_4
     gather_transpose_8
+    group_bags
     group_by_finish
     group_by_short
     index_snapshot
@@ -402,9 +407,15 @@ modules! {
     softmax_f16_f32
     softmax_f32
     softmax_f64
+    sort_bags_2
+    sort_bags_4
+    sort_bags_8
     sort_histogram_2
     sort_histogram_4
     sort_histogram_8
+    sort_histogram_listed_2
+    sort_histogram_listed_4
+    sort_histogram_listed_8
     sort_histogram_narrow
     sort_pass_2
     sort_pass_4

@@ -119,6 +119,7 @@ pub const STEPS: &[&str] = &[
     "argsort-f32-65536x256",
     "argsort-f32-4096x4096",
     "argsort-f32-64x128256",
+    "bags-sort-67108864-1048576",
     "unique-32768-4194304",
     "unique-1048576-4194304",
     "unique-16777216-134217728",

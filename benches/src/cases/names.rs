@@ -21,6 +21,7 @@ use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{Scatter, ScatterAdd};
 use crate::workloads::search::{Sample, Search};
 use crate::workloads::select::TopK;
+use crate::workloads::sort_bags::{Lengths, SortBags, Wanted};
 use crate::workloads::tables::{Pass, Tables};
 use crate::workloads::train::PooledGather;
 use crate::workloads::transfer::{Download, Host, Snapshot, Upload};
@@ -160,6 +161,11 @@ impl Sizes {
                 let keys = kinds.iter().try_fold(keys, |keys, kind| varied(keys, kind))?;
                 let positions = (kind == "argsort").then_some(U32);
                 case!(IN_A_ROW, Sort { keys, positions, is_descending: false })
+            }
+            ["bags", "sort", len, bags, ref kinds @ ..] => {
+                let keys = Operand::f32((1, self.count(len)?)).of(NORMAL);
+                let sort = SortBags::new(keys, self.count(bags)?, Wanted::Values);
+                case!(IN_A_ROW, kinds.iter().try_fold(sort, |sort, kind| varied_sort(sort, kind))?)
             }
             ["topk", size, ref kinds @ ..] => {
                 let (shape, k) = self.shape_and_count(size)?;
@@ -390,6 +396,17 @@ fn varied(rows: Operand, kind: &str) -> Result<Operand> {
         "ties" => rows.of(Values::Under { limit: 50 }),
         "colmajor" => rows.placed(Placement::COLUMNS),
         name => Operand { element: element(name)?, ..rows },
+    })
+}
+
+/// Changes the lengths of the bags, asks for `positions` or a top-k (`k8`), or varies the keys.
+fn varied_sort(sort: SortBags, kind: &str) -> Result<SortBags> {
+    Ok(match (kind, kind.strip_prefix('k')) {
+        ("even", _) => SortBags { lengths: Lengths::Even, ..sort },
+        ("one", _) => SortBags { lengths: Lengths::One, ..sort },
+        ("positions", _) => SortBags { wanted: Wanted::Positions, ..sort },
+        (_, Some(k)) => SortBags { wanted: Wanted::First(number(k)?), ..sort },
+        _ => SortBags { keys: varied(sort.keys, kind)?, ..sort },
     })
 }
 

@@ -17,6 +17,7 @@ pub mod scan;
 pub mod scatter;
 pub mod search;
 pub mod select;
+pub mod sort_bags;
 pub mod tables;
 pub mod train;
 pub mod transfer;

@@ -300,6 +300,7 @@ impl Error {
 /// Things whose wrong count has a remedy of its own.
 pub(crate) mod counted {
     pub const BAG_INDICES: &str = "indices for the bags' last offset";
+    pub const BAG_KEYS: &str = "keys for the bags' last offset";
     pub const BAG_ROWS: &str = "rows for the bags' last offset";
     pub const COMBINED_CHOICES: &str = "choices for a token";
     pub const SAMPLED_COLUMNS: &str = "columns of weights";

@@ -21,5 +21,5 @@ pub(crate) use destination::{Allocate, Destination};
 pub(crate) use device::Context;
 pub use device::{Device, MemoryUsage};
 pub(crate) use operand::{Input, Output};
-pub(crate) use steps::{Needs, Places, Steps};
+pub(crate) use steps::{Needs, Places, Scratch, Steps};
 pub use stream::Stream;

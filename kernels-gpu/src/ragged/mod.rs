@@ -33,14 +33,14 @@ pub struct Offsets {
 impl Offsets {
     /// Offset `number`, which is at most `bags`.
     #[inline(always)]
-    unsafe fn get(&self, number: u64) -> u64 {
+    pub(crate) unsafe fn get(&self, number: u64) -> u64 {
         // SAFETY: there is one more offset than there are bags.
         unsafe { load(self.address + 8 * number) }
     }
 
     /// Where a bag begins, and its length once it has been cut. One that does not exist is empty.
     #[inline(always)]
-    unsafe fn bag(&self, number: u64) -> (u64, u64) {
+    pub(crate) unsafe fn bag(&self, number: u64) -> (u64, u64) {
         // SAFETY: neither number is above `bags`.
         let (begin, end) = unsafe {
             (self.get(number.min(self.bags)), self.get(number.saturating_add(1).min(self.bags)))

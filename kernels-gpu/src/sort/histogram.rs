@@ -1,6 +1,7 @@
 //! The first step of a long sort: one read of the keys finds where each digit of each pass starts.
 //!
-//! The grid has the same number of blocks for each line, and they take its tiles in turn.
+//! The grid has the same number of blocks for each line, and they take its tiles in turn. Those of
+//! `sort_histogram_listed` take equal parts of a [`TileList`].
 
 use core::array::from_fn;
 
@@ -9,14 +10,14 @@ use cumat_device::operator::{Add, Or};
 use cumat_device::raw::block::BlockHistogram;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
-    atomic_add_u64, atomic_or, block_dim_x, block_idx_x, load, opaque, store, sync_threads,
+    atomic_add_u64, atomic_or, block_dim_x, block_idx_x, grid_dim_x, load, opaque, store, sync_threads,
     thread_idx_x,
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id, warp_id};
 use cumat_device::{Params, WARP};
 
-use super::{DIGITS, nonzero_bytes};
+use super::{DIGITS, ListedTile, TileList, nonzero_bytes};
 use crate::element::{kernel_tables, kernels};
 use crate::key::{Bits, KeyOrder};
 use crate::lines::Lines;
@@ -57,6 +58,28 @@ kernels! { HistogramParams, registers = 64:
     sort_histogram_narrow = histogram::<u64, u32>,
 }
 
+/// Parameters of the kernels for listed tiles. No block's part has 2^32 keys.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct ListedHistogramParams {
+    /// How the keys compare.
+    pub order: KeyOrder,
+    /// The address of the keys, which are dense.
+    pub src: u64,
+    /// The tiles.
+    pub list: TileList,
+    /// Keys in each but the last of a line.
+    pub tile_len: u64,
+    /// As in [`HistogramParams`], but the numbers are added to what it holds.
+    pub starts: u64,
+    /// As in [`HistogramParams`].
+    pub varying: u64,
+}
+
+kernel_tables! { ListedHistogramParams, K in [2 4 8]:
+    sort_histogram_listed = listed::<K>, registers = 64;
+}
+
 /// A block's shared memory.
 pub struct HistogramShared {
     /// For each digit, a bin for each byte, whose copies together have a counter in each bank. Lanes take
@@ -82,12 +105,47 @@ impl HistogramShared {
     }
 }
 
-/// Reads `S`s, whose ordinals fit a `K`.
 #[inline(always)]
 unsafe fn histogram<S: Bits, K: Bits>(p: Params<HistogramParams>) {
+    let (block, line) = p.lines.div_rem(block_idx_x().into());
+    let start = block * u64::from(block_dim_x()) * HISTOGRAM_BATCH as u64;
+    // SAFETY: the launch contract.
+    unsafe { count::<S, K>(&p, line, 0, start) }
+}
+
+#[inline(always)]
+unsafe fn listed<K: Bits>(p: Params<ListedHistogramParams>) {
+    let ListedHistogramParams { order, src, list, tile_len, starts, varying } = *p;
+    let src = Lines { address: src, line_stride: 0, item_stride: size_of::<K>() as u64 };
+    // SAFETY: the tiles are listed, and all threads take the same ones. A line's follow one another.
+    unsafe {
+        let part = list.len().div_ceil(grid_dim_x().max(1));
+        let mut number = block_idx_x() * part;
+        let end = list.len().min(number + part);
+        while number < end {
+            let ListedTile { start, left, line, in_line } = list.get(number);
+            let len = left.min(u64::from(end - number) * tile_len) as u32;
+            let stretch = HistogramParams {
+                order,
+                src,
+                len: start + u64::from(len),
+                line_blocks: 1,
+                starts,
+                varying,
+                ..Zeroable::zeroed()
+            };
+            count::<K, K>(&stretch, line.into(), start - u64::from(in_line) * tile_len, start);
+            number += len.div_ceil((tile_len as u32).max(1));
+        }
+    }
+}
+
+/// Counts a block's keys of a line, from `start` on. They are `S`s, whose ordinals fit a `K`. A byte varies if it
+/// differs from that of the key at `origin`.
+#[inline(always)]
+unsafe fn count<S: Bits, K: Bits>(p: &HistogramParams, line: u64, origin: u64, mut start: u64) {
     let (bytes, threads) = (size_of::<K>() as u32, block_dim_x());
     let (shared, copies) = (HistogramShared::new(bytes), WARP / bytes);
-    let (block, line) = p.lines.div_rem(block_idx_x().into());
     let ordinal = |key: S| {
         K::truncate(
             p.order.ordinal(key).into() >> (p.first_bit as u32 % (8 * size_of::<S>() as u32)),
@@ -98,10 +156,9 @@ unsafe fn histogram<S: Bits, K: Bits>(p: Params<HistogramParams>) {
     // only added to between the barriers, which all threads reach.
     unsafe {
         shared.histogram.clear();
-        let (first, mut differences) = (ordinal(load(p.src.at(line, 0))), K::zeroed());
+        let (first, mut differences) = (ordinal(load(p.src.at(line, origin))), K::zeroed());
         sync_threads();
 
-        let mut start = block * tile_len;
         while start < p.len {
             let (src, len) = (p.src.at(line, start), (p.len - start).min(tile_len) as u32);
             let place = |i: usize| thread_idx_x() + i as u32 * threads;

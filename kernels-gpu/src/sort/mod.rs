@@ -6,18 +6,23 @@
 //! | [`short`] | One to a block | A radix sort in shared memory. |
 //! | [`histogram`], then [`pass`] for each byte | Longer | Onesweep: a radix sort that reads and writes each key once a pass. |
 //!
+//! [`bags`] sorts each bag of one line by the same three methods.
+//!
 //! The radix sorts go from the lowest byte up, and skip those that are the same in all keys.
 
+pub mod bags;
 mod digit_look_back;
 pub mod histogram;
 pub mod pass;
 pub mod short;
 mod sorted_tile;
+mod tile_list;
 pub mod tiny;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::block::BlockRadixRank;
 pub use digit_look_back::DigitLookBack;
+pub use tile_list::{ListedTile, TileList};
 
 use crate::key::{Bits, KeyOrder};
 use crate::lines::Lines;

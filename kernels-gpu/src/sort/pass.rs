@@ -1,7 +1,7 @@
 //! One pass of a long sort, which moves every key to its place by one byte.
 //!
 //! A block sorts a tile in shared memory, learns by a look-back where each digit's keys go, and writes
-//! them in runs. The grid has a block for each tile of each line.
+//! them in runs. The grid has a block for each tile of each line, or of a [`TileList`].
 //!
 //! Passes alternate between the destination and a spare copy. Only the device knows which bytes vary,
 //! so each pass works out for itself whether it runs, and which way.
@@ -12,14 +12,14 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::block::{BlockRadixRank, Counted};
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
-    atomic_add, block_dim_x, load, opaque, prefetch, sync_threads, thread_idx_x,
+    atomic_add, block_dim_x, block_idx_x, load, opaque, prefetch, sync_threads, thread_idx_x,
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{lane_id, warp_id};
 use cumat_device::{Params, WARP};
 
 use super::sorted_tile::{Destination, SortedTile};
-use super::{DIGITS, DigitLookBack, for_each_round};
+use super::{DIGITS, DigitLookBack, ListedTile, TileList, for_each_round};
 use crate::element::kernel_tables;
 use crate::key::{Bits, KeyOrder};
 
@@ -59,6 +59,8 @@ pub struct PassParams {
     pub len: u64,
     /// Tiles in a line.
     pub line_tiles: Divisor,
+    /// Unless it is [`TileList::NONE`], the tiles to take instead. All strides are then zero.
+    pub list: TileList,
     /// What the histogram found.
     pub starts: u64,
     /// The same.
@@ -102,10 +104,21 @@ kernel_tables! { PassParams, K in [2 4 8]:
         registers = registers::<K>(true);
 }
 
+/// A block's tile, as a [`ListedTile`] describes one. Threads read each part when they need it, as they have no
+/// registers to keep it in.
+#[derive(Clone, Copy)]
+struct OwnTile {
+    start: SharedSlice<u64>,
+    len: SharedSlice<u32>,
+    line: SharedSlice<u32>,
+    in_line: SharedSlice<u32>,
+    /// Among all tiles.
+    number: SharedSlice<u32>,
+}
+
 /// A block's shared memory.
 pub struct PassShared {
-    /// The tile's number.
-    number: SharedSlice<u32>,
+    own: OwnTile,
     rank: BlockRadixRank,
     sorted: SortedTile,
     /// The size of all of it.
@@ -118,7 +131,13 @@ impl PassShared {
     pub const fn new(threads: u32, rounds: u32, key_bytes: u32, has_positions: bool) -> Self {
         let mut layout = SharedLayout::new();
         Self {
-            number: layout.slice(1),
+            own: OwnTile {
+                start: layout.slice(1),
+                len: layout.slice(1),
+                line: layout.slice(1),
+                in_line: layout.slice(1),
+                number: layout.slice(1),
+            },
             rank: BlockRadixRank::new(&mut layout, threads),
             sorted: SortedTile::new(&mut layout, threads * rounds, key_bytes, has_positions),
             bytes: layout.bytes(),
@@ -142,6 +161,27 @@ struct PassRole {
 }
 
 impl PassParams {
+    /// Tells the block which tile it has. One thread makes this call.
+    #[inline(always)]
+    unsafe fn locate(&self, number: u32, tile_len: u32, own: OwnTile) {
+        // SAFETY: the list has this tile, and the other threads wait at a barrier.
+        unsafe {
+            let ListedTile { start, left, line, in_line } = match self.list.exists() {
+                true => self.list.get(number),
+                false => {
+                    let (line, in_line) = self.line_tiles.div_rem(number.into());
+                    let start = in_line * u64::from(tile_len);
+                    ListedTile { start, left: self.len - start, line: line as u32, in_line: in_line as u32 }
+                }
+            };
+            own.start.store(0, start);
+            own.len.store(0, left.min(tile_len.into()) as u32);
+            own.line.store(0, line);
+            own.in_line.store(0, in_line);
+            own.number.store(0, number);
+        }
+    }
+
     /// `None` if this pass does not run. If no byte varies, the first runs alone, as a copy.
     #[inline(always)]
     fn turn(&self, varying: u32) -> Option<PassRole> {
@@ -173,7 +213,7 @@ fn for_own_digits(mut visit: impl FnMut(u32)) {
 #[inline(always)]
 unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<PassParams>) {
     let (rounds, key_bytes) = (p.rounds as u32, size_of::<K>() as u64);
-    let PassShared { number, rank, sorted, .. } =
+    let PassShared { own, rank, sorted, .. } =
         PassShared::new(block_dim_x(), rounds, key_bytes as u32, POSITIONS);
     let tile_len = block_dim_x() * rounds;
     let digit_of = |key: K| p.order.digit(key, p.first_bit + 8 * p.byte);
@@ -181,36 +221,36 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
     // each gets a place of its own in the line. All threads reach the barriers, which separate each
     // slice's writes from its reads.
     unsafe {
+        if p.list.exists() && block_idx_x() >= p.list.len() {
+            return;
+        }
         let varying = load(p.varying);
         let taken = if thread_idx_x() == 0 { atomic_add(p.counter, 1) } else { 0 };
         let Some(PassRole { src, dst, earlier_passes, is_last }) = p.turn(varying) else { return };
         if thread_idx_x() == 0 {
-            number.store(0, taken);
+            p.locate(taken, tile_len, own);
         }
         rank.clear();
         sync_threads();
-        let number = number.load(0);
-        let (line, tile) = p.line_tiles.div_rem(number.into());
-        let tile_start = tile * u64::from(tile_len);
-        let len = (p.len - tile_start).min(tile_len.into()) as u32;
+        let (len, line, tile_start) = (|| own.len.load(0), || u64::from(own.line.load(0)), || own.start.load(0));
 
         // Round `i` is `WARP * i` places on from `first`. Each loop hides the place from the compiler
         // anew, which would otherwise keep all that follows from it in registers.
         let warp_start = warp_id() * WARP * rounds;
-        let first = || tile_start + u64::from(opaque(warp_start + lane_id()));
-        let left = || opaque(len.saturating_sub(warp_start + lane_id()));
+        let first = || tile_start() + u64::from(opaque(warp_start + lane_id()));
+        let left = || opaque(len().saturating_sub(warp_start + lane_id()));
         let step = |i: usize| WARP * i as u32;
 
         let (mut keys, address, exist) =
-            ([K::zeroed(); MOST], src.keys.at(line, first() * key_bytes), left());
+            ([K::zeroed(); MOST], src.keys.at(line(), first() * key_bytes), left());
         for_each_round!(i in rounds, MOST => if step(i) < exist {
             keys[i] = load(address + u64::from(step(i)) * key_bytes);
         });
         // The positions have no registers until the keys have left theirs.
         let (has_positions, ahead) =
             (POSITIONS && src.positions.address != 0, warp_start + WARP * lane_id());
-        if has_positions & (lane_id() < rounds) & (ahead < len) {
-            prefetch(src.positions.at(line, 4 * (tile_start + u64::from(ahead))));
+        if has_positions & (lane_id() < rounds) & (ahead < len()) {
+            prefetch(src.positions.at(line(), 4 * (tile_start() + u64::from(ahead))));
         }
         let (mut counted, exist) = ([Counted::default(); MOST], left());
         for_each_round!(i in rounds, MOST => {
@@ -219,7 +259,7 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         });
         rank.scan();
 
-        let cell = |digit| p.look_back.cell(number, tile as u32, digit, earlier_passes);
+        let cell = |digit| p.look_back.cell(own.number.load(0), own.in_line.load(0), digit, earlier_passes);
         let end = |digit| if digit + 1 < DIGITS { rank.start(digit + 1) } else { tile_len };
         for_own_digits(|digit| cell(digit).publish(end(digit) - rank.start(digit)));
 
@@ -228,7 +268,7 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         for_each_round!(i in rounds, MOST => sorted.set_key(places[i], keys[i]));
         if POSITIONS {
             let (mut positions, first) = ([0; MOST], first());
-            let address = src.positions.at(line, 4 * first);
+            let address = src.positions.at(line(), 4 * first);
             let exist = if has_positions { left() } else { 0 };
             for_each_round!(i in rounds, MOST => {
                 positions[i] = match step(i) < exist {
@@ -239,6 +279,7 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
             for_each_round!(i in rounds, MOST => sorted.set_position(places[i], positions[i]));
         }
 
+        let line = line();
         let dst = Destination::<K, POSITIONS>::new(
             dst.keys.at(line, 0),
             dst.positions.at(line, 0),
@@ -252,6 +293,6 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
             sorted.aim(&dst, digit, in_tile, place);
         });
         sync_threads();
-        sorted.write(&dst, warp_start, len.min(warp_start + WARP * rounds), digit_of);
+        sorted.write(&dst, warp_start, len().min(warp_start + WARP * rounds), digit_of);
     }
 }

@@ -14,7 +14,8 @@ use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{ballot, lane_id, warp_id};
 use cumat_device::{Params, WARP};
 
-use super::{SortOperands, for_each_round, nonzero_bytes};
+use super::bags::Heads;
+use super::{DIGITS, SortOperands, for_each_round, nonzero_bytes};
 use crate::element::kernel_tables;
 use crate::index::store_integer;
 use crate::key::Bits;
@@ -39,11 +40,12 @@ kernel_tables! { ShortSortParams, K in [2 4 8]:
 }
 
 /// A block's shared memory.
+#[derive(Clone, Copy)]
 pub struct ShortSortShared {
     rank: BlockRadixRank,
-    reduce: BlockReduce<u32>,
+    pub(super) reduce: BlockReduce<u32>,
     /// An entry, or at the end a key, for each place.
-    tile: SharedSlice<u64>,
+    pub(super) tile: SharedSlice<u64>,
     /// The size of all of it.
     pub bytes: u32,
 }
@@ -52,9 +54,12 @@ impl ShortSortShared {
     /// For `threads` that each take `rounds` keys of `key_bytes`.
     #[inline(always)]
     pub const fn new(threads: u32, rounds: u32, key_bytes: u32) -> Self {
-        let mut layout = SharedLayout::new();
-        let (rank, reduce) =
-            (BlockRadixRank::new(&mut layout, threads), BlockReduce::new(&mut layout));
+        Self::within(&mut SharedLayout::new(), threads, rounds, key_bytes)
+    }
+
+    #[inline(always)]
+    pub(super) const fn within(layout: &mut SharedLayout, threads: u32, rounds: u32, key_bytes: u32) -> Self {
+        let (rank, reduce) = (BlockRadixRank::new(layout, threads), BlockReduce::new(layout));
         let tile = layout.slice(threads * rounds / if key_bytes == 8 { 1 } else { 2 });
         Self { rank, reduce, tile, bytes: layout.bytes() }
     }
@@ -62,17 +67,42 @@ impl ShortSortShared {
 
 const POSITION: u32 = 0xffff;
 
-impl ShortSortParams {
+/// The passes by the numbers of bags follow those by the bytes of any key.
+const BAG_BYTE: u32 = 8;
+
+/// The keys that one block sorts.
+#[derive(Clone, Copy)]
+pub(super) struct ShortLine {
+    pub operands: SortOperands,
+    pub line: u64,
+    /// The position that its first key is given.
+    pub first_position: u64,
+    /// As in [`ShortSortParams`].
+    pub len: u32,
+    pub rounds: u32,
+}
+
+impl ShortLine {
     /// This thread's place in the line, in a round.
     #[inline(always)]
-    fn place(&self, round: usize) -> u32 {
+    pub fn place(&self, round: usize) -> u32 {
         (warp_id() * self.rounds + round as u32) * WARP + lane_id()
+    }
+
+    /// Passes `visit` each of this thread's places, in a loop that is not unrolled.
+    #[inline(always)]
+    pub fn for_each_place(&self, mut visit: impl FnMut(u32)) {
+        let mut round = 0;
+        while round < self.rounds {
+            visit(self.place(round as usize));
+            round = opaque(round + 1);
+        }
     }
 
     /// Passes `visit` each round with its key. Past the end of the line, that is the last key.
     #[inline(always)]
-    unsafe fn for_each_key<K: Bits>(&self, mut visit: impl FnMut(usize, K)) {
-        let (line, first) = (block_idx_x().into(), opaque(self.place(0)));
+    pub unsafe fn for_each_key<K: Bits>(&self, mut visit: impl FnMut(usize, K)) {
+        let (line, first) = (self.line, opaque(self.place(0)));
         let mut keys = [K::zeroed(); MAX_ROUNDS];
         for_each_round!(i in self.rounds, MAX_ROUNDS => {
             let place = (first + i as u32 * WARP).min(self.len - 1);
@@ -81,14 +111,38 @@ impl ShortSortParams {
         });
         for_each_round!(i in self.rounds, MAX_ROUNDS => visit(i, keys[i]));
     }
+
+    /// Writes the result at `place`: a key, and the place that it came from.
+    #[inline(always)]
+    pub unsafe fn write<K: Bits>(&self, place: u32, key: K, from: u32) {
+        let SortOperands { values, positions, position_width, .. } = self.operands;
+        // SAFETY: the line has this place, and no other thread writes it.
+        unsafe {
+            store(values.at(self.line, place.into()), key);
+            if position_width != 0 {
+                let position = self.first_position + u64::from(from);
+                store_integer(positions.at(self.line, place.into()), position_width, position);
+            }
+        }
+    }
 }
 
 #[inline(always)]
 unsafe fn sort<K: Bits>(p: Params<ShortSortParams>) {
-    let SortOperands { order, src, values, positions, position_width } = p.operands;
-    let ShortSortShared { rank, reduce, tile, .. } =
-        ShortSortShared::new(block_dim_x(), p.rounds, size_of::<K>() as u32);
-    let (line, words) = (u64::from(block_idx_x()), tile.cast::<u32>());
+    let ShortSortParams { operands, len, rounds } = *p;
+    let line = ShortLine { operands, line: block_idx_x().into(), first_position: 0, len, rounds };
+    let shared = ShortSortShared::new(block_dim_x(), rounds, size_of::<K>() as u32);
+    // SAFETY: the launch contract.
+    unsafe { write_line::<K>(&line, shared, order_line::<K>(&line, shared, None)) }
+}
+
+/// Sorts the entries of a line or, given their `heads`, of each of its bags, and returns those at this thread's
+/// places. The whole block must make this call, after a barrier that follows any other use of `shared`.
+#[inline(always)]
+pub(super) unsafe fn order_line<K: Bits>(p: &ShortLine, shared: ShortSortShared, heads: Option<Heads>) -> [u32; MAX_ROUNDS] {
+    let SortOperands { order, src, .. } = p.operands;
+    let ShortSortShared { rank, reduce, tile, .. } = shared;
+    let (line, words) = (p.line, tile.cast::<u32>());
     let mut entries: [u32; MAX_ROUNDS] = from_fn(|i| p.place(i));
     // SAFETY: all threads agree on the rounds and the passes. Entries are a permutation of the tile's
     // places. A thread writes its own places only after reading them itself, and others' places only
@@ -96,7 +150,12 @@ unsafe fn sort<K: Bits>(p: Params<ShortSortParams>) {
     unsafe {
         let (first, mut differences) = (order.ordinal::<K>(load(src.at(line, 0))), K::zeroed());
         p.for_each_key::<K>(|_, key| differences = differences | order.ordinal(key) ^ first);
-        let passes = reduce.reduce(nonzero_bytes(differences), Or);
+        let mut passes = reduce.reduce(nonzero_bytes(differences), Or);
+        if let Some(heads) = heads.filter(|_| passes != 0) {
+            // Sorting by the bags last brings each key back to its own, in order.
+            let last = heads.bag_at(p.len - 1);
+            passes |= (u32::from(last > 0) | u32::from(last >= DIGITS) << 1) << BAG_BYTE;
+        }
         // The vote changes nothing, but shows ptxas that the loop does not split a warp.
         let (mut passes, mut staged) = (ballot(passes >> lane_id() & 1 != 0), u32::MAX);
         while passes != 0 {
@@ -104,11 +163,16 @@ unsafe fn sort<K: Bits>(p: Params<ShortSortParams>) {
             passes &= passes - 1;
             if staged != byte / 2 {
                 staged = byte / 2;
-                p.for_each_key::<K>(|i, key| {
-                    // Places past the end get the last digits, so they stay there.
-                    let half = order.ordinal(key).word_from(16 * staged) << 16;
-                    words.store(p.place(i), if p.place(i) < p.len { half } else { !POSITION });
-                });
+                // Places past the end get the last digits, so they stay there.
+                let stage = |place: u32, half: u32| {
+                    words.store(place, if place < p.len { half << 16 } else { !POSITION })
+                };
+                match heads.filter(|_| byte >= BAG_BYTE) {
+                    Some(heads) => p.for_each_place(|place| stage(place, heads.bag_at(place))),
+                    None => p.for_each_key::<K>(|i, key| {
+                        stage(p.place(i), order.ordinal(key).word_from(16 * staged))
+                    }),
+                }
                 sync_threads();
                 for_each_round!(i in p.rounds, MAX_ROUNDS => {
                     entries[i] = words.load(entries[i] & POSITION) | entries[i] & POSITION
@@ -122,17 +186,21 @@ unsafe fn sort<K: Bits>(p: Params<ShortSortParams>) {
             sync_threads();
             for_each_round!(i in p.rounds, MAX_ROUNDS => entries[i] = words.load(p.place(i)));
         }
+    }
+    entries
+}
 
-        let keys = tile.cast::<K>();
+/// Writes the keys that the sorted `entries` name. The whole block must make this call.
+#[inline(always)]
+pub(super) unsafe fn write_line<K: Bits>(p: &ShortLine, shared: ShortSortShared, entries: [u32; MAX_ROUNDS]) {
+    let keys = shared.tile.cast::<K>();
+    // SAFETY: each thread stores the keys at its own places, between the barriers. Entries name such places.
+    unsafe {
         sync_threads();
         p.for_each_key::<K>(|i, key| keys.store(p.place(i), key));
         sync_threads();
         for_each_round!(i in p.rounds, MAX_ROUNDS => if p.place(i) < p.len {
-            let (place, position) = (p.place(i).into(), entries[i] & POSITION);
-            store(values.at(line, place), keys.load(position));
-            if position_width != 0 {
-                store_integer(positions.at(line, place), position_width, position.into());
-            }
+            p.write(p.place(i), keys.load(entries[i] & POSITION), entries[i] & POSITION)
         });
     }
 }

@@ -6,7 +6,7 @@ use cumat_device::raw::divisor::TileDivisor;
 use cumat_device::raw::intrinsics::{
     block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x,
 };
-use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use super::SortOperands;
 use crate::element::kernel_tables;
@@ -46,15 +46,24 @@ unsafe fn sort<K: Bits>(p: Params<TinySortParams>) {
         ordinals.store(thread_idx_x(), own);
         sync_threads();
         if exists {
-            let (others, mut rank) = (ordinals.skip(thread_idx_x() - position), 0u32);
-            for other in 0..p.len.get() {
-                let ordinal = others.load(other);
-                rank += u32::from((ordinal < own) | (ordinal == own) & (other < position));
-            }
+            let others = ordinals.skip(thread_idx_x() - position);
+            let rank = rank_among(others, p.len.get(), own, position);
             store(values.at(line, rank.into()), key);
             if position_width != 0 {
                 store_integer(positions.at(line, rank.into()), position_width, position.into());
             }
         }
     }
+}
+
+/// The place of the ordinal `own`, which is at `position`, in a stable sort of the first `len` ordinals.
+#[inline(always)]
+pub(super) unsafe fn rank_among<K: Bits>(ordinals: SharedSlice<K>, len: u32, own: K, position: u32) -> u32 {
+    let mut rank = 0;
+    for other in 0..len {
+        // SAFETY: the ordinals were written before a barrier.
+        let ordinal = unsafe { ordinals.load(other) };
+        rank += u32::from((ordinal < own) | (ordinal == own) & (other < position));
+    }
+    rank
 }

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::sort::histogram::*;
 use cumat_kernels::sort::pass::*;
-use cumat_kernels::sort::{DIGITS, DigitLookBack, ROUND_BATCH};
+use cumat_kernels::sort::{DIGITS, DigitLookBack, ROUND_BATCH, TileList};
 use cumat_kernels::{MAX_THREADS, WARP};
 
 use super::RowSort;
@@ -38,37 +38,56 @@ pub(super) fn rows(steps: &mut Steps, sort: &RowSort) {
     for first in (0..all).step_by(batch as usize) {
         let part = |region: Region| region.block(first..all.min(first + batch), 0..cols);
         let (values, positions) = (part(sort.values), sort.positions.map(part));
-        steps.scope(|steps| {
-            let mut stage = |dst: Region| {
-                if is_direct(&dst) { dst } else { steps.matrix_like(dst, dst.item_bytes) }
-            };
-            let (staged_values, staged_positions) = (stage(values), positions.map(stage));
-            let src = part(sort.src);
-            LongSort::new(RowSort {
-                src,
-                values: staged_values,
-                positions: staged_positions,
-                ..*sort
-            })
-            .run(steps);
-            let copies = [Some((staged_values, values)), staged_positions.zip(positions)];
-            for (from, to) in copies.into_iter().flatten().filter(|(from, to)| from != to) {
-                copy(steps, from, to);
-            }
-        });
+        let sort = RowSort { src: part(sort.src), values, positions, ..*sort };
+        with_direct_results(steps, sort, |steps, sort| LongSort::new(sort).run(steps));
     }
 }
 
+/// Runs `plan` with destinations in which the passes can work, and copies from any that stand in for others.
+pub(super) fn with_direct_results(steps: &mut Steps, sort: RowSort, plan: impl FnOnce(&mut Steps, RowSort)) {
+    steps.scope(|steps| {
+        let mut stage = |dst: Region| {
+            if is_direct(&dst) { dst } else { steps.matrix_like(dst, dst.item_bytes) }
+        };
+        let (values, positions) = (stage(sort.values), sort.positions.map(stage));
+        plan(steps, RowSort { values, positions, ..sort });
+        let copies = [Some((values, sort.values)), positions.zip(sort.positions)];
+        for (from, to) in copies.into_iter().flatten().filter(|(from, to)| from != to) {
+            copy(steps, from, to);
+        }
+    });
+}
+
 /// Whether the passes can work in a region.
-fn is_direct(region: &Region) -> bool {
+pub(super) fn is_direct(region: &Region) -> bool {
     region.has_dense_rows() && !region.on_host
 }
 
+/// All lines of a [`TileList`] lie in one row, and so have no stride.
 fn dense_lines(region: Option<Region>) -> DenseLines {
     region.map_or(DenseLines::zeroed(), |it| DenseLines {
         address: it.address,
-        stride: it.row_stride,
+        stride: if it.rows > 1 { it.row_stride } else { 0 },
     })
+}
+
+/// What the passes work in and by.
+#[derive(Clone, Copy)]
+pub(super) struct Passes {
+    /// The keys that the first reads.
+    pub src: Region,
+    /// Keys and positions, from [`LongSort::spare`].
+    pub spare: (Region, Option<Region>),
+    /// [`LongSort::control_bytes`] that are zero before the histogram, whose mask of varying bytes comes first.
+    pub control: u64,
+    pub starts: u64,
+    /// Cleared cells for all tiles.
+    pub look_back: u64,
+    /// How many tiles there are, or with a list at most.
+    pub tiles: u64,
+    pub list: TileList,
+    /// A bit for each byte that gets a pass, unless it is those that vary.
+    pub forced: u32,
 }
 
 /// A sort whose destinations have dense rows in device memory. Its values may be narrower than its
@@ -114,65 +133,90 @@ impl LongSort {
         (len.div_ceil(rounds).next_multiple_of(WARP), rounds)
     }
 
-    fn line_tiles(&self, card: &Card) -> u64 {
+    pub(super) fn tile_len(&self, card: &Card) -> u64 {
         let (threads, rounds) = self.tile(card);
-        self.sort.src.cols.div_ceil((threads * rounds).into())
+        (threads * rounds).into()
     }
 
-    fn starts_bytes(&self, rows: u64) -> u64 {
+    fn line_tiles(&self, card: &Card) -> u64 {
+        self.sort.src.cols.div_ceil(self.tile_len(card))
+    }
+
+    pub(super) fn control_bytes(&self) -> u64 {
+        (self.key_bytes() + 1) * CONTROL_STRIDE
+    }
+
+    pub(super) fn starts_bytes(&self, rows: u64) -> u64 {
         rows * self.key_bytes() * u64::from(DIGITS) * size_of::<u64>() as u64
     }
 
     /// All that must be zero at the start.
     fn table_bytes(&self, card: &Card, rows: u64) -> u64 {
-        (self.key_bytes() + 1) * CONTROL_STRIDE
+        self.control_bytes()
             + self.starts_bytes(rows)
             + DigitLookBack::scratch_bytes(rows * self.line_tiles(card))
     }
 
+    /// Room for the keys and positions between passes.
+    pub(super) fn spare(&self, steps: &mut Steps) -> (Region, Option<Region>) {
+        let RowSort { src, positions, .. } = self.sort;
+        (steps.matrix_like(src, self.key_bytes()), positions.map(|_| steps.matrix_like(src, 4)))
+    }
+
+    fn pass_count(&self) -> u32 {
+        self.bytes.unwrap_or(self.key_bytes() as u32)
+    }
+
     pub fn run(&self, steps: &mut Steps) {
-        let (RowSort { order, src, values, positions }, card) = (self.sort, steps.card);
-        let key_bytes = self.key_bytes();
-        let spare_keys = steps.matrix_like(src, key_bytes);
-        let spare_positions = positions.map(|_| steps.matrix_like(src, 4));
-        let varying = steps.zeroed::<u8>(self.table_bytes(card, src.rows)).address;
-        let starts = varying + (key_bytes + 1) * CONTROL_STRIDE;
+        let (RowSort { src, values, .. }, card) = (self.sort, steps.card);
+        let (key_bytes, spare) = (self.key_bytes(), self.spare(steps));
+        let control = steps.zeroed::<u8>(self.table_bytes(card, src.rows)).address;
+        let starts = control + self.control_bytes();
 
         // Keys that the passes cannot read in place are copied to where the first does not write. So
         // the host must know how many passes there are, unless the copy has memory of its own.
         let is_copied = !is_direct(&src) || src.item_bytes != key_bytes;
-        let bytes = self.bytes.unwrap_or(key_bytes as u32);
+        let bytes = self.pass_count();
         let is_fixed = !self.may_skip && (is_copied || self.bytes.is_some());
         let forced = if is_fixed { (1 << bytes) - 1 } else { 0 };
         let copy = is_copied.then(|| match bytes.is_multiple_of(2) {
             _ if self.may_skip => steps.matrix_like(src, key_bytes),
             true => values,
-            false => spare_keys,
+            false => spare.0,
         });
-        self.histogram(steps, copy, starts, varying);
+        self.histogram(steps, copy, starts, control);
+        let (look_back, tiles) = (starts + self.starts_bytes(src.rows), src.rows * self.line_tiles(card));
+        let (src, list) = (copy.unwrap_or(src), TileList::NONE);
+        self.passes(steps, Passes { src, spare, control, starts, look_back, tiles, list, forced });
+    }
 
+    pub(super) fn passes(&self, steps: &mut Steps, passes: Passes) {
+        let Passes { src, spare, control, starts, look_back, tiles, list, forced } = passes;
+        let RowSort { order, values, positions, .. } = self.sort;
+        let (card, key_bytes) = (steps.card, self.key_bytes());
         let ((threads, rounds), line_tiles) = (self.tile(card), self.line_tiles(card));
         let shared_bytes = self.shared_bytes(threads, rounds);
-        let grid = LaunchShape { blocks: src.rows * line_tiles, threads, shared_bytes };
+        let grid = LaunchShape { blocks: tiles, threads, shared_bytes };
         let kernel =
             if positions.is_some() { &argsort_pass[key_bytes] } else { &sort_pass[key_bytes] };
         let pairs = |keys, positions| Pairs {
             keys: dense_lines(Some(keys)),
             positions: dense_lines(positions),
         };
-        for byte in 0..bytes {
+        for byte in 0..self.pass_count() {
             let params = PassParams {
                 order,
-                src: pairs(copy.unwrap_or(src), self.payload),
+                src: pairs(src, self.payload),
                 dst: pairs(values, positions),
-                spare: pairs(spare_keys, spare_positions),
+                spare: pairs(spare.0, spare.1),
                 len: src.cols,
                 line_tiles: Divisor::new(line_tiles),
+                list,
                 starts,
-                varying,
-                counter: varying + u64::from(byte + 1) * CONTROL_STRIDE,
+                varying: control,
+                counter: control + u64::from(byte + 1) * CONTROL_STRIDE,
                 look_back: DigitLookBack {
-                    scratch: starts + self.starts_bytes(src.rows),
+                    scratch: look_back,
                     // No tile has 2^14 keys.
                     chain_log2: card.tuned(15, 1),
                 },

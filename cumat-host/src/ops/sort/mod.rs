@@ -7,6 +7,7 @@ mod list;
 pub(crate) mod long;
 pub(crate) mod plan;
 
+pub(crate) mod bags;
 pub(crate) mod bincount;
 pub(crate) mod group_by;
 pub(crate) mod search;

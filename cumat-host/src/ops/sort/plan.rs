@@ -38,7 +38,7 @@ pub(crate) fn rows(steps: &mut Steps, sort: &RowSort) {
 }
 
 impl RowSort {
-    fn operands(&self) -> SortOperands {
+    pub(super) fn operands(&self) -> SortOperands {
         SortOperands {
             order: self.order,
             src: self.src.as_lines(),

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use super::{assert_late, long, row};
 use crate::tests::support::*;
-use crate::{Bags, CachedTable, Gradient, HostMatrix, IntegerIndex, Matrix, Pool, Result};
+use crate::{Bags, CachedTable, Direction, Gradient, HostMatrix, IntegerIndex, Matrix, Pool, Result};
 
 late_tests!(
     the_first_bad_offset_or_length_is_named,
@@ -57,7 +57,7 @@ fn the_first_bad_offset_or_length_is_named(device: &Target) -> Result<()> {
 /// Uses two bags on a list of zeros, as the indices or as the rows.
 type User = fn(&Target, &Bags, &Matrix<i32>) -> Result<()>;
 
-const USERS: [(&str, &str, User); 6] = [
+const USERS: [(&str, &str, User); 8] = [
     ("gather_rows_pooled", "indices", |device, bags, list| {
         row(device, &[1.0f32])?.gather_rows_pooled(list, bags, Pool::mean()).map(drop)
     }),
@@ -86,6 +86,10 @@ const USERS: [(&str, &str, User); 6] = [
         list.t().gather_bags_into(bags, &[0], 0, dst, picked)
     }),
     ("pad_bags", "rows", |_, bags, list| list.t().pad_bags(bags, list.len() + 1, 0).map(drop)),
+    ("sort_bags", "keys", |_, bags, list| list.sort_bags(bags, Direction::Ascending).map(drop)),
+    ("top_k_bags", "keys", |_, bags, list| {
+        list.top_k_bags::<i64>(bags, 1, Direction::Ascending, 0).map(drop)
+    }),
 ];
 
 fn bags_may_end_before_their_list_but_not_past_it(device: &Target) -> Result<()> {

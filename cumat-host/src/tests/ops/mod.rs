@@ -45,6 +45,7 @@ suites! {
     scatter,
     search,
     sort,
+    sort_bags,
     sums,
     take_along,
     top_k,

@@ -1,5 +1,6 @@
 //! Sorts of rows on the CPU: by comparison if they are short, and otherwise a byte at a time.
 
+pub(super) mod bags;
 mod radix;
 mod survey;
 
@@ -33,9 +34,6 @@ pub(crate) unsafe fn rows(sort: &RowSort) -> Result<(), Fault> {
 /// Threads take whole rows, unless there are too few to go round.
 unsafe fn rows_as<K: Bits>(sort: &RowSort) -> Result<(), Fault> {
     let Region { rows, cols, .. } = sort.src;
-    let worth = |bytes: u64| {
-        if bytes > TASK_BYTES { threads::count().min(bytes.div_ceil(TASK_BYTES)) } else { 1 }
-    };
     let parts = worth(sort.src.row_bytes());
     let (tasks, parts) =
         if rows < parts { (1, parts) } else { (worth(rows * sort.src.row_bytes()).min(rows), 1) };
@@ -53,22 +51,37 @@ unsafe fn rows_as<K: Bits>(sort: &RowSort) -> Result<(), Fault> {
         let entries = &mut [0; LONGEST_COMPARED];
         for row in share(rows, task, tasks) {
             // SAFETY: the CPU contract; each task has rows and scratch of its own.
-            unsafe {
-                if cols as usize <= LONGEST_COMPARED * size_of::<K>().pow(2) / 64 {
-                    by_comparison::<K>(sort, row, &mut entries[..cols as usize]);
-                    continue;
-                }
-                match survey::<K>(sort.order, Line::of(sort.src, row), cols) {
-                    Arrangement::Ascending => keep::<K>(sort, row),
-                    Arrangement::Descending => reverse::<K>(sort, row),
-                    Arrangement::Mixed { varying } => {
-                        radix::sort::<K>(sort, row, varying, spare, parts)
-                    }
-                }
-            }
+            unsafe { sort_row::<K>(sort, row, entries, spare, parts) }
         }
     });
     Ok(())
+}
+
+/// The threads that this many bytes of keys are worth.
+fn worth(bytes: u64) -> u64 {
+    if bytes > TASK_BYTES { threads::count().min(bytes.div_ceil(TASK_BYTES)) } else { 1 }
+}
+
+/// `spare` has room for the row, which `parts` threads may share.
+unsafe fn sort_row<K: Bits>(
+    sort: &RowSort,
+    row: u64,
+    entries: &mut [u128; LONGEST_COMPARED],
+    spare: Pairs,
+    parts: u64,
+) {
+    let cols = sort.src.cols;
+    // SAFETY: the CPU contract; nothing else touches the row or `spare`.
+    unsafe {
+        if cols as usize <= LONGEST_COMPARED * size_of::<K>().pow(2) / 64 {
+            return by_comparison::<K>(sort, row, &mut entries[..cols as usize]);
+        }
+        match survey::<K>(sort.order, Line::of(sort.src, row), cols) {
+            Arrangement::Ascending => keep::<K>(sort, row),
+            Arrangement::Descending => reverse::<K>(sort, row),
+            Arrangement::Mixed { varying } => radix::sort::<K>(sort, row, varying, spare, parts),
+        }
+    }
 }
 
 /// One of `parts` nearly equal ranges that cover `0..len`.

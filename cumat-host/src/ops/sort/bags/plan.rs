@@ -1,0 +1,145 @@
+//! Sorts within bags on a GPU: two launches for the bags that a block holds, and a long sort for the others.
+
+use bytemuck::Zeroable;
+use cumat_kernels::divisor::Divisor;
+use cumat_kernels::ragged::Offsets;
+use cumat_kernels::sort::bags::*;
+use cumat_kernels::sort::histogram::{HistogramShared, ListedHistogramParams, sort_histogram_listed};
+use cumat_kernels::sort::short::MAX_ROUNDS;
+use cumat_kernels::sort::{DIGITS, DigitLookBack, ListedTile, ROUND_BATCH, TileList};
+use cumat_kernels::{MAX_THREADS, WARP};
+
+use super::BagTopK;
+use crate::base::Region;
+use crate::driver::{Card, LaunchShape};
+use crate::ops::copy::plan::{copy, threads};
+use crate::ops::sort::RowSort;
+use crate::ops::sort::bytes::with_wide_keys;
+use crate::ops::sort::long::{LongSort, Passes, is_direct, with_direct_results};
+use crate::runtime::{Scratch, Steps};
+
+/// A window is shorter than a block's room by one part in this many, so that its last bag mostly fits too.
+const SLACK: u64 = 16;
+
+/// Holds the counts of the long bags and of their tiles.
+const COUNTS_BYTES: u64 = 128;
+
+fn env(name: &str, default: u64) -> u64 { std::env::var(name).map_or(default, |it| it.parse().unwrap()) } // TEMP
+
+/// The operands of `list` are one row each, and not empty. No bag has more keys than `longest`.
+pub(crate) fn sort(steps: &mut Steps, list: &RowSort, bags: Offsets, longest: u64) {
+    let RowSort { order, src, values, positions } = *list;
+    with_wide_keys(steps, (order, src, Some(values)), |steps, order, src, wide| {
+        let list = RowSort { order, src, values: wide.unwrap_or(values), positions };
+        if longest <= u64::from(block_threads(steps.card, src)) * MAX_ROUNDS as u64 {
+            let groups = find_groups(steps, src, bags, LongBags::zeroed());
+ return sort_groups(steps, &list, bags, groups);
+        }
+        with_direct_results(steps, list, |steps, mut list| {
+            if !is_direct(&src) {
+                list.src = steps.matrix_like(src, src.item_bytes);
+                copy(steps, src, list.src);
+            }
+            any_bags(steps, list, bags);
+        });
+    });
+}
+
+pub(crate) fn top_k(steps: &mut Steps, top_k: &BagTopK, longest: u64) {
+    let BagTopK { order, src, bags, fill, values, positions } = *top_k;
+    let [sorted, places] = [src.item_bytes, 4].map(|bytes| steps.matrix_like(src, bytes));
+    if !src.is_empty() {
+        sort(steps, &RowSort { order, src, values: sorted, positions: Some(places) }, bags, longest);
+    }
+    let params = FirstOfBagsParams {
+        bags,
+        sorted: sorted.address,
+        order: places.address,
+        values: values.as_lines(),
+        positions: positions.as_lines(),
+        position_width: positions.item_bytes,
+        k: Divisor::new(values.cols),
+        fill: u64::from_le_bytes(fill),
+    };
+    let threads = threads(steps.card);
+    let blocks = (values.rows * values.cols).div_ceil(threads.into());
+    steps.launch(&first_of_bags[src.item_bytes], LaunchShape { blocks, threads, shared_bytes: 0 }, &params);
+}
+
+/// The threads that sort a group of bags.
+fn block_threads(card: &Card, keys: Region) -> u32 {
+    let most = card.tuned(env("BT", MAX_THREADS.into()) as u32, WARP);
+    let fits = BagSortShared::new(most, keys.item_bytes as u32).bytes <= card.shared_bytes_per_block;
+    if fits { most } else { most / 2 }
+}
+
+/// Groups the bags that a block holds, and lists the others in `long`.
+fn find_groups(steps: &mut Steps, src: Region, bags: Offsets, long: LongBags) -> Scratch<Group> {
+    let card = steps.card;
+    let threads = block_threads(card, src);
+    // A short list finishes sooner if its windows are short enough for each SM to get one.
+    let batch = u64::from(threads) * ROUND_BATCH as u64;
+    let room = u64::from(threads) * MAX_ROUNDS as u64;
+    let usual = src.cols.div_ceil(card.sms).next_multiple_of(batch).min(room);
+    let window_len = usual - usual / env("SLACK", SLACK);
+    let windows = src.cols.div_ceil(window_len);
+
+    let groups = steps.scratch::<Group>(windows * WINDOW_GROUPS);
+    let checks = steps.take_checks();
+    let params = GroupBagsParams { bags, windows, window_len, room, groups: groups.address, long, checks };
+    let warps = card.tuned(4, 2);
+    let grid = LaunchShape { blocks: windows.div_ceil(warps), threads: warps as u32 * WARP, shared_bytes: 0 };
+    steps.launch(&group_bags, grid, &params);
+    groups
+}
+
+fn sort_groups(steps: &mut Steps, list: &RowSort, bags: Offsets, groups: Scratch<Group>) {
+    let (src, threads) = (list.src, block_threads(steps.card, list.src));
+    let from_any_position = |row: Region| Region { row_stride: row.col_stride, ..row };
+    let lines = RowSort {
+        src: from_any_position(src),
+        values: from_any_position(list.values),
+        positions: list.positions.map(from_any_position),
+        ..*list
+    };
+    let params = BagSortParams { operands: lines.operands(), bags, groups: groups.address };
+    let shared_bytes = BagSortShared::new(threads, src.item_bytes as u32).bytes;
+    let grid = LaunchShape { blocks: groups.len, threads, shared_bytes };
+    steps.launch(&sort_bags[src.item_bytes], grid, &params);
+}
+
+/// The operands are dense, and in device memory. Scratch and grids are those of the worst case.
+fn any_bags(steps: &mut Steps, list: RowSort, bags: Offsets) {
+    let (card, src, sort) = (steps.card, list.src, LongSort::new(list));
+    let shortest = u64::from(block_threads(card, src)) * MAX_ROUNDS as u64 + 1;
+    let (lines, tile_len) = (bags.bags.min(src.cols / shortest), sort.tile_len(card));
+    let tiles = src.cols / tile_len + lines.max(1);
+
+    let spare = sort.spare(steps);
+    let starts = steps.scratch::<u8>(sort.starts_bytes(lines)).address;
+    let listed = steps.scratch::<ListedTile>(tiles).address;
+    let cleared = COUNTS_BYTES + sort.control_bytes() + DigitLookBack::scratch_bytes(tiles);
+    let counts = steps.zeroed::<u8>(cleared).address;
+    let (control, tile_list) = (counts + COUNTS_BYTES, TileList { tiles: listed, count: counts });
+    let long = LongBags { list: tile_list, tile_len: Divisor::new(tile_len), count: counts + 4, starts, line_starts: src.item_bytes * u64::from(DIGITS) };
+    let groups = find_groups(steps, src, bags, long);
+
+    let params = ListedHistogramParams {
+        order: list.order,
+        src: src.address,
+        list: tile_list,
+        tile_len,
+        starts,
+        varying: control,
+    };
+    // One wave of blocks, unless one would then have too many keys. No tile has 2^14.
+    let blocks = card.tuned(2 * card.sms, 3).max(tiles.div_ceil(1 << 17)).min(tiles);
+    let shared_bytes = HistogramShared::new(src.item_bytes as u32).bytes;
+    let grid = LaunchShape { blocks, threads: card.tuned(MAX_THREADS, WARP), shared_bytes };
+    steps.launch(&sort_histogram_listed[src.item_bytes], grid, &params);
+
+    let look_back = control + sort.control_bytes();
+    sort.passes(steps, Passes { src, spare, control, starts, look_back, tiles, list: tile_list, forced: 0 });
+    // These come last: between passes, long bags keep 32-bit positions where wide ones of other bags belong.
+    sort_groups(steps, &list, bags, groups);
+}
