@@ -326,6 +326,7 @@ fn index_remedy(what: &str) -> &'static str {
 fn length_remedy(what: &str) -> &'static str {
     match what {
         counted::BAG_INDICES => "; end the offsets with the number of indices",
+        counted::BAG_KEYS => "; end the offsets with the number of keys",
         counted::BAG_ROWS => "; each row is one value, so pass a row of values as `values.t()`",
         _ => "",
     }

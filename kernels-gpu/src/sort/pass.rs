@@ -104,16 +104,22 @@ kernel_tables! { PassParams, K in [2 4 8]:
         registers = registers::<K>(true);
 }
 
-/// A block's tile, as a [`ListedTile`] describes one. Threads read each part when they need it, as they have no
+/// A block's tile. Threads read each part when they need it, as they have no
 /// registers to keep it in.
 #[derive(Clone, Copy)]
 struct OwnTile {
-    start: SharedSlice<u64>,
+    /// Where its first key and that key's position are read from.
+    keys: SharedSlice<u64>,
+    positions: SharedSlice<u64>,
+    /// What that position is if positions count up, in which case their address is zero.
+    first_position: SharedSlice<u32>,
     len: SharedSlice<u32>,
     line: SharedSlice<u32>,
     in_line: SharedSlice<u32>,
     /// Among all tiles.
     number: SharedSlice<u32>,
+    /// Those that run.
+    passes: SharedSlice<u32>,
 }
 
 /// A block's shared memory.
@@ -132,11 +138,11 @@ impl PassShared {
         let mut layout = SharedLayout::new();
         Self {
             own: OwnTile {
-                start: layout.slice(1),
+keys: layout.slice(1), positions: layout.slice(1), first_position: layout.slice(1),
                 len: layout.slice(1),
                 line: layout.slice(1),
                 in_line: layout.slice(1),
-                number: layout.slice(1),
+                number: layout.slice(1), passes: layout.slice(1),
             },
             rank: BlockRadixRank::new(&mut layout, threads),
             sorted: SortedTile::new(&mut layout, threads * rounds, key_bytes, has_positions),
@@ -163,7 +169,8 @@ struct PassRole {
 impl PassParams {
     /// Tells the block which tile it has. One thread makes this call.
     #[inline(always)]
-    unsafe fn locate(&self, number: u32, tile_len: u32, own: OwnTile) {
+    unsafe fn locate(&self, number: u32, tile_len: u32, passes: u32, key_bytes: u64, own: OwnTile) {
+ let src = self.role(passes).src;
         // SAFETY: the list has this tile, and the other threads wait at a barrier.
         unsafe {
             let ListedTile { start, left, line, in_line } = match self.list.exists() {
@@ -174,29 +181,33 @@ impl PassParams {
                     ListedTile { start, left: self.len - start, line: line as u32, in_line: in_line as u32 }
                 }
             };
-            own.start.store(0, start);
+            own.keys.store(0, src.keys.at(line.into(), start * key_bytes));
+            let counts_up = src.positions.address == 0;
+ own.positions.store(0, if counts_up { 0 } else { src.positions.at(line.into(), start * 4) });
+            own.first_position.store(0, start as u32);
             own.len.store(0, left.min(tile_len.into()) as u32);
             own.line.store(0, line);
             own.in_line.store(0, in_line);
             own.number.store(0, number);
+ own.passes.store(0, passes);
         }
     }
 
-    /// `None` if this pass does not run. If no byte varies, the first runs alone, as a copy.
+    /// A bit for each pass that runs. If no byte varies, the first runs alone, as a copy.
     #[inline(always)]
-    fn turn(&self, varying: u32) -> Option<PassRole> {
-        let passes = if self.forced == 0 { varying.max(1) } else { self.forced };
+    fn passes(&self, varying: u32) -> u32 {
+        if self.forced == 0 { varying.max(1) } else { self.forced }
+    }
+
+    /// This pass is among the `passes`.
+    #[inline(always)]
+    fn role(&self, passes: u32) -> PassRole {
         let from_here = (passes >> self.byte).count_ones();
         let earlier_passes = passes.count_ones() - from_here;
         let (src, dst) =
             if from_here % 2 == 1 { (self.spare, self.dst) } else { (self.dst, self.spare) };
         let src = if earlier_passes == 0 { self.src } else { src };
-        (passes >> self.byte & 1 != 0).then_some(PassRole {
-            src,
-            dst,
-            earlier_passes,
-            is_last: from_here == 1,
-        })
+        PassRole { src, dst, earlier_passes, is_last: from_here == 1 }
     }
 }
 
@@ -224,33 +235,35 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         if p.list.exists() && block_idx_x() >= p.list.len() {
             return;
         }
-        let varying = load(p.varying);
+        let passes = p.passes(load(p.varying));
         let taken = if thread_idx_x() == 0 { atomic_add(p.counter, 1) } else { 0 };
-        let Some(PassRole { src, dst, earlier_passes, is_last }) = p.turn(varying) else { return };
+        if passes >> p.byte & 1 == 0 {
+ return;
+ }
         if thread_idx_x() == 0 {
-            p.locate(taken, tile_len, own);
+            p.locate(taken, tile_len, passes, key_bytes, own);
         }
         rank.clear();
         sync_threads();
-        let (len, line, tile_start) = (|| own.len.load(0), || u64::from(own.line.load(0)), || own.start.load(0));
+        let len = || own.len.load(0);
 
         // Round `i` is `WARP * i` places on from `first`. Each loop hides the place from the compiler
         // anew, which would otherwise keep all that follows from it in registers.
-        let warp_start = warp_id() * WARP * rounds;
-        let first = || tile_start() + u64::from(opaque(warp_start + lane_id()));
-        let left = || opaque(len().saturating_sub(warp_start + lane_id()));
+        let warp_start = || opaque(warp_id()) * WARP * rounds;
+        let first = || opaque(warp_start() + lane_id());
+        let left = || opaque(len().saturating_sub(warp_start() + lane_id()));
         let step = |i: usize| WARP * i as u32;
 
         let (mut keys, address, exist) =
-            ([K::zeroed(); MOST], src.keys.at(line(), first() * key_bytes), left());
+            ([K::zeroed(); MOST], own.keys.load(0) + u64::from(first()) * key_bytes, left());
         for_each_round!(i in rounds, MOST => if step(i) < exist {
             keys[i] = load(address + u64::from(step(i)) * key_bytes);
         });
         // The positions have no registers until the keys have left theirs.
         let (has_positions, ahead) =
-            (POSITIONS && src.positions.address != 0, warp_start + WARP * lane_id());
-        if has_positions & (lane_id() < rounds) & (ahead < len()) {
-            prefetch(src.positions.at(line(), 4 * (tile_start() + u64::from(ahead))));
+            (|| POSITIONS && own.positions.load(0) != 0, warp_start() + WARP * lane_id());
+        if has_positions() & (lane_id() < rounds) & (ahead < len()) {
+            prefetch(own.positions.load(0) + 4 * u64::from(ahead));
         }
         let (mut counted, exist) = ([Counted::default(); MOST], left());
         for_each_round!(i in rounds, MOST => {
@@ -259,7 +272,8 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         });
         rank.scan();
 
-        let cell = |digit| p.look_back.cell(own.number.load(0), own.in_line.load(0), digit, earlier_passes);
+        let role = || p.role(own.passes.load(0));
+        let cell = |digit| p.look_back.cell(own.number.load(0), own.in_line.load(0), digit, role().earlier_passes);
         let end = |digit| if digit + 1 < DIGITS { rank.start(digit + 1) } else { tile_len };
         for_own_digits(|digit| cell(digit).publish(end(digit) - rank.start(digit)));
 
@@ -267,19 +281,20 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         for_each_round!(i in rounds, MOST => places[i] = rank.place(counted[i]));
         for_each_round!(i in rounds, MOST => sorted.set_key(places[i], keys[i]));
         if POSITIONS {
-            let (mut positions, first) = ([0; MOST], first());
-            let address = src.positions.at(line(), 4 * first);
-            let exist = if has_positions { left() } else { 0 };
+            let (mut positions, place) = ([0; MOST], first());
+ let first = own.first_position.load(0).wrapping_add(place);
+            let address = own.positions.load(0) + 4 * u64::from(place);
+            let exist = if has_positions() { left() } else { 0 };
             for_each_round!(i in rounds, MOST => {
                 positions[i] = match step(i) < exist {
                     true => load(address + 4 * u64::from(step(i))),
-                    false => (first as u32).wrapping_add(step(i)),
+                    false => first.wrapping_add(step(i)),
                 }
             });
             for_each_round!(i in rounds, MOST => sorted.set_position(places[i], positions[i]));
         }
 
-        let line = line();
+        let (line, PassRole { dst, is_last, .. }) = (u64::from(own.line.load(0)), role());
         let dst = Destination::<K, POSITIONS>::new(
             dst.keys.at(line, 0),
             dst.positions.at(line, 0),
@@ -293,6 +308,6 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
             sorted.aim(&dst, digit, in_tile, place);
         });
         sync_threads();
-        sorted.write(&dst, warp_start, len().min(warp_start + WARP * rounds), digit_of);
+        sorted.write(&dst, warp_start(), len().min(warp_start() + WARP * rounds), digit_of);
     }
 }

@@ -133,13 +133,16 @@ unsafe fn sort<K: Bits>(p: Params<ShortSortParams>) {
     let line = ShortLine { operands, line: block_idx_x().into(), first_position: 0, len, rounds };
     let shared = ShortSortShared::new(block_dim_x(), rounds, size_of::<K>() as u32);
     // SAFETY: the launch contract.
-    unsafe { write_line::<K>(&line, shared, order_line::<K>(&line, shared, None)) }
+    unsafe { sort_line::<K>(|| line, shared, None) }
 }
 
-/// Sorts the entries of a line or, given their `heads`, of each of its bags, and returns those at this thread's
-/// places. The whole block must make this call, after a barrier that follows any other use of `shared`.
+/// Sorts a line or, given their `heads`, each of its bags. The whole block must make this call, after a barrier
+/// that follows any other use of `shared`.
+///
+/// It asks for the line anew whenever it needs the keys, as the passes have no registers to spare for their address.
 #[inline(always)]
-pub(super) unsafe fn order_line<K: Bits>(p: &ShortLine, shared: ShortSortShared, heads: Option<Heads>) -> [u32; MAX_ROUNDS] {
+pub(super) unsafe fn sort_line<K: Bits>(own_line: impl Fn() -> ShortLine, shared: ShortSortShared, heads: Option<Heads>) {
+    let p = own_line();
     let SortOperands { order, src, .. } = p.operands;
     let ShortSortShared { rank, reduce, tile, .. } = shared;
     let (line, words) = (p.line, tile.cast::<u32>());
@@ -163,6 +166,7 @@ pub(super) unsafe fn order_line<K: Bits>(p: &ShortLine, shared: ShortSortShared,
             passes &= passes - 1;
             if staged != byte / 2 {
                 staged = byte / 2;
+                let p = own_line();
                 // Places past the end get the last digits, so they stay there.
                 let stage = |place: u32, half: u32| {
                     words.store(place, if place < p.len { half << 16 } else { !POSITION })
@@ -186,16 +190,8 @@ pub(super) unsafe fn order_line<K: Bits>(p: &ShortLine, shared: ShortSortShared,
             sync_threads();
             for_each_round!(i in p.rounds, MAX_ROUNDS => entries[i] = words.load(p.place(i)));
         }
-    }
-    entries
-}
 
-/// Writes the keys that the sorted `entries` name. The whole block must make this call.
-#[inline(always)]
-pub(super) unsafe fn write_line<K: Bits>(p: &ShortLine, shared: ShortSortShared, entries: [u32; MAX_ROUNDS]) {
-    let keys = shared.tile.cast::<K>();
-    // SAFETY: each thread stores the keys at its own places, between the barriers. Entries name such places.
-    unsafe {
+        let (p, keys) = (own_line(), tile.cast::<K>());
         sync_threads();
         p.for_each_key::<K>(|i, key| keys.store(p.place(i), key));
         sync_threads();

@@ -16,8 +16,9 @@ const GRANULE: u32 = 8;
 /// With more, the largest block that a plan launches would not fit on an SM.
 const MAX_REGISTERS: u32 = 128;
 
-/// A kernel that spills on some GPU even with that headroom. It gets one granule more there.
-const SPILLS: [(&str, (i32, i32)); 1] = [("argsort_pass_4", (8, 0))];
+/// A kernel that still spills on some GPU, and so gets one granule more there. This one loses nothing by it, as its
+/// shared memory already limits an SM of that GPU to one block.
+const SPILLS: [(&str, (i32, i32)); 1] = [("argsort_pass_4", (7, 5))];
 
 /// From this compute capability on, each kernel begins by waiting for the one before it on its stream.
 /// It may then be launched while that is still running: a *programmatic dependent launch*.
@@ -31,7 +32,7 @@ pub(crate) fn specialise(ptx: &str, capability: (i32, i32)) -> String {
     let mut text = String::with_capacity(ptx.len() + 64);
     let mut must_wait = capability >= MIN_DEPENDENT_LAUNCH;
     let spills = SPILLS.iter().any(|&(kernel, gpu)| gpu == capability && is_module_of(kernel, ptx));
-    let headroom = if spills { HEADROOM + GRANULE } else { HEADROOM };
+    let headroom = HEADROOM * u32::from(!TUNED.contains(&capability)) + GRANULE * u32::from(spills);
     for line in ptx.lines() {
         let cap = line.strip_prefix(".maxnreg ").and_then(|cap| cap.parse::<u32>().ok());
         match (line, cap, line.split_once(ON_SM_80)) {
@@ -42,7 +43,7 @@ pub(crate) fn specialise(ptx: &str, capability: (i32, i32)) -> String {
                 text += "{\ngriddepcontrol.wait;";
                 must_wait = false;
             }
-            (_, Some(cap), _) if !TUNED.contains(&capability) => {
+            (_, Some(cap), _) if headroom > 0 => {
                 let raised = MAX_REGISTERS.min(cap.next_multiple_of(GRANULE) + headroom);
                 text += &format!(".maxnreg {raised}");
             }

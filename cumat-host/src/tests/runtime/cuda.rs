@@ -27,7 +27,7 @@ fn register_caps_are_raised_only_where_they_were_not_tuned() {
         assert_eq!(specialise(&module(cap), capability), module(fitted));
     }
     let spilling = module(64).replace("k(", "argsort_pass_4(");
-    assert!(specialise(&spilling, (8, 0)).ends_with(".maxnreg 88\n"));
+    assert!(specialise(&spilling, (7, 5)).ends_with(".maxnreg 72\n"));
     assert!(specialise(&spilling, (8, 6)).ends_with(".maxnreg 80\n"));
 }
 

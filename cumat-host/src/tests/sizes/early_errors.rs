@@ -27,6 +27,10 @@ fn in_orderings() -> Result<()> {
         assert_refused(|| keys.top_k::<i64>(1 << 32, order), &["top_k", "k is 4294967296"]);
         assert_refused(|| keys.argmax::<i32>(), &["argmax", "use `i64`"]);
         assert_refused(|| keys.argsort::<i32>(order), &["argsort", "use `i64`"]);
+        let [all, one] = [keys.len(), 1].map(|len| Bags::uniform(&Device::cpu(), 1, len));
+        let (all, one) = (all?, one?);
+        assert_refused(|| keys.argsort_bags::<i32>(&all, order), &["argsort_bags", "use `i64`"]);
+        assert_refused(|| keys.sort_bags(&one, order), &["sort_bags", "last offset"]);
         Ok(())
     })
 }

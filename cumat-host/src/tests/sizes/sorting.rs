@@ -3,7 +3,7 @@
 use super::huge::one_at_a_time;
 use crate::Direction::Ascending;
 use crate::tests::support::*;
-use crate::{Device, Matrix, Result, f16};
+use crate::{Bags, Device, Matrix, Result, f16};
 
 conformance!(no_elements_take_no_time);
 
@@ -44,6 +44,16 @@ gpu_test! {
         }
         assert_error(keys.argsort::<i64>(Ascending), &["argsort", "at most 4294967296"]);
         assert_error(keys.unique::<i64>(), &["unique", "at most 4294967295"]);
+        drop(sorted);
+
+        // The first bag is too long for 32 bits, and the short ones begin past them.
+        let offsets = [0, rows - 3, rows - 2, rows - 1, rows].map(|row| row * PERIOD);
+        let sorted = keys.sort_bags(&Bags::from_slice(&device, &offsets)?, Ascending)?;
+        let runs = sorted.cols(..offsets[1])?;
+        for col in [0, rows / 2, rows - 4] {
+            assert_eq!(runs.reshape((PERIOD, rows - 3))?.col(col)?.to_vec()?, ascending(), "{col}");
+        }
+        assert_eq!(sorted.cols(offsets[1]..)?.to_vec()?, ascending().repeat(3));
         drop(sorted);
         device.release_unused_memory()
     }

@@ -22,7 +22,7 @@ pub use groups::{Group, GroupBagsParams, WINDOW_GROUPS, group_bags};
 pub(super) use heads::Heads;
 pub use long::LongBags;
 
-use super::short::{MAX_ROUNDS, ShortLine, ShortSortShared, order_line, write_line};
+use super::short::{MAX_ROUNDS, ShortLine, ShortSortShared, sort_line};
 use super::tiny::rank_among;
 use super::{ROUND_BATCH, SortOperands};
 use crate::element::kernel_tables;
@@ -42,7 +42,7 @@ pub struct BagSortParams {
 }
 
 kernel_tables! { BagSortParams, K in [2 4 8]:
-    sort_bags = sort::<K>, registers = if size_of::<K>() == 8 { 96 } else { 64 };
+    sort_bags = sort::<K>, registers = if size_of::<K>() == 8 { 80 } else { 64 };
 }
 
 /// A block's shared memory.
@@ -97,9 +97,7 @@ unsafe fn sort<K: Bits>(p: Params<BagSortParams>) {
         if any(heads.find(&p.bags, &group, &keys, sort)) {
             return sort_tiny_bags::<K>(&keys, sort, heads);
         }
-        let entries = order_line::<K>(&keys, sort, Some(heads));
-        // The passes have no registers to spare for what only this step needs.
-        write_line::<K>(&p.own_group().1, sort, entries);
+        sort_line::<K>(#[inline(always)] || p.own_group().1, sort, Some(heads));
     }
 }
 

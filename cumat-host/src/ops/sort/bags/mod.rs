@@ -28,9 +28,9 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     /// This list of keys, which is one row or one column, with each bag in order. The sort is stable, and values
     /// keep their bits. Keys that are [in no bag](Bags#checks) stay where they are. It does not wait.
     ///
-    /// Its time follows the number of keys, whatever the lengths of the bags. If the host [knows](Bags#checks) that
-    /// no bag has more than 4,096 keys, a GPU needs one launch and no scratch memory. Otherwise it may take as
-    /// much as [`sort`](Self::sort) does, and two thirds of the keys' size more.
+    /// Its time follows the number of keys, whatever the lengths of the bags. A GPU's scratch memory is that of
+    /// [`sort`](Self::sort), plus at most two thirds of the keys' size and a copy of any operand that has gaps or is
+    /// in host memory. If the host [knows](Bags#checks) that no bag has more than 4,096 keys, it needs almost none.
     ///
     /// ```
     /// # use cumat::{Bags, Device, Direction, Matrix};

@@ -24,8 +24,6 @@ const SLACK: u64 = 16;
 /// Holds the counts of the long bags and of their tiles.
 const COUNTS_BYTES: u64 = 128;
 
-fn env(name: &str, default: u64) -> u64 { std::env::var(name).map_or(default, |it| it.parse().unwrap()) } // TEMP
-
 /// The operands of `list` are one row each, and not empty. No bag has more keys than `longest`.
 pub(crate) fn sort(steps: &mut Steps, list: &RowSort, bags: Offsets, longest: u64) {
     let RowSort { order, src, values, positions } = *list;
@@ -68,7 +66,7 @@ pub(crate) fn top_k(steps: &mut Steps, top_k: &BagTopK, longest: u64) {
 
 /// The threads that sort a group of bags.
 fn block_threads(card: &Card, keys: Region) -> u32 {
-    let most = card.tuned(env("BT", MAX_THREADS.into()) as u32, WARP);
+    let most = card.tuned(MAX_THREADS, WARP);
     let fits = BagSortShared::new(most, keys.item_bytes as u32).bytes <= card.shared_bytes_per_block;
     if fits { most } else { most / 2 }
 }
@@ -77,11 +75,12 @@ fn block_threads(card: &Card, keys: Region) -> u32 {
 fn find_groups(steps: &mut Steps, src: Region, bags: Offsets, long: LongBags) -> Scratch<Group> {
     let card = steps.card;
     let threads = block_threads(card, src);
-    // A short list finishes sooner if its windows are short enough for each SM to get one.
     let batch = u64::from(threads) * ROUND_BATCH as u64;
     let room = u64::from(threads) * MAX_ROUNDS as u64;
-    let usual = src.cols.div_ceil(card.sms).next_multiple_of(batch).min(room);
-    let window_len = usual - usual / env("SLACK", SLACK);
+    // A short list finishes sooner in shorter windows, as long as all their blocks run at once.
+    let fair = src.cols.div_ceil(2 * card.sms);
+    let usual = (fair + fair.div_ceil(SLACK - 1)).next_multiple_of(batch).min(room);
+    let window_len = usual - usual / SLACK;
     let windows = src.cols.div_ceil(window_len);
 
     let groups = steps.scratch::<Group>(windows * WINDOW_GROUPS);

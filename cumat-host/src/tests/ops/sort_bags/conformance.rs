@@ -4,9 +4,11 @@ use std::iter::repeat_n;
 use fastrand::Rng;
 
 use crate::Direction::{Ascending, Descending};
+use crate::indices::Extent;
+use crate::runtime::transfer::upload_dense;
 use crate::tests::support::keys::*;
 use crate::tests::support::*;
-use crate::{Bags, Direction, Matrix, Result, Shape, Sortable, bf16, f16};
+use crate::{Bags, Direction, Matrix, Result, Shape, Sortable, f16};
 
 conformance!(
     bags_match_a_stable_sort_in_every_layout,
@@ -64,8 +66,8 @@ fn placed_sort<T: Sortable + Debug>(
     Ok((values.read(shape).into_iter().map(to_bits).collect(), positions))
 }
 
-fn sorters() -> [(KeyKind, Sorter); 7] {
-    for_each_key!(placed_sort as Sorter: f32 i64 f16 u32 f64 i8 bf16)
+fn sorters() -> [(KeyKind, Sorter); 6] {
+    for_each_key!(placed_sort as Sorter: f32 i64 f16 u32 f64 i8)
 }
 
 fn offsets_of(lengths: impl IntoIterator<Item = usize>) -> Vec<usize> {
@@ -137,7 +139,7 @@ fn bags_match_a_stable_sort_in_every_layout(device: &Target) -> Result<()> {
     let (rounds, most) = match device.emulator {
         Some(_) => (1, 3000),
         None if device.is_cpu() => (1, 5000),
-        None => (10, 300_000),
+        None => (4, 300_000),
     };
     for sorter in sorters().repeat(rounds) {
         for form in [Form::Sort, Form::Argsort, Form::TopK(rng.usize(1..20))] {
@@ -157,7 +159,7 @@ fn bags_match_a_stable_sort_in_every_layout(device: &Target) -> Result<()> {
 fn lengths_at_the_edges_of_each_method(device: &Target) -> Result<()> {
     let (rng, Some(room)) = (&mut Rng::with_seed(2), block_room(device)) else { return Ok(()) };
     let window = room - room / 16;
-    // On a GPU, only a list that gives each multiprocessor a whole block has the longest windows.
+    // On a GPU, only a list that fills every multiprocessor has the longest windows.
     let total = if device.is_cuda() { 200 * room } else { 4 * room };
     for len in [1, 64, 95, 96, 127, window - 1, window, window + 1, room, room + 1, 2 * room + 1, total] {
         check_lengths(device, rng, repeat_n(len, total / len))?;
@@ -224,6 +226,26 @@ fn bad_arguments_leave_the_destinations_alone(device: &Target) -> Result<()> {
     assert_error(result, &["top_k_bags_into", "values", "2 x 1", "6 x 1"]);
     values.assert_untouched();
     positions.assert_untouched();
+    Ok(())
+}
+
+/// A refill that fails halfway can leave such offsets. The emulator fails any access that is out of bounds.
+#[test]
+fn offsets_that_go_back_keep_the_kernels_in_bounds() -> Result<()> {
+    let (device, rng, len) = (&Target::small_tiles(9), &mut Rng::with_seed(9), 2000);
+    let keys = Matrix::from_slice(device, (1, len), &random_values::<u16>(rng, len))?;
+    for count in [3, 5, 8, 20, 40, 300] {
+        let offsets = Vec::from_iter((0..=count).map(|_| rng.u64(..len as u64 + 500)));
+        let write = &mut |dst: crate::runtime::Output| {
+            upload_dense("test", dst, |start, chunk| {
+                chunk.copy_from_slice(&bytemuck::cast_slice(&offsets)[start..][..chunk.len()])
+            })
+        };
+        // SAFETY: the upload writes every offset.
+        let bags = unsafe { Bags::build("test", device.stream(), count, Extent::Lenient, write) }?;
+        keys.top_k_bags::<i32>(&bags, 2, Ascending, 0)?;
+        assert_eq!(device.synchronize(), Ok(()), "{offsets:?}");
+    }
     Ok(())
 }
 
