@@ -204,7 +204,10 @@ def stable_orders(values: Array, axis: int) -> tuple[Array, Array]:
 def bag_orders(values: Array, index_type: np.dtype[Any]) -> Iterator[Case]:
     """`values` is 1-D. Some bags are empty."""
     cuts = (len(values) * np.array([0, 0, 0.01, 0.3, 0.3, 0.4, 1, 1])).astype(int)
-    bags = [begin + np.array(stable_orders(values[begin:end], 0)) for begin, end in itertools.pairwise(cuts)]
+    bags = [
+        begin + np.array(stable_orders(values[begin:end], 0))
+        for begin, end in itertools.pairwise(cuts)
+    ]
     ascending, descending = np.concatenate(bags, axis=1)
     inputs = [cuts.astype(index_type), values]
     yield precisely(["sort", "--bags"], inputs, values[ascending])

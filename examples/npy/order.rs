@@ -89,7 +89,9 @@ pub fn run(device: &Device, command: &Command) -> Result<()> {
             let input = Array::load(&ranking.files.input)?;
             let direction = if *descending { Descending } else { Ascending };
             match bags {
-                Some(path) => by_type!(all, input.element, sort_bags(device, input, path, direction, ranking)),
+                Some(path) => {
+                    by_type!(all, input.element, sort_bags(device, input, path, direction, ranking))
+                }
                 None => by_type!(all, input.element, rank(device, input, direction, None, ranking)),
             }
         }

@@ -40,11 +40,14 @@ impl Workload for SortBags {
     fn bytes(&self) -> usize {
         let position = if self.wanted == Wanted::Values { 0 } else { size_of::<u32>() };
         let (rows, cols) = self.results();
-        self.keys.bytes() + self.bags * size_of::<i64>() + rows * cols * (self.keys.element.bytes() + position)
+        self.keys.bytes()
+            + self.bags * size_of::<i64>()
+            + rows * cols * (self.keys.element.bytes() + position)
     }
 
     fn prepare(&self, device: &Device) -> Result<Job> {
-        with_one_of!([Bf16 = bf16, F32 = f32, I64 = i64], self.keys.element, |T| self.prepare_as::<T>(device))
+        with_one_of!([Bf16 = bf16, F32 = f32, I64 = i64], self.keys.element, |T| self
+            .prepare_as::<T>(device))
     }
 }
 
@@ -62,21 +65,27 @@ impl SortBags {
         let (len, bags) = (self.keys.len(), self.bags);
         match self.lengths {
             Lengths::Skewed => skewed_lengths(len, bags, 0),
-            Lengths::Even => (0..bags).map(|bag| len / bags + usize::from(bag < len % bags)).collect(),
+            Lengths::Even => {
+                (0..bags).map(|bag| len / bags + usize::from(bag < len % bags)).collect()
+            }
             Lengths::One => (0..bags).map(|bag| if bag == bags / 2 { len } else { 0 }).collect(),
         }
     }
 
     fn prepare_as<T: Scalar + Sortable>(self, device: &Device) -> Result<Job> {
-        let (src, order, fill) = (self.keys.matrix::<T>(device)?, Direction::Ascending, T::zeroed());
-        let bags = Bags::from_lengths(&Matrix::from_slice(device, (1, self.bags), &self.host_lengths())?)?;
+        let (src, order, fill) =
+            (self.keys.matrix::<T>(device)?, Direction::Ascending, T::zeroed());
+        let bags =
+            Bags::from_lengths(&Matrix::from_slice(device, (1, self.bags), &self.host_lengths())?)?;
         let mut values = Matrix::zeros(device, self.results())?;
         let shape = if self.wanted == Wanted::Values { (0, 0) } else { self.results() };
         let mut positions = Matrix::<u32>::zeros(device, shape)?;
         job!(|step| match (step, self.wanted) {
             (Reuse, Wanted::Values) => src.sort_bags_into(&bags, order, &mut values)?,
-            (Reuse, Wanted::Positions) => src.argsort_bags_into(&bags, order, &mut values, &mut positions)?,
-            (Reuse, Wanted::First(_)) => src.top_k_bags_into(&bags, order, fill, &mut values, &mut positions)?,
+            (Reuse, Wanted::Positions) =>
+                src.argsort_bags_into(&bags, order, &mut values, &mut positions)?,
+            (Reuse, Wanted::First(_)) =>
+                src.top_k_bags_into(&bags, order, fill, &mut values, &mut positions)?,
             (Allocate, Wanted::Values) => _ = src.sort_bags(&bags, order)?,
             (Allocate, Wanted::Positions) => _ = src.argsort_bags::<u32>(&bags, order)?,
             (Allocate, Wanted::First(k)) => _ = src.top_k_bags::<u32>(&bags, k, order, fill)?,
@@ -100,7 +109,9 @@ impl SortBags {
         }));
         let sorted = bags.into_par_iter().flat_map_iter(|bag| {
             let mut order = Vec::from_iter(bag);
-            order.par_sort_by(|&a, &b| keys[a as usize].partial_cmp(&keys[b as usize]).expect("no key is NaN"));
+            order.par_sort_by(|&a, &b| {
+                keys[a as usize].partial_cmp(&keys[b as usize]).expect("no key is NaN")
+            });
             if let Wanted::First(k) = self.wanted {
                 order.resize(k, u32::MAX);
             }

@@ -10,8 +10,8 @@ use cumat_device::operator::{Add, Or};
 use cumat_device::raw::block::BlockHistogram;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
-    atomic_add_u64, atomic_or, block_dim_x, block_idx_x, grid_dim_x, load, opaque, store, sync_threads,
-    thread_idx_x,
+    atomic_add_u64, atomic_or, block_dim_x, block_idx_x, grid_dim_x, load, opaque, store,
+    sync_threads, thread_idx_x,
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id, warp_id};

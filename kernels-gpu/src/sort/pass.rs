@@ -138,11 +138,14 @@ impl PassShared {
         let mut layout = SharedLayout::new();
         Self {
             own: OwnTile {
-keys: layout.slice(1), positions: layout.slice(1), first_position: layout.slice(1),
+                keys: layout.slice(1),
+                positions: layout.slice(1),
+                first_position: layout.slice(1),
                 len: layout.slice(1),
                 line: layout.slice(1),
                 in_line: layout.slice(1),
-                number: layout.slice(1), passes: layout.slice(1),
+                number: layout.slice(1),
+                passes: layout.slice(1),
             },
             rank: BlockRadixRank::new(&mut layout, threads),
             sorted: SortedTile::new(&mut layout, threads * rounds, key_bytes, has_positions),
@@ -170,7 +173,7 @@ impl PassParams {
     /// Tells the block which tile it has. One thread makes this call.
     #[inline(always)]
     unsafe fn locate(&self, number: u32, tile_len: u32, passes: u32, key_bytes: u64, own: OwnTile) {
- let src = self.role(passes).src;
+        let src = self.role(passes).src;
         // SAFETY: the list has this tile, and the other threads wait at a barrier.
         unsafe {
             let ListedTile { start, left, line, in_line } = match self.list.exists() {
@@ -178,18 +181,24 @@ impl PassParams {
                 false => {
                     let (line, in_line) = self.line_tiles.div_rem(number.into());
                     let start = in_line * u64::from(tile_len);
-                    ListedTile { start, left: self.len - start, line: line as u32, in_line: in_line as u32 }
+                    ListedTile {
+                        start,
+                        left: self.len - start,
+                        line: line as u32,
+                        in_line: in_line as u32,
+                    }
                 }
             };
             own.keys.store(0, src.keys.at(line.into(), start * key_bytes));
             let counts_up = src.positions.address == 0;
- own.positions.store(0, if counts_up { 0 } else { src.positions.at(line.into(), start * 4) });
+            own.positions
+                .store(0, if counts_up { 0 } else { src.positions.at(line.into(), start * 4) });
             own.first_position.store(0, start as u32);
             own.len.store(0, left.min(tile_len.into()) as u32);
             own.line.store(0, line);
             own.in_line.store(0, in_line);
             own.number.store(0, number);
- own.passes.store(0, passes);
+            own.passes.store(0, passes);
         }
     }
 
@@ -238,8 +247,8 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         let passes = p.passes(load(p.varying));
         let taken = if thread_idx_x() == 0 { atomic_add(p.counter, 1) } else { 0 };
         if passes >> p.byte & 1 == 0 {
- return;
- }
+            return;
+        }
         if thread_idx_x() == 0 {
             p.locate(taken, tile_len, passes, key_bytes, own);
         }
@@ -273,7 +282,9 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         rank.scan();
 
         let role = || p.role(own.passes.load(0));
-        let cell = |digit| p.look_back.cell(own.number.load(0), own.in_line.load(0), digit, role().earlier_passes);
+        let cell = |digit| {
+            p.look_back.cell(own.number.load(0), own.in_line.load(0), digit, role().earlier_passes)
+        };
         let end = |digit| if digit + 1 < DIGITS { rank.start(digit + 1) } else { tile_len };
         for_own_digits(|digit| cell(digit).publish(end(digit) - rank.start(digit)));
 
@@ -282,7 +293,7 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         for_each_round!(i in rounds, MOST => sorted.set_key(places[i], keys[i]));
         if POSITIONS {
             let (mut positions, place) = ([0; MOST], first());
- let first = own.first_position.load(0).wrapping_add(place);
+            let first = own.first_position.load(0).wrapping_add(place);
             let address = own.positions.load(0) + 4 * u64::from(place);
             let exist = if has_positions() { left() } else { 0 };
             for_each_round!(i in rounds, MOST => {

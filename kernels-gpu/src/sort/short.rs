@@ -58,7 +58,12 @@ impl ShortSortShared {
     }
 
     #[inline(always)]
-    pub(super) const fn within(layout: &mut SharedLayout, threads: u32, rounds: u32, key_bytes: u32) -> Self {
+    pub(super) const fn within(
+        layout: &mut SharedLayout,
+        threads: u32,
+        rounds: u32,
+        key_bytes: u32,
+    ) -> Self {
         let (rank, reduce) = (BlockRadixRank::new(layout, threads), BlockReduce::new(layout));
         let tile = layout.slice(threads * rounds / if key_bytes == 8 { 1 } else { 2 });
         Self { rank, reduce, tile, bytes: layout.bytes() }
@@ -141,7 +146,11 @@ unsafe fn sort<K: Bits>(p: Params<ShortSortParams>) {
 ///
 /// It asks for the line anew whenever it needs the keys, as the passes have no registers to spare for their address.
 #[inline(always)]
-pub(super) unsafe fn sort_line<K: Bits>(own_line: impl Fn() -> ShortLine, shared: ShortSortShared, heads: Option<Heads>) {
+pub(super) unsafe fn sort_line<K: Bits>(
+    own_line: impl Fn() -> ShortLine,
+    shared: ShortSortShared,
+    heads: Option<Heads>,
+) {
     let p = own_line();
     let SortOperands { order, src, .. } = p.operands;
     let ShortSortShared { rank, reduce, tile, .. } = shared;

@@ -58,7 +58,12 @@ unsafe fn sort<K: Bits>(p: Params<TinySortParams>) {
 
 /// The place of the ordinal `own`, which is at `position`, in a stable sort of the first `len` ordinals.
 #[inline(always)]
-pub(super) unsafe fn rank_among<K: Bits>(ordinals: SharedSlice<K>, len: u32, own: K, position: u32) -> u32 {
+pub(super) unsafe fn rank_among<K: Bits>(
+    ordinals: SharedSlice<K>,
+    len: u32,
+    own: K,
+    position: u32,
+) -> u32 {
     let mut rank = 0;
     for other in 0..len {
         // SAFETY: the ordinals were written before a barrier.

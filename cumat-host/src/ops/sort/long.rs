@@ -44,7 +44,11 @@ pub(super) fn rows(steps: &mut Steps, sort: &RowSort) {
 }
 
 /// Runs `plan` with destinations in which the passes can work, and copies from any that stand in for others.
-pub(super) fn with_direct_results(steps: &mut Steps, sort: RowSort, plan: impl FnOnce(&mut Steps, RowSort)) {
+pub(super) fn with_direct_results(
+    steps: &mut Steps,
+    sort: RowSort,
+    plan: impl FnOnce(&mut Steps, RowSort),
+) {
     steps.scope(|steps| {
         let mut stage = |dst: Region| {
             if is_direct(&dst) { dst } else { steps.matrix_like(dst, dst.item_bytes) }
@@ -185,7 +189,8 @@ impl LongSort {
             false => spare.0,
         });
         self.histogram(steps, copy, starts, control);
-        let (look_back, tiles) = (starts + self.starts_bytes(src.rows), src.rows * self.line_tiles(card));
+        let (look_back, tiles) =
+            (starts + self.starts_bytes(src.rows), src.rows * self.line_tiles(card));
         let (src, list) = (copy.unwrap_or(src), TileList::NONE);
         self.passes(steps, Passes { src, spare, control, starts, look_back, tiles, list, forced });
     }

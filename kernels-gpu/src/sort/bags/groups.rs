@@ -46,7 +46,8 @@ impl Group {
 
     #[inline(always)]
     unsafe fn store(self, groups: u64, number: u64) {
-        let (at, words) = (groups + number * size_of::<Self>() as u64, bytemuck::cast::<_, [u64; 4]>(self));
+        let (at, words) =
+            (groups + number * size_of::<Self>() as u64, bytemuck::cast::<_, [u64; 4]>(self));
         for i in 0..words.len() {
             // SAFETY: there is room for the group, which only this thread writes.
             unsafe { store(at + 8 * i as u64, words[i]) }
@@ -108,7 +109,12 @@ unsafe fn group(p: Params<GroupBagsParams>) {
         };
         if u64::from(lane_id()) < WINDOW_GROUPS {
             let (first, len) = if lane_id() == 0 { (first, lens[0]) } else { (last, lens[1]) };
-            let group = Group { first, len, first_offset, offsets: end_offset.saturating_sub(first_offset) };
+            let group = Group {
+                first,
+                len,
+                first_offset,
+                offsets: end_offset.saturating_sub(first_offset),
+            };
             group.store(p.groups, u64::from(lane_id()) * p.windows + window);
         }
         if any(is_long) {

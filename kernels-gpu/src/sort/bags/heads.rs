@@ -69,14 +69,16 @@ impl Heads {
     #[inline(always)]
     pub(crate) unsafe fn bag_at(self, place: u32) -> u32 {
         // SAFETY: the place has a word, which `find` has written.
-        let (bits, earlier) = unsafe { (self.bits.load(place / WARP), self.earlier.load(place / WARP)) };
+        let (bits, earlier) =
+            unsafe { (self.bits.load(place / WARP), self.earlier.load(place / WARP)) };
         earlier + (bits << (WARP - 1 - place % WARP)).count_ones() - 1
     }
 
     /// Where the bag of a key begins and ends.
     #[inline(always)]
     pub(super) unsafe fn bag_around(self, place: u32) -> (u32, u32) {
-        let (mut below, mut above, later) = (place / WARP, place / WARP, u32::MAX << 1 << (place % WARP));
+        let (mut below, mut above, later) =
+            (place / WARP, place / WARP, u32::MAX << 1 << (place % WARP));
         // SAFETY: the first place has its bit set, and so has the one after the last key.
         unsafe {
             let own = self.bits.load(place / WARP);

@@ -41,7 +41,8 @@ impl LongBags {
             if any(!self.list.exists() | (low != bag) | (high != bag)) {
                 return;
             }
-            let (tile_len, tiles) = (self.tile_len.get(), self.tile_len.div_rem(len - 1).0 as u32 + 1);
+            let (tile_len, tiles) =
+                (self.tile_len.get(), self.tile_len.div_rem(len - 1).0 as u32 + 1);
             let taken = match lane_id() {
                 0 => [atomic_add(self.count, 1), atomic_add(self.list.count, tiles)],
                 _ => [0; 2],

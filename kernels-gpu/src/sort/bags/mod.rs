@@ -14,7 +14,9 @@ mod long;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
-use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, opaque, prefetch, sync_threads, thread_idx_x};
+use cumat_device::raw::intrinsics::{
+    block_dim_x, block_idx_x, load, opaque, prefetch, sync_threads, thread_idx_x,
+};
 use cumat_device::raw::shared::SharedLayout;
 use cumat_device::raw::warp::any;
 pub use first::{FirstOfBagsParams, first_of_bags};
@@ -72,16 +74,21 @@ impl BagSortParams {
         // SAFETY: each block has a group.
         let group = unsafe { Group::load(self.groups, opaque(block_idx_x()).into()) };
         let (first, len) = (group.first, group.len as u32);
-        let batches = (len.wrapping_sub(1) >> block_dim_x().trailing_zeros()) / ROUND_BATCH as u32 + 1;
+        let batches =
+            (len.wrapping_sub(1) >> block_dim_x().trailing_zeros()) / ROUND_BATCH as u32 + 1;
         // If it knew the low bits, the compiler would keep each round's place in a register of its own.
         let rounds = opaque(batches * ROUND_BATCH as u32);
-        (group, ShortLine { operands: self.operands, line: first, first_position: first, len, rounds })
+        (
+            group,
+            ShortLine { operands: self.operands, line: first, first_position: first, len, rounds },
+        )
     }
 }
 
 #[inline(always)]
 unsafe fn sort<K: Bits>(p: Params<BagSortParams>) {
-    let BagSortShared { sort, heads, .. } = BagSortShared::new(block_dim_x(), size_of::<K>() as u32);
+    let BagSortShared { sort, heads, .. } =
+        BagSortShared::new(block_dim_x(), size_of::<K>() as u32);
     // SAFETY: the launch contract. A group is in the line and fits the block, and all threads agree on it.
     unsafe {
         let (group, keys) = p.own_group();
@@ -97,7 +104,12 @@ unsafe fn sort<K: Bits>(p: Params<BagSortParams>) {
         if any(heads.find(&p.bags, &group, &keys, sort)) {
             return sort_tiny_bags::<K>(&keys, sort, heads);
         }
-        sort_line::<K>(#[inline(always)] || p.own_group().1, sort, Some(heads));
+        sort_line::<K>(
+            #[inline(always)]
+            || p.own_group().1,
+            sort,
+            Some(heads),
+        );
     }
 }
 

@@ -48,15 +48,25 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     pub fn sort_bags(&self, bags: &Bags, direction: Direction) -> Result<Matrix<T>> {
         let keys = Keys::new("sort_bags", self.input(), bags, direction.of(T::TYPE))?;
         // SAFETY: a sort writes every element.
-        unsafe { Matrix::build(keys.operation, self.stream(), self.shape(), &mut |dst| keys.sort(dst, None)) }
+        unsafe {
+            Matrix::build(keys.operation, self.stream(), self.shape(), &mut |dst| {
+                keys.sort(dst, None)
+            })
+        }
     }
 
     /// Like [`sort_bags`](Self::sort_bags), into `dst`, which is a row or a column.
     ///
     /// # Errors
     /// If `dst` is not a list of the same length, or as for `sort_bags`.
-    pub fn sort_bags_into(&self, bags: &Bags, direction: Direction, dst: &mut impl AsViewMut<T>) -> Result<()> {
-        Keys::new("sort_bags_into", self.input(), bags, direction.of(T::TYPE))?.sort(output(dst), None)
+    pub fn sort_bags_into(
+        &self,
+        bags: &Bags,
+        direction: Direction,
+        dst: &mut impl AsViewMut<T>,
+    ) -> Result<()> {
+        Keys::new("sort_bags_into", self.input(), bags, direction.of(T::TYPE))?
+            .sort(output(dst), None)
     }
 
     /// Like [`sort_bags`](Self::sort_bags), and also the position in this list that each key came from. So the
@@ -76,7 +86,11 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
     /// # Errors
     /// If there are more keys than `I` can number or than 2^32, or as for `sort_bags`.
     #[doc(alias = "segmented_sort_pairs")]
-    pub fn argsort_bags<I: IntegerIndex>(&self, bags: &Bags, direction: Direction) -> Result<Ranked<T, I>> {
+    pub fn argsort_bags<I: IntegerIndex>(
+        &self,
+        bags: &Bags,
+        direction: Direction,
+    ) -> Result<Ranked<T, I>> {
         let keys = Keys::numbered::<I>("argsort_bags", self.input(), bags, direction.of(T::TYPE))?;
         // SAFETY: a sort writes every element.
         unsafe {
@@ -151,8 +165,11 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
         values: &mut impl AsViewMut<T>,
         positions: &mut impl AsViewMut<I>,
     ) -> Result<()> {
-        Keys::numbered::<I>("top_k_bags_into", self.input(), bags, direction.of(T::TYPE))?
-            .top_k(bytes_of(&fill), output(values), output(positions))
+        Keys::numbered::<I>("top_k_bags_into", self.input(), bags, direction.of(T::TYPE))?.top_k(
+            bytes_of(&fill),
+            output(values),
+            output(positions),
+        )
     }
 }
 
@@ -198,7 +215,12 @@ struct Keys<'a> {
 }
 
 impl<'a> Keys<'a> {
-    fn new(operation: &'static str, list: Input<'a>, bags: &'a Bags, order: KeyOrder) -> Result<Self> {
+    fn new(
+        operation: &'static str,
+        list: Input<'a>,
+        bags: &'a Bags,
+        order: KeyOrder,
+    ) -> Result<Self> {
         let row = list.into_row(operation, "the keys")?;
         row.stream.check_same_device(operation, bags.offsets().stream())?;
         bags.check_end(operation, counted::BAG_KEYS, row.ncols())?;
@@ -238,7 +260,12 @@ impl<'a> Keys<'a> {
         let positions = positions.map(|it| call.write(it)).transpose()?;
         let list = RowSort { order, src, values, positions };
         // SAFETY: the rows have one length, at which the bags are cut, and any positions are within their limit.
-        unsafe { call.run(|steps| plan::sort(steps, &list, bags, longest), || cpu::bags::sort(&list, &bags)) }
+        unsafe {
+            call.run(
+                |steps| plan::sort(steps, &list, bags, longest),
+                || cpu::bags::sort(&list, &bags),
+            )
+        }
     }
 
     fn top_k(&self, fill_key: &[u8], values: Output, positions: Output) -> Result<()> {
@@ -251,6 +278,8 @@ impl<'a> Keys<'a> {
         fill[..fill_key.len()].copy_from_slice(fill_key);
         let top_k = BagTopK { order: self.order, src, bags, fill, values, positions };
         // SAFETY: the results have a row for each bag, and the positions are within their limit.
-        unsafe { call.run(|steps| plan::top_k(steps, &top_k, longest), || cpu::bags::top_k(&top_k)) }
+        unsafe {
+            call.run(|steps| plan::top_k(steps, &top_k, longest), || cpu::bags::top_k(&top_k))
+        }
     }
 }

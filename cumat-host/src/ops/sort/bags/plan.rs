@@ -4,7 +4,9 @@ use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::ragged::Offsets;
 use cumat_kernels::sort::bags::*;
-use cumat_kernels::sort::histogram::{HistogramShared, ListedHistogramParams, sort_histogram_listed};
+use cumat_kernels::sort::histogram::{
+    HistogramShared, ListedHistogramParams, sort_histogram_listed,
+};
 use cumat_kernels::sort::short::MAX_ROUNDS;
 use cumat_kernels::sort::{DIGITS, DigitLookBack, ListedTile, ROUND_BATCH, TileList};
 use cumat_kernels::{MAX_THREADS, WARP};
@@ -31,7 +33,7 @@ pub(crate) fn sort(steps: &mut Steps, list: &RowSort, bags: Offsets, longest: u6
         let list = RowSort { order, src, values: wide.unwrap_or(values), positions };
         if longest <= u64::from(block_threads(steps.card, src)) * MAX_ROUNDS as u64 {
             let groups = find_groups(steps, src, bags, LongBags::zeroed());
- return sort_groups(steps, &list, bags, groups);
+            return sort_groups(steps, &list, bags, groups);
         }
         with_direct_results(steps, list, |steps, mut list| {
             if !is_direct(&src) {
@@ -47,7 +49,12 @@ pub(crate) fn top_k(steps: &mut Steps, top_k: &BagTopK, longest: u64) {
     let BagTopK { order, src, bags, fill, values, positions } = *top_k;
     let [sorted, places] = [src.item_bytes, 4].map(|bytes| steps.matrix_like(src, bytes));
     if !src.is_empty() {
-        sort(steps, &RowSort { order, src, values: sorted, positions: Some(places) }, bags, longest);
+        sort(
+            steps,
+            &RowSort { order, src, values: sorted, positions: Some(places) },
+            bags,
+            longest,
+        );
     }
     let params = FirstOfBagsParams {
         bags,
@@ -61,13 +68,18 @@ pub(crate) fn top_k(steps: &mut Steps, top_k: &BagTopK, longest: u64) {
     };
     let threads = threads(steps.card);
     let blocks = (values.rows * values.cols).div_ceil(threads.into());
-    steps.launch(&first_of_bags[src.item_bytes], LaunchShape { blocks, threads, shared_bytes: 0 }, &params);
+    steps.launch(
+        &first_of_bags[src.item_bytes],
+        LaunchShape { blocks, threads, shared_bytes: 0 },
+        &params,
+    );
 }
 
 /// The threads that sort a group of bags.
 fn block_threads(card: &Card, keys: Region) -> u32 {
     let most = card.tuned(MAX_THREADS, WARP);
-    let fits = BagSortShared::new(most, keys.item_bytes as u32).bytes <= card.shared_bytes_per_block;
+    let fits =
+        BagSortShared::new(most, keys.item_bytes as u32).bytes <= card.shared_bytes_per_block;
     if fits { most } else { most / 2 }
 }
 
@@ -85,9 +97,14 @@ fn find_groups(steps: &mut Steps, src: Region, bags: Offsets, long: LongBags) ->
 
     let groups = steps.scratch::<Group>(windows * WINDOW_GROUPS);
     let checks = steps.take_checks();
-    let params = GroupBagsParams { bags, windows, window_len, room, groups: groups.address, long, checks };
+    let params =
+        GroupBagsParams { bags, windows, window_len, room, groups: groups.address, long, checks };
     let warps = card.tuned(4, 2);
-    let grid = LaunchShape { blocks: windows.div_ceil(warps), threads: warps as u32 * WARP, shared_bytes: 0 };
+    let grid = LaunchShape {
+        blocks: windows.div_ceil(warps),
+        threads: warps as u32 * WARP,
+        shared_bytes: 0,
+    };
     steps.launch(&group_bags, grid, &params);
     groups
 }
@@ -120,7 +137,13 @@ fn any_bags(steps: &mut Steps, list: RowSort, bags: Offsets) {
     let cleared = COUNTS_BYTES + sort.control_bytes() + DigitLookBack::scratch_bytes(tiles);
     let counts = steps.zeroed::<u8>(cleared).address;
     let (control, tile_list) = (counts + COUNTS_BYTES, TileList { tiles: listed, count: counts });
-    let long = LongBags { list: tile_list, tile_len: Divisor::new(tile_len), count: counts + 4, starts, line_starts: src.item_bytes * u64::from(DIGITS) };
+    let long = LongBags {
+        list: tile_list,
+        tile_len: Divisor::new(tile_len),
+        count: counts + 4,
+        starts,
+        line_starts: src.item_bytes * u64::from(DIGITS),
+    };
     let groups = find_groups(steps, src, bags, long);
 
     let params = ListedHistogramParams {
@@ -138,7 +161,10 @@ fn any_bags(steps: &mut Steps, list: RowSort, bags: Offsets) {
     steps.launch(&sort_histogram_listed[src.item_bytes], grid, &params);
 
     let look_back = control + sort.control_bytes();
-    sort.passes(steps, Passes { src, spare, control, starts, look_back, tiles, list: tile_list, forced: 0 });
+    sort.passes(
+        steps,
+        Passes { src, spare, control, starts, look_back, tiles, list: tile_list, forced: 0 },
+    );
     // These come last: between passes, long bags keep 32-bit positions where wide ones of other bags belong.
     sort_groups(steps, &list, bags, groups);
 }

@@ -30,7 +30,8 @@ pub(crate) unsafe fn top_k(top_k: &BagTopK) -> Result<(), Fault> {
     let (key_bytes, shape) = (src.item_bytes, (1, src.cols));
     let scratch = HostScratch::new((src.cols * (4 + key_bytes) + 8) as usize)?;
     let places = Region::dense(scratch.address(), shape, 4);
-    let sorted = Region::dense((places.address + 4 * src.cols).next_multiple_of(8), shape, key_bytes);
+    let sorted =
+        Region::dense((places.address + 4 * src.cols).next_multiple_of(8), shape, key_bytes);
     // SAFETY: the CPU contract; the scratch has a place for each key, and each task has results of its own.
     unsafe {
         sort(&RowSort { order, src, values: sorted, positions: Some(places) }, &bags)?;
@@ -39,7 +40,10 @@ pub(crate) unsafe fn top_k(top_k: &BagTopK) -> Result<(), Fault> {
             for (row, col) in rows.flat_map(|row| cols.clone().map(move |col| (row, col))) {
                 let place = offsets[row as usize].saturating_add(col);
                 let (key, position) = match place < offsets[row as usize + 1].min(src.cols) {
-                    true => (pointer::<u8>(sorted.at(0, place)).cast_const(), read_integer(places.at(0, place), 4)),
+                    true => (
+                        pointer::<u8>(sorted.at(0, place)).cast_const(),
+                        read_integer(places.at(0, place), 4),
+                    ),
                     false => (fill.as_ptr(), NONE),
                 };
                 pointer::<u8>(values.at(row, col)).copy_from(key, key_bytes as usize);
@@ -61,7 +65,10 @@ unsafe fn sort_as<K: Bits>(list: &RowSort, bags: &Offsets) -> Result<(), Fault> 
     let key_bytes = list.src.row_bytes().next_multiple_of(8);
     let scratch = HostScratch::new((key_bytes + list.positions.map_or(0, |_| 4 * len)) as usize)?;
     let sort_bag = |bag: Range<u64>, entries: &mut [u128; LONGEST_COMPARED], parts| {
-        let line = |start, stride| Line { address: scratch.address() + start + bag.start * stride, stride };
+        let line = |start, stride| Line {
+            address: scratch.address() + start + bag.start * stride,
+            stride,
+        };
         let spare = Pairs {
             keys: line(0, size_of::<K>() as u64),
             positions: list.positions.map(|_| line(key_bytes, 4)),

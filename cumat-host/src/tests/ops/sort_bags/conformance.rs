@@ -43,22 +43,38 @@ fn placed_sort<T: Sortable + Debug>(
     form: Form,
     direction: Direction,
 ) -> Result<Sorted> {
-    let list = |rng: &mut Rng| -> Shape { if rng.bool() { (1, keys.len()) } else { (keys.len(), 1) } };
-    let (typed, order, shape) = (Vec::from_iter(keys.iter().copied().map(from_bits)), random_order(rng), list(rng));
+    let list =
+        |rng: &mut Rng| -> Shape { if rng.bool() { (1, keys.len()) } else { (keys.len(), 1) } };
+    let (typed, order, shape) =
+        (Vec::from_iter(keys.iter().copied().map(from_bits)), random_order(rng), list(rng));
     let src = Placed::<T>::with_values(device, rng, order, shape, Some(&typed))?;
     let shape = if let Form::TopK(k) = form { (bags.len(), k) } else { list(rng) };
     let (keys, mut values) = (src.view(), Placed::random(device, rng, shape)?);
     let positions = match form {
-        Form::Sort => keys.sort_bags_into(bags, direction, &mut values.view_mut()).map(|()| None)?,
+        Form::Sort => {
+            keys.sort_bags_into(bags, direction, &mut values.view_mut()).map(|()| None)?
+        }
         Form::Argsort => {
             let shape = list(rng);
             let mut positions = Placed::<i64>::random(device, rng, shape)?;
-            keys.argsort_bags_into(bags, direction, &mut values.view_mut(), &mut positions.view_mut())?;
+            keys.argsort_bags_into(
+                bags,
+                direction,
+                &mut values.view_mut(),
+                &mut positions.view_mut(),
+            )?;
             Some(positions.read(shape))
         }
         Form::TopK(_) => {
-            let (mut positions, fill) = (Placed::<i32>::random(device, rng, shape)?, from_bits(FILL));
-            keys.top_k_bags_into(bags, direction, fill, &mut values.view_mut(), &mut positions.view_mut())?;
+            let (mut positions, fill) =
+                (Placed::<i32>::random(device, rng, shape)?, from_bits(FILL));
+            keys.top_k_bags_into(
+                bags,
+                direction,
+                fill,
+                &mut values.view_mut(),
+                &mut positions.view_mut(),
+            )?;
             Some(positions.read(shape).into_iter().map(i64::from).collect())
         }
     };
@@ -85,7 +101,8 @@ fn check(
     offsets: &[usize],
     keys: &[u64],
 ) -> Result<()> {
-    let (on_device, end) = (Matrix::from_slice(device, (1, offsets.len()), offsets)?, offsets[offsets.len() - 1]);
+    let (on_device, end) =
+        (Matrix::from_slice(device, (1, offsets.len()), offsets)?, offsets[offsets.len() - 1]);
     let bags = if end > keys.len() {
         Bags::from_offsets(&on_device.view().lenient())?
     } else if offsets[0] == 0 && end == keys.len() && rng.bool() {
@@ -114,13 +131,23 @@ fn check(
 }
 
 /// With random keys, of a random type.
-fn check_any(device: &Target, rng: &mut Rng, form: Form, offsets: &[usize], len: usize) -> Result<()> {
+fn check_any(
+    device: &Target,
+    rng: &mut Rng,
+    form: Form,
+    offsets: &[usize],
+    len: usize,
+) -> Result<()> {
     let sorter = sorters()[rng.usize(..sorters().len())];
     let keys = if len == 0 { Vec::new() } else { sorter.0.random(rng, len) };
     check(device, rng, sorter, form, offsets, &keys)
 }
 
-fn check_lengths(device: &Target, rng: &mut Rng, lengths: impl IntoIterator<Item = usize>) -> Result<()> {
+fn check_lengths(
+    device: &Target,
+    rng: &mut Rng,
+    lengths: impl IntoIterator<Item = usize>,
+) -> Result<()> {
     let offsets = offsets_of(lengths);
     check_any(device, rng, Form::Argsort, &offsets, offsets[offsets.len() - 1])
 }
@@ -146,7 +173,8 @@ fn bags_match_a_stable_sort_in_every_layout(device: &Target) -> Result<()> {
             let (longest, mut left) = ([most, 200, 10][rng.usize(..3)], rng.usize(1..most));
             let keys = sorter.0.random(rng, left);
             let offsets = offsets_of(std::iter::from_fn(|| {
-                let len = (left > 0).then(|| (random_len(rng, longest) - rng.usize(..2)).min(left))?;
+                let len =
+                    (left > 0).then(|| (random_len(rng, longest) - rng.usize(..2)).min(left))?;
                 left -= len;
                 Some(len)
             }));
@@ -161,12 +189,18 @@ fn lengths_at_the_edges_of_each_method(device: &Target) -> Result<()> {
     let window = room - room / 16;
     // On a GPU, only a list that fills every multiprocessor has the longest windows.
     let total = if device.is_cuda() { 200 * room } else { 4 * room };
-    for len in [1, 64, 95, 96, 127, window - 1, window, window + 1, room, room + 1, 2 * room + 1, total] {
+    for len in
+        [1, 64, 95, 96, 127, window - 1, window, window + 1, room, room + 1, 2 * room + 1, total]
+    {
         check_lengths(device, rng, repeat_n(len, total / len))?;
     }
     // A group of 256 bags, or of more, with one that is not tiny.
     for bags in [256, 257] {
-        check_lengths(device, rng, [vec![1; bags - 1], vec![130, room + 9]].concat().repeat(total / room))?;
+        check_lengths(
+            device,
+            rng,
+            [vec![1; bags - 1], vec![130, room + 9]].concat().repeat(total / room),
+        )?;
     }
     Ok(())
 }
@@ -193,8 +227,14 @@ fn runs_of_empty_bags_leave_no_trace(device: &Target) -> Result<()> {
 fn keys_in_no_bag_stay_and_lenient_bags_are_cut(device: &Target) -> Result<()> {
     let (rng, Some(room)) = (&mut Rng::with_seed(4), block_room(device)) else { return Ok(()) };
     let (len, most) = (3 * room, i64::MAX as usize);
-    let cases: [&[usize]; 6] =
-        [&[7], &[5, 200, 209], &[room + 3, len - 1], &[0, 9, len + 1, most], &[len - 99, most], &[len + 1, most]];
+    let cases: [&[usize]; 6] = [
+        &[7],
+        &[5, 200, 209],
+        &[room + 3, len - 1],
+        &[0, 9, len + 1, most],
+        &[len - 99, most],
+        &[len + 1, most],
+    ];
     for offsets in cases {
         check_any(device, rng, Form::Argsort, offsets, len)?;
         check_any(device, rng, Form::TopK(100), offsets, len)?;
@@ -215,9 +255,13 @@ fn empty_shapes_are_valid(device: &Target) -> Result<()> {
 fn bad_arguments_leave_the_destinations_alone(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(6);
     let (keys, bags) = (Matrix::<f32>::zeros(device, (1, 6))?, Bags::uniform(device, 2, 3)?);
-    let (mut values, mut positions) = (Placed::random(device, rng, (6, 1))?, Placed::<i64>::random(device, rng, (1, 5))?);
+    let (mut values, mut positions) =
+        (Placed::random(device, rng, (6, 1))?, Placed::<i64>::random(device, rng, (1, 5))?);
     let (mut dst, mut places) = (values.view_mut(), positions.view_mut());
-    assert_error(keys.reshape((2, 3))?.sort_bags(&bags, Ascending), &["sort_bags", "one row or one column", "2 x 3"]);
+    assert_error(
+        keys.reshape((2, 3))?.sort_bags(&bags, Ascending),
+        &["sort_bags", "one row or one column", "2 x 3"],
+    );
     let result = keys.sort_bags_into(&Bags::uniform(device, 1, 5)?, Ascending, &mut dst);
     assert_error(result, &["sort_bags_into", "last offset", "5", "6"]);
     let result = keys.argsort_bags_into(&bags, Ascending, &mut dst, &mut places);

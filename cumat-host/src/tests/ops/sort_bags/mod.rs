@@ -21,13 +21,17 @@ fn with_bags(src: &Inputs, work: impl FnOnce(&Bags) -> Result<()>) -> Result<()>
 const SORT: Operation = Operation {
     name: "sort_bags_into",
     is_capturable: true,
-    operands: |size| vec![Spec::input(list_size(size).len, 1), Spec::output(list_size(size).len, 1)],
+    operands: |size| {
+        vec![Spec::input(list_size(size).len, 1), Spec::output(list_size(size).len, 1)]
+    },
     model: |size, src, dst| {
         let order = descending_bags(size, &src[0]).concat();
         set_results(&src[0], dst, |row, _| Some(order[row]));
     },
     run: |src, dst| {
-        with_bags(src, |bags| src.floats(0).sort_bags_into(bags, Direction::Descending, &mut dst[0].view_mut()))
+        with_bags(src, |bags| {
+            src.floats(0).sort_bags_into(bags, Direction::Descending, &mut dst[0].view_mut())
+        })
     },
 };
 
@@ -37,7 +41,11 @@ pub const SUITE: Suite = Suite {
         Operation {
             name: "sort_bags",
             is_capturable: false,
-            run: |src, dst| with_bags(src, |bags| keep(src.floats(0).sort_bags(bags, Direction::Descending), dst)),
+            run: |src, dst| {
+                with_bags(src, |bags| {
+                    keep(src.floats(0).sort_bags(bags, Direction::Descending), dst)
+                })
+            },
             ..SORT
         },
         Operation {
@@ -45,8 +53,11 @@ pub const SUITE: Suite = Suite {
             operands: |size| with_positions((SORT.operands)(size)),
             run: |src, dst| {
                 let [values, positions] = dst else { unreachable!() };
-                let (values, positions) = (&mut values.view_mut(), &mut positions.view_mut::<i64>());
-                with_bags(src, |bags| src.floats(0).argsort_bags_into(bags, Direction::Descending, values, positions))
+                let (values, positions) =
+                    (&mut values.view_mut(), &mut positions.view_mut::<i64>());
+                with_bags(src, |bags| {
+                    src.floats(0).argsort_bags_into(bags, Direction::Descending, values, positions)
+                })
             },
             ..SORT
         },
@@ -63,9 +74,16 @@ pub const SUITE: Suite = Suite {
             },
             run: |src, dst| {
                 let [values, positions] = dst else { unreachable!() };
-                let (values, positions) = (&mut values.view_mut(), &mut positions.view_mut::<i64>());
+                let (values, positions) =
+                    (&mut values.view_mut(), &mut positions.view_mut::<i64>());
                 with_bags(src, |bags| {
-                    src.floats(0).top_k_bags_into(bags, Direction::Descending, FILL, values, positions)
+                    src.floats(0).top_k_bags_into(
+                        bags,
+                        Direction::Descending,
+                        FILL,
+                        values,
+                        positions,
+                    )
                 })
             },
         },
@@ -98,7 +116,8 @@ fn set_results(keys: &Grid, dst: &mut [Grid], from: impl Fn(usize, usize) -> Opt
 
 fn reach_kernels(device: &Target) -> Result<()> {
     each!(reach(device): bf16, u32, u64);
-    let (bytes, bags) = (Matrix::from_slice(device, (1, 3), &[2u8, 1, 0])?, Bags::uniform(device, 1, 3)?);
+    let (bytes, bags) =
+        (Matrix::from_slice(device, (1, 3), &[2u8, 1, 0])?, Bags::uniform(device, 1, 3)?);
     check(&bytes.top_k_bags::<u32>(&bags, 3, Direction::Ascending, 0)?.positions, &|_, col| 2 - col)
 }
 
@@ -106,6 +125,11 @@ fn reach_kernels(device: &Target) -> Result<()> {
 fn reach<T: Number + Sortable>(device: &Target) -> Result<()> {
     let offsets = [0, 300, 8500, 8520];
     let keys = matrix::<T>(device, (1, offsets[3]), &|_, col| 9 - col % 10)?;
-    let best = keys.top_k_bags::<u32>(&Bags::from_slice(device, &offsets)?, 2, Direction::Ascending, T::zeroed())?;
+    let best = keys.top_k_bags::<u32>(
+        &Bags::from_slice(device, &offsets)?,
+        2,
+        Direction::Ascending,
+        T::zeroed(),
+    )?;
     check(&best.positions, &|bag, col| offsets[bag] + 9 + 10 * col)
 }

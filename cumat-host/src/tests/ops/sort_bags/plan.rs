@@ -8,11 +8,20 @@ use crate::driver::Card;
 use crate::ops::sort::{RowSort, bags};
 use crate::tests::support::launches::{CARDS, Launch, launches};
 
-fn planned(card: &Card, key: ElementType, has_positions: bool, len: u64, longest: u64) -> (Vec<Launch>, u64) {
+fn planned(
+    card: &Card,
+    key: ElementType,
+    has_positions: bool,
+    len: u64,
+    longest: u64,
+) -> (Vec<Launch>, u64) {
     let row = |number: u64, bytes| Region::dense(number << 52, (1, len), bytes);
-    let (src, values, positions) = (row(1, key.bytes()), row(2, key.bytes()), has_positions.then(|| row(3, 8)));
+    let (src, values, positions) =
+        (row(1, key.bytes()), row(2, key.bytes()), has_positions.then(|| row(3, 8)));
     let list = RowSort { order: Direction::Ascending.of(key), src, values, positions };
-    launches(card, |steps| bags::plan::sort(steps, &list, Offsets { address: 8, bags: len, len }, longest))
+    launches(card, |steps| {
+        bags::plan::sort(steps, &list, Offsets { address: 8, bags: len, len }, longest)
+    })
 }
 
 #[test]
@@ -26,12 +35,13 @@ fn launches_fit_each_card_and_scratch_is_bounded() {
                     assert!(grid.threads <= MAX_THREADS, "{context}");
                     assert!(grid.shared_bytes <= card.shared_bytes_per_block, "{context}");
                 }
-                let most = len * key.bytes() * 5 / 3 + 4 * len * u64::from(has_positions) + (1 << 20);
+                let most =
+                    len * key.bytes() * 5 / 3 + 4 * len * u64::from(has_positions) + (1 << 20);
                 assert!(scratch <= most, "{scratch} for {context}");
 
                 let (launches, scratch) = planned(card, key, has_positions, len, len.min(4096));
                 assert_eq!(launches.len(), 2, "{context}");
- assert!(scratch <= len / 50 + (1 << 15), "{scratch} for {context}");
+                assert!(scratch <= len / 50 + (1 << 15), "{scratch} for {context}");
             }
         }
     }
