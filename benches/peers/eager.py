@@ -196,7 +196,7 @@ def bag_lengths(work: Fields) -> Tensor:
 
 def sort_bags(work: Fields, keys: Tensor, lengths: Tensor) -> Callable[[], Tensor]:
     """PyTorch has no sort within bags. This sorts by key and then by bag, and gives the values."""
-    ids, ends = lengths.repeat_interleave().int(), lengths.cumsum(0)[:, None]
+    ids, ends = torch.repeat_interleave(lengths).int(), lengths.cumsum(0)[:, None]
 
     def call() -> Tensor:
         by_key = keys.argsort(stable=True)
