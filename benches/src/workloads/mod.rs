@@ -19,6 +19,7 @@ pub mod scatter;
 pub mod search;
 pub mod segmented;
 pub mod select;
+pub mod sort_bags;
 pub mod tables;
 pub mod train;
 pub mod transfer;

@@ -301,6 +301,7 @@ impl Error {
 pub(crate) mod counted {
     pub const BAG_ELEMENTS: &str = "elements in a line for the bags' last offset";
     pub const BAG_INDICES: &str = "indices for the bags' last offset";
+    pub const BAG_KEYS: &str = "keys for the bags' last offset";
     pub const BAG_ROWS: &str = "rows for the bags' last offset";
     pub const COMBINED_CHOICES: &str = "choices for a token";
     pub const SAMPLED_COLUMNS: &str = "columns of weights";
@@ -326,6 +327,7 @@ fn index_remedy(what: &str) -> &'static str {
 fn length_remedy(what: &str) -> &'static str {
     match what {
         counted::BAG_INDICES => "; end the offsets with the number of indices",
+        counted::BAG_KEYS => "; end the offsets with the number of keys",
         counted::BAG_ROWS => "; each row is one value, so pass a row of values as `values.t()`",
         _ => "",
     }

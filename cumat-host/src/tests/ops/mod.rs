@@ -47,6 +47,7 @@ suites! {
     scatter_reduce,
     search,
     sort,
+    sort_bags,
     sums,
     take_along,
     top_k,
