@@ -29,6 +29,9 @@ modules! {
     argmax_totals_f64
     argmax_totals_i32
     argmax_totals_i64
+    argmax_wide_bags_bf16
+    argmax_wide_bags_f16
+    argmax_wide_bags_f32
     argsort_pass_2
     argsort_pass_4
     argsort_pass_8
@@ -94,6 +97,10 @@ modules! {
     fill_missing_2
     fill_missing_4
     fill_missing_8
+    first_of_bags_1
+    first_of_bags_2
+    first_of_bags_4
+    first_of_bags_8
     gather_cast_bf16_bf16
     gather_cast_bf16_f16
     gather_cast_bf16_f32
@@ -128,6 +135,7 @@ modules! {
     gather_transpose_2
     gather_transpose_4
     gather_transpose_8
+    group_bags
     group_by_finish
     group_by_short
     index_snapshot
@@ -148,6 +156,9 @@ modules! {
     log_sum_exp_bags_f64
     log_sum_exp_totals_f32
     log_sum_exp_totals_f64
+    log_sum_exp_wide_bags_bf16
+    log_sum_exp_wide_bags_f16
+    log_sum_exp_wide_bags_f32
     long_mean_across_i32
     long_mean_across_i64
     long_mean_along_i32
@@ -186,6 +197,9 @@ modules! {
     max_totals_f64
     max_totals_i32
     max_totals_i64
+    max_wide_bags_bf16
+    max_wide_bags_f16
+    max_wide_bags_f32
     mean_var_across_bf16
     mean_var_across_f16
     mean_var_across_f32
@@ -214,6 +228,9 @@ modules! {
     mean_var_totals_f64
     mean_var_totals_i32
     mean_var_totals_i64
+    mean_var_wide_bags_bf16
+    mean_var_wide_bags_f16
+    mean_var_wide_bags_f32
     nonzero_1
     nonzero_2
     nonzero_4
@@ -423,6 +440,14 @@ modules! {
     scatter_add_vectors_f64
     scatter_add_vectors_u32
     scatter_add_vectors_u64
+    scatter_extreme_atomic_4
+    scatter_extreme_atomic_8
+    scatter_extreme_items_1
+    scatter_extreme_items_2
+    scatter_extreme_items_4
+    scatter_extreme_items_8
+    scatter_extreme_vectors_2
+    scatter_extreme_vectors_4
     scatter_packets_1
     scatter_packets_16
     scatter_packets_4
@@ -473,9 +498,15 @@ modules! {
     softmax_f16_f32
     softmax_f32
     softmax_f64
+    sort_bags_2
+    sort_bags_4
+    sort_bags_8
     sort_histogram_2
     sort_histogram_4
     sort_histogram_8
+    sort_histogram_listed_2
+    sort_histogram_listed_4
+    sort_histogram_listed_8
     sort_histogram_narrow
     sort_pass_2
     sort_pass_4
@@ -518,6 +549,9 @@ modules! {
     sum_totals_f64
     sum_totals_i32
     sum_totals_i64
+    sum_wide_bags_bf16
+    sum_wide_bags_f16
+    sum_wide_bags_f32
     take_along_1
     take_along_16
     take_along_2

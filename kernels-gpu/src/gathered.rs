@@ -2,7 +2,6 @@
 
 use bytemuck::Pod;
 use cumat_device::algorithm::{Load, Memory, Place, Run, Strided};
-use cumat_device::raw::intrinsics::prefetch;
 
 use crate::index::Index;
 use crate::number::{Accumulator, Number};
@@ -56,13 +55,6 @@ impl<T: Number, const R: usize> Load for Gathered<T, R> {
     #[inline(always)]
     fn value(&self, (item, weight): Self::Item, _: Place) -> T::Sum {
         item.widen().times(weight)
-    }
-
-    /// Only the member, which the line's address waits for.
-    #[inline(always)]
-    unsafe fn prefetch(&self, Place { line, .. }: Place) {
-        // SAFETY: the position has a member.
-        unsafe { prefetch(self.members.address + line * self.members.stride) }
     }
 }
 

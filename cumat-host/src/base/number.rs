@@ -1,7 +1,6 @@
 //! The element types that operations compute with. The CPU reads, adds and writes them as kernels do.
 
 use bytemuck::Pod;
-pub(crate) use cumat_device::operator::Addend;
 pub(crate) use cumat_device::raw::number::{Accumulator, Number};
 pub(crate) use cumat_kernels::ElementType;
 

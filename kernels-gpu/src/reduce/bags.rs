@@ -71,7 +71,7 @@ pub(super) unsafe fn reduce<T: Term, R: Reduction<T>, const V: usize, const K: u
     unsafe {
         bags::reduce::<V, K, _, _, _, _>(
             p.schedule(),
-            (totals_of::<T, R>(it.src, &it.job), R::operator()),
+            (totals_of::<T, R>(it.src.contiguous_if::<T>(V > 1), &it.job), R::operator()),
             #[inline(always)]
             |lines| it.finish::<T, R>(lines),
             Results(&it.job),

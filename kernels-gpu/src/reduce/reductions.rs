@@ -8,7 +8,7 @@ use super::{Job, Reduction, Term, Variant};
 use crate::ElementType;
 use crate::softmax::Normaliser;
 
-stages!(SUM = Sum as "sum", T in reduced and totals and floats, registers = [80, 96, 64, 80, 80]);
+stages!(SUM = Sum as "sum", T in reduced and totals and scaled, registers = [80, 96, 64, 80, 80]);
 
 impl<T: Term> Reduction<T> for Sum {
     type Total = T::Sum;
@@ -53,7 +53,7 @@ impl<T: Term> Reduction<T> for LongMean {
     }
 }
 
-stages!(MAX = Max as "max", T in reduced and totals and floats, registers = [80, 96, 64, 80, 80]);
+stages!(MAX = Max as "max", T in reduced and totals and scaled, registers = [80, 96, 64, 80, 80]);
 
 impl<T: Term> Reduction<T> for Max
 where
@@ -77,7 +77,7 @@ where
     }
 }
 
-stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and floats, registers = [96, 128, 64, 80, 80]);
+stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and scaled, registers = [96, 128, 64, 80, 80]);
 
 impl<T: Term> Reduction<T> for ArgMax
 where
@@ -106,7 +106,7 @@ where
     }
 }
 
-stages!(MEAN_VAR = MeanVar as "mean_var", T in reduced and totals and floats,
+stages!(MEAN_VAR = MeanVar as "mean_var", T in reduced and totals and scaled,
     registers = [128, if matches!(ELEMENT, ElementType::F32) { 96 } else { 128 }, 96, 128, 128]);
 
 impl<T: Term> Reduction<T> for MeanVar {
@@ -128,7 +128,7 @@ impl<T: Term> Reduction<T> for MeanVar {
     }
 }
 
-stages!(LOG_SUM_EXP = LogSumExp as "log_sum_exp", T in floats and reals and floats, registers = [78, 96, 80, 80, 80]);
+stages!(LOG_SUM_EXP = LogSumExp as "log_sum_exp", T in floats and reals and scaled, registers = [78, 96, 80, 80, 80]);
 
 impl<T: Term> Reduction<T> for LogSumExp {
     type Total = ExpSum<T::Real>;

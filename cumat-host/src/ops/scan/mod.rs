@@ -14,6 +14,8 @@ use bytemuck::Pod;
 pub(crate) use job::Job;
 use job::Variant;
 pub use operators::Scannable;
+#[cfg(test)]
+pub(crate) use operators::sealed::Scanned;
 pub(crate) use operators::sealed::Scans;
 pub use prefix_sum::Summable;
 

@@ -6,7 +6,7 @@ use cumat_kernels::reduce::LOG_SUM_EXP;
 use cumat_kernels::softmax::bags::{NORMALISE, Normalise, Operands, WIDENING};
 
 use super::Softmax;
-use crate::base::{Fault, Region, Result};
+use crate::base::{Fault, Result};
 use crate::indices::Segments;
 use crate::ops::reduce::bags::BagReduction;
 use crate::ops::reduce::segmented;

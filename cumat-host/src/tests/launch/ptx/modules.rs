@@ -49,6 +49,7 @@
     ("multiply_across", include_str!("multiply_across.ptx")),
     ("multiply_along", include_str!("multiply_along.ptx")),
     ("multiply_in_bags", include_str!("multiply_in_bags.ptx")),
+    ("multiply_runs", include_str!("multiply_runs.ptx")),
     ("multiply_spans", include_str!("multiply_spans.ptx")),
     ("product__across", include_str!("product__across.ptx")),
     ("product__along", include_str!("product__along.ptx")),
