@@ -268,12 +268,22 @@ modules! {
     pack_cast_f32_f16
     pack_cast_f32_f32
     padded_positions
+    pair_winners_bf16
+    pair_winners_f16
+    pair_winners_f32
+    pair_winners_f64
     pool_bf16
     pool_bf16_f32
     pool_f16
     pool_f16_f32
     pool_f32
     pool_f64
+    pool_max_bf16
+    pool_max_f16
+    pool_max_f32
+    pool_max_f64
+    pool_max_u32
+    pool_max_u64
     pool_u32
     pool_u64
     ragged_positions
@@ -440,6 +450,10 @@ modules! {
     scatter_add_vectors_f64
     scatter_add_vectors_u32
     scatter_add_vectors_u64
+    scatter_add_won_bf16
+    scatter_add_won_f16
+    scatter_add_won_f32
+    scatter_add_won_f64
     scatter_extreme_atomic_4
     scatter_extreme_atomic_8
     scatter_extreme_items_1

@@ -1,4 +1,4 @@
-//! A weighted gather, as the load of an algorithm.
+//! Gathers, as the loads of an algorithm.
 
 use bytemuck::Pod;
 use cumat_device::algorithm::{Load, Memory, Place, Run, Strided};
@@ -6,13 +6,62 @@ use cumat_device::algorithm::{Load, Memory, Place, Run, Strided};
 use crate::index::Index;
 use crate::number::{Accumulator, Number};
 
-/// Its line `i` is line `members[i]` of a table, times weight `i`. A member that is out of range gives zeros, whatever
-/// its weight. The runs of a read come `R` at a time from one line.
+/// Its line `i` is line `members[i]` of a table, or none if that is out of range. The runs of a read come `R` at a
+/// time from one line.
 #[derive(Clone, Copy)]
-pub(crate) struct Gathered<T: Number, const R: usize = 1> {
+pub(crate) struct Members<T, const R: usize = 1> {
     pub table: Strided<T>,
     /// Not the identity.
     pub members: Index,
+}
+
+impl<T: Pod, const R: usize> Members<T, R> {
+    /// The items of each run, or zeros, and whether it exists. `meanwhile` runs while the members are on their way.
+    #[inline(always)]
+    unsafe fn read_some<M: Memory, const N: usize, const K: usize>(
+        &self,
+        mut runs: [Run; K],
+        meanwhile: impl FnOnce([u64; K]),
+    ) -> ([[T; N]; K], [bool; K]) {
+        let (positions, mut exists) = (runs.map(|run| run.start.line), [false; K]);
+        // SAFETY: each position has a member, and only members in range are read.
+        unsafe {
+            let members = match self.members.width {
+                4 => read_each::<M, u32, K, R>(self.members.entries_as(), positions).map(u64::from),
+                _ => read_each::<M, u64, K, R>(self.members.entries_as(), positions),
+            };
+            meanwhile(positions);
+            for k in 0..K {
+                exists[k] = members[k] < self.members.limit;
+                runs[k].start.line = if exists[k] { members[k] } else { 0 };
+            }
+            (self.table.read_some::<M, N, K>(runs, exists), exists)
+        }
+    }
+}
+
+impl<T: Pod, const R: usize> Load for Members<T, R> {
+    /// The flag is not zero if the item exists.
+    type Item = (T, u32);
+    type Value = Option<T>;
+
+    #[inline(always)]
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(&self, runs: [Run; K]) -> [[Self::Item; N]; K] {
+        // SAFETY: the caller vouches for the runs.
+        let (items, exists) = unsafe { self.read_some::<M, N, K>(runs, |_| ()) };
+        beside(items, exists.map(u32::from))
+    }
+
+    #[inline(always)]
+    fn value(&self, (item, exists): Self::Item, _: Place) -> Option<T> {
+        (exists != 0).then_some(item)
+    }
+}
+
+/// Those lines, each times its weight. A member that is out of range gives zeros, whatever its weight.
+#[derive(Clone, Copy)]
+pub(crate) struct Gathered<T: Number, const R: usize = 1> {
+    pub lines: Members<T, R>,
     /// One line. If its address is zero, all weights are one.
     pub weights: Strided<T::Sum>,
 }
@@ -22,40 +71,38 @@ impl<T: Number, const R: usize> Load for Gathered<T, R> {
     type Value = T::Sum;
 
     #[inline(always)]
-    unsafe fn read<M: Memory, const N: usize, const K: usize>(
-        &self,
-        mut runs: [Run; K],
-    ) -> [[Self::Item; N]; K] {
-        let positions = runs.map(|run| run.start.line);
-        let (mut weights, mut exists) = ([T::Sum::ONE; K], [false; K]);
-        // SAFETY: each position has a member and any weight, and only members in range are read.
-        unsafe {
-            let members = match self.members.width {
-                4 => read_each::<M, u32, K, R>(self.members.entries_as(), positions).map(u64::from),
-                _ => read_each::<M, u64, K, R>(self.members.entries_as(), positions),
-            };
-            if self.weights.origin.address() != 0 {
-                weights = read_each::<M, _, K, R>(self.weights, positions);
-            }
-            for k in 0..K {
-                exists[k] = members[k] < self.members.limit;
-                runs[k].start.line = if exists[k] { members[k] } else { 0 };
-            }
-            let items = self.table.read_some::<M, N, K>(runs, exists);
-            let mut terms = [[(T::zeroed(), T::Sum::ONE); N]; K];
-            for k in 0..K {
-                for i in 0..N {
-                    terms[k][i] = (items[k][i], if exists[k] { weights[k] } else { T::Sum::ONE });
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(&self, runs: [Run; K]) -> [[Self::Item; N]; K] {
+        let mut weights = [T::Sum::ONE; K];
+        // SAFETY: the caller vouches for the runs, and each position has any weight.
+        let (items, exists) = unsafe {
+            self.lines.read_some::<M, N, K>(runs, #[inline(always)] |positions| {
+                if self.weights.origin.address() != 0 {
+                    weights = read_each::<M, _, K, R>(self.weights, positions);
                 }
-            }
-            terms
+            })
+        };
+        for k in 0..K {
+            weights[k] = if exists[k] { weights[k] } else { T::Sum::ONE };
         }
+        beside(items, weights)
     }
 
     #[inline(always)]
     fn value(&self, (item, weight): Self::Item, _: Place) -> T::Sum {
         item.widen().times(weight)
     }
+}
+
+/// Each item, with what belongs to its run.
+#[inline(always)]
+fn beside<T: Copy, U: Copy, const N: usize, const K: usize>(items: [[T; N]; K], of_runs: [U; K]) -> [[(T, U); N]; K] {
+    let mut pairs = [[(items[0][0], of_runs[0]); N]; K];
+    for k in 0..K {
+        for i in 0..N {
+            pairs[k][i] = (items[k][i], of_runs[k]);
+        }
+    }
+    pairs
 }
 
 /// The items of a list at `positions`, which are equal `R` at a time.

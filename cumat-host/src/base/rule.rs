@@ -46,6 +46,8 @@ pub(crate) enum Rule {
     Length(IntegerKind),
     /// Bags end within a list. `what` is one of [`counted`](super::counted).
     End { len: usize, what: &'static str },
+    /// Each position of a pooled maximum is in its bag, or is -1.
+    Winner(IntegerKind),
     /// No bag is longer than its padded form.
     Width(u64),
     /// A destination has room for all results.
@@ -133,6 +135,11 @@ impl Finding {
                 let expected = usize::try_from(bits).unwrap_or(usize::MAX);
                 Error::LengthMismatch { operation, what: what.into(), expected, found }
             }
+            Rule::Winner(kind) => layout(format!(
+                "row {position} of the positions has {}, which is not in bag {position}; pass those that \
+                 `gather_rows_max` gave for these bags",
+                kind.value(bits)
+            )),
             Rule::Width(width) => {
                 Rule::too_long(operation, &format!("bag {position}"), bits, width)
             }

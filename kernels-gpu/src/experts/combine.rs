@@ -11,7 +11,7 @@ use cumat_device::operator::Add;
 
 use crate::check::CheckParams;
 use crate::element::kernel_tables;
-use crate::gathered::Gathered;
+use crate::gathered::{Gathered, Members};
 use crate::index::Index;
 use crate::lines::Lines;
 use crate::number::{Number, bf16, f16};
@@ -69,8 +69,7 @@ impl Operands {
         let members =
             Index { address: entries.at(token, 0), stride: entries.item_stride, limit, width };
         Gathered {
-            table: self.src.in_runs::<T, V>().typed(),
-            members,
+            lines: Members { table: self.src.in_runs::<T, V>().typed(), members },
             weights: self.weights.skip(token, 0).typed(),
         }
     }

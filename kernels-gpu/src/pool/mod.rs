@@ -1,6 +1,7 @@
 //! Pooled gathers: a reduction over bags, whose load is a weighted gather.
 
 mod mark;
+pub mod max;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
@@ -11,8 +12,9 @@ pub use mark::{MarkParams, mark_members};
 
 use crate::bags::{BagParams, stream_lines};
 use crate::check::Checks;
-use crate::gathered::Gathered;
+use crate::gathered::{Gathered, Members};
 use crate::index::Index;
+use crate::integers::Integers;
 use crate::lines::Lines;
 use crate::number::{Accumulator, Number, bf16, f16};
 use crate::reduce::Part;
@@ -34,6 +36,12 @@ pub struct Operands {
     pub is_mean: u64,
     /// A line for each bag.
     pub dst: Lines,
+    /// For a maximum: the same for its position, or address zero.
+    pub positions: Integers,
+    /// For a maximum: the bits to flip in each item, which put signed integers in the order of unsigned ones.
+    pub flip: u64,
+    /// For a maximum: not zero if the results are wider than the items.
+    pub widens: u64,
     /// Lists that a kernel checks first.
     pub checks: Checks,
 }
@@ -78,8 +86,13 @@ pub static WIDE_SUMS: ByElement<Pooler> =
 
 impl Operands {
     #[inline(always)]
+    fn lines<T: Pod>(&self) -> Members<T> {
+        Members { table: self.src.typed(), members: self.members }
+    }
+
+    #[inline(always)]
     fn terms<T: Number>(&self) -> Gathered<T> {
-        Gathered { table: self.src.typed(), members: self.members, weights: self.weights.typed() }
+        Gathered { lines: self.lines(), weights: self.weights.typed() }
     }
 
     /// What makes the results of a bag from its sums.

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::extremes::Ordinals;
+use crate::ordinals::Ordinals;
 use crate::ElementType;
 use crate::lines::Lines;
 

@@ -1,6 +1,6 @@
 //! Scatters that combine the lines with one key, and then that result with the key's line of the destination.
 //!
-//! A *recipe* has the arithmetic: that of [`sums`], or of [`extremes`]. Each runs in three ways.
+//! A *recipe* has the arithmetic: that of [`sums`], [`extremes`] or [`winners`]. Each runs in three ways.
 //!
 //! | Way | Is | For |
 //! |---|---|---|
@@ -16,6 +16,7 @@ mod list;
 pub mod ordered;
 mod recipe;
 pub mod sums;
+pub mod winners;
 
 use bytemuck::{Pod, Zeroable};
 pub use class::MOST_KEYS_PER_THREAD;

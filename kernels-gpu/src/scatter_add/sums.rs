@@ -18,7 +18,7 @@ use crate::{ByElement, OnHost, Vector, by_element};
 
 /// Of `I`s, into `T`s.
 #[derive(Clone, Copy)]
-struct Sum<I, T: Number> {
+pub(super) struct Sum<I, T: Number> {
     scale: T::Sum,
     source: PhantomData<I>,
 }

@@ -37,6 +37,7 @@ suites! {
     nonzero,
     pack,
     pageable,
+    pooled_max,
     ragged,
     random,
     reduce,

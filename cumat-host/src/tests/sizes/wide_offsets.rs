@@ -107,7 +107,7 @@ fn pooled_gathers() {
     let (src, dst, members) = (table(4), table(4), index_below(ROWS));
     let offsets = Offsets { address: BASE, bags: ROWS, len: ROWS };
     let pooled = Pooled { offsets, longest: ROWS, finish: Finish::Sum, weights: None };
-    let job = pool::Job { items: ElementType::F32, src, members, pooled, dst };
+    let job = pool::Job { items: ElementType::F32, src, members, pooled, dst, positions: None };
     let launch = last_launch(|steps| pool::plan::pool(steps, &job, None));
     let params: BagParams<PoolOperands> = launch.params();
     assert!(launch.grid.blocks <= crate::base::limits::MAX_BLOCKS as u64);
@@ -117,7 +117,7 @@ fn pooled_gathers() {
 
 #[test]
 fn scatter_adds() {
-    let add = |items| Scatter {
+    let add = |items| Scatter { has_winners: false,
         items,
         combine: Combine::sum(items),
         src: table(4),

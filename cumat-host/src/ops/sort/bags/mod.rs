@@ -14,11 +14,12 @@ use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
 use crate::runtime::{Call, Input, Output, Stream};
 
-/// The results of [`argsort_bags`](MatrixBase::argsort_bags) and [`top_k_bags`](MatrixBase::top_k_bags).
+/// The results of [`argsort_bags`](MatrixBase::argsort_bags), [`top_k_bags`](MatrixBase::top_k_bags) and
+/// [`gather_rows_max`](MatrixBase::gather_rows_max).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Ranked<T: Pod, I: Pod> {
-    /// The keys, in order.
+    /// The values, in order.
     pub values: Matrix<T>,
     /// Where each came from, counted from the start of the list.
     pub positions: Matrix<I>,

@@ -19,7 +19,8 @@ pub(super) unsafe fn combine(keyed: &Keyed, combine: Combine, dst: Region) -> Re
     // SAFETY: the CPU contract; each key in range is a row of `dst`.
     unsafe {
         let (sorted, _terms) = sorted_terms(keyed)?;
-        sorted.reduce_runs(&keyed.scatter(combine, dst, Old::KEPT));
+        let (job, _pairs) = keyed.paired_on_cpu(keyed.scatter(combine, dst, Old::KEPT))?;
+        sorted.reduce_runs(&job);
     }
     Ok(())
 }
@@ -33,8 +34,10 @@ pub(super) unsafe fn sum_by_key(keyed: &Keyed, totals: &Totals) -> Result<(), Fa
         sorted.number_runs(list.cols, write_key);
         (sorted.runs..list.cols).for_each(|place| write_key(place, u64::MAX));
         write_integer(count, list.item_bytes, sorted.runs);
-        if !sums.is_empty() {
-            sorted.reduce_runs(&keyed.scatter(Combine::sum(keyed.items), sums, Old::REPLACED));
+        if !sums.is_empty() && keyed.len > 0 {
+            let job = keyed.scatter(Combine::sum(keyed.items), sums, Old::REPLACED);
+            let (job, _pairs) = keyed.paired_on_cpu(job)?;
+            sorted.reduce_runs(&job);
         }
         Rule::check_room(room, sorted.runs)
     }
@@ -58,6 +61,9 @@ unsafe fn sorted_terms(keyed: &Keyed) -> Result<(SortedKeys, Option<HostScratch>
         let keys = Index { address: address_of(keys), stride: 8, width: 8, ..keyed.keys };
         SortedKeys::new(&keys, keyed.len)?
     };
+    if keyed.winners.is_some() {
+        (0..keyed.len).zip(&mut *factors).for_each(|(position, it)| *it = position);
+    }
     sorted.list.sources = Optional::at(address_of(bags));
     sorted.list.weights = Optional::at(address_of(factors));
     Ok((sorted, Some(scratch)))
@@ -85,7 +91,7 @@ unsafe fn spread<T: Number>(
             let [begin, end] =
                 [bag, bag + 1].map(|it| read_integer(offsets.address + 8 * it, 8).min(offsets.len));
             let count = match finish {
-                Finish::Sum => 1,
+                Finish::Sum | Finish::Max => 1,
                 Finish::Mean { has_padding: false } => end.saturating_sub(begin),
                 Finish::Mean { has_padding: true } => {
                     (begin..end).filter(|&it| entry(&keys, it) < keys.limit).count() as u64

@@ -3,18 +3,20 @@
 mod by_key;
 mod cpu;
 mod plan;
+mod winners;
 
 pub use by_key::KeySums;
 use bytemuck::Pod;
 use cumat_kernels::index::Index;
 use cumat_kernels::scatter_add::Old;
 
+use self::winners::Winners;
 use super::pool::{Pool, Pooled, Pooling};
 use super::scatter_add::job::{Combine, Scatter};
 use crate::base::limits::MAX_ADDED_ROWS;
-use crate::base::number::ElementType;
-use crate::base::{Region, Result, check_limit};
-use crate::indices::{AsIndices, Bags, IndexSource};
+use crate::base::number::{ElementType, Real};
+use crate::base::{Error, IntegerKind, Region, Result, check_limit};
+use crate::indices::{AsIndices, Bags, IndexSource, IntegerIndex};
 use crate::matrix::storage::StorageMut;
 use crate::matrix::{MatrixBase, View};
 use crate::ops::rows::hot_rows::TableMut;
@@ -33,28 +35,59 @@ use crate::runtime::{Call, Input, Steps};
 pub struct Gradient<'a, T: Summable> {
     rows: View<'a, T>,
     pooling: Option<(&'a Bags, Pool<'a, T::Accumulator>)>,
+    winners: Option<Winners<Input<'a>>>,
 }
 
 impl<'a, T: Summable> Gradient<'a, T> {
     /// That of [`gather_rows`](MatrixBase::gather_rows), with a row for each index.
     pub fn of_gather(rows: impl Into<View<'a, T>>) -> Self {
-        Self { rows: rows.into(), pooling: None }
+        Self { rows: rows.into(), pooling: None, winners: None }
     }
 
     /// That of [`gather_rows_pooled`](MatrixBase::gather_rows_pooled), with a row for each bag. Each
     /// index gets its bag's row, times its weight, and for a mean divided by its bag's count. An index in
-    /// no bag is skipped.
+    /// no bag is skipped. For [`Pool::max`], use [`of_max`](Self::of_max).
     pub fn of_pooled(
         rows: impl Into<View<'a, T>>,
         bags: &'a Bags,
         pool: Pool<'a, T::Accumulator>,
     ) -> Self {
-        Self { rows: rows.into(), pooling: Some((bags, pool)) }
+        Self { rows: rows.into(), pooling: Some((bags, pool)), winners: None }
+    }
+
+    /// That of [`gather_rows_max`](MatrixBase::gather_rows_max), with a row for each bag. Each element goes only to
+    /// the index at its place in `positions`, which that call has given. So the first of equal maxima gets it all.
+    ///
+    /// A position that is neither in its bag nor -1 is a [late error](Error#late-errors). It takes scratch memory
+    /// for two [accumulators](Summable::Accumulator) for each element of `rows`.
+    ///
+    /// ```
+    /// # use cumat::{Bags, Device, Gradient, Matrix};
+    /// # let device = Device::cuda_or_cpu()?;
+    /// let mut table = Matrix::from_slice(&device, (2, 2), &[5.0f32, 1.0, 5.0, 2.0])?;
+    /// let (indices, bags) = ([0, 1], Bags::uniform(&device, 1, 2)?);
+    /// let max = table.gather_rows_max::<i32>(&indices, &bags)?;
+    /// let of_maxima = Matrix::from_slice(&device, (1, 2), &[1.0f32, 1.0])?;
+    /// table.add_gradient(&indices, Gradient::of_max(&of_maxima, &bags, &max.positions), -1.0)?;
+    /// assert_eq!(table.to_vec()?, [4.0, 1.0, 5.0, 1.0]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    pub fn of_max<I: IntegerIndex>(
+        rows: impl Into<View<'a, T>>,
+        bags: &'a Bags,
+        positions: impl Into<View<'a, I>>,
+    ) -> Self
+    where
+        T: Real,
+    {
+        let kind = IntegerKind { bytes: size_of::<I>() as u8, signed: I::SIGNED };
+        let winners = Some(Winners { positions: positions.into().into_input(), kind });
+        Self { winners, ..Self::of_pooled(rows, bags, Pool::max()) }
     }
 
     pub(crate) fn terms(self) -> Terms<'a> {
         let pooling = self.pooling.map(|(bags, pool)| Pooling::new(bags, pool));
-        Terms { items: T::TYPE, rows: self.rows.into_input(), pooling }
+        Terms { items: T::TYPE, rows: self.rows.into_input(), pooling, winners: self.winners }
     }
 }
 
@@ -101,6 +134,7 @@ pub(crate) struct Terms<'a> {
     items: ElementType,
     rows: Input<'a>,
     pooling: Option<Pooling<'a>>,
+    winners: Option<Winners<Input<'a>>>,
 }
 
 /// Terms and their keys, as plans see them.
@@ -109,6 +143,7 @@ struct Keyed {
     items: ElementType,
     src: Region,
     pooled: Option<Pooled>,
+    winners: Option<Winners<Region>>,
     keys: Index,
     /// The positions that count. It is zero if there are no bags.
     len: u32,
@@ -121,27 +156,32 @@ impl Keyed {
     }
 
     fn scatter(&self, combine: Combine, dst: Region, old: Old) -> Scatter {
-        Scatter { items: self.items, combine, src: self.src, dst, old }
+        Scatter { items: self.items, has_winners: false, combine, src: self.src, dst, old }
     }
 }
 
 impl<'a> Terms<'a> {
     /// A row for each index.
     pub fn of_rows(items: ElementType, rows: Input<'a>) -> Self {
-        Self { items, rows, pooling: None }
+        Self { items, rows, pooling: None, winners: None }
     }
 
     /// Checks them against their indices and a number of columns, and makes them inputs of `call`. The
     /// keys are left to the caller.
     fn read_in(self, call: &mut Call<'a>, indices: IndexSource, cols: usize) -> Result<Keyed> {
-        let (Self { items, rows, pooling }, len) = (self, indices.len());
+        let (Self { items, rows, pooling, winners }, len) = (self, indices.len());
         let (src, src_rows) = (call.read(rows)?, pooling.map_or(len, |it| it.bags.len()));
         call.check_shape("the source", (src_rows, cols), src)?;
         check_limit(call.operation, "indices", MAX_ADDED_ROWS, len)?;
         check_limit(call.operation, "bags", MAX_ADDED_ROWS, src_rows)?;
         let pooled = pooling.map(|it| it.read_in(call, items, indices)).transpose()?;
+        if pooling.is_some_and(|it| it.is_max()) && winners.is_none() {
+            let reason = "the gradient of a maximum needs its positions; use `gather_rows_max` and `Gradient::of_max`";
+            return Err(Error::InvalidOption { operation: call.operation, reason: reason.into() });
+        }
+        let winners = winners.map(|it| it.read_in(call, src.shape())).transpose()?;
         let len = if src_rows == 0 { 0 } else { len as u32 };
-        Ok(Keyed { items, src, pooled, keys: Index::IDENTITY, len })
+        Ok(Keyed { items, src, pooled, winners, keys: Index::IDENTITY, len })
     }
 
     /// The table has their items, or `f32`s if its own are wider. `scale` is their accumulator.

@@ -8,6 +8,7 @@ use cumat_kernels::scatter_add::{Old, Optional, SortedList};
 use super::Keyed;
 use super::by_key::Totals;
 use crate::base::Region;
+use crate::ops::copy::arange;
 use crate::ops::copy::plan::thread_for_each;
 use crate::ops::sort::unique;
 use crate::ops::sums::pool::{self, Finish, Pooled};
@@ -22,7 +23,7 @@ pub(super) fn combine(steps: &mut Steps, keyed: &Keyed, combine: Combine, dst: R
         return scatter(steps, &job, keyed.keys);
     }
     let terms = sorted_terms(steps, keyed);
-    job.reduce_runs(steps, terms, keyed.len.into());
+    keyed.paired(steps, job).reduce_runs(steps, terms, keyed.len.into());
 }
 
 pub(super) fn sum_by_key(steps: &mut Steps, keyed: &Keyed, totals: &Totals) {
@@ -47,7 +48,7 @@ pub(super) fn sum_by_key(steps: &mut Steps, keyed: &Keyed, totals: &Totals) {
         // Each run's number is its row of the sums.
         let keys = Index { address: params.runs, stride: 4, limit: sums.rows.min(len), width: 4 };
         let job = keyed.scatter(Combine::sum(keyed.items), sums, Old::REPLACED);
-        job.reduce_runs(steps, SortedList { keys, ..terms }, len);
+        keyed.paired(steps, job).reduce_runs(steps, SortedList { keys, ..terms }, len);
     }
 }
 
@@ -57,7 +58,12 @@ fn sorted_terms(steps: &mut Steps, keyed: &Keyed) -> SortedList {
     };
     let SpreadParams { kept_keys, sources, factors, .. } = spread(steps, keyed, pooled);
     let keys = Index { address: kept_keys, stride: 8, limit: keyed.keys.limit, width: 8 };
-    let (sources, weights) = (Optional::at(sources), Optional::at(factors));
+    let (sources, mut weights) = (Optional::at(sources), Optional::at(factors));
+    if keyed.winners.is_some() {
+        let positions = steps.scratch::<u32>(keyed.len.into());
+        arange::plan::arange(steps, 0, positions.row());
+        weights = Optional::at(positions.address);
+    }
     SortedList { sources, weights, ..sorted_list(steps, keys, keyed.len) }
 }
 

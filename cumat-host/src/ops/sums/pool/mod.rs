@@ -1,11 +1,13 @@
-//! Pooled gather: the sum or the mean of each bag of rows.
+//! Pooled gather: the sum, the mean or the maximum of each bag of rows.
 
 mod cpu;
+mod max;
 pub(crate) mod plan;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::algorithm::bags::Problem;
 use cumat_kernels::index::Index;
+use cumat_kernels::integers::Integers;
 use cumat_kernels::pool::{self as kernels, Operands, Pooler};
 use cumat_kernels::ragged::Offsets;
 
@@ -23,14 +25,21 @@ use crate::runtime::{Call, Destination, Input};
 /// How the rows of a bag become one. `W` is the [accumulator](Summable::Accumulator) of the table.
 #[derive(Clone, Copy, Debug)]
 pub struct Pool<'a, W: Pod> {
-    mean: bool,
+    kind: Kind,
     weights: Option<View<'a, W>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Sum,
+    Mean,
+    Max,
 }
 
 impl<'a, W: Pod> Pool<'a, W> {
     /// Their sum.
     pub const fn sum() -> Self {
-        Self { mean: false, weights: None }
+        Self { kind: Kind::Sum, weights: None }
     }
 
     /// Their sum, divided by their number. It is for floats only. [`Lenient`](crate::Lenient) indices that
@@ -46,7 +55,15 @@ impl<'a, W: Pod> Pool<'a, W> {
     /// # Ok::<(), cumat::Error>(())
     /// ```
     pub const fn mean() -> Self {
-        Self { mean: true, ..Self::sum() }
+        Self { kind: Kind::Mean, ..Self::sum() }
+    }
+
+    /// Their largest element in each column. A NaN spreads. It takes no weights.
+    ///
+    /// [`gather_rows_max`](MatrixBase::gather_rows_max) also gives the positions, which its
+    /// [gradient](crate::Gradient::of_max) needs.
+    pub const fn max() -> Self {
+        Self { kind: Kind::Max, ..Self::sum() }
     }
 
     /// Multiplies each row by a weight first. They are a row or a column, with one for each index.
@@ -80,7 +97,7 @@ table_methods!(
         ///
         /// # Errors
         /// If an index is out of range, the bags [do not suit](Bags#checks) the indices, there is not
-        /// a weight for each, devices differ, a mean is of integers, or the result does not fit in
+        /// a weight for each, devices differ, a mean is of integers, a maximum has weights, or the result does not fit in
         /// memory.
         #[doc(alias("embedding_bag", "EmbeddingBag", "segment_sum", "segment_mean"))]
         pub fn gather_rows_pooled(
@@ -179,18 +196,19 @@ table_methods!(
 #[derive(Clone, Copy)]
 pub(crate) struct Pooling<'a> {
     pub bags: &'a Bags,
-    mean: bool,
+    kind: Kind,
     weights: Option<Input<'a>>,
 }
 
-/// What becomes of a bag's sum.
+/// What becomes of a bag's rows.
 #[derive(Clone, Copy)]
 pub(crate) enum Finish {
     Sum,
-    /// It is divided by the number of members in range, which only padding makes fewer than the positions.
+    /// Their sum is divided by the number of members in range, which only padding makes fewer than the positions.
     Mean {
         has_padding: bool,
     },
+    Max,
 }
 
 /// A [`Pooling`] as plans see it.
@@ -205,8 +223,12 @@ pub(crate) struct Pooled {
 }
 
 impl<'a> Pooling<'a> {
-    pub fn new<W: Pod>(bags: &'a Bags, Pool { mean, weights }: Pool<'a, W>) -> Self {
-        Self { bags, mean, weights: weights.map(View::into_input) }
+    pub fn new<W: Pod>(bags: &'a Bags, Pool { kind, weights }: Pool<'a, W>) -> Self {
+        Self { bags, kind, weights: weights.map(View::into_input) }
+    }
+
+    pub fn is_max(&self) -> bool {
+        self.kind == Kind::Max
     }
 
     /// Checks it against rows of `items` and their indices, and makes it an input of `call`.
@@ -217,9 +239,13 @@ impl<'a> Pooling<'a> {
         indices: IndexSource,
     ) -> Result<Pooled> {
         let (operation, len) = (call.operation, indices.len());
-        if self.mean && !items.is_float() {
-            let reason = "a mean needs floats; use `Pool::sum` for integers".into();
-            return Err(Error::InvalidOption { operation, reason });
+        let refusal = match self.kind {
+            Kind::Mean if !items.is_float() => Some("a mean needs floats; use `Pool::sum` for integers"),
+            Kind::Max if self.weights.is_some() => Some("a maximum takes no weights; leave them out"),
+            _ => None,
+        };
+        if let Some(reason) = refusal {
+            return Err(Error::InvalidOption { operation, reason: reason.into() });
         }
         let Segments { offsets, longest } =
             self.bags.read_segments(call, counted::BAG_INDICES, len)?;
@@ -227,8 +253,11 @@ impl<'a> Pooling<'a> {
             self.weights.map(|it| call.read(it.into_row(operation, "weights")?)).transpose()?;
         weights
             .map_or(Ok(()), |weights| check_len(operation, "weights", len, weights.shape().1))?;
-        let has_padding = indices.is_lenient();
-        let finish = if self.mean { Finish::Mean { has_padding } } else { Finish::Sum };
+        let finish = match self.kind {
+            Kind::Sum => Finish::Sum,
+            Kind::Mean => Finish::Mean { has_padding: indices.is_lenient() },
+            Kind::Max => Finish::Max,
+        };
         Ok(Pooled { offsets, longest, finish, weights })
     }
 
@@ -255,6 +284,18 @@ impl<'a> Pooling<'a> {
         indices: IndexSource,
         dst: Destination,
     ) -> Result<()> {
+        self.gather_with(operation, items, table, indices, (dst, None))
+    }
+
+    /// The same, and for a maximum its positions.
+    fn gather_with(
+        self,
+        operation: &'static str,
+        items: ElementType,
+        table: Table,
+        indices: IndexSource,
+        (dst, positions): (Destination, Option<Destination>),
+    ) -> Result<()> {
         let mut call = Call::on(operation, dst.stream);
         let src = call.read(table.rows)?;
         dst.check_shape(operation, (self.bags.len(), table.rows.ncols()))?;
@@ -262,9 +303,11 @@ impl<'a> Pooling<'a> {
         let indices = indices.check(&call, table.rows.nrows())?;
         let cache = HotRows::read_in(table.hot, &mut call)?;
         let dst = call.write(dst.open()?)?;
-        let job = Job { items, src, members: indices.read_in(&mut call)?, pooled, dst };
+        let positions = positions.map(|it| call.write(it.open()?)).transpose()?;
+        positions.map_or(Ok(()), |it| call.check_shape("the positions", dst.shape(), it))?;
+        let job = Job { items, src, members: indices.read_in(&mut call)?, pooled, dst, positions };
         // SAFETY: both cut the bags at the end of the indices, each of which has a weight, and each bag
-        // has a row of `dst`.
+        // has a row of `dst` and of any positions.
         unsafe { call.run(|steps| plan::pool(steps, &job, cache), || cpu::pool(&job)) }
     }
 }
@@ -277,12 +320,22 @@ pub(crate) struct Job {
     pub members: Index,
     pub pooled: Pooled,
     pub dst: Region,
+    /// Those of the maxima, if they are wanted.
+    pub positions: Option<Region>,
 }
 
 impl Job {
+    fn widens(&self) -> bool {
+        self.src.item_bytes < self.dst.item_bytes
+    }
+
     fn pooler(&self) -> &'static Pooler {
-        let widens = self.src.item_bytes < self.dst.item_bytes;
-        &(if widens { &kernels::WIDE_SUMS } else { &kernels::SUMS })[self.items.summed_as()]
+        let poolers = match self.pooled.finish {
+            Finish::Max => &kernels::max::MAXIMA,
+            _ if self.widens() => &kernels::WIDE_SUMS,
+            _ => &kernels::SUMS,
+        };
+        &poolers[self.items.summed_as()]
     }
 
     fn problem(&self) -> Problem {
@@ -298,6 +351,7 @@ impl Job {
 
     /// With every position counted, and nothing to check.
     fn operands(&self) -> Operands {
+        let is_signed = self.items != self.items.summed_as();
         Operands {
             src: self.src.as_lines(),
             members: self.members,
@@ -305,6 +359,12 @@ impl Job {
             counted: Index::IDENTITY,
             is_mean: matches!(self.pooled.finish, Finish::Mean { .. }).into(),
             dst: self.dst.as_lines(),
+            positions: Integers {
+                lines: Region::lines_if_any(self.positions),
+                width: self.positions.map_or(0, |it| it.item_bytes),
+            },
+            flip: u64::from(is_signed) << (8 * self.items.bytes() - 1),
+            widens: self.widens().into(),
             checks: Zeroable::zeroed(),
         }
     }

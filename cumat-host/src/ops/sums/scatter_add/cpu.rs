@@ -2,7 +2,7 @@
 
 use bytemuck::cast_slice_mut;
 use cumat_kernels::index::Index;
-use cumat_kernels::scatter_add::{Optional, SortedList, extremes, sums};
+use cumat_kernels::scatter_add::{Optional, SortedList, extremes, sums, winners};
 
 use super::job::{Combine, Scatter};
 use crate::base::{Fault, Region, address_of};
@@ -64,6 +64,7 @@ impl SortedKeys {
             return;
         }
         let forms = match job.combine {
+            _ if job.has_winners => &winners::ON_HOST[items],
             Combine::Add { .. } if job.widens() => &sums::widening::ON_HOST[items],
             Combine::Add { .. } => &sums::ON_HOST[items.summed_as()],
             Combine::Min | Combine::Max => &extremes::ON_HOST[dst.item_bytes],

@@ -41,6 +41,8 @@ impl Combine {
 pub(crate) struct Scatter {
     /// The type of the source. The destination has it too, or `f32`s if its items are wider.
     pub items: ElementType,
+    /// If so, the source has the pairs of [`cumat_kernels::scatter_add::winners`], and `items` is the destination's.
+    pub has_winners: bool,
     pub combine: Combine,
     pub src: Region,
     pub dst: Region,

@@ -6,7 +6,7 @@ use cumat_device::algorithm::runs::Schedule;
 use cumat_kernels::index::Index;
 use cumat_kernels::scatter_add::atomic::{AtomicParams, ITEMS_PER_THREAD, LINES_PER_THREAD};
 use cumat_kernels::scatter_add::ordered::{OrderedParams, Stage};
-use cumat_kernels::scatter_add::{MOST_KEYS_PER_THREAD, Optional, SortedList, extremes, sums};
+use cumat_kernels::scatter_add::{MOST_KEYS_PER_THREAD, Optional, SortedList, extremes, sums, winners};
 use cumat_kernels::tiling::Tiling;
 use cumat_kernels::{Kernel, MAX_THREADS, VECTOR_BYTES, WARP};
 
@@ -100,6 +100,7 @@ impl Scatter {
     /// For a sum it does not depend on any address, since the order of the terms follows from it.
     fn slot_items(&self) -> u64 {
         match self.combine {
+            _ if self.has_winners => winners::slot_items(self.dst.item_bytes),
             Combine::Add { .. } if self.has_scalars() => 1,
             Combine::Add { .. } => self.vector_items(),
             _ if self.has_vectors_of_extremes() => self.vector_items(),
@@ -118,6 +119,7 @@ impl Scatter {
 
     fn kernel(&self) -> &'static Kernel<OrderedParams> {
         let sums = match (self.combine, self.has_vectors_of(self.slot_items())) {
+            _ if self.has_winners => &winners::scatter_add_won,
             (Combine::Add { .. }, _) if self.has_scalars() => &sums::scatter_add_scalars,
             (Combine::Add { .. }, true) if self.widens() => &sums::widening::scatter_add_vectors,
             (Combine::Add { .. }, false) if self.widens() => &sums::widening::scatter_add_items,
@@ -213,7 +215,8 @@ impl Scatter {
             Combine::Min | Combine::Max => self.dst.item_bytes,
         };
         let src = steps.matrix((len, self.slots() * self.slot_items()), item_bytes);
-        Self { items: if self.widens() { ElementType::F32 } else { self.items }, src, ..*self }
+        let items = if self.widens() { ElementType::F32 } else { self.items };
+        Self { items, has_winners: false, src, ..*self }
     }
 
     /// Reduces a sorted list of `len`, and then the partial results, until one tile holds them.

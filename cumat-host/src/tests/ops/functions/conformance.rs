@@ -204,7 +204,7 @@ fn bags_are_reduced_scanned_and_normalised(device: &Target) -> Result<()> {
         // Some bags are empty, and some rows are in none.
         let mut offsets = Vec::from_iter((0..random_len(rng, 2 * rows + 1).min(300)).map(|_| rng.usize(..=rows)));
         offsets.sort_unstable();
-        let (bags, [mut x, y]) = (Bags::from_slice(device, &offsets)?, Terms::pair(device, rng, shape)?);
+        let (bags, [mut x, y]) = (crate::tests::ops::bags::lenient_bags(device, &offsets)?, Terms::pair(device, rng, shape)?);
         let (edges, mut lines) = ([&[0], &offsets[..], &[rows]].concat(), Vec::new());
         for edge in edges.windows(2) {
             lines.extend((0..cols).map(|col| Vec::from_iter((edge[0]..edge[1]).map(|row| row * cols + col))));

@@ -15,7 +15,7 @@ use super::*;
 const SUM: Operation = Operation {
     name: "reduce_into",
     is_capturable: true,
-    operands: |size| vec![source(size).holding(Terms), Spec::output(size.rows + 1, size.cols)],
+    operands: |size| vec![source(size, Terms), Spec::output(size.rows + 1, size.cols)],
     model: |size, src, dst| dst[0].set_each(|bag, col| column(size, &src[0], bag, col).sum::<f64>() + 0.0),
     run: |src, dst| src.with(bags(src)?, |bags| src.floats(0).reduce_into(&*bags, op::Sum, &mut dst[0].view_mut::<f32>())),
 };
@@ -23,7 +23,7 @@ const SUM: Operation = Operation {
 const SOFTMAX: Operation = Operation {
     name: "softmax_into",
     is_capturable: true,
-    operands: |size| vec![source(size).holding(Logits), Spec::output(size.len, size.cols)],
+    operands: |size| vec![source(size, Logits), Spec::output(size.len, size.cols)],
     model: |size, src, dst| {
         let offsets = bag_offsets(size);
         dst[0].set_each(|row, col| {
@@ -51,7 +51,7 @@ pub const SUITE: Suite = Suite {
         Operation {
             name: "scan_into",
             is_capturable: true,
-            operands: |size| vec![source(size).holding(Terms), Spec::output(size.len, size.cols)],
+            operands: |size| vec![source(size, Terms), Spec::output(size.len, size.cols)],
             model: running_sums,
             run: |src, dst| {
                 let (scan, dst) = (scan(downwards(src.size)), &mut dst[0].view_mut::<f32>());
@@ -63,8 +63,8 @@ pub const SUITE: Suite = Suite {
 };
 
 /// The device checks that the bags end within it.
-fn source(size: Size) -> Spec {
-    Spec::input(size.len, size.cols).or_roomy(size.len, size.cols)
+fn source(size: Size, content: crate::tests::model::Content) -> Spec {
+    Spec::input(size.len, size.cols).holding(content).or_roomy(size.len, size.cols)
 }
 
 fn column(size: Size, src: &Grid, bag: usize, col: usize) -> impl Iterator<Item = f64> {
@@ -97,7 +97,7 @@ fn reach_kernels(device: &Target) -> Result<()> {
         element.check_bags(device, rng, (Order::RowMajor, (300, 32)), &[0, 3, 3, 300])?;
     }
     for element in &TYPES[8..] {
-        element.check_bags(device, rng, (Order::RowMajor, (40, 1)), &[0, 3, 3, 40])?;
+        element.check_bags(device, rng, (Order::RowMajor, (300, 1)), &[0, 3, 3, 300])?;
     }
     check_within_bags(device, (&[((300, 32), true)], false, Some(|_, len| vec![0, 3, 3, len])))
 }
