@@ -13,7 +13,7 @@ from timing import Call
 
 def over_bags(work: Fields) -> Contest:
     """The peers that go by key get each row's bag for free."""
-    src, (offsets, ids) = tensor(work["src"]), eager.skewed_bags(work)
+    src, (offsets, ids) = tensor(work["src"]), eager.bags_of_rows(work)
     function, kind = eager.over_bags(work["work"], offsets, ids), work["work"]
     keys, ends = ids.int(), offsets.int()
     expected = function(src.double()).to(src.dtype)

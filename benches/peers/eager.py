@@ -69,7 +69,7 @@ def prepare(work: Fields) -> Call:
         case "Reduce" | "Softmax":
             return partial(reduction(work), tensor(work["src"]))
         case "OverBags":
-            return partial(over_bags(work["work"], *skewed_bags(work)), tensor(work["src"]))
+            return partial(over_bags(work["work"], *bags_of_rows(work)), tensor(work["src"]))
         case "Search":
             rows = tensor(work["items"]).sort().values
             return partial(
@@ -78,7 +78,8 @@ def prepare(work: Fields) -> Call:
         case "Sort":
             return partial(tensor(work["keys"]).sort, stable=True, descending=work["is_descending"])
         case "SortBags":
-            return sort_bags(work, tensor(work["keys"])[0], bag_lengths(work))
+            keys = tensor(work["keys"])[0]
+            return sort_bags(work, keys, bag_lengths(work, len(keys)))
         case "TopK":
             return partial(tensor(work["keys"]).topk, work["k"])
         case "Argmax":
@@ -198,14 +199,14 @@ def _draw(logits: Tensor, temperature: float, k: int | None, p: float) -> Tensor
     return tokens.gather(1, weights.multinomial(1))
 
 
-def bag_lengths(work: Fields) -> Tensor:
-    """Those of a `SortBags`."""
-    items, bags = work["keys"]["shape"][1], work["bags"]
+def bag_lengths(work: Fields, items: int) -> Tensor:
+    """Those of a `SortBags` or an `OverBags`."""
+    bags = work["bags"]
     numbers = torch.arange(bags, device=DEVICE)
     lengths: dict[str, Callable[[], Tensor]] = {
-        "Skewed": lambda: data.skewed_lengths(items, bags),
-        "Even": lambda: items // bags + (numbers < items % bags),
-        "One": lambda: items * (numbers == bags // 2),
+        "skewed": lambda: data.skewed_lengths(items, bags),
+        "even": lambda: items // bags + (numbers < items % bags),
+        "one": lambda: items * (numbers == bags // 2),
     }
     return lengths[work["lengths"]]()
 
@@ -272,11 +273,9 @@ def reduction(work: Fields) -> Callable[[Tensor], Tensor]:
     return functions[work.get("statistic", "softmax")]
 
 
-def skewed_bags(work: Fields) -> tuple[Tensor, Tensor]:
+def bags_of_rows(work: Fields) -> tuple[Tensor, Tensor]:
     """The offsets of an `OverBags`, and each row's bag."""
-    if work["lengths"] != "skewed":
-        raise ValueError("the peers have only skewed lengths")
-    lengths = data.skewed_lengths(work["src"]["shape"][0], work["bags"])
+    lengths = bag_lengths(work, work["src"]["shape"][0])
     return torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]), torch.repeat_interleave(lengths)
 
 

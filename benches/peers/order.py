@@ -44,7 +44,7 @@ def sort(work: Fields) -> Contest:
 
 def sort_bags(work: Fields) -> Contest:
     """Checks the values. CUB's peer gives no more than those."""
-    keys, lengths = tensor(work["keys"])[0], eager.bag_lengths(work)
+    keys, lengths = tensor(work["keys"])[0], eager.bag_lengths(work, work["keys"]["shape"][1])
     with_torch, values = eager.sort_bags(work, keys, lengths), torch.empty_like(keys)
     offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).int()
     operands = (keys, values, len(keys), len(lengths), offsets)

@@ -20,7 +20,9 @@ use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols, ScatterMax};
 use crate::workloads::search::{Sample, Search};
-use crate::workloads::segmented::{BagWork, Lengths, OverBags};
+use crate::workloads::segmented::{BagWork, OverBags};
+use crate::data::Lengths;
+use crate::workloads::pooled_max::PooledMax;
 use crate::workloads::select::{Argmax, TopK};
 use crate::workloads::sort_bags::{SortBags, Wanted};
 use crate::workloads::train::{PoolGradient, PooledGather, SumByKey};
@@ -75,6 +77,9 @@ pub const WITH_TWINS: &[Operation] = operations! {
     scatter_max in CAST => |it| ScatterMax { src: it.matrix(), picks: it.picks() },
     pool in FLOATS =>
         |it| PooledGather { table: it.matrix(), picks: it.picks(), bag: it.bag(), lookup: Lookup::Lenient },
+    pool_max in &[Bf16, F32] => |it| PooledMax { table: it.matrix(), picks: it.picks(), bag: it.bag(), is_backward: false },
+    pool_max_gradient in &[Bf16, F32] =>
+        |it| PooledMax { table: it.matrix(), picks: it.picks(), bag: it.bag(), is_backward: true },
     pool_gradient in FLOATS => |it| PoolGradient { gradient: it.pooled(), picks: it.picks(), bag: it.bag() },
     sum_by_key in FLOATS => |it| SumByKey { src: it.matrix(), picks: it.picks() },
     scan in NUMBERS => |it| Scan::new(it.matrix(), false),

@@ -6,7 +6,7 @@ use cumat::Shape;
 use super::{Case, Limit};
 use crate::clock::{Clock, Timing};
 use crate::data::Element::{self, Bf16, F32, F64, I32, I64, U8, U32, U64};
-use crate::data::{Arrangement, Lookup, Operand, Picks, Placement, Spread, Values};
+use crate::data::{Arrangement, Lengths, Lookup, Operand, Picks, Placement, Spread, Values};
 use crate::workloads::copy::{Cast, CopyMatrix, Fill};
 use crate::workloads::count::{Bincount, Nonzero};
 use crate::workloads::draw::Draw;
@@ -16,14 +16,15 @@ use crate::workloads::gather::{Gather, TakeAlong};
 use crate::workloads::order::{Sort, Unique};
 use crate::workloads::own::{OwnFilter, OwnMap, OwnNorm, OwnScan};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts};
+use crate::workloads::pooled_max::PooledMax;
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{Scatter, ScatterAdd, ScatterMax};
 use crate::workloads::search::{Sample, Search};
-use crate::workloads::segmented::{BagWork, Lengths, OverBags};
+use crate::workloads::segmented::{BagWork, OverBags};
 use crate::workloads::select::TopK;
-use crate::workloads::sort_bags::{Lengths, SortBags, Wanted};
+use crate::workloads::sort_bags::{SortBags, Wanted};
 use crate::workloads::tables::{Pass, Tables};
 use crate::workloads::train::PooledGather;
 use crate::workloads::transfer::{Download, Host, Snapshot, Upload};
@@ -175,12 +176,18 @@ impl Sizes {
                 let lengths = Lengths::named(mix.first().unwrap_or(&"skewed"))?;
                 case!(IN_A_ROW, OverBags { src, bags, lengths, work: BagWork::named(work)? })
             }
-            ["pool", name, size] => {
+            ["pool", ref kinds @ .., name, size] => {
                 let ((bags, bag), cols) = self.shape_and_count(size)?;
                 let rows = self.scaled((TABLE_BYTES / 4 / cols).min(1 << 24));
                 let (table, picks) =
                     (Operand::new(element(name)?, (rows, cols)), Picks::uniform(bags * bag, rows));
-                case!(IN_A_ROW, PooledGather { table, picks, bag, lookup: Lookup::Lenient })
+                match kinds {
+                    [] => case!(IN_A_ROW, PooledGather { table, picks, bag, lookup: Lookup::Lenient }),
+                    ["max"] | ["max", "back"] => {
+                        case!(IN_A_ROW, PooledMax { table, picks, bag, is_backward: kinds.len() == 2 })
+                    }
+                    _ => bail!("the name is pool[-max[-back]]-TYPE-BAGSxLENGTHxCOLS"),
+                }
             }
             ["transpose", name, size] => {
                 let (rows, cols) = self.shape(size)?;
@@ -443,9 +450,10 @@ fn varied(rows: Operand, kind: &str) -> Result<Operand> {
 
 /// Changes the lengths of the bags, asks for `positions` or a top-k (`k8`), or varies the keys.
 fn varied_sort(sort: SortBags, kind: &str) -> Result<SortBags> {
+    if let Ok(lengths) = Lengths::named(kind) {
+        return Ok(SortBags { lengths, ..sort });
+    }
     Ok(match (kind, kind.strip_prefix('k')) {
-        ("even", _) => SortBags { lengths: Lengths::Even, ..sort },
-        ("one", _) => SortBags { lengths: Lengths::One, ..sort },
         ("positions", _) => SortBags { wanted: Wanted::Positions, ..sort },
         (_, Some(k)) => SortBags { wanted: Wanted::First(number(k)?), ..sort },
         _ => SortBags { keys: varied(sort.keys, kind)?, ..sort },

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 pub use buffer::{Buffer, Placement};
 pub use element::{Element, Scalar};
 pub(crate) use element::{with_any, with_castable, with_number, with_one_of};
-pub use lengths::skewed_lengths;
+pub use lengths::Lengths;
 pub use operand::{Arrangement, Operand, Values};
 pub use picks::{Lookup, Picks, Spread};
 

@@ -12,6 +12,7 @@ pub mod gather;
 pub mod order;
 pub mod own;
 pub mod parts;
+pub mod pooled_max;
 pub mod reduce;
 pub mod running;
 pub mod scan;

@@ -7,52 +7,6 @@ use rayon::prelude::*;
 use super::prelude::*;
 use super::reduce::{Statistic, is_near};
 
-/// How rows are shared among bags.
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Lengths {
-    /// As rank^-0.7, in random order.
-    Skewed,
-    Even,
-    /// One bag in the middle has all rows.
-    One,
-    /// Each bag has one row, but for the first.
-    Ones,
-    /// One bag in a thousand has any.
-    Sparse,
-}
-
-impl Lengths {
-    pub fn named(name: &str) -> Result<Self> {
-        Ok(match name {
-            "skewed" => Self::Skewed,
-            "even" => Self::Even,
-            "one" => Self::One,
-            "ones" => Self::Ones,
-            "sparse" => Self::Sparse,
-            _ => bail!("lengths are skewed, even, one, ones or sparse"),
-        })
-    }
-
-    pub fn of(self, rows: usize, bags: usize) -> Vec<usize> {
-        let share =
-            |number: usize, count: usize| rows * (number + 1) / count - rows * number / count;
-        let ones = rows.min(bags - 1);
-        let length = |bag: usize| match self {
-            Self::One if bag == bags / 2 => rows,
-            Self::Ones if bag == 0 => rows - ones,
-            Self::Ones => usize::from(bag <= ones),
-            Self::Sparse if bag.is_multiple_of(1000) => share(bag / 1000, bags.div_ceil(1000)),
-            Self::Even => share(bag, bags),
-            _ => 0,
-        };
-        match self {
-            Self::Skewed => skewed_lengths(rows, bags, 1),
-            _ => (0..bags).map(length).collect(),
-        }
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum BagWork {

@@ -5,16 +5,6 @@ use rayon::prelude::*;
 
 use super::prelude::*;
 
-/// How keys are shared among bags.
-#[derive(Clone, Copy, Serialize)]
-pub enum Lengths {
-    /// As [`skewed_lengths`] gives them.
-    Skewed,
-    Even,
-    /// The middle bag has all keys.
-    One,
-}
-
 /// What a call gives.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub enum Wanted {
@@ -61,22 +51,11 @@ impl SortBags {
         if let Wanted::First(k) = self.wanted { (self.bags, k) } else { self.keys.shape }
     }
 
-    fn host_lengths(self) -> Vec<usize> {
-        let (len, bags) = (self.keys.len(), self.bags);
-        match self.lengths {
-            Lengths::Skewed => skewed_lengths(len, bags, 0),
-            Lengths::Even => {
-                (0..bags).map(|bag| len / bags + usize::from(bag < len % bags)).collect()
-            }
-            Lengths::One => (0..bags).map(|bag| if bag == bags / 2 { len } else { 0 }).collect(),
-        }
-    }
-
     fn prepare_as<T: Scalar + Sortable>(self, device: &Device) -> Result<Job> {
         let (src, order, fill) =
             (self.keys.matrix::<T>(device)?, Direction::Ascending, T::zeroed());
         let bags =
-            Bags::from_lengths(&Matrix::from_slice(device, (1, self.bags), &self.host_lengths())?)?;
+            Bags::from_lengths(&Matrix::from_slice(device, (1, self.bags), &self.lengths.of(self.keys.len(), self.bags))?)?;
         let mut values = Matrix::zeros(device, self.results())?;
         let shape = if self.wanted == Wanted::Values { (0, 0) } else { self.results() };
         let mut positions = Matrix::<u32>::zeros(device, shape)?;
@@ -103,7 +82,7 @@ impl SortBags {
 
     fn expected_positions<T: Scalar>(self, keys: &[T]) -> Vec<u32> {
         let mut end = 0;
-        let bags = Vec::from_iter(self.host_lengths().into_iter().map(|len| {
+        let bags = Vec::from_iter(self.lengths.of(self.keys.len(), self.bags).into_iter().map(|len| {
             end += len as u32;
             end - len as u32..end
         }));
