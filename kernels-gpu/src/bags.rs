@@ -33,7 +33,5 @@ impl<O> BagParams<O> {
     }
 }
 
-/// The lines that a thread of a stream loads at once, if it takes 16 bytes of each. Halves take more registers.
-pub(crate) const fn stream_lines<T>() -> usize {
-    if size_of::<T>() == 2 { 4 } else { 4 }
-}
+/// The lines that a thread of a stream loads at once. More take registers, and measured no faster.
+pub(crate) const STREAM_LINES: usize = 4;

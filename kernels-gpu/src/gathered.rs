@@ -1,7 +1,7 @@
 //! Gathers, as the loads of an algorithm.
 
 use bytemuck::Pod;
-use cumat_device::algorithm::{Load, Memory, Place, Run, Strided};
+use cumat_device::algorithm::{Global, Load, Memory, Place, Run, Strided};
 
 use crate::index::Index;
 use crate::number::{Accumulator, Number};
@@ -16,6 +16,15 @@ pub(crate) struct Members<T, const R: usize = 1> {
 }
 
 impl<T: Pod, const R: usize> Members<T, R> {
+    /// What lies from a run on, and the runs that are some `lines` below that.
+    #[inline(always)]
+    fn starting_at<const K: usize>(&self, top: Run, lines: [u32; K]) -> (Self, [Run; K]) {
+        let address = self.members.entries_as::<u8>().starting_at(Place { line: 0, item: top.start.line });
+        let members = Index { address: address.origin.address(), ..self.members };
+        let table = self.table.starting_at(Place { line: 0, ..top.start });
+        (Self { table, members }, Run { start: Place { line: 0, item: 0 }, ..top }.each_below(lines))
+    }
+
     /// The items of each run, or zeros, and whether it exists. `meanwhile` runs while the members are on their way.
     #[inline(always)]
     unsafe fn read_some<M: Memory, const N: usize, const K: usize>(
@@ -53,6 +62,13 @@ impl<T: Pod, const R: usize> Load for Members<T, R> {
     }
 
     #[inline(always)]
+    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[Self::Item; N]; K] {
+        let (rest, runs) = self.starting_at(top, lines);
+        // SAFETY: they are the caller's runs.
+        unsafe { rest.read::<Global, N, K>(runs) }
+    }
+
+    #[inline(always)]
     fn value(&self, (item, exists): Self::Item, _: Place) -> Option<T> {
         (exists != 0).then_some(item)
     }
@@ -62,7 +78,7 @@ impl<T: Pod, const R: usize> Load for Members<T, R> {
 #[derive(Clone, Copy)]
 pub(crate) struct Gathered<T: Number, const R: usize = 1> {
     pub lines: Members<T, R>,
-    /// One line. If its address is zero, all weights are one.
+    /// One line. If it is all zeros, all weights are one.
     pub weights: Strided<T::Sum>,
 }
 
@@ -85,6 +101,15 @@ impl<T: Number, const R: usize> Load for Gathered<T, R> {
             weights[k] = if exists[k] { weights[k] } else { T::Sum::ONE };
         }
         beside(items, weights)
+    }
+
+    #[inline(always)]
+    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[Self::Item; N]; K] {
+        let (lines, runs) = self.lines.starting_at(top, lines);
+        // Without weights the strides are zero, so their address stays so.
+        let weights = self.weights.starting_at(Place { line: 0, item: top.start.line });
+        // SAFETY: they are the caller's runs.
+        unsafe { Self { lines, weights }.read::<Global, N, K>(runs) }
     }
 
     #[inline(always)]

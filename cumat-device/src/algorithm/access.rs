@@ -45,6 +45,13 @@ impl Run {
         Self { start: Place { line, item }, len: (line_len - item).min(N as u64) as u32 }
     }
 
+    /// The same items of some later lines.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn each_below<const K: usize>(self, lines: [u32; K]) -> [Self; K] {
+        lines.map(inlined!(|it| Self { start: self.start.below(it), ..self }))
+    }
+
     /// The place of its item `i`.
     #[inline(always)]
     pub fn place(self, i: usize) -> Place {
@@ -95,6 +102,14 @@ pub trait Load: Copy {
             items[k] = read[k][0];
         }
         items
+    }
+
+    /// The same for whole runs.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[Self::Item; N]; K] {
+        // SAFETY: the caller vouches for the runs.
+        unsafe { self.read::<Global, N, K>(top.each_below(lines)) }
     }
 
     /// The bytes that an item takes in a buffer, if this [stages](staging) runs of `N` itself.
@@ -161,6 +176,12 @@ impl<L: Load, U, F: Fn(L::Value, Place) -> U + Copy> Load for Mapped<L, F> {
     unsafe fn read_below<const K: usize>(&self, top: Place, lines: [u32; K]) -> [L::Item; K] {
         // SAFETY: the caller vouches for the places.
         unsafe { self.0.read_below(top, lines) }
+    }
+
+    #[inline(always)]
+    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[L::Item; N]; K] {
+        // SAFETY: the caller vouches for the runs.
+        unsafe { self.0.read_runs_below(top, lines) }
     }
 
     #[inline(always)]

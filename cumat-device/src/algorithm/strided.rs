@@ -39,11 +39,17 @@ impl<T: Pod> Strided<T> {
             .byte_add(item.wrapping_mul(self.item_stride))
     }
 
+    /// What lies from a place on, in global memory. The compiler cannot see where that is, or it would add each later
+    /// place to this one first, and then multiply in 64 bits.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn starting_at(&self, first: Place) -> Self {
+        Self { origin: Ptr::new(opaque_address(self.at(first).address())), ..*self }
+    }
+
     #[inline(always)]
     fn below(&self, top: Place, lines: u32) -> Ptr<T> {
-        // Otherwise the compiler adds the lines first, and then multiplies in 64 bits for each.
-        Ptr::new(opaque_address(self.at(top).address()))
-            .byte_add(u64::from(lines).wrapping_mul(self.line_stride))
+        self.starting_at(top).origin.byte_add(u64::from(lines).wrapping_mul(self.line_stride))
     }
 
     /// The same in host memory, as an offset from one pointer. Only so does the compiler see that a loop's items
@@ -225,6 +231,13 @@ impl<T: Pod> Load for Strided<T> {
             items[k] = unsafe { Global::read(self.below(top, lines[k])) };
         }
         items
+    }
+
+    #[inline(always)]
+    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[T; N]; K] {
+        let runs = Run { start: Place { line: 0, item: 0 }, ..top }.each_below(lines);
+        // SAFETY: they are the caller's runs.
+        unsafe { self.starting_at(top.start).read::<Global, N, K>(runs) }
     }
 
     #[inline(always)]

@@ -7,13 +7,10 @@ use cumat_device::algorithm::{Load, Memory, Rounded, Run, Store};
 use cumat_device::operator::{FirstMaximum, InPairs, Operator, Placed, Scalar};
 
 use super::{Operands, Pooler};
-use crate::bags::BagParams;
+use crate::bags::{BagParams, STREAM_LINES};
 use crate::number::{Number, bf16, f16};
 use crate::reduce::Part;
 use crate::{ByElement, Kernel, by_element};
-
-/// Lines that a thread loads at once.
-const LINES: usize = 4;
 
 /// Padding may come before an item with the least value, so values are compared in pairs.
 const OPERATOR: InPairs<FirstMaximum> = InPairs(FirstMaximum);
@@ -27,7 +24,7 @@ pub static MAXIMA: ByElement<Pooler> = by_element!(T in summed => Pooler {
     kernel: Kernel::new(cumat_device::raw_kernel!(
         concat!("pool_max_", T!()), BagParams<Operands>, 128, pool::<T, { run_len::<T>() }>
     )),
-    sizes: Sizes::new::<T, Placed<<T as Number>::Sum>>(run_len::<T>(), LINES),
+    sizes: Sizes::new::<T, Placed<<T as Number>::Sum>>(run_len::<T>(), STREAM_LINES),
     on_host: on_host::<T>,
 });
 
@@ -88,7 +85,7 @@ where
     // SAFETY: the launch contract.
     unsafe {
         it.checks.run();
-        bags::reduce::<V, LINES, _, _, _, _>(p.schedule(), (load, OPERATOR), |_| |max| max, store);
+        bags::reduce::<V, STREAM_LINES, _, _, _, _>(p.schedule(), (load, OPERATOR), |_| |max| max, store);
     }
 }
 

@@ -10,7 +10,7 @@ use cumat_device::algorithm::{Global, Host, Memory, Rounded};
 use cumat_device::operator::Add;
 pub use mark::{MarkParams, mark_members};
 
-use crate::bags::{BagParams, stream_lines};
+use crate::bags::{BagParams, STREAM_LINES};
 use crate::check::Checks;
 use crate::gathered::{Gathered, Members};
 use crate::index::Index;
@@ -68,9 +68,9 @@ macro_rules! pooler {
                 $name,
                 BagParams<Operands>,
                 80,
-                pool::<$items, $results, { run_len::<$items>() }, { stream_lines::<$items>() }>
+                pool::<$items, $results, { run_len::<$items>() }, STREAM_LINES>
             )),
-            sizes: Sizes::new::<$items, <$items as Number>::Sum>(run_len::<$items>(), stream_lines::<$items>()),
+            sizes: Sizes::new::<$items, <$items as Number>::Sum>(run_len::<$items>(), STREAM_LINES),
             on_host: on_host::<$items, $results>,
         }
     };

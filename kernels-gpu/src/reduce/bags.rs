@@ -9,7 +9,7 @@ use cumat_device::algorithm::{Memory, Run, Store};
 
 use super::{Job, Part, Reduction, Term, totals_of};
 use crate::Kernel;
-use crate::bags::BagParams;
+use crate::bags::{BagParams, STREAM_LINES};
 use crate::lines::Lines;
 
 /// What it reads and writes.
@@ -37,8 +37,7 @@ pub struct BagStage {
 
 /// The `V` and the `K` of a kernel for lines of at least a run. Large totals leave room for fewer items.
 pub(super) const fn wide_batch<T, Total>() -> (usize, usize) {
-    let run_len = if size_of::<T>() == 2 && size_of::<Total>() > 4 { 4 } else { 16 / size_of::<T>() };
-    (run_len, if run_len == 8 || size_of::<Total>() > 8 { 4 } else { 4 })
+    (if size_of::<Total>() > 4 { 4 } else { 16 / size_of::<T>() }, STREAM_LINES)
 }
 
 impl BagOperands {

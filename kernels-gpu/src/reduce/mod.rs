@@ -6,7 +6,7 @@
 //! | `NAME_across_T` | items, for a result of each position across the lines |
 //! | `NAME_totals_T` | along lines of the totals that an earlier launch has left, one for each span |
 //! | `NAME_bags_T` | items, for a line of results for each bag of lines |
-//! | `NAME_wide_bags_T` | the same, for floats in lines of at least a run |
+//! | `NAME_wide_bags_T` | the same, for `f32`s and halves in lines of at least a run |
 //!
 //! Any of the first three can leave totals, or finish.
 

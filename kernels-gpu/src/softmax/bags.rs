@@ -44,7 +44,7 @@ macro_rules! normalise {
     ($suffix:expr, $items:ty, $results:ty) => {
         Normalise {
             kernels: [
-                normalise!(@one "normalise_bags_", $suffix, $items, $results, run_len::<$items>(), 4),
+                normalise!(@one "normalise_bags_", $suffix, $items, $results, run_len::<$items>(), 2),
                 normalise!(@one "normalise_narrow_bags_", $suffix, $items, $results, 1, 8),
             ],
             on_host: on_host::<$items, $results>,

@@ -28,6 +28,8 @@ pub(super) struct Shared {
     pub ends: SharedSlice<u32>,
     /// The same for each group of teams.
     group_ends: SharedSlice<u32>,
+    /// For streams: the list of [`Ends`](super::ends::Ends).
+    pub segment_ends: SharedSlice<u32>,
     /// The teams' lines of cells.
     cells: SharedSlice<u8>,
     /// A line of cells for the total that is carried from earlier lines, and one for each group's tail.
@@ -49,11 +51,12 @@ impl Shared {
             cuts,
             cells: lines(schedule.teams * (team_lines + 1)),
             carries: lines(1 + groups),
-            prefixes: lines(schedule.levels.into()),
+            prefixes: lines(schedule.levels),
             number: layout.slice(1),
             ended: layout.slice(1),
             ends: layout.slice(schedule.teams),
             group_ends: layout.slice(groups),
+            segment_ends: layout.slice(schedule.listed_ends),
             bytes: layout.bytes(),
         }
     }

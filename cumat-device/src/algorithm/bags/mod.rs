@@ -50,6 +50,7 @@
 
 mod block;
 mod chain;
+mod ends;
 mod map;
 mod offsets;
 pub mod on_host;

@@ -97,7 +97,7 @@ impl<T: Pod, O: Operator<T>, const IS_SCAN: bool> Folding<T, O, IS_SCAN> {
             if is_active & (team == 0) {
                 let mut carry = [if first.is_within_a_segment() { O::IDENTITY } else { self.start }; V];
                 let mut level = 0;
-                while has_prefix & !Self::IS_MONOTONE & (level < schedule.levels.into()) {
+                while has_prefix & !Self::IS_MONOTONE & (level < schedule.levels) {
                     let prefix = member.own(shared.prefixes).load_value(level);
                     (carry, level) = (combine(self.operator, prefix, carry), opaque(level + 1));
                 }
@@ -168,7 +168,7 @@ unsafe fn exchange<T: Pod, const V: usize>(
             let is_needed = is_scan | (before.segment < after.segment);
             let earlier = if is_needed { schedule.spans_before(span, &before) } else { 0 };
             let mut cell = opaque(thread_idx_x());
-            while cell < line_len * u32::from(schedule.levels) {
+            while cell < line_len * schedule.levels {
                 let (level, run) = schedule.width.div_rem(cell / V as u32);
                 let item = run * V as u32 + cell % V as u32;
                 let earlier = if item < items { earlier } else { 0 };

@@ -5,7 +5,7 @@ use core::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::block::Shared;
-use super::{Offsets, chain};
+use super::{Offsets, chain, map};
 use crate::algorithm::{Global, Load, Ptr};
 use crate::raw::divisor::{Divisor, TileDivisor};
 
@@ -117,8 +117,6 @@ pub struct Schedule {
     /// The steps of the path in a span. A line is one.
     pub(super) span_steps: Divisor,
     pub(super) bands: Divisor,
-    /// The same as `teams`.
-    pub(super) shares: Divisor,
     /// Bags of up to this many lines are never cut.
     pub(super) longest_whole: u64,
     /// Zero if no bag is cut.
@@ -131,9 +129,11 @@ pub struct Schedule {
     /// The size of a team's values of one line.
     pub(super) line_bytes: u32,
     /// The steps at the end of a segment.
-    pub(super) end_steps: u16,
+    pub(super) end_steps: u32,
+    /// The room in a block's list of [`Ends`](super::ends::Ends), if it has one.
+    pub(super) listed_ends: u32,
     /// Those of the tree by which the spans of a bag pass on their totals.
-    pub(super) levels: u16,
+    pub(super) levels: u32,
     pub(super) fan_log2: u16,
     is_reversed: u16,
 }
@@ -194,18 +194,21 @@ impl Plan {
         let mut scratch_bytes = 0;
         if spans > 1 && problem.longest > schedule.span_steps.get() {
             schedule.longest_whole = schedule.span_steps.get();
-            schedule.levels = ((spans - 1).ilog2() / u32::from(tuning.fan_log2) + 1) as u16;
+            schedule.levels = (spans - 1).ilog2() / u32::from(tuning.fan_log2) + 1;
             scratch_bytes = chain::scratch_bytes(spans, problem.items, sizes.value_bytes);
         }
-        let cells = if sizes.run_len == 1 { sizes.lines_per_thread } else { 1 };
+        let mut cells = 1;
+        if sizes.run_len == 1 {
+            (cells, schedule.listed_ends) = (sizes.lines_per_thread, 0);
+        }
         let shared_bytes = Shared::new(&schedule, cells).bytes;
         Self { schedule, blocks, threads, shared_bytes, scratch_bytes }
     }
 
-    /// For [`map`](super::map()), which needs neither shared nor scratch memory.
+    /// For [`map`](super::map()), which needs no scratch memory.
     pub fn for_map(problem: &Problem, sizes: Sizes, tuning: &Tuning) -> Self {
         let mut plan = Self::spans(problem, sizes, tuning, 4);
-        plan.schedule.longest_whole = 1;
+        (plan.schedule.longest_whole, plan.shared_bytes) = (1, map::shared(&plan.schedule).1);
         plan
     }
 
@@ -233,14 +236,14 @@ impl Plan {
             items,
             span_steps: Divisor::new(span_steps),
             bands: Divisor::new(bands),
-            shares: Divisor::new(teams.into()),
             longest_whole: u64::MAX,
             scratch: 0,
             width: TileDivisor::new(width),
             group_len: TileDivisor::new((teams - 1).isqrt() + 1),
             teams,
             line_bytes: width * sizes.run_len * sizes.value_bytes,
-            end_steps: end_steps as u16,
+            end_steps,
+            listed_ends: span_steps as u32 / end_steps + 2,
             levels: 0,
             fan_log2: tuning.fan_log2,
             is_reversed: problem.is_reversed.into(),

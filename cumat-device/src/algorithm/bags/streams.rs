@@ -2,154 +2,128 @@
 //!
 //! The teams share the pass as the blocks share the path. Each goes down its own lines, a few of one segment at a time.
 
+use core::array::from_fn;
 use core::ops::Range;
 
 use bytemuck::Pod;
 
 use super::block::{Member, Seat, combine};
+use super::ends::Ends;
 use super::passes::Pass;
-use super::span::Stretch;
-use crate::algorithm::{Global, Load, Run};
+use crate::algorithm::{Load, Run};
 use crate::operator::Operator;
-use crate::raw::intrinsics::sync_threads;
-use crate::raw::search::bisect;
+use crate::raw::intrinsics::{opaque, sync_threads};
 
-/// What is left of a team's share.
-pub(super) struct Stream<'a, const V: usize> {
-    seat: Seat<'a, V>,
-    rest: Stretch,
-    /// All the lines of its first segment.
-    pub segment_lines: Range<u64>,
-    /// The end of the next, which is loaded early.
-    next_end: u64,
+/// What is left of a team's share. Its numbers count from the first line and the first segment of the pass.
+struct Stream {
+    line: u32,
+    end: u32,
+    segment: u32,
+    /// The one that ends elsewhere.
+    last_segment: u32,
+    /// The end of the team's lines of this segment.
+    segment_end: u32,
 }
 
-impl<'a, const V: usize> Stream<'a, V> {
-    /// # Safety
-    /// The thread is active, and the offsets exist.
+impl Stream {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
-    pub unsafe fn new(seat: Seat<'a, V>, whole: &Stretch) -> Self {
-        let schedule = seat.schedule;
-        let (lines, end_steps) = (whole.end - whole.line, u64::from(schedule.end_steps));
-        let share = schedule.shares.div_rem(lines + u64::from(whole.ends) * end_steps).0 + 1;
-        let steps = [0, 1].map(|later| u64::from(seat.team + later) * share);
-        // SAFETY: any segment has an end.
-        unsafe {
-            let end_of = inlined!(|number: u32| schedule.end_of(whole.segment + u64::from(number)).saturating_sub(whole.line));
-            let ended: [u32; 2] = bisect(0, whole.ends + 1, inlined!(|cut: usize, count: u32| {
-                end_of(count - 1) + u64::from(count) * end_steps <= steps[cut]
-            }));
-            let [line, end] = [0, 1].map(inlined!(|cut: usize| {
-                let reached = steps[cut].saturating_sub(u64::from(ended[cut]) * end_steps);
-                whole.line + reached.min(end_of(ended[cut])).min(lines)
-            }));
-            let segment = whole.segment + u64::from(ended[0]);
-            let rest = Stretch { line, end: end.max(line), segment, ends: ended[1].saturating_sub(ended[0]) };
-            Self { seat, rest, segment_lines: schedule.lines_of(segment), next_end: schedule.end_of(segment + 1) }
+    fn new<const V: usize>(Seat { schedule, team, .. }: Seat<V>, ends: &Ends) -> Self {
+        let share = (ends.lines + ends.count * schedule.end_steps).div_ceil(schedule.teams.max(1));
+        let steps = [team * share, (team + 1) * share];
+        let [segment, last_segment] = ends.before(steps, schedule.end_steps);
+        // SAFETY: the search has given no more than the count.
+        let [first_end, last_end] = unsafe { [ends.of(segment), ends.of(last_segment)] };
+        let line = steps[0].saturating_sub(segment * schedule.end_steps).min(first_end);
+        let end = steps[1].saturating_sub(last_segment * schedule.end_steps).min(last_end).max(line);
+        Self { line, end, segment, last_segment, segment_end: first_end.min(end) }
+    }
+
+    /// Adds up to `K` lines of the segment to the totals.
+    #[inline(always)]
+    unsafe fn add_lines<const V: usize, const K: usize, L: Load<Value: Pod>, O: Operator<L::Value>>(
+        &mut self,
+        totals: &mut [L::Value; V],
+        (load, operator): (&L, O),
+        (top, prefetches): (Run, bool),
+    ) {
+        let count = (self.segment_end - self.line).min(K as u32);
+        let lines: [u32; K] = from_fn(inlined!(|k| self.line + (k as u32).min(count - 1)));
+        // SAFETY: the lines are the team's.
+        let items = unsafe {
+            for k in 0..K as u32 {
+                if prefetches & (k < count) & (self.line + K as u32 + k < self.end) {
+                    load.prefetch(top.start.below(self.line + K as u32 + k));
+                }
+            }
+            load.read_runs_below::<V, K>(top, lines)
+        };
+        for i in 0..V {
+            let nth = inlined!(|k: usize| match k == 0 || (k as u32) < count {
+                true => load.value(items[k][i], top.place(i).below(lines[k])),
+                false => O::IDENTITY,
+            });
+            totals[i] = operator.combine_all(totals[i], K, nth);
         }
-    }
-
-    #[inline(always)]
-    pub fn segment(&self) -> u64 {
-        self.rest.segment
-    }
-
-    #[inline(always)]
-    fn segment_end(&self) -> u64 {
-        if self.rest.ends > 0 { self.segment_lines.end.min(self.rest.end) } else { self.rest.end }
-    }
-
-    /// The thread's runs in the next lines of the segment, and how many there are. The rest repeat the last.
-    #[inline(always)]
-    pub fn take<const K: usize>(&mut self) -> ([Run; K], u32) {
-        let count = self.segment_end().saturating_sub(self.rest.line).min(K as u64) as u32;
-        let mut runs = [self.seat.fresh().run(self.rest.line); K];
-        for k in 1..K {
-            runs[k].start = runs[0].start.below((k as u32).min(count.wrapping_sub(1)));
-        }
-        self.rest.line += u64::from(count);
-        (runs, count)
-    }
-
-    /// Whether it has taken all its lines of the segment.
-    #[inline(always)]
-    pub fn is_at_an_end(&self) -> bool {
-        self.rest.line >= self.segment_end()
-    }
-
-    /// Whether the segment is its last, and so ends elsewhere.
-    #[inline(always)]
-    pub fn is_in_last_segment(&self) -> bool {
-        self.rest.ends == 0
-    }
-
-    #[inline(always)]
-    pub unsafe fn enter_next_segment(&mut self) {
-        (self.rest.segment, self.rest.ends) = (self.rest.segment + 1, self.rest.ends - 1);
-        self.segment_lines = self.segment_lines.end..self.next_end;
-        // SAFETY: any segment has an end.
-        self.next_end = unsafe { self.seat.schedule.end_of(self.rest.segment + 1) };
+        self.line += count;
     }
 }
 
-/// Gives `write` the thread's run in any line, and the number, the lines and the totals of each segment that ends in the pass.
+/// Gives `write` the thread's run in any line, and the number, the lines and the totals of each segment that ends in
+/// the pass.
 ///
 /// # Safety
 /// The whole block must make this call, as part of its [passes](super::passes::Folding::in_passes).
 #[inline(always)]
 pub(super) unsafe fn reduce<const V: usize, const K: usize, L: Load<Value: Pod>, O: Operator<L::Value>>(
     member: &mut Member<L::Value, V, 1>,
-    pass: Pass,
+    Pass { stretch, gives_results, .. }: Pass,
     (load, operator): (&L, O),
     write: impl Fn(Run, u64, Range<u64>, [L::Value; V]),
 ) {
-    let (mut totals, mut first_segment, mut ends) = ([O::IDENTITY; V], 0, 0);
+    let (mut totals, mut first_segment, mut has_end) = ([O::IDENTITY; V], 0, 0);
     // SAFETY: the runs are in the pass, each segment ends in one team's share, and a team's cells and its word are
     // its own until the join.
     unsafe {
+        let ends = Ends::load(member.seat.schedule, member.shared.segment_ends, &stretch);
         if member.seat.is_active {
-            let mut stream = Stream::new(member.seat, &pass.stretch);
-            first_segment = stream.segment();
-            loop {
-                let (runs, count) = stream.take::<K>();
-                if count > 0 {
-                    let items = load.read::<Global, V, K>(runs);
-                    for i in 0..V {
-                        let nth = inlined!(|k: usize| match k == 0 || (k as u32) < count {
-                            true => load.value(items[k][i], runs[k].place(i)),
-                            false => O::IDENTITY,
-                        });
-                        totals[i] = operator.combine_all(totals[i], K, nth);
+            let (mut stream, top) = (Stream::new(member.seat, &ends), member.seat.run(stretch.line));
+            (first_segment, has_end) = (stream.segment, u32::from(stream.segment < stream.last_segment));
+            // Narrow teams already make as many requests as the cache can take.
+            let prefetches = member.seat.schedule.width.get() >= 8;
+            // The teams of a warp must take each turn together. In nested loops they would wait for each other's bags.
+            while opaque(stream.segment) <= stream.last_segment {
+                if stream.line < stream.segment_end {
+                    stream.add_lines::<V, K, _, _>(&mut totals, (load, operator), (top, prefetches));
+                }
+                if stream.line >= stream.segment_end {
+                    if stream.segment < stream.last_segment {
+                        let seat = member.seat.fresh();
+                        if stream.segment == first_segment {
+                            // Earlier teams may have lines of it, so it waits for the join.
+                            Member { seat, ..*member }.team_cells().store_value(0, totals);
+                        } else {
+                            let [begin, end] = [ends.of(stream.segment - 1), stream.line].map(|it| stretch.line + u64::from(it));
+                            write(seat.run(0), stretch.segment + u64::from(stream.segment), begin..end, totals);
+                        }
+                        (totals, stream.segment_end) = ([O::IDENTITY; V], ends.of(stream.segment + 1).min(stream.end));
                     }
+                    stream.segment += 1;
                 }
-                if !stream.is_at_an_end() {
-                    continue;
-                }
-                if stream.is_in_last_segment() {
-                    break;
-                }
-                // Earlier teams may have lines of the first segment, so that waits for the join.
-                member.seat.refresh();
-                match ends {
-                    0 => member.team_cells().store_value(0, totals),
-                    _ => write(member.seat.run(0), stream.segment(), stream.segment_lines.clone(), totals),
-                }
-                (totals, ends) = ([O::IDENTITY; V], 1);
-                stream.enter_next_segment();
             }
+            member.seat.refresh();
             if member.seat.member == 0 {
-                member.shared.ends.store(member.seat.team, ends);
+                member.shared.ends.store(member.seat.team, has_end);
             }
         }
         member.seat.refresh();
-        let joined = member.join(totals, ends, operator);
-        if ends != 0 {
-            let before = combine(operator, joined.far, joined.near);
-            let (lines, head) = (member.seat.schedule.lines_of(first_segment), member.team_cells().load_value(0));
-            write(member.seat.run(0), first_segment, lines, combine(operator, before, head));
+        let joined = member.join(totals, has_end, operator);
+        if has_end != 0 {
+            let (before, segment) = (combine(operator, joined.far, joined.near), stretch.segment + u64::from(first_segment));
+            let (lines, head) = (member.seat.schedule.lines_of(segment), member.team_cells().load_value(0));
+            write(member.seat.run(0), segment, lines, combine(operator, before, head));
         }
-        if !pass.gives_results {
+        if !gives_results {
             sync_threads();
             member.carry_on(&joined);
         }

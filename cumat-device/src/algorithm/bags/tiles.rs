@@ -56,6 +56,10 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, const K: usize, const IS_SCAN: 
                 let has_lines = u32::from(member.seat.is_active & (lines > 0));
                 member.seat.refresh();
                 let items = if has_lines != 0 { self.read(&member.seat, rest.line, lines) } else { [L::Item::zeroed(); K] };
+                // A scan's stores keep the memory busy meanwhile.
+                if !IS_SCAN {
+                    self.prefetch(&member.seat, rest.line + u64::from(lines)..rest.end);
+                }
                 clear_marks(member);
                 sync_threads();
                 mark(member, &rest, lines);
@@ -83,6 +87,16 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, const K: usize, const IS_SCAN: 
                 rest.ends = if rest.line < rest.end { rest.ends - ended } else { 0 };
                 has_prefix &= ended == 0;
             }
+        }
+    }
+
+    /// Starts the next tile on its way. Each thread asks for one place, and in dense lines those are evenly spread.
+    #[inline(always)]
+    unsafe fn prefetch(&self, seat: &Seat<1>, lines: Range<u64>) {
+        let line = lines.start + u64::from(seat.team * K as u32 + seat.schedule.width.div_rem(seat.member * K as u32).0);
+        if seat.is_active & (line < lines.end) {
+            // SAFETY: the line is in the pass.
+            unsafe { self.load.prefetch(seat.run(line).start) }
         }
     }
 
@@ -196,7 +210,7 @@ impl<T: Pod, const K: usize> Tile<'_, T, K> {
             }
             let is_in_head = has_prefix
                 && self.first_line + u64::from(seat.team * K as u32) < seat.schedule.end_of(self.first_segment);
-            let levels = if is_in_head & seat.is_active { seat.schedule.levels.into() } else { 0 };
+            let levels = if is_in_head & seat.is_active { seat.schedule.levels } else { 0 };
             let (mut both, mut level) = ([near, far], 0);
             loop {
                 self.for_each_cell(first_segment.clone(), inlined!(|line, it| {

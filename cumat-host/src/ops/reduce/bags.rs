@@ -27,7 +27,7 @@ impl BagReduction {
         let mut job = Job::new(variant, source.items, lines, results.0.item_bytes);
         job.position_steps = [1, 0];
         let (stage, problem) = (stages.over_bags(source.items), segmented::problem(segments, source.region));
-        let wide = stages.over_wide_bags(source.items).filter(|(_, sizes)| segmented::has_runs(&problem, sizes.run_len));
+        let wide = stages.over_wide_bags(source.items).filter(|(_, sizes)| segmented::has_runs(&problem, sizes.run_len) && std::env::var("NOWIDE").is_err());
         Self {
             stage,
             kernel: wide.unwrap_or(&stage.kernel),
