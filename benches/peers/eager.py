@@ -119,6 +119,8 @@ def prepare(work: Fields) -> Call:
             picks = indices(work["picks"])
             starts, _ = _bags(len(picks), work["bag"])
             return partial(embedding_bag, picks, tensor(work["table"]), starts, mode="sum")
+        case "PooledMax":
+            return _pool_max(work)
         case "PoolGradient":
             return _pool_gradient(work)
         case "BagIds":
@@ -149,6 +151,17 @@ def _pool_gradient(work: Fields) -> Call:
     table, (_, lengths) = _table(work, of_bags), _bags(len(picks), work["bag"])
     spread = partial(of_bags.repeat_interleave, lengths, 0, output_size=len(picks))
     return lambda: table.index_add_(0, picks, spread())
+
+
+def _pool_max(work: Fields) -> Call:
+    table, picks = tensor(work["table"]), indices(work["picks"])
+    starts, _ = _bags(len(picks), work["bag"])
+    forward = partial(embedding_bag, picks, table, starts, mode="max")
+    if not work["is_backward"]:
+        return forward
+    table.requires_grad_()
+    maxima = forward()
+    return partial(torch.autograd.grad, maxima, table, maxima.detach(), retain_graph=True)
 
 
 def _gather_bags(src: Tensor, size: int) -> Call:

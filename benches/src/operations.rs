@@ -3,6 +3,7 @@
 
 use crate::Element::{self, Bf16, F32, F64, I32, I64, U8};
 use crate::Workload;
+use crate::data::Lengths;
 use crate::data::{Lookup, Operand, Picks, Placement, Spread};
 use crate::workloads::bags::{BagIds, GatherBags, MakeBags, PadBags};
 use crate::workloads::cached::{Access, Cached};
@@ -15,14 +16,13 @@ use crate::workloads::gather::{Gather, GatherCols, GatherOr, GatherScaled, TakeA
 use crate::workloads::order::{Sort, Unique};
 use crate::workloads::own::{OwnFilter, OwnMap, OwnNorm, OwnScan};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts, Split, Unpack, UnpackScaled};
+use crate::workloads::pooled_max::PooledMax;
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
 use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols, ScatterMax};
 use crate::workloads::search::{Sample, Search};
 use crate::workloads::segmented::{BagWork, OverBags};
-use crate::data::Lengths;
-use crate::workloads::pooled_max::PooledMax;
 use crate::workloads::select::{Argmax, TopK};
 use crate::workloads::sort_bags::{SortBags, Wanted};
 use crate::workloads::train::{PoolGradient, PooledGather, SumByKey};

@@ -4,22 +4,24 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::{Subcommand, ValueEnum};
-use cumat::{Axis, Device, Error, Matrix, Numeric, Real, Scan, Scannable, Summable, op};
+use cumat::{Device, Error, Matrix, Numeric, Over, Real, Scan, Scannable, op};
 use npyz::TypeChar::Float;
 
-use crate::axes::{Fold, at_least_1d, broadcast, common_dims, in_c_order};
+use crate::axes::{at_least_1d, broadcast, common_dims, in_c_order};
+use crate::bags::{AlongOrWithin, Lines};
 use crate::common::array::{Array, Element};
 use crate::types::{self, BOOL, Overflow, by_type, converted, floating, widened};
-use crate::{Along, Files, Output};
+use crate::{Files, Output};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Reduce along an axis, which the result lacks: numpy.sum and its like.
+    /// Reduce along an axis, which the result lacks: numpy.sum and its like. Bags give a result each, and empty
+    /// ones 0.
     Reduce {
         #[arg(long)]
         op: Reduction,
         #[command(flatten)]
-        along: Along,
+        along: AlongOrWithin,
         #[command(flatten)]
         files: Files,
     },
@@ -51,7 +53,7 @@ pub enum Command {
         #[arg(long)]
         log: bool,
         #[command(flatten)]
-        along: Along,
+        along: AlongOrWithin,
         #[command(flatten)]
         files: Files,
     },
@@ -90,49 +92,38 @@ pub enum Running {
 #[derive(clap::Args)]
 pub struct Course {
     #[command(flatten)]
-    along: Along,
+    along: AlongOrWithin,
     /// Start from the far end.
     #[arg(long)]
     reverse: bool,
-}
-
-impl Course {
-    fn through(&self, array: &Array) -> Result<(Fold, Scan)> {
-        let fold = Fold::new(array, self.along.axis)?;
-        let scan = Scan::from(fold.along);
-        Ok((fold, if self.reverse { scan.reverse() } else { scan }))
-    }
 }
 
 pub fn run(device: &Device, command: &Command) -> Result<()> {
     match command {
         Command::Reduce { op, along, files: Files { input, output } } => {
             let input = at_least_1d(Array::load(input)?);
-            let (fold, element) = (&Fold::new(&input, along.axis)?, input.element);
+            let (lines, element) = (&Lines::new(device, &input, along)?, input.element);
             if *op == Reduction::Logsumexp {
                 let input = converted(device, input, floating(element))?;
                 return by_type!(
                     floats,
                     input.element,
-                    log_sum_exp(device, fold, input, &output.path)
+                    log_sum_exp(device, lines, input, &output.path)
                 );
             }
-            by_type!(all, element, reduce(device, fold, input, *op, &output.path))
+            by_type!(all, element, reduce(device, lines, input, *op, &output.path))
         }
         Command::Scan { op, exclusive, course, files: Files { input, output } } => {
             let input = at_least_1d(Array::load(input)?);
-            let ((fold, options), element) = (course.through(&input)?, input.element);
-            let options = if *exclusive { options.exclusive() } else { options };
-            let lines = &fold.apply(input)?;
-            let lines = match op {
+            let (lines, element) = (Lines::new(device, &input, &course.along)?, input.element);
+            let (terms, over) = (&lines.fold.apply(input)?, lines.scan(*exclusive, course.reverse));
+            let totals = match op {
                 None if element.bytes == 4 => {
-                    by_type!(wide, element, prefix_sum(device, lines, options))
+                    by_type!(wide, element, prefix_sum(device, terms, over))
                 }
-                _ => {
-                    by_type!(all, element, scan(device, lines, options, op.unwrap_or(Running::Sum)))
-                }
+                _ => by_type!(all, element, scan(device, terms, over, op.unwrap_or(Running::Sum))),
             }?;
-            fold.undo(lines)?.save(&output.path)
+            lines.fold.undo(totals)?.save(&output.path)
         }
         Command::Recur { course, a, b, output } => {
             let (a, b) = (Array::load(a)?, Array::load(b)?);
@@ -143,22 +134,23 @@ pub fn run(device: &Device, command: &Command) -> Result<()> {
             let [a, b] =
                 [a, b].map(|it| broadcast(converted(device, it, element)?, &dims).map(at_least_1d));
             let (a, b) = (a?, b?);
-            let (fold, options) = course.through(&b)?;
-            let lines = by_type!(
-                floats,
-                element,
-                recur(device, &fold.apply(a)?, &fold.apply(b)?, options)
-            )?;
-            Array { dims, ..fold.undo(lines)? }.save(&output.path)
+            let lines = Lines::new(device, &b, &course.along)?;
+            let (fold, over) = (&lines.fold, lines.scan(false, course.reverse));
+            let states =
+                by_type!(floats, element, recur(device, &fold.apply(a)?, &fold.apply(b)?, over))?;
+            Array { dims, ..fold.undo(states)? }.save(&output.path)
         }
         Command::Softmax { log, along, files: Files { input, output } } => {
             let input = Array::load(input)?;
             let (dims, element) = (input.dims.clone(), floating(input.element));
             let input = at_least_1d(converted(device, input, element)?);
-            let fold = Fold::new(&input, along.axis)?;
-            let lines =
-                by_type!(floats, element, softmax(device, &fold.apply(input)?, fold.along, *log))?;
-            Array { dims, ..fold.undo(lines)? }.save(&output.path)
+            let lines = Lines::new(device, &input, along)?;
+            let shares = by_type!(
+                floats,
+                element,
+                softmax(device, &lines.fold.apply(input)?, lines.over(), *log)
+            )?;
+            Array { dims, ..lines.fold.undo(shares)? }.save(&output.path)
         }
         Command::Cast { to, saturate, files: Files { input, output } } => {
             let overflow = if *saturate { Overflow::Saturate } else { Overflow::Fail };
@@ -186,37 +178,37 @@ fn common_float(first: Element, second: Element) -> Element {
 
 fn reduce<T: Numeric>(
     device: &Device,
-    fold: &Fold,
+    lines: &Lines,
     input: Array,
     op: Reduction,
     path: &Path,
 ) -> Result<()> {
-    let (element, axis) = (input.element, fold.along);
+    let (element, fold, over, dims) =
+        (input.element, &lines.fold, lines.over(), &lines.reduced_dims());
     let x = fold.upload::<T>(device, input)?;
     match op {
-        Reduction::Sum => fold.save(path, widened(element, 8), &[], &x.reduce(axis, op::Sum)?),
-        Reduction::Min => fold.save(path, element, &[], &x.reduce(axis, op::Min)?),
-        Reduction::Max => fold.save(path, element, &[], &x.reduce(axis, op::Max)?),
-        Reduction::Mean => fold.save(path, floating(element), &[], &x.reduce(axis, op::Mean)?),
-        _ => fold.save(path, floating(element), &[], &x.reduce(axis, op::MeanVar)?.variance),
+        Reduction::Sum => fold.save(path, widened(element, 8), dims, &x.reduce(over, op::Sum)?),
+        Reduction::Min => fold.save(path, element, dims, &x.reduce(over, op::Min)?),
+        Reduction::Max => fold.save(path, element, dims, &x.reduce(over, op::Max)?),
+        Reduction::Mean => fold.save(path, floating(element), dims, &x.reduce(over, op::Mean)?),
+        _ => fold.save(path, floating(element), dims, &x.reduce(over, op::MeanVar)?.variance),
     }
 }
 
-fn log_sum_exp<T: Real>(device: &Device, fold: &Fold, input: Array, path: &Path) -> Result<()> {
-    let element = input.element;
-    fold.save(
-        path,
-        element,
-        &[],
-        &fold.upload::<T>(device, input)?.reduce(fold.along, op::LogSumExp)?,
-    )
+fn log_sum_exp<T: Real>(device: &Device, lines: &Lines, input: Array, path: &Path) -> Result<()> {
+    let (element, x) = (input.element, lines.fold.upload::<T>(device, input)?);
+    lines.fold.save(path, element, &lines.reduced_dims(), &x.reduce(lines.over(), op::LogSumExp)?)
 }
 
-fn prefix_sum<T: Summable>(device: &Device, lines: &Array, options: Scan) -> Result<Array> {
-    lines.with_values(&lines.to_matrix::<T>(device)?.prefix_sum(options)?)
+fn prefix_sum<T: Scannable<op::Sum>>(
+    device: &Device,
+    lines: &Array,
+    over: Over<Scan>,
+) -> Result<Array> {
+    lines.with_values(&lines.to_matrix::<T>(device)?.scan(over, op::Sum)?)
 }
 
-fn scan<T>(device: &Device, lines: &Array, options: Scan, op: Running) -> Result<Array>
+fn scan<T>(device: &Device, lines: &Array, over: Over<Scan>, op: Running) -> Result<Array>
 where
     T: Numeric + Scannable<op::Min> + Scannable<op::Max>,
     T: Scannable<op::Sum, T::Sum> + Scannable<op::Product, T::Sum>,
@@ -225,25 +217,25 @@ where
     let mut totals = match op {
         // An exclusive minimum of booleans starts from 255.
         Running::Min if lines.element == BOOL => {
-            let bytes = lines.with_values(&x.scan(options, op::Min)?)?;
+            let bytes = lines.with_values(&x.scan(over, op::Min)?)?;
             return Ok(Array { bytes: bytes.bytes.iter().map(|&it| it.min(1)).collect(), ..bytes });
         }
-        Running::Min => return lines.with_values(&x.scan(options, op::Min)?),
-        Running::Max => return lines.with_values(&x.scan(options, op::Max)?),
+        Running::Min => return lines.with_values(&x.scan(over, op::Min)?),
+        Running::Max => return lines.with_values(&x.scan(over, op::Max)?),
         Running::Sum | Running::Prod => Matrix::<T::Sum>::zeros(device, x.shape())?,
     };
     match op {
-        Running::Sum => x.scan_into(options, op::Sum, &mut totals)?,
-        _ => x.scan_into(options, op::Product, &mut totals)?,
+        Running::Sum => x.scan_into(over, op::Sum, &mut totals)?,
+        _ => x.scan_into(over, op::Product, &mut totals)?,
     }
     Array::from_matrix(widened(lines.element, 8), lines.dims.clone(), &totals)
 }
 
-fn recur<T: Real>(device: &Device, a: &Array, b: &Array, options: Scan) -> Result<Array> {
-    b.with_values(&b.to_matrix::<T>(device)?.recurrence(options, &a.to_matrix::<T>(device)?)?)
+fn recur<T: Real>(device: &Device, a: &Array, b: &Array, over: Over<Scan>) -> Result<Array> {
+    b.with_values(&b.to_matrix::<T>(device)?.recurrence(over, &a.to_matrix::<T>(device)?)?)
 }
 
-fn softmax<T: Real>(device: &Device, lines: &Array, axis: Axis, is_log: bool) -> Result<Array> {
+fn softmax<T: Real>(device: &Device, lines: &Array, over: Over, is_log: bool) -> Result<Array> {
     let x = lines.to_matrix::<T>(device)?;
-    lines.with_values(&if is_log { x.log_softmax(axis) } else { x.softmax(axis) }?)
+    lines.with_values(&if is_log { x.log_softmax(over) } else { x.softmax(over) }?)
 }

@@ -41,6 +41,11 @@ impl Fold {
         Ok(Self { along: if fold.axis == 0 { Axis::Cols } else { Axis::Rows }, ..fold })
     }
 
+    /// The same, but any axis runs down the columns.
+    pub fn cols(array: &Array, axis: isize) -> Result<Self> {
+        Ok(Self { along: Axis::Cols, ..Self::rows(array, axis)? })
+    }
+
     /// The number of the axis.
     pub fn axis(&self) -> usize {
         self.axis
@@ -64,8 +69,9 @@ impl Fold {
     /// The array's axes in the order in which the matrix has them.
     fn order(&self) -> Vec<usize> {
         let mut order = Vec::from_iter(0..self.dims.len());
-        if self.along == Axis::Rows {
-            order[self.axis..].rotate_left(1);
+        match self.along {
+            Axis::Rows => order[self.axis..].rotate_left(1),
+            _ => order[..=self.axis].rotate_right(1),
         }
         order
     }

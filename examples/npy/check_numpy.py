@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -201,9 +201,42 @@ def stable_orders(values: Array, axis: int) -> tuple[Array, Array]:
     return np.argsort(values, axis, kind="stable"), values.shape[axis] - 1 - from_end
 
 
+def offsets(count: int) -> Array:
+    """Some bags are empty."""
+    return (count * np.array([0, 0, 0.01, 0.3, 0.3, 0.4, 1, 1])).astype(int)
+
+
+def bag_by_bag(
+    cases_of: Callable[[Array], Iterator[Case]], values: Array, axis: int, cuts: Array
+) -> Iterator[Case]:
+    """Joins the cases that each bag gives alone. An empty bag reduces to zero."""
+    parts = np.split(values, cuts[1:-1], axis)
+    for cases in zip(*(cases_of(it) for it in parts if it.shape[axis] > 0), strict=True):
+        first, is_reduced = cases[0], cases[0].arguments[0] == "reduce"
+
+        def joined(results: list[Any], is_reduced: bool = is_reduced) -> Array:
+            if not is_reduced:
+                return np.concatenate(results, axis)
+            rest, zero = iter(results), np.zeros_like(results[0])
+            return np.stack([next(rest) if it.shape[axis] else zero for it in parts], axis)
+
+        terms = np.concatenate([it.inputs[0] for it in cases], axis)
+        bound = None if first.error_bound is None else joined([it.error_bound for it in cases])
+        expected = joined([it.expected for it in cases])
+        yield Case([*first.arguments, "--bags"], [cuts, terms], expected, bound, first.dtype)
+
+
+def pools(table: Array, index: Array) -> Iterator[Case]:
+    cuts = offsets(index.size).astype(index.dtype)
+    rows = table[index.astype(int)]
+    for case in bag_by_bag(partial(reductions, axis=0), rows, 0, cuts):
+        if (name := case.arguments[2]) in ["sum", "mean", "max"]:
+            yield replace(case, arguments=["pool", "--op", name], inputs=[table, index, cuts])
+
+
 def bag_orders(values: Array, index_type: np.dtype[Any]) -> Iterator[Case]:
-    """`values` is 1-D. Some bags are empty."""
-    cuts = (len(values) * np.array([0, 0, 0.01, 0.3, 0.3, 0.4, 1, 1])).astype(int)
+    """`values` is 1-D."""
+    cuts = offsets(len(values))
     bags = [
         begin + np.array(stable_orders(values[begin:end], 0))
         for begin, end in itertools.pairwise(cuts)
@@ -344,6 +377,12 @@ def generated() -> Iterator[Case]:
         if values.ndim > 0:
             yield scatter_add(values, rows)
             yield from orders(special, axis)
+            if values.size > 0:
+                cuts = offsets(values.shape[axis]).astype(index.dtype)
+                scanned = partial(scans, axis=axis, exclusive=exclusive, reverse=reverse)
+                yield from bag_by_bag(scanned, values, axis, cuts)
+                yield from bag_by_bag(partial(reductions, axis=axis), values, axis, cuts)
+                yield from pools(values, rows.ravel())
             if values.ndim == 1:
                 yield from bag_orders(special, index.dtype)
             if name in ["f2", "f4", "f8", "i1"]:

@@ -8,6 +8,7 @@ mod common;
 mod draw;
 mod moves;
 mod order;
+mod pool;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -39,6 +40,8 @@ enum Command {
     Arithmetic(arithmetic::Command),
     #[command(flatten)]
     Order(order::Command),
+    /// Pool the rows of TABLE that each bag of INDEX names: torch.nn.functional.embedding_bag. An empty bag gives 0.
+    Pool(pool::Arguments),
     /// Draw a column from each row of logits, by their softmax. A row that has none to draw gives -1.
     Draw(draw::Arguments),
 }
@@ -79,6 +82,7 @@ fn run(cli: Cli) -> Result<()> {
         Command::Move(command) => moves::run(device, command),
         Command::Arithmetic(command) => arithmetic::run(device, command),
         Command::Order(command) => order::run(device, command),
+        Command::Pool(arguments) => pool::run(device, arguments),
         Command::Draw(arguments) => draw::run(device, arguments),
     }
 }

@@ -154,7 +154,8 @@ fn sort_bags<T: Sortable>(
     ensure!(input.dims.len() == 1, "{input}, but must be 1-D to sort its bags");
     // Its one axis is the only one that `--axis` may name.
     Fold::rows(&input, ranking.along.axis)?;
-    let (bags, keys) = (bags::load(device, offsets, &input)?, input.to_matrix::<T>(device)?);
+    let (bags, keys) =
+        (bags::load(device, offsets, &input, input.dims[0])?, input.to_matrix::<T>(device)?);
     let result = match ranking.positions {
         true => list(&keys.argsort_bags(&bags, direction)?.positions),
         false => input.with_values(&keys.sort_bags(&bags, direction)?),

@@ -129,6 +129,42 @@ fn any_axis_of_any_type_gives_numpys_shape_and_type() {
 }
 
 #[test]
+fn bags_cut_the_first_axis_unless_another_is_named() {
+    let folder = Folder::new();
+    folder.write("two.npy", "|u1", "False", "(3,)", &[0, 0, 2]);
+    folder.write("three.npy", "|u1", "False", "(4,)", &[0, 2, 2, 3]);
+    for (command, dtype, dims, expected) in [
+        (
+            "reduce --op min --bags two.npy table.npy",
+            "int32",
+            &[2, 3][..],
+            &[0., 0., 0., 1., 2., 3.][..],
+        ),
+        (
+            "reduce --op mean --axis 1 --bags three.npy table.npy",
+            "float64",
+            &[2, 3],
+            &[1.5, 0., 3., 4.5, 0., 6.],
+        ),
+        (
+            "scan --axis 1 --reverse --bags three.npy table.npy",
+            "int32",
+            &[2, 3],
+            &[3., 2., 3., 9., 5., 6.],
+        ),
+        ("softmax --bags two.npy twice.npy", "float64", &[2], &[0.5, 0.5]),
+        ("pool line.npy index.npy three.npy", "int64", &[3], &[15., 0., 8.]),
+        ("pool --op mean line.npy index.npy three.npy", "float64", &[3], &[7.5, 0., 8.]),
+        ("pool --op max turn.npy index.npy three.npy", "int8", &[3, 1], &[1., 0., 0.]),
+    ] {
+        let output = folder.run(command).unwrap();
+        assert_eq!((&output.element.to_string()[..], &output.dims[..]), (dtype, dims), "{command}");
+        let doubles = folder.run("cast --to float64 out.npy").unwrap();
+        assert_eq!(doubles.values::<f64>(), expected, "{command}");
+    }
+}
+
+#[test]
 fn an_archive_must_hold_one_intact_array() -> anyhow::Result<()> {
     let folder = Folder::new();
     let (line, path) =
@@ -331,6 +367,9 @@ fn bad_input_names_its_cause_and_keeps_the_output() {
         ("sort --bags negative.npy line.npy", "offset -1 at position 1"),
         ("sort --bags float.npy line.npy", "float.npy holds float32"),
         ("sort --bags one.npy line.npy", "the last offset must be 2"),
+        ("softmax --bags one.npy table.npy", "the last offset must be 2"),
+        ("pool table.npy index.npy one.npy", "the last offset must be 3"),
+        ("pool table.npy table.npy one.npy", "must be 1-D, one row or one column"),
         ("topk -k 3 line.npy", "top_k"),
         ("take table.npy line.npy", "equally many dimensions"),
         ("take line.npy line.npy", "7"),

@@ -19,10 +19,14 @@ impl<T: Pod, const R: usize> Members<T, R> {
     /// What lies from a run on, and the runs that are some `lines` below that.
     #[inline(always)]
     fn starting_at<const K: usize>(&self, top: Run, lines: [u32; K]) -> (Self, [Run; K]) {
-        let address = self.members.entries_as::<u8>().starting_at(Place { line: 0, item: top.start.line });
+        let address =
+            self.members.entries_as::<u8>().starting_at(Place { line: 0, item: top.start.line });
         let members = Index { address: address.origin.address(), ..self.members };
         let table = self.table.starting_at(Place { line: 0, ..top.start });
-        (Self { table, members }, Run { start: Place { line: 0, item: 0 }, ..top }.each_below(lines))
+        (
+            Self { table, members },
+            Run { start: Place { line: 0, item: 0 }, ..top }.each_below(lines),
+        )
     }
 
     /// The items of each run, or zeros, and whether it exists. `meanwhile` runs while the members are on their way.
@@ -44,7 +48,7 @@ impl<T: Pod, const R: usize> Members<T, R> {
                 exists[k] = members[k] < self.members.limit;
                 runs[k].start.line = if exists[k] { members[k] } else { 0 };
             }
-            (self.table.read_some::<M, N, K>(runs, exists), exists)
+            (self.table.read_some::<M, N, K>(runs, Some(exists)), exists)
         }
     }
 }
@@ -55,14 +59,21 @@ impl<T: Pod, const R: usize> Load for Members<T, R> {
     type Value = Option<T>;
 
     #[inline(always)]
-    unsafe fn read<M: Memory, const N: usize, const K: usize>(&self, runs: [Run; K]) -> [[Self::Item; N]; K] {
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(
+        &self,
+        runs: [Run; K],
+    ) -> [[Self::Item; N]; K] {
         // SAFETY: the caller vouches for the runs.
         let (items, exists) = unsafe { self.read_some::<M, N, K>(runs, |_| ()) };
         beside(items, exists.map(u32::from))
     }
 
     #[inline(always)]
-    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[Self::Item; N]; K] {
+    unsafe fn read_runs_below<const N: usize, const K: usize>(
+        &self,
+        top: Run,
+        lines: [u32; K],
+    ) -> [[Self::Item; N]; K] {
         let (rest, runs) = self.starting_at(top, lines);
         // SAFETY: they are the caller's runs.
         unsafe { rest.read::<Global, N, K>(runs) }
@@ -87,15 +98,22 @@ impl<T: Number, const R: usize> Load for Gathered<T, R> {
     type Value = T::Sum;
 
     #[inline(always)]
-    unsafe fn read<M: Memory, const N: usize, const K: usize>(&self, runs: [Run; K]) -> [[Self::Item; N]; K] {
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(
+        &self,
+        runs: [Run; K],
+    ) -> [[Self::Item; N]; K] {
         let mut weights = [T::Sum::ONE; K];
         // SAFETY: the caller vouches for the runs, and each position has any weight.
         let (items, exists) = unsafe {
-            self.lines.read_some::<M, N, K>(runs, #[inline(always)] |positions| {
-                if self.weights.origin.address() != 0 {
-                    weights = read_each::<M, _, K, R>(self.weights, positions);
-                }
-            })
+            self.lines.read_some::<M, N, K>(
+                runs,
+                #[inline(always)]
+                |positions| {
+                    if self.weights.origin.address() != 0 {
+                        weights = read_each::<M, _, K, R>(self.weights, positions);
+                    }
+                },
+            )
         };
         for k in 0..K {
             weights[k] = if exists[k] { weights[k] } else { T::Sum::ONE };
@@ -104,7 +122,11 @@ impl<T: Number, const R: usize> Load for Gathered<T, R> {
     }
 
     #[inline(always)]
-    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[Self::Item; N]; K] {
+    unsafe fn read_runs_below<const N: usize, const K: usize>(
+        &self,
+        top: Run,
+        lines: [u32; K],
+    ) -> [[Self::Item; N]; K] {
         let (lines, runs) = self.lines.starting_at(top, lines);
         // Without weights the strides are zero, so their address stays so.
         let weights = self.weights.starting_at(Place { line: 0, item: top.start.line });
@@ -120,7 +142,10 @@ impl<T: Number, const R: usize> Load for Gathered<T, R> {
 
 /// Each item, with what belongs to its run.
 #[inline(always)]
-fn beside<T: Copy, U: Copy, const N: usize, const K: usize>(items: [[T; N]; K], of_runs: [U; K]) -> [[(T, U); N]; K] {
+fn beside<T: Copy, U: Copy, const N: usize, const K: usize>(
+    items: [[T; N]; K],
+    of_runs: [U; K],
+) -> [[(T, U); N]; K] {
     let mut pairs = [[(items[0][0], of_runs[0]); N]; K];
     for k in 0..K {
         for i in 0..N {

@@ -182,9 +182,14 @@ impl Sizes {
                 let (table, picks) =
                     (Operand::new(element(name)?, (rows, cols)), Picks::uniform(bags * bag, rows));
                 match kinds {
-                    [] => case!(IN_A_ROW, PooledGather { table, picks, bag, lookup: Lookup::Lenient }),
+                    [] => {
+                        case!(IN_A_ROW, PooledGather { table, picks, bag, lookup: Lookup::Lenient })
+                    }
                     ["max"] | ["max", "back"] => {
-                        case!(IN_A_ROW, PooledMax { table, picks, bag, is_backward: kinds.len() == 2 })
+                        case!(
+                            IN_A_ROW,
+                            PooledMax { table, picks, bag, is_backward: kinds.len() == 2 }
+                        )
                     }
                     _ => bail!("the name is pool[-max[-back]]-TYPE-BAGSxLENGTHxCOLS"),
                 }

@@ -32,24 +32,36 @@ impl Workload for PooledMax {
 }
 
 impl PooledMax {
-    fn prepare_as<T: Scalar + Real + Summable<Accumulator = f32>>(self, device: &Device) -> Result<Job> {
+    fn prepare_as<T: Scalar + Real + Summable<Accumulator = f32>>(
+        self,
+        device: &Device,
+    ) -> Result<Job> {
         let Self { picks, bag, is_backward, .. } = self;
         let (list, bags) = (picks.matrix(device)?, Lookup::Lenient.bags(device, picks.len, bag)?);
         let table = self.table.matrix::<T>(device)?;
         let mut max = table.gather_rows_max::<i32>(&list, &bags)?;
-        let mut sums = Matrix::<T>::zeros(device, if is_backward { table.shape() } else { (0, 0) })?;
+        let mut sums =
+            Matrix::<T>::zeros(device, if is_backward { table.shape() } else { (0, 0) })?;
         job!(|step| match step {
             Reuse | Allocate if is_backward => {
-                sums.add_gradient(&list, Gradient::of_max(&max.values, &bags, &max.positions), 1.0)?;
+                sums.add_gradient(
+                    &list,
+                    Gradient::of_max(&max.values, &bags, &max.positions),
+                    1.0,
+                )?;
             }
-            Reuse => table.gather_rows_max_into(&list, &bags, &mut max.values, &mut max.positions)?,
+            Reuse =>
+                table.gather_rows_max_into(&list, &bags, &mut max.values, &mut max.positions)?,
             Allocate => _ = table.gather_rows_max::<i32>(&list, &bags)?,
             Check => {
                 let (items, picks, cols) = (table.to_vec()?, picks.host(), table.ncols());
                 let (mut winners, mut exact) = (Vec::new(), vec![0.0; sums.len()]);
-                for (first, col) in (0..picks.len()).step_by(bag).flat_map(|it| (0..cols).map(move |col| (it, col))) {
+                for (first, col) in
+                    (0..picks.len()).step_by(bag).flat_map(|it| (0..cols).map(move |col| (it, col)))
+                {
                     let place = |position: usize| picks[position] as usize * cols + col;
-                    let better = |best, it| if items[place(it)] > items[place(best)] { it } else { best };
+                    let better =
+                        |best, it| if items[place(it)] > items[place(best)] { it } else { best };
                     let winner = (first..picks.len().min(first + bag)).fold(first, better);
                     winners.push((items[place(winner)], winner as i32));
                     if is_backward {

@@ -54,8 +54,11 @@ impl SortBags {
     fn prepare_as<T: Scalar + Sortable>(self, device: &Device) -> Result<Job> {
         let (src, order, fill) =
             (self.keys.matrix::<T>(device)?, Direction::Ascending, T::zeroed());
-        let bags =
-            Bags::from_lengths(&Matrix::from_slice(device, (1, self.bags), &self.lengths.of(self.keys.len(), self.bags))?)?;
+        let bags = Bags::from_lengths(&Matrix::from_slice(
+            device,
+            (1, self.bags),
+            &self.lengths.of(self.keys.len(), self.bags),
+        )?)?;
         let mut values = Matrix::zeros(device, self.results())?;
         let shape = if self.wanted == Wanted::Values { (0, 0) } else { self.results() };
         let mut positions = Matrix::<u32>::zeros(device, shape)?;
@@ -82,10 +85,11 @@ impl SortBags {
 
     fn expected_positions<T: Scalar>(self, keys: &[T]) -> Vec<u32> {
         let mut end = 0;
-        let bags = Vec::from_iter(self.lengths.of(self.keys.len(), self.bags).into_iter().map(|len| {
-            end += len as u32;
-            end - len as u32..end
-        }));
+        let bags =
+            Vec::from_iter(self.lengths.of(self.keys.len(), self.bags).into_iter().map(|len| {
+                end += len as u32;
+                end - len as u32..end
+            }));
         let sorted = bags.into_par_iter().flat_map_iter(|bag| {
             let mut order = Vec::from_iter(bag);
             order.par_sort_by(|&a, &b| {

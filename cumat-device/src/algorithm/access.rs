@@ -107,7 +107,11 @@ pub trait Load: Copy {
     /// The same for whole runs.
     #[doc(hidden)]
     #[inline(always)]
-    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[Self::Item; N]; K] {
+    unsafe fn read_runs_below<const N: usize, const K: usize>(
+        &self,
+        top: Run,
+        lines: [u32; K],
+    ) -> [[Self::Item; N]; K] {
         // SAFETY: the caller vouches for the runs.
         unsafe { self.read::<Global, N, K>(top.each_below(lines)) }
     }
@@ -179,7 +183,11 @@ impl<L: Load, U, F: Fn(L::Value, Place) -> U + Copy> Load for Mapped<L, F> {
     }
 
     #[inline(always)]
-    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[L::Item; N]; K] {
+    unsafe fn read_runs_below<const N: usize, const K: usize>(
+        &self,
+        top: Run,
+        lines: [u32; K],
+    ) -> [[L::Item; N]; K] {
         // SAFETY: the caller vouches for the runs.
         unsafe { self.0.read_runs_below(top, lines) }
     }

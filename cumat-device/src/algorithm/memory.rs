@@ -110,7 +110,7 @@ pub trait Memory: sealed::Memory {
 }
 
 /// The largest power of two, up to 16, that divides the size of a `T`.
-const fn widest_access<T>() -> usize {
+pub(super) const fn widest_access<T>() -> usize {
     1 << (size_of::<T>() | size_of::<Vector>()).trailing_zeros()
 }
 
@@ -138,9 +138,20 @@ mod sealed {
         /// Reads the item at a position of a run if the run is that long, and otherwise gives zero.
         #[inline(always)]
         unsafe fn read_within<T: Pod>(place: Ptr<T>, position: u32, len: u32) -> T {
+            // SAFETY: the caller vouches for the run.
+            unsafe { Self::read_within_by(place, align_of::<T>(), position, len) }
+        }
+
+        #[inline(always)]
+        unsafe fn read_within_by<T: Pod>(
+            place: Ptr<T>,
+            width: usize,
+            position: u32,
+            len: u32,
+        ) -> T {
             if position < len {
                 // SAFETY: the caller vouches for the run.
-                unsafe { Self::read_by(place, align_of::<T>()) }
+                unsafe { Self::read_by(place, width) }
             } else {
                 T::zeroed()
             }
@@ -169,10 +180,10 @@ impl sealed::Memory for Global {
     const IS_HOST: bool = false;
 
     #[inline(always)]
-    unsafe fn read_within<T: Pod>(place: Ptr<T>, position: u32, len: u32) -> T {
+    unsafe fn read_within_by<T: Pod>(place: Ptr<T>, width: usize, position: u32, len: u32) -> T {
         let mut value = T::zeroed();
         // SAFETY: as for `read_by`.
-        for_each_piece!(align_of::<T>(), |number: Piece| unsafe {
+        for_each_piece!(width, |number: Piece| unsafe {
             let piece: Piece =
                 load_if(place.0 + (number * size_of::<Piece>()) as u64, position, len);
             (&raw mut value).cast::<Piece>().add(number).write_unaligned(piece);

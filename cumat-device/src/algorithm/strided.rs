@@ -4,6 +4,7 @@ use core::ptr::with_exposed_provenance_mut;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::memory::widest_access;
 use super::staging::{self, Span};
 use super::{Global, Load, Memory, Place, Ptr, Run, Store};
 use crate::raw::intrinsics::{opaque, opaque_address, prefetch};
@@ -61,7 +62,7 @@ impl<T: Pod> Strided<T> {
             .wrapping_byte_add(offset as usize)
     }
 
-    /// Like [`Load::read`], but a run that does not exist gives zeros, as a gather's padding may.
+    /// Like [`Load::read`], but a run that does not exist gives zeros, as a gather's padding may. With `None`, all exist.
     ///
     /// # Safety
     /// As for `read`, for those that exist.
@@ -69,8 +70,9 @@ impl<T: Pod> Strided<T> {
     pub unsafe fn read_some<M: Memory, const N: usize, const K: usize>(
         &self,
         runs: [Run; K],
-        exists: [bool; K],
+        exists: Option<[bool; K]>,
     ) -> [[T; N]; K] {
+        let (has_gaps, exists) = (exists.is_some(), exists.unwrap_or([true; K]));
         let mut items = [[T::zeroed(); N]; K];
         if M::IS_HOST && N * K == 1 && exists[0] {
             // SAFETY: the caller vouches for the item.
@@ -80,10 +82,18 @@ impl<T: Pod> Strided<T> {
         // One branch for all runs: the use of a load within a branch of its own would wait for it.
         if self.are_wide::<M, N, K>(&runs) {
             for k in 0..K {
-                if exists[k] {
-                    // SAFETY: the run is whole, contiguous and aligned.
-                    items[k] = unsafe { M::read_wide(self.at(runs[k].start).cast()) };
-                }
+                let run = self.at(runs[k].start).cast();
+                // SAFETY: the run is whole, contiguous and aligned.
+                items[k] = unsafe {
+                    // In a branch, the compiler would unpack narrow items before it starts the next load.
+                    match has_gaps && size_of::<T>() < 4 {
+                        true => {
+                            M::read_within_by(run, widest_access::<[T; N]>(), 0, exists[k].into())
+                        }
+                        false if exists[k] => M::read_wide(run),
+                        false => items[k],
+                    }
+                };
             }
         } else if N == 1 || M::IS_HOST || self.item_stride == size_of::<T>() as u64 {
             let stride = if M::IS_HOST { self.item_stride } else { size_of::<T>() as u64 };
@@ -209,7 +219,7 @@ impl<T: Pod> Load for Strided<T> {
         runs: [Run; K],
     ) -> [[T; N]; K] {
         // SAFETY: the caller vouches for the runs.
-        unsafe { self.read_some::<M, N, K>(runs, [true; K]) }
+        unsafe { self.read_some::<M, N, K>(runs, None) }
     }
 
     #[inline(always)]
@@ -234,7 +244,11 @@ impl<T: Pod> Load for Strided<T> {
     }
 
     #[inline(always)]
-    unsafe fn read_runs_below<const N: usize, const K: usize>(&self, top: Run, lines: [u32; K]) -> [[T; N]; K] {
+    unsafe fn read_runs_below<const N: usize, const K: usize>(
+        &self,
+        top: Run,
+        lines: [u32; K],
+    ) -> [[T; N]; K] {
         let runs = Run { start: Place { line: 0, item: 0 }, ..top }.each_below(lines);
         // SAFETY: they are the caller's runs.
         unsafe { self.starting_at(top.start).read::<Global, N, K>(runs) }

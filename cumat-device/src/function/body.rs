@@ -310,8 +310,7 @@ impl<B: Body> Store<B::Words> for BagOutlet<'_, B> {
             if B::MAPS {
                 return self.0.totals.cast().write::<M, N>(run, totals);
             }
-            let line =
-                if B::HAS_POSITION { self.1.end_of::<M>(run.start.line, false) } else { 0 };
+            let line = if B::HAS_POSITION { self.1.end_of::<M>(run.start.line, false) } else { 0 };
             let first = inlined!(|i| Place { line, ..run.place(i) });
             let results = Finishing::<B, 0>(self.0, PhantomData).finish_all(totals, first);
             self.0.destination::<B, false>().write::<M, N>(run, results);

@@ -67,7 +67,11 @@ macro_rules! pooler {
             kernel: Kernel::new(cumat_device::raw_kernel!(
                 $name,
                 BagParams<Operands>,
-                80,
+                match size_of::<$items>() {
+                    2 => 96,
+                    4 => 72,
+                    _ => 80,
+                },
                 pool::<$items, $results, { run_len::<$items>() }, STREAM_LINES>
             )),
             sizes: Sizes::new::<$items, <$items as Number>::Sum>(run_len::<$items>(), STREAM_LINES),
@@ -111,7 +115,9 @@ impl Operands {
 }
 
 #[inline(always)]
-unsafe fn pool<T: Number, O: Number<Sum = T::Sum>, const V: usize, const K: usize>(p: Params<BagParams<Operands>>) {
+unsafe fn pool<T: Number, O: Number<Sum = T::Sum>, const V: usize, const K: usize>(
+    p: Params<BagParams<Operands>>,
+) {
     let it = &p.operands;
     // SAFETY: the launch contract.
     unsafe {

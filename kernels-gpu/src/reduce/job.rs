@@ -102,7 +102,9 @@ impl Job {
                     match self.result_bytes {
                         4 => results.typed().write::<M, N>(run, bits.map(|it| it[i] as u32)),
                         8 => results.typed().write::<M, N>(run, bits.map(|it| it[i])),
-                        1 if N == 1 => results.typed().write::<M, N>(run, bits.map(|it| it[i] as u8)),
+                        1 if N == 1 => {
+                            results.typed().write::<M, N>(run, bits.map(|it| it[i] as u8))
+                        }
                         _ => results.typed().write::<M, N>(run, bits.map(|it| it[i] as u16)),
                     }
                 }

@@ -19,6 +19,7 @@ mod term;
 pub use bags::{BagKernel, BagOperands, BagStage};
 use bytemuck::Pod;
 use cumat_device::algorithm::Load;
+use cumat_device::algorithm::bags::lines_per_thread;
 use cumat_device::operator::Operator;
 pub use job::{Job, Variant};
 pub use reductions::*;
@@ -32,6 +33,9 @@ use crate::{ByElement, ElementType};
 pub trait Reduction<T: Term> {
     /// What is known of some of the items.
     type Total: Pod;
+
+    /// The lines that a thread takes of each tile of bags.
+    const TILE_LINES: usize = lines_per_thread::<Self::Total>();
 
     /// Joins two totals.
     fn operator() -> impl Operator<Self::Total>;

@@ -8,7 +8,15 @@ use super::{Job, Reduction, Term, Variant};
 use crate::ElementType;
 use crate::softmax::Normaliser;
 
-stages!(SUM = Sum as "sum", T in reduced and totals and scaled, registers = [80, 96, 64, 80, 80]);
+/// The caps of a reduction whose total is one number.
+const fn plain_registers(items: ElementType) -> [u32; 5] {
+    match items {
+        ElementType::F32 => [80, 96, 64, 72, 80],
+        _ => [80, 96, 64, if items.bytes() == 8 { 96 } else { 80 }, 104],
+    }
+}
+
+stages!(SUM = Sum as "sum", T in reduced and totals and scaled, registers = plain_registers(ELEMENT));
 
 impl<T: Term> Reduction<T> for Sum {
     type Total = T::Sum;
@@ -32,7 +40,7 @@ impl<T: Term> Reduction<T> for Sum {
     }
 }
 
-stages!(LONG_MEAN = LongMean as "long_mean", T in long and long and none, registers = [80, 96, 64, 80, 80]);
+stages!(LONG_MEAN = LongMean as "long_mean", T in long and long and none, registers = plain_registers(ELEMENT));
 
 impl<T: Term> Reduction<T> for LongMean {
     type Total = T::Real;
@@ -53,7 +61,7 @@ impl<T: Term> Reduction<T> for LongMean {
     }
 }
 
-stages!(MAX = Max as "max", T in reduced and totals and scaled, registers = [80, 96, 64, 80, 80]);
+stages!(MAX = Max as "max", T in reduced and totals and scaled, registers = plain_registers(ELEMENT));
 
 impl<T: Term> Reduction<T> for Max
 where
@@ -77,7 +85,7 @@ where
     }
 }
 
-stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and scaled, registers = [96, 128, 64, 80, 80]);
+stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and scaled, registers = [96, 128, 64, 80, 96]);
 
 impl<T: Term> Reduction<T> for ArgMax
 where
@@ -128,10 +136,13 @@ impl<T: Term> Reduction<T> for MeanVar {
     }
 }
 
-stages!(LOG_SUM_EXP = LogSumExp as "log_sum_exp", T in floats and reals and scaled, registers = [78, 96, 80, 80, 80]);
+stages!(LOG_SUM_EXP = LogSumExp as "log_sum_exp", T in floats and reals and scaled, registers = [78, 96, 80, if ELEMENT.bytes() == 8 { 128 } else { 96 }, 96]);
 
 impl<T: Term> Reduction<T> for LogSumExp {
     type Total = ExpSum<T::Real>;
+
+    // The exponential of an `f64` takes many registers.
+    const TILE_LINES: usize = if size_of::<T>() == 8 { 4 } else { 16 };
 
     #[inline(always)]
     fn operator() -> impl Operator<Self::Total> {

@@ -208,7 +208,6 @@ macro_rules! stages {
 
         #[doc = concat!("The `", $name, "` kernels.")]
         pub static $static: super::Stages = {
-            use cumat_device::algorithm::bags::lines_per_thread;
             use super::stage::*;
             #[allow(unused_imports)]
             use $crate::number::{bf16, f16};
@@ -222,7 +221,7 @@ macro_rules! stages {
                     stages!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap[2])
                 ),
                 bags: $crate::by_element!($alias in $items => super::BagStage {
-                    kernel: stages!(@bags $name "_bags_" $alias $reduction, (1, lines_per_thread::<Total<$alias>>()), $cap[3]),
+                    kernel: stages!(@bags $name "_bags_" $alias $reduction, (1, <$reduction as Reduction<$alias>>::TILE_LINES), $cap[3]),
                     on_host: super::bags::on_host::<$alias, $reduction>,
                 }),
                 wide_bags: $crate::by_element!($alias in $wide => stages!(

@@ -32,11 +32,11 @@ impl<B: Bits, U: Bits + Unsigned> Recipe for Extreme<B, U> {
 
 scan_kernels! {
     /// Of 8-bit items.
-    BITS_8 = Extreme<u8, u32>, "max_1", 16, [64 64 64 64 64];
+    BITS_8 = Extreme<u8, u32>, "max_1", 16, [64 64 64 64 64 80];
     /// Of 16-bit items.
-    BITS_16 = Extreme<u16, u32>, "max_2", 32, [64 88 64 80 64];
+    BITS_16 = Extreme<u16, u32>, "max_2", 32, [64 88 64 80 64 80];
     /// Of 32-bit items.
-    BITS_32 = Extreme<u32, u32>, "max_4", 32, [72 80 64 80 64];
+    BITS_32 = Extreme<u32, u32>, "max_4", 32, [72 80 64 80 64 80];
     /// Of 64-bit items.
-    BITS_64 = Extreme<u64, u64>, "max_8", 16, [80 80 80 80 64];
+    BITS_64 = Extreme<u64, u64>, "max_8", 16, [80 80 80 80 64 80];
 }

@@ -129,11 +129,11 @@ unsafe fn bags_on_host<R: Recipe>(operands: &Operands, bags: (&Offsets, bool), p
 
 /// Declares a static of [`Kernels`] for each row: `NAME = Recipe, "suffix", run length, register caps;`.
 ///
-/// The caps are for the short, long, across, narrow and serial kernels, and then for the overlapping one if there
+/// The caps are for the short, long, across, narrow, serial and bags kernels, and then for the overlapping one if there
 /// is to be one. Each is one that the kernel assembles under without spilling.
 macro_rules! scan_kernels {
     ($($(#[$doc:meta])* $name:ident = $recipe:ty, $suffix:literal, $run:literal,
-       [$short:literal $long:literal $across:literal $narrow:literal $serial:literal $($overlap:literal)?];)+) => {$(
+       [$short:literal $long:literal $across:literal $narrow:literal $serial:literal $bags:literal $($overlap:literal)?];)+) => {$(
         $(#[$doc])*
         pub static $name: super::Kernels = super::Kernels {
             methods: [
@@ -148,7 +148,7 @@ macro_rules! scan_kernels {
             along_on_host: super::along_on_host::<$recipe>,
             across_on_host: super::across_on_host::<$recipe>,
             bags: $crate::Kernel::new(cumat_device::raw_kernel!(
-                concat!("scan_bags_", $suffix), $crate::bags::BagParams<super::Operands>, 80,
+                concat!("scan_bags_", $suffix), $crate::bags::BagParams<super::Operands>, $bags,
                 super::over_bags::<$recipe, { super::bag_lines::<$recipe>() }>
             )),
             bag_sizes: super::bag_sizes::<$recipe, { super::bag_lines::<$recipe>() }>,

@@ -2,9 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::ordinals::Ordinals;
 use crate::ElementType;
 use crate::lines::Lines;
+use crate::ordinals::Ordinals;
 
 /// The matrices of a scan, which have one shape.
 #[repr(C)]

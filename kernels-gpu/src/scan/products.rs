@@ -119,19 +119,19 @@ where
 
 scan_kernels! {
     /// Products of 32-bit integers.
-    U32 = WordProduct, "product_u32", 16, [64 64 64 64 64];
+    U32 = WordProduct, "product_u32", 16, [64 64 64 64 64 80];
     /// Products of any integers, in 64 bits.
-    TO_64_BITS = WideProduct, "product_wide", 16, [80 80 80 80 64];
+    TO_64_BITS = WideProduct, "product_wide", 16, [80 80 80 80 64 80];
     /// Products of halves.
-    HALVES = Product<Halves>, "product_half", 16, [96 80 72 80 64];
+    HALVES = Product<Halves>, "product_half", 16, [96 80 72 80 64 104];
     /// Products of `f32`s.
-    F32 = Product<f32>, "product_f32", 16, [80 80 72 80 64];
+    F32 = Product<f32>, "product_f32", 16, [80 80 72 80 64 96];
     /// Products of `f64`s.
-    F64 = Product<f64>, "product_f64", 8, [80 80 80 80 64];
+    F64 = Product<f64>, "product_f64", 8, [80 80 80 80 64 80];
     /// Recurrences of halves.
-    RECURRENCE_HALVES = Recurrence<Halves>, "recur_half", 16, [64 80 72 80 64];
+    RECURRENCE_HALVES = Recurrence<Halves>, "recur_half", 16, [64 80 72 80 64 80];
     /// Recurrences of `f32`s.
-    RECURRENCE_F32 = Recurrence<f32>, "recur_f32", 16, [64 80 72 80 64];
+    RECURRENCE_F32 = Recurrence<f32>, "recur_f32", 16, [64 80 72 80 64 80];
     /// Recurrences of `f64`s.
-    RECURRENCE_F64 = Recurrence<f64>, "recur_f64", 8, [80 80 80 80 64];
+    RECURRENCE_F64 = Recurrence<f64>, "recur_f64", 8, [80 80 80 80 64 96];
 }

@@ -52,7 +52,8 @@ macro_rules! normalise {
     };
     (@one $name:literal, $suffix:expr, $items:ty, $results:ty, $run_len:expr, $lines:literal) => {(
         Kernel::new(cumat_device::raw_kernel!(
-            concat!($name, $suffix), BagParams<Operands>, 80, normalise::<$items, $results, { $run_len }, $lines>
+            concat!($name, $suffix), BagParams<Operands>, if size_of::<$items>() == 8 { 112 } else { 80 },
+            normalise::<$items, $results, { $run_len }, $lines>
         )),
         Sizes::new::<$items, $items>($run_len, $lines),
     )};

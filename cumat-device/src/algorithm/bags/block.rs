@@ -44,7 +44,8 @@ impl Shared {
     pub fn new(schedule: &Schedule, team_lines: u32) -> Self {
         let mut layout = SharedLayout::new();
         let cuts = layout.slice::<Vector>(2 * size_of::<Cut>() as u32 / 16).cast();
-        let mut lines = |lines: u32| layout.slice::<Vector>((lines * schedule.line_bytes).div_ceil(16)).cast();
+        let mut lines =
+            |lines: u32| layout.slice::<Vector>((lines * schedule.line_bytes).div_ceil(16)).cast();
         // There are no more groups than there are teams in one.
         let groups = schedule.group_len.get();
         Self {
@@ -84,7 +85,8 @@ impl<'a, const V: usize> Seat<'a, V> {
 
     #[inline(always)]
     fn item(&self) -> u64 {
-        (u64::from(self.band) * u64::from(self.schedule.width.get()) + u64::from(self.member)) * V as u64
+        (u64::from(self.band) * u64::from(self.schedule.width.get()) + u64::from(self.member))
+            * V as u64
     }
 
     /// The thread's run in a line.
@@ -153,7 +155,12 @@ impl<T: Pod, const V: usize, const K: usize> Member<'_, T, V, K> {
     /// The whole block must make this call, after the carry and the teams' ends have been written.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
-    pub unsafe fn join<O: Operator<T>>(&self, tail: [T; V], ends: u32, operator: O) -> Joined<T, V> {
+    pub unsafe fn join<O: Operator<T>>(
+        &self,
+        tail: [T; V],
+        ends: u32,
+        operator: O,
+    ) -> Joined<T, V> {
         let (Seat { schedule, team, member, is_active, .. }, shared) = (self.seat, self.shared);
         let (group, earlier) = schedule.group_len.div_rem(team);
         let carries = self.own(shared.carries);
@@ -168,7 +175,8 @@ impl<T: Pod, const V: usize, const K: usize> Member<'_, T, V, K> {
             if is_active {
                 let first = team - earlier;
                 let tails = self.own(shared.cells).skip(K as u32).step_by(K as u32 + 1).skip(first);
-                (near, near_ends) = since_last_end(near, tails, shared.ends.skip(first), earlier, operator);
+                (near, near_ends) =
+                    since_last_end(near, tails, shared.ends.skip(first), earlier, operator);
                 if ends == 0 {
                     through = combine(operator, near, tail);
                 }
@@ -182,7 +190,8 @@ impl<T: Pod, const V: usize, const K: usize> Member<'_, T, V, K> {
             sync_threads();
             if is_active & (near_ends == 0) {
                 let carry = carries.load_value(0);
-                (far, _) = since_last_end(carry, carries.skip(1), shared.group_ends, group, operator);
+                (far, _) =
+                    since_last_end(carry, carries.skip(1), shared.group_ends, group, operator);
                 if ends == 0 {
                     through = combine(operator, far, through);
                 }
@@ -224,14 +233,19 @@ unsafe fn since_last_end<T: Pod, const V: usize>(
             (total, number) = (tails.load_value(number), number + 1);
         }
         while number < count {
-            (total, number) = (combine(operator, total, tails.load_value(number)), opaque(number + 1));
+            (total, number) =
+                (combine(operator, total, tails.load_value(number)), opaque(number + 1));
         }
     }
     (total, last_ends)
 }
 
 #[inline(always)]
-pub(super) fn combine<T: Copy, const V: usize>(operator: impl Operator<T>, mut left: [T; V], right: [T; V]) -> [T; V] {
+pub(super) fn combine<T: Copy, const V: usize>(
+    operator: impl Operator<T>,
+    mut left: [T; V],
+    right: [T; V],
+) -> [T; V] {
     for i in 0..V {
         left[i] = operator.combine(left[i], right[i]);
     }

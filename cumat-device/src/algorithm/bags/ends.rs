@@ -24,12 +24,17 @@ impl Ends {
     #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
     pub unsafe fn load(schedule: &Schedule, list: SharedSlice<u32>, stretch: &Stretch) -> Self {
         // Only offsets that go back can give more ends than there is room for.
-        let (count, lines) = (stretch.ends.min(schedule.listed_ends - 1), (stretch.end - stretch.line) as u32);
+        let (count, lines) =
+            (stretch.ends.min(schedule.listed_ends - 1), (stretch.end - stretch.line) as u32);
         let mut number = opaque(thread_idx_x());
         // SAFETY: any segment has an end, and each word has one writer.
         unsafe {
             while number <= count {
-                let end = if number < count { schedule.end_of(stretch.segment + u64::from(number)) } else { u64::MAX };
+                let end = if number < count {
+                    schedule.end_of(stretch.segment + u64::from(number))
+                } else {
+                    u64::MAX
+                };
                 list.store(number, end.saturating_sub(stretch.line).min(lines.into()) as u32);
                 number = opaque(number + block_dim_x());
             }
@@ -50,6 +55,11 @@ impl Ends {
     #[inline(always)]
     pub fn before<const N: usize>(&self, steps: [u32; N], end_steps: u32) -> [u32; N] {
         // SAFETY: the search asks only about counts from one to the whole.
-        bisect(0, self.count + 1, inlined!(|i: usize, count: u32| unsafe { self.of(count - 1) } + count * end_steps <= steps[i]))
+        bisect(
+            0,
+            self.count + 1,
+            inlined!(|i: usize, count: u32| unsafe { self.of(count - 1) } + count * end_steps
+                <= steps[i]),
+        )
     }
 }

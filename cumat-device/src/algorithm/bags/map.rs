@@ -46,10 +46,13 @@ pub unsafe fn map<const V: usize, const K: usize, L: Load, B: Load, U: Pod>(
         let [before, after] = [0, CUT_LANES].map(inlined!(|lane| shuffle(cut, lane)));
         let stretch = Stretch::between(&before, after.line, after.segment);
         let ends = Ends::load(schedule, shared(schedule).0, &stretch);
+        if !seat.is_active {
+            return;
+        }
 
         // The teams take turns at the lines, and search for the bag of each.
         let (top, mut first) = (seat.run(stretch.line), seat.team);
-        while seat.is_active & (first < ends.lines) {
+        while first < ends.lines {
             let line = inlined!(|k: usize| first + k as u32 * schedule.teams);
             let lines: [u32; K] = from_fn(inlined!(|k| line(k).min(ends.lines - 1)));
             let items = load.read_runs_below::<V, K>(top, lines);
@@ -61,13 +64,16 @@ pub unsafe fn map<const V: usize, const K: usize, L: Load, B: Load, U: Pod>(
             let bags = ends.before(lines, 0).map(inlined!(|ended: u32| {
                 schedule.offsets.bag_of_segment(stretch.segment + u64::from(ended))
             }));
-            let bag_runs: [Run; K] = bags.map(inlined!(|bag: Option<u64>| seat.run(bag.unwrap_or(0))));
+            let bag_runs: [Run; K] =
+                bags.map(inlined!(|bag: Option<u64>| seat.run(bag.unwrap_or(0))));
             let (of_bags, runs) = (per_bag.read::<Global, V, K>(bag_runs), top.each_below(lines));
             for k in 0..K {
                 let mut results = [U::zeroed(); V];
                 for i in 0..V {
-                    let (of_bag, place) = (per_bag.value(of_bags[k][i], bag_runs[k].place(i)), runs[k].place(i));
-                    results[i] = result(load.value(items[k][i], place), bags[k].and(Some(of_bag)), place);
+                    let (of_bag, place) =
+                        (per_bag.value(of_bags[k][i], bag_runs[k].place(i)), runs[k].place(i));
+                    results[i] =
+                        result(load.value(items[k][i], place), bags[k].and(Some(of_bag)), place);
                 }
                 if line(k) < ends.lines {
                     store.write::<Global, V>(runs[k], results);

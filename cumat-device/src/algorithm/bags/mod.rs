@@ -68,8 +68,8 @@ use bytemuck::Pod;
 pub use map::map;
 pub use offsets::Offsets;
 use passes::Folding;
-use tiles::{BATCH, Tile, Tiles};
 pub use plan::{Plan, Problem, Schedule, Sizes, Tuning, lines_per_thread};
+use tiles::{BATCH, Tile, Tiles};
 pub use uniform::{Uniform, reduce_uniform};
 
 use super::scan::Scan;
@@ -95,7 +95,8 @@ pub unsafe fn reduce<const V: usize, const K: usize, L: Load<Value: Pod>, O, F, 
     O: Operator<L::Value>,
     F: Fn(L::Value) -> U,
 {
-    let (schedule, folding) = (&schedule.forward(), Folding::<_, _, false> { operator, start: O::IDENTITY });
+    let (schedule, folding) =
+        (&schedule.forward(), Folding::<_, _, false> { operator, start: O::IDENTITY });
     let write = inlined!(|run: Run, segment: u64, lines: Range<u64>, totals: [L::Value; V]| {
         let (result, mut results) = (finish(lines), [U::zeroed(); V]);
         for i in 0..V {
@@ -103,28 +104,40 @@ pub unsafe fn reduce<const V: usize, const K: usize, L: Load<Value: Pod>, O, F, 
         }
         if let Some(bag) = schedule.offsets.bag_of_segment(segment) {
             // SAFETY: each segment ends in one team's share, or in one tile where one team takes it.
-            unsafe { store.write::<Global, V>(Run { start: Place { line: bag, ..run.start }, ..run }, results) };
+            unsafe {
+                store.write::<Global, V>(
+                    Run { start: Place { line: bag, ..run.start }, ..run },
+                    results,
+                )
+            };
         }
     });
     // SAFETY: the caller vouches for the launch.
     unsafe {
         if const { V > 1 } {
-            return folding.in_passes::<V, 1>(schedule, inlined!(|member: &mut Member<_, V, 1>, pass| {
-                streams::reduce::<V, K, _, _>(member, pass, (&load, operator), write);
-            }));
+            return folding.in_passes::<V, 1>(
+                schedule,
+                inlined!(|member: &mut Member<_, V, 1>, pass| {
+                    streams::reduce::<V, K, _, _>(member, pass, (&load, operator), write);
+                }),
+            );
         }
         let write_tile = inlined!(|tile: &Tile<L::Value, K>, ended: u32| {
             let mut number = tile.member.seat.team;
             while number < ended {
                 let segment = tile.first_segment + u64::from(number);
                 let lines = schedule.lines_of(segment);
-                let [total] = if lines.is_empty() { [O::IDENTITY] } else { tile.total_before(lines.end) };
+                let [total] =
+                    if lines.is_empty() { [O::IDENTITY] } else { tile.total_before(lines.end) };
                 write(tile.member.seat.run(0), segment, lines, [total; V]);
                 number = opaque(number + schedule.teams);
             }
         });
         let tiles = Tiles { load, folding, is_exclusive: false };
-        folding.in_passes(schedule, inlined!(|member: &mut Member<_, 1, K>, pass| tiles.take(member, pass, write_tile)));
+        folding.in_passes(
+            schedule,
+            inlined!(|member: &mut Member<_, 1, K>, pass| tiles.take(member, pass, write_tile)),
+        );
     }
 }
 
@@ -143,7 +156,8 @@ pub unsafe fn scan<const K: usize, T: Pod, O: Operator<T>>(
     // SAFETY: the caller vouches for the launch. The teams take turns at the tile's lines, which have been read.
     unsafe {
         let write = inlined!(|tile: &Tile<T, K>, _| {
-            let (mut first, top) = (tile.member.seat.team, tile.member.seat.run(tile.first_line).start);
+            let (mut first, top) =
+                (tile.member.seat.team, tile.member.seat.run(tile.first_line).start);
             while first < tile.lines {
                 let line = inlined!(|i: usize| first + i as u32 * schedule.teams);
                 let mut results = [[T::zeroed()]; BATCH];
@@ -158,6 +172,9 @@ pub unsafe fn scan<const K: usize, T: Pod, O: Operator<T>>(
                 first = opaque(line(BATCH));
             }
         });
-        folding.in_passes(schedule, inlined!(|member: &mut Member<_, 1, K>, pass| tiles.take(member, pass, write)));
+        folding.in_passes(
+            schedule,
+            inlined!(|member: &mut Member<_, 1, K>, pass| tiles.take(member, pass, write)),
+        );
     }
 }

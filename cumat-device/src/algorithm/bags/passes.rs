@@ -13,7 +13,9 @@ use super::chain::Link;
 use super::span::{CUT_LANES, Cut, Stretch};
 use crate::WARP;
 use crate::operator::Operator;
-use crate::raw::intrinsics::{atomic_add, block_dim_x, block_idx_x, opaque, sync_threads, thread_idx_x};
+use crate::raw::intrinsics::{
+    atomic_add, block_dim_x, block_idx_x, opaque, sync_threads, thread_idx_x,
+};
 use crate::raw::warp::shuffle;
 
 /// How values are combined, in a scan or a reduction.
@@ -71,11 +73,16 @@ impl<T: Pod, O: Operator<T>, const IS_SCAN: bool> Folding<T, O, IS_SCAN> {
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
-    unsafe fn begin_pass<const V: usize, const K: usize>(&self, member: &Member<T, V, K>, gives_results: bool) -> Pass {
+    unsafe fn begin_pass<const V: usize, const K: usize>(
+        &self,
+        member: &Member<T, V, K>,
+        gives_results: bool,
+    ) -> Pass {
         let (Seat { schedule, team, is_active, .. }, shared) = (member.seat, member.shared);
         // SAFETY: a barrier has followed the writing of the cuts, of the prefixes, and the reading of the carry.
         unsafe {
-            let (before, after): (Cut, Cut) = (shared.cuts.load_value(0), shared.cuts.load_value(1));
+            let (before, after): (Cut, Cut) =
+                (shared.cuts.load_value(0), shared.cuts.load_value(1));
             let last_begin = after.begin.max(before.line);
             let (mut first, mut end) = (before, after.line);
             if !gives_results {
@@ -95,7 +102,8 @@ impl<T: Pod, O: Operator<T>, const IS_SCAN: bool> Folding<T, O, IS_SCAN> {
 
             let has_prefix = gives_results & first.is_within_a_segment();
             if is_active & (team == 0) {
-                let mut carry = [if first.is_within_a_segment() { O::IDENTITY } else { self.start }; V];
+                let mut carry =
+                    [if first.is_within_a_segment() { O::IDENTITY } else { self.start }; V];
                 let mut level = 0;
                 while has_prefix & !Self::IS_MONOTONE & (level < schedule.levels) {
                     let prefix = member.own(shared.prefixes).load_value(level);
@@ -103,7 +111,11 @@ impl<T: Pod, O: Operator<T>, const IS_SCAN: bool> Folding<T, O, IS_SCAN> {
                 }
                 member.own(shared.carries).store_value(0, carry);
             }
-            Pass { stretch: Stretch::between(&first, end, after.segment), gives_results, has_prefix }
+            Pass {
+                stretch: Stretch::between(&first, end, after.segment),
+                gives_results,
+                has_prefix,
+            }
         }
     }
 }

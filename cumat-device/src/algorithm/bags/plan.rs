@@ -223,11 +223,13 @@ impl Plan {
         let teams = (tuning.threads / width).min(tuning.teams);
 
         // In a tile, a thread loads one offset at a time, and many lines. In a stream, an end cuts a batch short.
-        let end_steps = (sizes.lines_per_thread / if sizes.run_len == 1 { 4 * width } else { 2 }).max(2);
+        let end_steps =
+            (sizes.lines_per_thread / if sizes.run_len == 1 { 4 * width } else { 2 }).max(2);
         let steps = offsets.len.saturating_add(offsets.segments() * u64::from(end_steps));
         let tile_lines = u64::from(teams * sizes.lines_per_thread);
         let all_threads = (steps / tile_lines).saturating_mul(bands * u64::from(tuning.threads));
-        let most_tiles = tuning.tiles * if sizes.run_len == 1 { turns } else { 16 / u64::from(sizes.lines_per_thread) };
+        let most_tiles = tuning.tiles
+            * if sizes.run_len == 1 { turns } else { 16 / u64::from(sizes.lines_per_thread) };
         let tiles = (all_threads / tuning.filling).clamp(1, most_tiles);
         let span_steps = (tiles * tile_lines).min(tuning.steps);
 

@@ -35,13 +35,19 @@ impl Stream {
         // SAFETY: the search has given no more than the count.
         let [first_end, last_end] = unsafe { [ends.of(segment), ends.of(last_segment)] };
         let line = steps[0].saturating_sub(segment * schedule.end_steps).min(first_end);
-        let end = steps[1].saturating_sub(last_segment * schedule.end_steps).min(last_end).max(line);
+        let end =
+            steps[1].saturating_sub(last_segment * schedule.end_steps).min(last_end).max(line);
         Self { line, end, segment, last_segment, segment_end: first_end.min(end) }
     }
 
     /// Adds up to `K` lines of the segment to the totals.
     #[inline(always)]
-    unsafe fn add_lines<const V: usize, const K: usize, L: Load<Value: Pod>, O: Operator<L::Value>>(
+    unsafe fn add_lines<
+        const V: usize,
+        const K: usize,
+        L: Load<Value: Pod>,
+        O: Operator<L::Value>,
+    >(
         &mut self,
         totals: &mut [L::Value; V],
         (load, operator): (&L, O),
@@ -75,7 +81,12 @@ impl Stream {
 /// # Safety
 /// The whole block must make this call, as part of its [passes](super::passes::Folding::in_passes).
 #[inline(always)]
-pub(super) unsafe fn reduce<const V: usize, const K: usize, L: Load<Value: Pod>, O: Operator<L::Value>>(
+pub(super) unsafe fn reduce<
+    const V: usize,
+    const K: usize,
+    L: Load<Value: Pod>,
+    O: Operator<L::Value>,
+>(
     member: &mut Member<L::Value, V, 1>,
     Pass { stretch, gives_results, .. }: Pass,
     (load, operator): (&L, O),
@@ -87,14 +98,20 @@ pub(super) unsafe fn reduce<const V: usize, const K: usize, L: Load<Value: Pod>,
     unsafe {
         let ends = Ends::load(member.seat.schedule, member.shared.segment_ends, &stretch);
         if member.seat.is_active {
-            let (mut stream, top) = (Stream::new(member.seat, &ends), member.seat.run(stretch.line));
-            (first_segment, has_end) = (stream.segment, u32::from(stream.segment < stream.last_segment));
+            let (mut stream, top) =
+                (Stream::new(member.seat, &ends), member.seat.run(stretch.line));
+            (first_segment, has_end) =
+                (stream.segment, u32::from(stream.segment < stream.last_segment));
             // Narrow teams already make as many requests as the cache can take.
             let prefetches = member.seat.schedule.width.get() >= 8;
             // The teams of a warp must take each turn together. In nested loops they would wait for each other's bags.
             while opaque(stream.segment) <= stream.last_segment {
                 if stream.line < stream.segment_end {
-                    stream.add_lines::<V, K, _, _>(&mut totals, (load, operator), (top, prefetches));
+                    stream.add_lines::<V, K, _, _>(
+                        &mut totals,
+                        (load, operator),
+                        (top, prefetches),
+                    );
                 }
                 if stream.line >= stream.segment_end {
                     if stream.segment < stream.last_segment {
@@ -103,10 +120,17 @@ pub(super) unsafe fn reduce<const V: usize, const K: usize, L: Load<Value: Pod>,
                             // Earlier teams may have lines of it, so it waits for the join.
                             Member { seat, ..*member }.team_cells().store_value(0, totals);
                         } else {
-                            let [begin, end] = [ends.of(stream.segment - 1), stream.line].map(|it| stretch.line + u64::from(it));
-                            write(seat.run(0), stretch.segment + u64::from(stream.segment), begin..end, totals);
+                            let [begin, end] = [ends.of(stream.segment - 1), stream.line]
+                                .map(|it| stretch.line + u64::from(it));
+                            write(
+                                seat.run(0),
+                                stretch.segment + u64::from(stream.segment),
+                                begin..end,
+                                totals,
+                            );
                         }
-                        (totals, stream.segment_end) = ([O::IDENTITY; V], ends.of(stream.segment + 1).min(stream.end));
+                        (totals, stream.segment_end) =
+                            ([O::IDENTITY; V], ends.of(stream.segment + 1).min(stream.end));
                     }
                     stream.segment += 1;
                 }
@@ -119,8 +143,12 @@ pub(super) unsafe fn reduce<const V: usize, const K: usize, L: Load<Value: Pod>,
         member.seat.refresh();
         let joined = member.join(totals, has_end, operator);
         if has_end != 0 {
-            let (before, segment) = (combine(operator, joined.far, joined.near), stretch.segment + u64::from(first_segment));
-            let (lines, head) = (member.seat.schedule.lines_of(segment), member.team_cells().load_value(0));
+            let (before, segment) = (
+                combine(operator, joined.far, joined.near),
+                stretch.segment + u64::from(first_segment),
+            );
+            let (lines, head) =
+                (member.seat.schedule.lines_of(segment), member.team_cells().load_value(0));
             write(member.seat.run(0), segment, lines, combine(operator, before, head));
         }
         if !gives_results {

@@ -33,7 +33,9 @@ pub(super) struct Tiles<L: Load, O, const K: usize, const IS_SCAN: bool> {
     pub is_exclusive: bool,
 }
 
-impl<T: Pod, L: Load<Value = T>, O: Operator<T>, const K: usize, const IS_SCAN: bool> Tiles<L, O, K, IS_SCAN> {
+impl<T: Pod, L: Load<Value = T>, O: Operator<T>, const K: usize, const IS_SCAN: bool>
+    Tiles<L, O, K, IS_SCAN>
+{
     /// For each tile of results, calls `write` in each active thread, with the number of segments that end there. The
     /// cells then hold a scan's results, or a reduction's at the last line of each segment.
     ///
@@ -55,7 +57,11 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, const K: usize, const IS_SCAN: 
                 let lines = (rest.end - rest.line).min((schedule.teams * K as u32).into()) as u32;
                 let has_lines = u32::from(member.seat.is_active & (lines > 0));
                 member.seat.refresh();
-                let items = if has_lines != 0 { self.read(&member.seat, rest.line, lines) } else { [L::Item::zeroed(); K] };
+                let items = if has_lines != 0 {
+                    self.read(&member.seat, rest.line, lines)
+                } else {
+                    [L::Item::zeroed(); K]
+                };
                 // A scan's stores keep the memory busy meanwhile.
                 if !IS_SCAN {
                     self.prefetch(&member.seat, rest.line + u64::from(lines)..rest.end);
@@ -68,21 +74,26 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, const K: usize, const IS_SCAN: 
                     let top = member.seat.run(rest.line).start;
                     for k in 0..K {
                         let line = member.seat.team + k as u32 * schedule.teams;
-                        member.cell(line).store_value(0, [self.load.value(items[k], top.below(line))]);
+                        member
+                            .cell(line)
+                            .store_value(0, [self.load.value(items[k], top.below(line))]);
                     }
                 }
                 sync_threads();
 
                 member.seat.refresh();
-                let tile = Tile { member, first_line: rest.line, lines, first_segment: rest.segment };
+                let tile =
+                    Tile { member, first_line: rest.line, lines, first_segment: rest.segment };
                 let ended = shared.ended.load(0);
-                let joined = tile.fold(self.folding, self.is_exclusive, gives_results.then_some(has_prefix));
+                let joined =
+                    tile.fold(self.folding, self.is_exclusive, gives_results.then_some(has_prefix));
                 sync_threads();
                 member.carry_on(&joined);
                 if member.seat.is_active & gives_results {
                     write(&tile, ended);
                 }
-                (rest.line, rest.segment) = (rest.line + u64::from(lines), rest.segment + u64::from(ended));
+                (rest.line, rest.segment) =
+                    (rest.line + u64::from(lines), rest.segment + u64::from(ended));
                 // Only offsets that go back can leave segments after the last line.
                 rest.ends = if rest.line < rest.end { rest.ends - ended } else { 0 };
                 has_prefix &= ended == 0;
@@ -93,7 +104,10 @@ impl<T: Pod, L: Load<Value = T>, O: Operator<T>, const K: usize, const IS_SCAN: 
     /// Starts the next tile on its way. Each thread asks for one place, and in dense lines those are evenly spread.
     #[inline(always)]
     unsafe fn prefetch(&self, seat: &Seat<1>, lines: Range<u64>) {
-        let line = lines.start + u64::from(seat.team * K as u32 + seat.schedule.width.div_rem(seat.member * K as u32).0);
+        let line = lines.start
+            + u64::from(
+                seat.team * K as u32 + seat.schedule.width.div_rem(seat.member * K as u32).0,
+            );
         if seat.is_active & (line < lines.end) {
             // SAFETY: the line is in the pass.
             unsafe { self.load.prefetch(seat.run(line).start) }
@@ -133,14 +147,22 @@ unsafe fn clear_marks<T, const K: usize>(Member { seat, shared, .. }: &Member<T,
 /// The whole block must make this call, after a barrier that follows [`clear_marks`].
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 #[cfg_attr(not(target_arch = "nvptx64"), inline(never))]
-unsafe fn mark<T, const K: usize>(Member { seat, shared, .. }: &Member<T, 1, K>, rest: &Stretch, lines: u32) {
+unsafe fn mark<T, const K: usize>(
+    Member { seat, shared, .. }: &Member<T, 1, K>,
+    rest: &Stretch,
+    lines: u32,
+) {
     let mut number = opaque(thread_idx_x());
     // SAFETY: any segment has an end, and lines are checked against the tile.
     unsafe {
         while number < rest.ends {
             let segment = rest.segment + u64::from(number);
-            let [end, next_end] = [segment, segment + 1]
-                .map(inlined!(|it| seat.schedule.end_of(it).wrapping_sub(rest.line).min(u32::MAX.into()) as u32));
+            let [end, next_end] = [segment, segment + 1].map(inlined!(|it| seat
+                .schedule
+                .end_of(it)
+                .wrapping_sub(rest.line)
+                .min(u32::MAX.into())
+                as u32));
             if end > lines {
                 break;
             }
@@ -163,7 +185,9 @@ impl<T: Pod, const K: usize> Tile<'_, T, K> {
     pub unsafe fn total_before(&self, end: u64) -> [T; 1] {
         let last = (end.wrapping_sub(self.first_line) as u32).wrapping_sub(1);
         // SAFETY: the line is clamped to the tile's cells, and the caller has passed a barrier since they were written.
-        unsafe { self.member.cell(last.min(self.member.seat.schedule.teams * K as u32 - 1)).load_value(0) }
+        unsafe {
+            self.member.cell(last.min(self.member.seat.schedule.teams * K as u32 - 1)).load_value(0)
+        }
     }
 
     /// Turns the values in the cells into results, if there is `has_prefix`, and otherwise only finds the totals.
@@ -179,19 +203,27 @@ impl<T: Pod, const K: usize> Tile<'_, T, K> {
         has_prefix: Option<bool>,
     ) -> Joined<T, 1> {
         let (Member { seat, shared, .. }, operator) = (self.member, folding.operator);
-        let lines = if seat.is_active { self.lines.saturating_sub(seat.team * K as u32).min(K as u32) } else { 0 };
+        let lines = if seat.is_active {
+            self.lines.saturating_sub(seat.team * K as u32).min(K as u32)
+        } else {
+            0
+        };
         let (mut tail, cells) = ([O::IDENTITY], self.member.team_cells());
         // SAFETY: the cells are this thread's, and have been staged. The prefixes came before this pass.
         unsafe {
             let ends = if seat.is_active { shared.ends.load(seat.team) } else { 0 };
             let mut later_ends = ends;
-            self.for_each_cell(0..lines, inlined!(|line, value| {
-                let (after, is_end) = (combine(operator, tail, value), later_ends & 1 != 0);
-                if IS_SCAN | is_end {
-                    cells.store_value(line, if is_exclusive { tail } else { after });
-                }
-                (tail, later_ends) = (if is_end { [folding.start] } else { after }, later_ends >> 1);
-            }));
+            self.for_each_cell(
+                0..lines,
+                inlined!(|line, value| {
+                    let (after, is_end) = (combine(operator, tail, value), later_ends & 1 != 0);
+                    if IS_SCAN | is_end {
+                        cells.store_value(line, if is_exclusive { tail } else { after });
+                    }
+                    (tail, later_ends) =
+                        (if is_end { [folding.start] } else { after }, later_ends >> 1);
+                }),
+            );
             let joined @ Joined { near, far, .. } = self.member.join(tail, ends, operator);
             let Some(has_prefix) = has_prefix else { return joined };
 
@@ -200,7 +232,8 @@ impl<T: Pod, const K: usize> Tile<'_, T, K> {
             let first_segment = 0..(last + 1).min(lines);
             if !Folding::<T, O, IS_SCAN>::IS_MONOTONE {
                 let before = combine(operator, far, near);
-                let prepend = inlined!(|line, it| cells.store_value(line, combine(operator, before, it)));
+                let prepend =
+                    inlined!(|line, it| cells.store_value(line, combine(operator, before, it)));
                 match IS_SCAN {
                     true => self.for_each_cell(first_segment, prepend),
                     false if last < lines => prepend(last, cells.load_value(last)),
@@ -209,18 +242,29 @@ impl<T: Pod, const K: usize> Tile<'_, T, K> {
                 return joined;
             }
             let is_in_head = has_prefix
-                && self.first_line + u64::from(seat.team * K as u32) < seat.schedule.end_of(self.first_segment);
+                && self.first_line + u64::from(seat.team * K as u32)
+                    < seat.schedule.end_of(self.first_segment);
             let levels = if is_in_head & seat.is_active { seat.schedule.levels } else { 0 };
             let (mut both, mut level) = ([near, far], 0);
             loop {
-                self.for_each_cell(first_segment.clone(), inlined!(|line, it| {
-                    cells.store_value(line, combine(operator, both[1], combine(operator, both[0], it)));
-                }));
+                self.for_each_cell(
+                    first_segment.clone(),
+                    inlined!(|line, it| {
+                        cells.store_value(
+                            line,
+                            combine(operator, both[1], combine(operator, both[0], it)),
+                        );
+                    }),
+                );
                 if level >= levels {
                     return joined;
                 }
                 let prefixes = self.member.own(shared.prefixes);
-                let prefix = inlined!(|it| if it < levels { prefixes.load_value(it) } else { [O::IDENTITY] });
+                let prefix = inlined!(|it| if it < levels {
+                    prefixes.load_value(it)
+                } else {
+                    [O::IDENTITY]
+                });
                 (both, level) = ([prefix(level), prefix(level + 1)], opaque(level + 2));
             }
         }
@@ -228,7 +272,11 @@ impl<T: Pod, const K: usize> Tile<'_, T, K> {
 
     /// Visits some of the thread's cells in its team's lines, in order.
     #[inline(always)]
-    unsafe fn for_each_cell(&self, Range { mut start, end }: Range<u32>, mut visit: impl FnMut(u32, [T; 1])) {
+    unsafe fn for_each_cell(
+        &self,
+        Range { mut start, end }: Range<u32>,
+        mut visit: impl FnMut(u32, [T; 1]),
+    ) {
         let cells = self.member.team_cells();
         // SAFETY: the caller vouches for the cells.
         unsafe {

@@ -89,17 +89,18 @@ pub unsafe fn load_if<T: Pod>(address: u64, position: u32, len: u32) -> T {
     }
     // SAFETY: as for `load`, if it loads.
     unsafe {
-        match size_of::<T>() {
+        match const { access_width::<T>() } {
             1 => scalar!(".u8", u16, reg16),
             2 => scalar!(".b16", u16, reg16),
             4 => scalar!(".b32", u32, reg32),
             8 => scalar!(".b64", u64, reg64),
             _ => {
-                if position < len {
-                    load(address)
-                } else {
-                    T::zeroed()
-                }
+                let mut v: Vector = [0; 4];
+                asm!("{{.reg .pred p;setp.lt.u32 p,{},{};@p ld.global.v4.b32 {{{},{},{},{}}},[{}];}}",
+                    in(reg32) position, in(reg32) len,
+                    inout(reg32) v[0], inout(reg32) v[1], inout(reg32) v[2], inout(reg32) v[3],
+                    in(reg64) address, options(nostack, readonly));
+                transmute_copy(&v)
             }
         }
     }

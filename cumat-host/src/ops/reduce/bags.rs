@@ -26,8 +26,11 @@ impl BagReduction {
         let lines = [results.0.as_lines(), Region::lines_if_any(results.1)];
         let mut job = Job::new(variant, source.items, lines, results.0.item_bytes);
         job.position_steps = [1, 0];
-        let (stage, problem) = (stages.over_bags(source.items), segmented::problem(segments, source.region));
-        let wide = stages.over_wide_bags(source.items).filter(|(_, sizes)| segmented::has_runs(&problem, sizes.run_len) && std::env::var("NOWIDE").is_err());
+        let (stage, problem) =
+            (stages.over_bags(source.items), segmented::problem(segments, source.region));
+        let wide = stages.over_wide_bags(source.items).filter(|(_, sizes)| {
+            segmented::has_runs(&problem, sizes.run_len) && std::env::var("NOWIDE").is_err()
+        });
         Self {
             stage,
             kernel: wide.unwrap_or(&stage.kernel),

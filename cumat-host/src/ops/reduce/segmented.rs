@@ -112,7 +112,8 @@ pub(crate) unsafe fn for_each_segments(
     let task_items = if problem.is_column_major { 1 } else { items.min(TASK_ITEMS) };
     let steps = Region::dense(0, (offsets.len + offsets.segments(), items), 0);
     // SAFETY: the caller vouches for the offsets.
-    let first_step = |segment| segment + unsafe { offsets.segment::<Host>(segment, is_reversed).start };
+    let first_step =
+        |segment| segment + unsafe { offsets.segment::<Host>(segment, is_reversed).start };
     let first_from = |step| match step {
         0 => 0,
         _ => bisect::<u64, 1>(0, offsets.segments(), |_, it| first_step(it) < step)[0] + 1,

@@ -15,7 +15,11 @@ pub(crate) struct HostScratch(Option<(HostMemory, usize)>);
 
 impl HostScratch {
     pub fn new(bytes: usize) -> Result<Self, Fault> {
-        let idle = IDLE.try_lock().ok().and_then(|mut idle| idle.pop());
+        let idle = IDLE.try_lock().ok().and_then(|mut idle| {
+            // The smallest that is large enough, or else one that is to be replaced.
+            let waste = |&at: &usize| idle[at].1.wrapping_sub(bytes);
+            (0..idle.len()).min_by_key(waste).map(|at| idle.swap_remove(at))
+        });
         Ok(Self(Some(match idle.filter(|&(_, capacity)| capacity >= bytes) {
             Some(block) => block,
             None => (HostMemory::zeroed(bytes, ALLOCATION_ALIGN)?, bytes),

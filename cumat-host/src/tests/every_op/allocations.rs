@@ -81,7 +81,11 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         refilled.set_lengths(&tokens)?;
         let (maxima, winners) = (&mut dst.cols_mut(..2)?, &mut picks);
         table.cols(..2)?.gather_rows_max_into(&tokens, &refilled, maxima, winners)?;
-        maxima.add_gradient(&tokens, Gradient::of_max(table.cols(..2)?, &refilled, &*winners), 1.0)?;
+        maxima.add_gradient(
+            &tokens,
+            Gradient::of_max(table.cols(..2)?, &refilled, &*winners),
+            1.0,
+        )?;
         table.reduce_into(&refilled, crate::op::Max, &mut dst)?;
         table.softmax_into(&refilled, &mut dst)?;
         table.scan_into(Scan::down_cols().within(&refilled), crate::op::Sum, &mut dst)?;

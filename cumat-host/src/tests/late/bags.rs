@@ -4,7 +4,9 @@ use std::fmt::Debug;
 
 use super::{assert_late, long, row};
 use crate::tests::support::*;
-use crate::{Bags, CachedTable, Direction, Gradient, HostMatrix, IntegerIndex, Matrix, Pool, Result, op};
+use crate::{
+    Bags, CachedTable, Direction, Gradient, HostMatrix, IntegerIndex, Matrix, Pool, Result, op,
+};
 
 late_tests!(
     the_first_bad_offset_or_length_is_named,

@@ -35,7 +35,7 @@ fn known_and_unknown_bags_give_the_same_bits(device: &Target) -> Result<()> {
         &Vec::from_iter((0..1000).map(|i| 1.0 / (i % 100 + 1) as f32)),
     )?;
 
-    // Around the lengths at which a level of windows is first used.
+    // Around the lengths at which a bag first has several spans.
     let rng = &mut Rng::with_seed(1);
     for (longest, count) in
         [(7, 300), (32, 40), (64, 150), (127, 70), (128, 70), (8191, 3), (8193, 3)]

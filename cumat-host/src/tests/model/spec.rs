@@ -48,6 +48,8 @@ pub enum Content {
     Indices(usize),
     /// Ids of this many things, or -1, as the first is.
     Ids(usize),
+    /// The same, for those whose faults have an error of their own.
+    Positions(usize),
     /// Like weights, and the first is zero.
     Mask,
     Offsets,
@@ -120,8 +122,8 @@ impl Spec {
     pub fn generate(&self, rng: &mut Rng) -> Grid {
         let mut previous = 0;
         Grid::from_fn(self.shape, |row, col| match self.content {
-            Content::Ids(_) if row + col == 0 => -1.0,
-            Content::Ids(limit) => rng.i64(-1..limit as i64) as f64,
+            Content::Ids(_) | Content::Positions(_) if row + col == 0 => -1.0,
+            Content::Ids(limit) | Content::Positions(limit) => rng.i64(-1..limit as i64) as f64,
             Content::Mask if row + col == 0 => 0.0,
             Content::Offsets => {
                 previous += rng.i32(0..4);
@@ -148,7 +150,9 @@ impl Spec {
         let begins_with = |value| grid.values.first().is_none_or(|&first| first == value);
         match self.content {
             Content::Any => true,
-            Content::Ids(limit) => begins_with(-1.0) && all_whole(1.0, -1.0, limit as f64 - 1.0),
+            Content::Ids(limit) | Content::Positions(limit) => {
+                begins_with(-1.0) && all_whole(1.0, -1.0, limit as f64 - 1.0)
+            }
             Content::Mask => begins_with(0.0) && all_whole(1.0, 0.0, 3.0),
             Content::Offsets => grid.values.is_sorted() && all_whole(1.0, 0.0, 1e9),
             Content::Terms => all_whole(1.0, -100.0, 100.0),

@@ -18,7 +18,7 @@ use crate::{Device, Error, HostMatrix, Matrix, Result, Scan, Stream};
 fn register_caps_are_raised_only_where_they_were_not_tuned() {
     let module = |cap: u32| format!(".visible .entry k(\n)\n.maxnreg {cap}\n");
     for (capability, cap, fitted) in [
-        ((7, 5), 78, 78),
+        ((7, 5), 64, 80),
         ((9, 0), 78, 78),
         ((8, 6), 78, 96),
         ((12, 0), 32, 48),
@@ -26,9 +26,6 @@ fn register_caps_are_raised_only_where_they_were_not_tuned() {
     ] {
         assert_eq!(specialise(&module(cap), capability), module(fitted));
     }
-    let spilling = module(64).replace("k(", "argsort_pass_4(");
-    assert!(specialise(&spilling, (7, 5)).ends_with(".maxnreg 72\n"));
-    assert!(specialise(&spilling, (8, 6)).ends_with(".maxnreg 80\n"));
 }
 
 #[test]

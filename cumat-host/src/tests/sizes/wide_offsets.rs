@@ -117,7 +117,8 @@ fn pooled_gathers() {
 
 #[test]
 fn scatter_adds() {
-    let add = |items| Scatter { has_winners: false,
+    let add = |items| Scatter {
+        has_winners: false,
         items,
         combine: Combine::sum(items),
         src: table(4),

@@ -27,7 +27,8 @@ fn normaliser_bytes(job: &Softmax) -> u64 {
 impl Both {
     fn new(job: &Softmax, segments: Segments, address: u64) -> Self {
         // Each of a normaliser's two numbers has a matrix, so that both are read in vectors.
-        let (problem, bytes) = (segmented::problem(segments, job.source.region), normaliser_bytes(job) / 2);
+        let (problem, bytes) =
+            (segmented::problem(segments, job.source.region), normaliser_bytes(job) / 2);
         let parts = [address, address.wrapping_add(segmented::result_bytes(&problem, bytes))]
             .map(|address| segmented::results_at(&problem, address, bytes));
         let (method, results) = ((&LOG_SUM_EXP, job.variant()), (parts[0], Some(parts[1])));

@@ -9,10 +9,10 @@ use super::by_key::Totals;
 use crate::base::number::{Accumulator, Number, by_element};
 use crate::base::{Fault, Region, Rule, address_of, pointer};
 use crate::indices::cpu::{entry, read_integer, write_integer};
+use crate::ops::sums::pool::Finish;
 use crate::ops::sums::pool::Pooled;
 use crate::ops::sums::scatter_add::cpu::SortedKeys;
 use crate::ops::sums::scatter_add::job::Combine;
-use crate::ops::sums::pool::Finish;
 use crate::runtime::host::HostScratch;
 
 pub(super) unsafe fn combine(keyed: &Keyed, combine: Combine, dst: Region) -> Result<(), Fault> {

@@ -48,11 +48,15 @@ impl Keyed {
     }
 
     /// The same on the CPU, with the memory that has the pairs.
-    pub(super) unsafe fn paired_on_cpu(&self, job: Scatter) -> Result<(Scatter, Option<HostScratch>), Fault> {
+    pub(super) unsafe fn paired_on_cpu(
+        &self,
+        job: Scatter,
+    ) -> Result<(Scatter, Option<HostScratch>), Fault> {
         let Some((params, rule)) = self.pairing() else { return Ok((job, None)) };
         let pairs = HostScratch::new(self.pair_bytes() as usize)?;
         // SAFETY: the CPU contract; the positions have the source's shape, and there is room for the pairs.
-        match unsafe { PAIR_ON_HOST[self.items](&PairParams { pairs: pairs.address(), ..params }) } {
+        match unsafe { PAIR_ON_HOST[self.items](&PairParams { pairs: pairs.address(), ..params }) }
+        {
             Some((bag, position)) => Err(rule.broken(bag, position)),
             None => Ok((self.of_pairs(job, pairs.address()), Some(pairs))),
         }
@@ -76,8 +80,10 @@ impl Keyed {
     }
 
     fn of_pairs(&self, job: Scatter, address: u64) -> Scatter {
-        let src = Region::dense(address, (self.src.rows, self.src.cols), 2 * self.accumulator().bytes());
-        let items = if job.dst.item_bytes > self.items.bytes() { ElementType::F32 } else { self.items };
+        let src =
+            Region::dense(address, (self.src.rows, self.src.cols), 2 * self.accumulator().bytes());
+        let items =
+            if job.dst.item_bytes > self.items.bytes() { ElementType::F32 } else { self.items };
         Scatter { items, has_winners: true, src, ..job }
     }
 }

@@ -42,7 +42,12 @@ table_methods!(
             let positions = unsafe {
                 Matrix::build_late(operation, home, shape, &mut |positions| {
                     let write = &mut |dst: Destination| {
-                        maxima::<T, I>(operation, table, (IndexSource::of(indices), bags), [dst, positions])
+                        maxima::<T, I>(
+                            operation,
+                            table,
+                            (IndexSource::of(indices), bags),
+                            [dst, positions],
+                        )
                     };
                     Matrix::build_late(operation, home, shape, write).map(|it| values = Some(it))
                 })
@@ -62,7 +67,10 @@ table_methods!(
             values: &mut impl AsViewMut<T>,
             positions: &mut impl AsViewMut<I>,
         ) -> Result<()> {
-            let (list, results) = ((IndexSource::of(indices), bags), [output(values).into(), output(positions).into()]);
+            let (list, results) = (
+                (IndexSource::of(indices), bags),
+                [output(values).into(), output(positions).into()],
+            );
             maxima::<T, I>(operation!("gather_rows_max_into"), self.as_table(), list, results)
         }
     }

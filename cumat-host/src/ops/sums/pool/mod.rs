@@ -240,8 +240,12 @@ impl<'a> Pooling<'a> {
     ) -> Result<Pooled> {
         let (operation, len) = (call.operation, indices.len());
         let refusal = match self.kind {
-            Kind::Mean if !items.is_float() => Some("a mean needs floats; use `Pool::sum` for integers"),
-            Kind::Max if self.weights.is_some() => Some("a maximum takes no weights; leave them out"),
+            Kind::Mean if !items.is_float() => {
+                Some("a mean needs floats; use `Pool::sum` for integers")
+            }
+            Kind::Max if self.weights.is_some() => {
+                Some("a maximum takes no weights; leave them out")
+            }
             _ => None,
         };
         if let Some(reason) = refusal {

@@ -6,7 +6,9 @@ use cumat_device::algorithm::runs::Schedule;
 use cumat_kernels::index::Index;
 use cumat_kernels::scatter_add::atomic::{AtomicParams, ITEMS_PER_THREAD, LINES_PER_THREAD};
 use cumat_kernels::scatter_add::ordered::{OrderedParams, Stage};
-use cumat_kernels::scatter_add::{MOST_KEYS_PER_THREAD, Optional, SortedList, extremes, sums, winners};
+use cumat_kernels::scatter_add::{
+    MOST_KEYS_PER_THREAD, Optional, SortedList, extremes, sums, winners,
+};
 use cumat_kernels::tiling::Tiling;
 use cumat_kernels::{Kernel, MAX_THREADS, VECTOR_BYTES, WARP};
 

@@ -127,7 +127,8 @@ fn nans_spread_and_padding_never_wins(device: &Target) -> Result<()> {
 fn halves_widen_and_cached_tables_agree(device: &Target) -> Result<()> {
     let items = Vec::from_iter([-3.0, 8.0, -1.0, 5.0, -2.0, 9.0].map(bf16::from_f32));
     let (indices, bags) = ([0, 1, 2, 0], Bags::uniform(device, 2, 2)?);
-    let table = CachedTable::new(HostMatrix::from_slice(device, (3, 2), &items)?, &[2])?;
+    let mut table = CachedTable::new(HostMatrix::from_vec(device, (3, 2), items)?);
+    table.set_hot_rows(&[2])?;
     assert_eq!(table.gather_rows_pooled_as::<f32>(&indices, &bags, Pool::max())?.to_vec()?, [-1.0, 8.0, -2.0, 9.0]);
     assert_eq!(table.gather_rows_max::<u32>(&indices, &bags)?.positions.to_vec()?, [1, 0, 2, 2]);
     Ok(())

@@ -26,18 +26,23 @@ pub const SUITE: Suite = Suite {
         Operation {
             name: "gather_rows_max",
             is_capturable: false,
-            run: |src, dst| {
-                let max = src.with(bags(src)?, |bags| src.floats(0).gather_rows_max::<i64>(&*src.indices(1)?, bags))?;
-                keep(Ok(max.values), dst).and_then(|()| keep(Ok(max.positions), &mut dst[1..]))
+            operands: |size| (MAX.operands)(size)[..3].to_vec(),
+            model: |size, src, dst| {
+                let mut both = [dst[0].clone(), dst[0].clone()];
+                maxima(size, src, &mut both);
+                dst.swap_with_slice(&mut both[..1]);
             },
-            ..MAX
+            run: |src, dst| {
+                let max = src.with(bags(src)?, |bags| src.floats(0).gather_rows_max::<i64>(&*src.indices(1)?, bags));
+                keep(max.map(|it| it.values), dst)
+            },
         },
         // With one bag, any position is in it.
         Operation {
             name: "add_gradient",
             is_capturable: true,
             operands: |Size { rows, len, cols }| {
-                let (of_bag, winners) = (Spec::input(1, cols).holding(Terms), Spec::input(1, cols).of(I64).holding(Ids(len)));
+                let (of_bag, winners) = (Spec::input(1, cols).holding(Terms), Spec::input(1, cols).of(I64).holding(Positions(len)));
                 vec![of_bag, Spec::indices(len, rows), winners, Spec::output(rows, cols).holding(Terms)]
             },
             model: |size, src, dst| {

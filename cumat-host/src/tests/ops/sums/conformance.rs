@@ -166,7 +166,7 @@ fn pools_rows_between_any_layouts(device: &Target) -> Result<()> {
     for_each_type!(run(device, &mut Rng::with_seed(2)))
 }
 
-/// Long enough for several levels of windows.
+/// Long enough for many spans.
 fn one_row_can_get_most_updates(device: &Target) -> Result<()> {
     let (rng, len) = (&mut Rng::with_seed(3), if device.is_cuda() { 3_000_000 } else { 20_000 });
     let indices =

@@ -112,7 +112,7 @@ each!(reach(device): u32, u64, f32, f64, f16, bf16);
 Ok(())
 }
 
-/// One group is long enough for windows, one is short, and one has a single member.
+/// One group is long enough for several spans, one is short, and one has a single member.
 fn reach<T: Number + Summable<Accumulator: Number>>(device: &Target) -> Result<()> {
     let offsets = [0, 200, 203, 204];
     let groups = Vec::from_iter((0..3).flat_map(|it| vec![it; offsets[it + 1] - offsets[it]]));
