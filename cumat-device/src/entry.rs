@@ -104,7 +104,7 @@ macro_rules! kernels {
         #[allow(non_upper_case_globals)]
         #[cfg_attr(target_arch = "nvptx64", allow(dead_code))]
         pub static $name: $crate::Kernel<$params> =
-            $crate::raw_kernel!(stringify!($name), $params, $registers, $body);
+            $crate::raw_kernel!(::core::stringify!($name), $params, $registers, $body);
     )+};
 }
 
@@ -123,7 +123,7 @@ macro_rules! raw_kernel {
                 // SAFETY: this takes the address of this kernel's own parameter. Whoever launches a kernel
                 // upholds its body's conditions.
                 unsafe {
-                    ::core::arch::asm!(concat!("mov.u64 {}, ", $name, "_param_0;"),
+                    ::core::arch::asm!(::core::concat!("mov.u64 {}, ", $name, "_param_0;"),
                         out(reg64) address, options(pure, nomem, nostack));
                     $body($crate::Params::new(&value, address))
                 }
@@ -162,7 +162,7 @@ macro_rules! function_kernel {
             let _ = on_host;
 
             $crate::entry_point! {
-                stringify!($name), $name, $registers,
+                ::core::stringify!($name), $name, $registers,
                 gpu: ($($($binding)+: $type,)+ note: $crate::raw::note::Note) {
                     let body = $crate::only_once(#[inline(always)] || $body);
                     // SAFETY: this starts the entry point, and a launch passes a live note.

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::memory::widest_access;
 use super::staging::{self, Span};
 use super::{Global, Load, Memory, Place, Ptr, Run, Store};
-use crate::raw::intrinsics::{opaque, opaque_address, prefetch};
+use crate::raw::intrinsics::{keep_rolled, opaque, opaque_address, prefetch};
 use crate::raw::number::Number;
 use crate::raw::warp::WarpBuffer;
 
@@ -72,7 +72,8 @@ impl<T: Pod> Strided<T> {
         runs: [Run; K],
         exists: Option<[bool; K]>,
     ) -> [[T; N]; K] {
-        let (has_gaps, exists) = (exists.is_some(), exists.unwrap_or([true; K]));
+        let is_narrow_gather = !M::IS_HOST && N > 1 && size_of::<T>() < 4 && exists.is_some();
+        let exists = exists.unwrap_or([true; K]);
         let mut items = [[T::zeroed(); N]; K];
         if M::IS_HOST && N * K == 1 && exists[0] {
             // SAFETY: the caller vouches for the item.
@@ -86,7 +87,7 @@ impl<T: Pod> Strided<T> {
                 // SAFETY: the run is whole, contiguous and aligned.
                 items[k] = unsafe {
                     // In a branch, the compiler would unpack narrow items before it starts the next load.
-                    match has_gaps && size_of::<T>() < 4 {
+                    match is_narrow_gather {
                         true => {
                             M::read_within_by(run, widest_access::<[T; N]>(), 0, exists[k].into())
                         }
@@ -95,7 +96,10 @@ impl<T: Pod> Strided<T> {
                     }
                 };
             }
-        } else if N == 1 || M::IS_HOST || self.item_stride == size_of::<T>() as u64 {
+        } else if N == 1
+            || M::IS_HOST
+            || (self.item_stride == size_of::<T>() as u64 && !is_narrow_gather)
+        {
             let stride = if M::IS_HOST { self.item_stride } else { size_of::<T>() as u64 };
             for k in 0..K {
                 let first = self.at(runs[k].start);
@@ -118,6 +122,9 @@ impl<T: Pod> Strided<T> {
             // Unrolled, this would need two registers for the address of each item.
             let mut i = 0;
             while i < N as u32 {
+                if is_narrow_gather {
+                    keep_rolled();
+                }
                 for k in 0..K {
                     for later in 1..N {
                         items[k][later - 1] = items[k][later];

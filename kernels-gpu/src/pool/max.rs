@@ -22,7 +22,7 @@ const fn run_len<T>() -> usize {
 /// The code for each type of table.
 pub static MAXIMA: ByElement<Pooler> = by_element!(T in summed => Pooler {
     kernel: Kernel::new(cumat_device::raw_kernel!(
-        concat!("pool_max_", T!()), BagParams<Operands>, 96, pool::<T, { run_len::<T>() }>
+        concat!("pool_max_", T!()), BagParams<Operands>, 112, pool::<T, { run_len::<T>() }>
     )),
     sizes: Sizes::new::<T, Placed<<T as Number>::Sum>>(run_len::<T>(), STREAM_LINES),
     on_host: on_host::<T>,

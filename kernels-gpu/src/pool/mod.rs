@@ -70,7 +70,7 @@ macro_rules! pooler {
                 match size_of::<$items>() {
                     2 => 96,
                     4 => 72,
-                    _ => 80,
+                    _ => 88,
                 },
                 pool::<$items, $results, { run_len::<$items>() }, STREAM_LINES>
             )),

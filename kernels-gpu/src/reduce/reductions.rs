@@ -85,7 +85,7 @@ where
     }
 }
 
-stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and scaled, registers = [96, 128, 64, 80, 96]);
+stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and scaled, registers = [96, 128, 64, 80, 104]);
 
 impl<T: Term> Reduction<T> for ArgMax
 where

@@ -54,7 +54,9 @@ pub unsafe fn map<const V: usize, const K: usize, L: Load, B: Load, U: Pod>(
         let (top, mut first) = (seat.run(stretch.line), seat.team);
         while first < ends.lines {
             let line = inlined!(|k: usize| first + k as u32 * schedule.teams);
-            let lines: [u32; K] = from_fn(inlined!(|k| line(k).min(ends.lines - 1)));
+            // A line of its own stands in for one past the end. Another team's may be being written.
+            let lines: [u32; K] =
+                from_fn(inlined!(|k| if line(k) < ends.lines { line(k) } else { first }));
             let items = load.read_runs_below::<V, K>(top, lines);
             for k in K..2 * K {
                 if (V > 1) & (line(k) < ends.lines) {

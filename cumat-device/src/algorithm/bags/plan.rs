@@ -66,7 +66,7 @@ impl Tuning {
             threads: 128,
             filling: sms * 4096,
             teams: 128,
-            tiles: 4,
+            tiles: 8,
             steps: u64::MAX,
             fan_log2: 3,
         }
@@ -75,18 +75,6 @@ impl Tuning {
     /// For tests, in which a few hundred lines are to take every path.
     pub const fn small_tiles() -> Self {
         Self { threads: 32, filling: 1, teams: 5, tiles: 3, steps: 200, fan_log2: 1 }
-    }
-
-    #[doc(hidden)]
-    pub const fn tweaked(self, [threads, filling, tiles, fan_log2]: [u64; 4]) -> Self {
-        Self {
-            threads: threads as u32,
-            teams: threads as u32,
-            filling: filling * 132,
-            tiles,
-            fan_log2: fan_log2 as u16,
-            ..self
-        }
     }
 }
 

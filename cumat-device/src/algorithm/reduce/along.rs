@@ -10,7 +10,9 @@ use bytemuck::{Pod, Zeroable};
 use super::{Schedule, value_on_host};
 use crate::algorithm::{Global, Host, Load, Place, Run, Store};
 use crate::operator::Operator;
-use crate::raw::intrinsics::{index_1d, opaque, sync_threads, thread_idx_x};
+use crate::raw::intrinsics::{
+    block_idx_x, grid_dim_x, index_1d, opaque, sync_threads, thread_idx_x,
+};
 use crate::raw::shared::{SharedLayout, SharedValues};
 use crate::raw::warp::{lane_id, shuffle, warp_id};
 use crate::raw::words::MAX_WORDS;
@@ -102,10 +104,20 @@ pub(crate) unsafe fn along_then_map_items<
     // then reads and writes only runs of its own.
     unsafe {
         let (total, mut items) = member.reduce(&load, operator);
+        // A team past the last line has read that one too.
+        if block_idx_x() + 1 == grid_dim_x() {
+            sync_threads();
+        }
         let (finished, mut batch) = (finish(total), member.batches);
         while (batch > 0) & member.has_line {
             let (runs, lens) = member.runs(batch - 1);
-            if !keeps || batch < member.batches {
+            let is_last = batch == member.batches;
+            batch = opaque(batch - 1);
+            // Its stand-in would be another member's run.
+            if lens[0] == 0 {
+                continue;
+            }
+            if !(keeps && is_last) {
                 items = load.read::<Global, N, K>(runs);
             }
             for k in 0..K {
@@ -117,7 +129,6 @@ pub(crate) unsafe fn along_then_map_items<
                     store.write::<Global, N>(runs[k], results);
                 }
             }
-            batch = opaque(batch - 1);
         }
     }
 }

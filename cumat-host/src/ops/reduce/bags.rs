@@ -28,9 +28,9 @@ impl BagReduction {
         job.position_steps = [1, 0];
         let (stage, problem) =
             (stages.over_bags(source.items), segmented::problem(segments, source.region));
-        let wide = stages.over_wide_bags(source.items).filter(|(_, sizes)| {
-            segmented::has_runs(&problem, sizes.run_len) && std::env::var("NOWIDE").is_err()
-        });
+        let wide = stages
+            .over_wide_bags(source.items)
+            .filter(|(_, sizes)| segmented::has_runs(&problem, sizes.run_len));
         Self {
             stage,
             kernel: wide.unwrap_or(&stage.kernel),

@@ -32,10 +32,6 @@ pub(crate) fn has_runs(problem: &Problem, run_len: u32) -> bool {
 }
 
 pub(crate) fn tuning(card: &Card) -> Tuning {
-    if let Ok(it) = std::env::var("BAGS") {
-        let numbers: Vec<u64> = it.split(',').map(|it| it.parse().unwrap()).collect();
-        return Tuning::new(card.sms).tweaked(numbers.try_into().unwrap());
-    }
     card.tuned(Tuning::new(card.sms), Tuning::small_tiles())
 }
 

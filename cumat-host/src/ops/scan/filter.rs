@@ -41,16 +41,14 @@ pub(crate) fn plan_to_compact(
     thread_items: u32,
     value_bytes: u64,
 ) -> (Launch, u64) {
-    let env = |name, or| std::env::var(name).map_or(or, |it: String| it.parse().unwrap()); // TUNE
-    let (card, threads) = (steps.card, steps.card.tuned(env("FT", 256), 64));
+    let (card, threads) = (steps.card, steps.card.tuned(256, 64));
     let (schedule, scratch, grid) =
         in_tiles(steps, (len, capacity.min(len)), (threads, thread_items, 1));
     // Any that do not fit on the GPU find no tile left.
     let blocks = grid.blocks.min(card.sms * card.tuned(1024 / u64::from(threads), 2));
     let shared_bytes = compact_shared_bytes(&schedule, value_bytes as usize);
-    let prefetch_tiles = card.l2_bytes * env("FP", 3) as u64
-        / 50
-        / (u64::from(threads * thread_items) * value_bytes);
+    // What is on its way takes about a sixteenth of the cache.
+    let prefetch_tiles = card.l2_bytes * 3 / 50 / (u64::from(threads * thread_items) * value_bytes);
     (
         (schedule, scratch, LaunchShape { blocks, shared_bytes, ..grid }),
         card.tuned(prefetch_tiles, 2),

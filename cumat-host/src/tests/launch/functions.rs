@@ -81,6 +81,17 @@ pub fn less_sum(x: f32, gain: f32, at: Position) -> f32 {
     scaled - sum as f32 + (at.index() % 5) as f32
 }
 
+/// Its inputs are positive, so it fails if it is ever given one of its own results.
+#[reduce_then_map]
+pub fn excess(x: u32) -> u32 {
+    #[cfg(not(target_arch = "nvptx64"))]
+    assert!(x > 0);
+    let least: u32 = combine!(Min, x);
+    #[cfg(not(target_arch = "nvptx64"))]
+    assert!(x > 0);
+    x.wrapping_sub(least)
+}
+
 /// A 2 x 2 matrix, which is as large as a value can be.
 pub type Square = [u64; 4];
 

@@ -13,6 +13,7 @@ conformance!(
     scans_keep_their_order,
     an_operator_reduces_and_scans_wide_values,
     bags_are_reduced_scanned_and_normalised,
+    a_function_in_place_never_sees_its_results,
     filters_match_a_loop,
     a_fickle_predicate_stays_in_bounds,
     bad_operands_are_refused,
@@ -230,6 +231,18 @@ fn bags_are_reduced_scanned_and_normalised(device: &Target) -> Result<()> {
         dst.assert_holds(&running_hashes([&x, &y], lines, is_exclusive), (shape, scan));
         x.placed.view_mut().reduce_then_map_from(&bags, &less_sum, (InPlace, &y.placed.view()))?;
         assert_eq!(x.placed.read(shape), normalised, "{shape:?}");
+    }
+    Ok(())
+}
+
+fn a_function_in_place_never_sees_its_results(device: &Target) -> Result<()> {
+    for shape @ (rows, cols) in [(70, 3), (5, 70), (3, 9001)] {
+        let bags = Bags::from_slice(device, &[0, rows / 2, rows])?;
+        for over in [crate::Over::from(Axis::Rows), Axis::Cols.into(), (&bags).into()] {
+            let mut x = Matrix::from_slice(device, shape, &vec![6u32; rows * cols])?;
+            x.reduce_then_map_from(over, &excess, InPlace)?;
+            assert_eq!(x.to_vec()?, vec![0; rows * cols]);
+        }
     }
     Ok(())
 }
