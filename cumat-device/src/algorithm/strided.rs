@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::memory::widest_access;
 use super::staging::{self, Span};
 use super::{Global, Load, Memory, Place, Ptr, Run, Store};
-use crate::raw::intrinsics::{keep_rolled, opaque, opaque_address, prefetch};
+use crate::raw::intrinsics::{opaque, opaque_address, prefetch};
 use crate::raw::number::Number;
 use crate::raw::warp::WarpBuffer;
 
@@ -119,12 +119,9 @@ impl<T: Pod> Strided<T> {
             }
             keep_packed::<M, T, N, K>(&mut items);
         } else {
-            // Unrolled, this would need two registers for the address of each item.
+            // Unrolled, this would need two registers for the address of each item, and one for each narrow item.
             let mut i = 0;
             while i < N as u32 {
-                if is_narrow_gather {
-                    keep_rolled();
-                }
                 for k in 0..K {
                     for later in 1..N {
                         items[k][later - 1] = items[k][later];

@@ -162,16 +162,6 @@ pub fn opaque(value: u32) -> u32 {
     }
 }
 
-/// At the start of a loop's body, stops ptxas from unrolling the loop.
-#[inline(always)]
-pub(crate) fn keep_rolled() {
-    per_target! {
-        // SAFETY: it is no instruction.
-        gpu: unsafe { asm!(".pragma \"nounroll\";", options(nomem, nostack)) },
-        emulator: (),
-    }
-}
-
 /// Fails an emulated launch with this `fault` unless `holds`. It costs a GPU nothing.
 #[inline(always)]
 pub(crate) fn check(holds: bool, fault: &'static str) {
