@@ -21,7 +21,9 @@ def over_bags(work: Fields) -> Contest:
     def by_key() -> Call:
         out = torch.empty_like(expected)
         found = torch.empty(len(ends), dtype=torch.int32, device=src.device)
-        return cub.prepare("cub_bags", f"{kind}_by_key", keys, src, out, found, len(src), result=out)
+        return cub.prepare(
+            "cub_bags", f"{kind}_by_key", keys, src, out, found, len(src), result=out
+        )
 
     def by_segment() -> Call:
         out = torch.empty_like(expected)

@@ -203,7 +203,7 @@ def stable_orders(values: Array, axis: int) -> tuple[Array, Array]:
 
 def offsets(count: int) -> Array:
     """Some bags are empty."""
-    return (count * np.array([0, 0, 0.01, 0.3, 0.3, 0.4, 1, 1])).astype(int)
+    return np.array([int(count * share) for share in (0, 0, 0.01, 0.3, 0.3, 0.4, 1, 1)])
 
 
 def bag_by_bag(

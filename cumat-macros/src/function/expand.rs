@@ -210,7 +210,7 @@ impl Expansion<'_> {
                 let is_kept = quote_spanned!(self.function.output.span()=> { let kept: bool = #whole; kept.into() });
                 (quote!(u32), is_kept, quote!(::cumat_device::operator::Add), quote!(#first))
             }
-            _ => (quote!(()), quote!(()), quote!(()), whole),
+            _ => (quote!(()), quote!(), quote!(), whole),
         };
         let maps = self.kind == Kind::ReduceThenMap;
         let has_position = self.function.parameters.iter().any(|it| it.role == Role::Position);

@@ -104,8 +104,8 @@ impl Operands {
     unsafe fn finish<M: Memory, S: Accumulator>(&self, positions: [u64; 2]) -> impl Fn(S) -> S {
         let is_mean = S::ROUNDS && self.is_mean != 0;
         // SAFETY: the caller vouches for the positions, each of which has a count.
-        let [before, through] =
-            if is_mean { unsafe { self.counted.read::<M, 2>(positions) } } else { [0; 2] };
+        let counts = is_mean.then(|| unsafe { self.counted.read::<M, 2>(positions) });
+        let [before, through] = counts.unwrap_or([0; 2]);
         // Adding to zero makes the sum of no terms positive.
         #[inline(always)]
         move |sum| {
