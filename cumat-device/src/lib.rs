@@ -27,7 +27,7 @@
 //! |---|---|
 //! | read and write matrices, also atomically | [`View`], [`ViewMut`] |
 //! | find this thread's place, or wait for its block | [`thread`] |
-//! | work together | [`warp`], [`block`], [`Shared`], [`operator`] |
+//! | work together | [`warp`], [`block`], [`Shared`], [`operator`](mod@operator) |
 //! | map, reduce, scan or filter whole matrices | [`algorithm`] |
 //! | compute with floats and halves | [`GpuFloat`], [`fast`], [`Float`] |
 //! | draw random numbers | [`Philox`] |

@@ -114,7 +114,7 @@ impl<T: Pod> Parameter for T {
     }
 }
 
-/// A tuple of [`Parameter`]s.
+/// A tuple of parameters.
 pub trait Parameters: sealed::List {
     /// What the function gets, as nested pairs: `(a, (b, ()))`.
     type Values: Copy;
