@@ -120,7 +120,7 @@ where
             pooled(at, bags, Pool::sum().weighted(weights.view()?))?
         }
         ("combine_rows", [positions, weights]) => {
-            Handle::owned(matrix.combine_rows(&positions.view::<i64>()?, &weights.view()?)?)
+            Handle::owned(matrix.combine_rows(&positions.view::<i64>()?, &weights.view::<f32>()?)?)
         }
         ("search_left", [values]) => {
             Handle::owned(matrix.search_sorted(&values.view()?, Side::Left)?)

@@ -71,7 +71,7 @@ pub use base::number::{Numeric, Real};
 pub use base::{Axis, Error, FromVecError, IntoShapeError, Layout, Order, Result, Shape};
 pub use bytemuck::Pod;
 #[cfg(feature = "emulator")]
-pub use driver::emulator::Emulation;
+pub use driver::emulator::{Counts, Emulation};
 pub use functions::{InPlace, Operand, Operands};
 pub use half::{bf16, f16};
 pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient, Over};
@@ -84,11 +84,13 @@ pub use matrix::{
     AsView, AsViewMut, HostMatrix, Matrix, MatrixBase, SharedHostMatrix, View, ViewMut,
 };
 pub use ops::copy::scaled::Castable;
+pub use ops::experts::combine::CombineWeights;
+pub use ops::experts::dispatch::{Blocks, Shares};
 pub use ops::pack::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
 pub use ops::pack::{Align, PackPlan};
 pub use ops::reduce::{MeanAndVariance, ReduceInto, Reduction, op};
 pub use ops::rows::cached::CachedTable;
-pub use ops::sampling::draw::{Draw, Logit, PerRow};
+pub use ops::sampling::draw::{Draw, LogProbs, Logit, PerRow, Scoring};
 pub use ops::sampling::random::{Random, Uniform};
 pub use ops::sampling::sample::Weight;
 pub use ops::scan::nonzero::MaskElement;
@@ -102,7 +104,7 @@ pub use ops::sort::{Direction, Sortable};
 pub use ops::sums::gradient::{Gradient, KeySums};
 pub use ops::sums::pool::Pool;
 pub use ops::sums::scatter_reduce::Scatterable;
-pub use runtime::{Completion, Device, MemoryUsage, Stream};
+pub use runtime::{Completion, Device, Graph, MemoryUsage, Stream};
 
 /// The kinds of [`MatrixBase`]: who owns the elements, and who may write them.
 ///

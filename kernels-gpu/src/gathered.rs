@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use cumat_device::algorithm::{Global, Load, Memory, Place, Run, Strided};
 
 use crate::index::Index;
-use crate::number::{Accumulator, Number};
+use crate::number::{Accumulator, Number, bf16, f16};
 
 /// Its line `i` is line `members[i]` of a table, or none if that is out of range. The runs of a read come `R` at a
 /// time from one line.
@@ -87,13 +87,44 @@ impl<T: Pod, const R: usize> Load for Members<T, R> {
 
 /// Those lines, each times its weight. A member that is out of range gives zeros, whatever its weight.
 #[derive(Clone, Copy)]
-pub(crate) struct Gathered<T: Number, const R: usize = 1> {
+pub(crate) struct Gathered<T: Number, const R: usize = 1, W = <T as Number>::Sum> {
     pub lines: Members<T, R>,
     /// One line. If it is all zeros, all weights are one.
-    pub weights: Strided<T::Sum>,
+    pub weights: Strided<W>,
 }
 
-impl<T: Number, const R: usize> Load for Gathered<T, R> {
+/// A weight of terms that are summed as `S`.
+pub(crate) trait Weight<S>: Pod {
+    const ONE: Self;
+
+    fn factor(self) -> S;
+}
+
+impl<S: Accumulator> Weight<S> for S {
+    const ONE: S = <S as Accumulator>::ONE;
+
+    #[inline(always)]
+    fn factor(self) -> S {
+        self
+    }
+}
+
+macro_rules! half_weights {
+    ($($half:ty),+) => {$(
+        impl Weight<f32> for $half {
+            const ONE: Self = <$half>::ONE;
+
+            #[inline(always)]
+            fn factor(self) -> f32 {
+                self.widen()
+            }
+        }
+    )+};
+}
+
+half_weights!(f16, bf16);
+
+impl<T: Number, const R: usize, W: Weight<T::Sum>> Load for Gathered<T, R, W> {
     type Item = (T, T::Sum);
     type Value = T::Sum;
 
@@ -102,7 +133,7 @@ impl<T: Number, const R: usize> Load for Gathered<T, R> {
         &self,
         runs: [Run; K],
     ) -> [[Self::Item; N]; K] {
-        let mut weights = [T::Sum::ONE; K];
+        let mut weights = [W::ONE; K];
         // SAFETY: the caller vouches for the runs, and each position has any weight.
         let (items, exists) = unsafe {
             self.lines.read_some::<M, N, K>(
@@ -115,10 +146,11 @@ impl<T: Number, const R: usize> Load for Gathered<T, R> {
                 },
             )
         };
+        let mut factors = [W::ONE.factor(); K];
         for k in 0..K {
-            weights[k] = if exists[k] { weights[k] } else { T::Sum::ONE };
+            factors[k] = if exists[k] { weights[k].factor() } else { factors[k] };
         }
-        beside(items, weights)
+        beside(items, factors)
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
-//! A destination for positions or counts, in an integer type that the caller chooses at run time.
+//! Positions, counts or ids, in an integer type that the caller chooses at run time.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::algorithm::{self, Memory, Run, Store};
+use cumat_device::algorithm::{self, Memory, Ptr, Run, Store};
 
 use crate::lines::Lines;
 
@@ -13,6 +13,38 @@ pub struct Integers {
     pub lines: Lines,
     /// Bytes in each: 4 or 8.
     pub width: u64,
+}
+
+impl Integers {
+    /// An item, with its sign. So -1 is `u64::MAX` at either width.
+    ///
+    /// # Safety
+    /// The item exists in this memory, and nothing writes it meanwhile.
+    #[inline(always)]
+    pub unsafe fn get<M: Memory>(&self, line: u64, item: u64) -> u64 {
+        let place = Ptr::<u64>::new(self.lines.at(line, item));
+        // SAFETY: the item has this width.
+        unsafe {
+            if self.width == 4 { M::read::<i32>(place.cast()) as u64 } else { M::read(place) }
+        }
+    }
+
+    /// Writes an item.
+    ///
+    /// # Safety
+    /// The item exists in this memory, and nothing else touches it meanwhile.
+    #[inline(always)]
+    pub unsafe fn set<M: Memory>(&self, line: u64, item: u64, value: u64) {
+        let place = Ptr::<u64>::new(self.lines.at(line, item));
+        // SAFETY: the item has this width.
+        unsafe {
+            if self.width == 4 {
+                M::write(place.cast(), value as u32)
+            } else {
+                M::write(place, value)
+            }
+        }
+    }
 }
 
 impl Store<u64> for Integers {

@@ -50,6 +50,7 @@ pub mod random;
 pub mod reduce;
 pub mod scan;
 pub mod scatter_add;
+pub mod scatter_along;
 pub mod search;
 pub mod select;
 pub mod softmax;

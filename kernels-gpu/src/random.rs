@@ -5,8 +5,9 @@
 //! reads and advances it.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::algorithm::{Global, Memory, Ptr};
 use cumat_device::raw::divisor::Divisor;
-use cumat_device::raw::intrinsics::{index_1d, load, store};
+use cumat_device::raw::intrinsics::{index_1d, store};
 use cumat_device::{Params, Philox, VECTOR_BYTES, Vector};
 
 use crate::element::{kernel_tables, kernels};
@@ -35,20 +36,27 @@ impl States {
         if self.len == 1 { (0, row * cols) } else { (row, 0) }
     }
 
-    /// The seed and the step of a state, which exists.
+    /// The seed and the step of a state.
+    ///
+    /// # Safety
+    /// The state exists in this memory, and nothing writes it meanwhile.
     #[inline(always)]
-    pub(crate) unsafe fn read(&self, state: u64) -> (u64, u64) {
-        // SAFETY: the state has two words, which this launch does not write.
-        unsafe { (load(self.lines.at(state, 0)), load(self.lines.at(state, 1))) }
+    pub unsafe fn read<M: Memory>(&self, state: u64) -> (u64, u64) {
+        let word = |number| Ptr::new(self.lines.at(state, number));
+        // SAFETY: the state has two words.
+        unsafe { (M::read(word(0)), M::read(word(1))) }
     }
 
-    /// Advances a state, if it exists. No other thread of the launch touches it.
+    /// Advances a state, if it exists.
+    ///
+    /// # Safety
+    /// The states are in this memory, and nothing else touches this one meanwhile.
     #[inline(always)]
-    pub(crate) unsafe fn advance(&self, state: u64) {
+    pub unsafe fn advance<M: Memory>(&self, state: u64) {
         if state < self.len {
-            let step = self.lines.at(state, 1);
-            // SAFETY: the state exists, and is this thread's alone.
-            unsafe { store(step, load::<u64>(step).wrapping_add(1)) };
+            let step = Ptr::<u64>::new(self.lines.at(state, 1));
+            // SAFETY: the state exists, and is the caller's alone.
+            unsafe { M::write(step, M::read(step).wrapping_add(1)) };
         }
     }
 }
@@ -95,7 +103,7 @@ unsafe fn write_blocks<W: Pod, const N: usize>(p: Params<UniformParams>) {
     let mut block = first / items + thread;
     // SAFETY: the row has a state, each store is within the row, and no other thread has these blocks of it.
     unsafe {
-        let (seed, step) = p.states.read(state);
+        let (seed, step) = p.states.read::<Global>(state);
         while block * items < end {
             let (uniforms, start) =
                 (uniforms::<W, N>(Philox::new(seed, step), block), block * items);
@@ -117,5 +125,5 @@ unsafe fn write_blocks<W: Pod, const N: usize>(p: Params<UniformParams>) {
 #[inline(always)]
 unsafe fn advance_each(states: Params<States>) {
     // SAFETY: threads have different numbers.
-    unsafe { states.advance(index_1d()) }
+    unsafe { states.advance::<Global>(index_1d()) }
 }

@@ -1,7 +1,7 @@
-//! Gathers single items, each by an index of its own. An entry out of range gives zeros.
+//! Gathers single items, each by an index of its own. An entry out of range gives a chosen item.
 //!
 //! Slots are the destination's items, and each block takes one tile. `take_along_W` moves an item
-//! in pieces of `W` bytes, and needs both matrices aligned to that.
+//! in pieces of `W` bytes, and needs everything aligned to that.
 
 use core::array::from_fn;
 
@@ -10,6 +10,7 @@ use cumat_device::Params;
 use cumat_device::raw::intrinsics::{block_idx_x, load, store};
 
 use crate::check::Note;
+use crate::copy::missing::Filler;
 use crate::element::kernel_tables;
 use crate::index::load_integers;
 use crate::lines::Lines;
@@ -42,6 +43,8 @@ pub struct TakeParams {
     pub note: Note,
     /// What a line, and an item, add to the position that is reported.
     pub position_steps: [u64; 2],
+    /// What an entry out of range gives.
+    pub fill: Filler,
 }
 
 kernel_tables! { TakeParams, W in [1 2 4 8 16]:
@@ -66,7 +69,8 @@ unsafe fn take_tile<W: Pod>(p: Params<TakeParams>) {
     }
     let mut piece = 0;
     while piece < p.item_bytes {
-        let mut pieces = [W::zeroed(); N];
+        // SAFETY: the piece is within an item.
+        let mut pieces = [unsafe { p.fill.piece::<W>(piece) }; N];
         for i in 0..N {
             if is_inside(i) & (entries[i] < p.limit) {
                 let item = src.at_place(places[i]) + entries[i] * p.entry_stride;

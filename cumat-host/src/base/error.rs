@@ -313,11 +313,12 @@ pub(crate) mod ids {
     pub const EXPERTS: &str = "experts";
     pub const GROUPS: &str = "groups";
     pub const COMBINED_ROWS: &str = "rows to combine";
+    pub const LOGITS: &str = "logits";
 }
 
 fn index_remedy(what: &str) -> &'static str {
     match what {
-        ids::BINS | ids::EXPERTS | ids::GROUPS | ids::COMBINED_ROWS => {
+        ids::BINS | ids::EXPERTS | ids::GROUPS | ids::COMBINED_ROWS | ids::LOGITS => {
             ", or be -1 for padding. To drop any others, mark them `lenient`"
         }
         _ => "",

@@ -9,6 +9,12 @@ pub(crate) const MAX_GROUPED_KEYS: usize = 1 << 31;
 /// Rows that a combine adds for one token, which one thread does in turn.
 pub(crate) const MAX_COMBINED_CHOICES: usize = 1024;
 
+/// Experts of a dispatch in blocks, whose offsets fit in shared memory.
+pub(crate) const MAX_BLOCKED_EXPERTS: usize = 4096;
+
+/// Rows in one of its blocks, so that its places fit in 32 bits.
+pub(crate) const MAX_BLOCK_ROWS: usize = 1 << 16;
+
 /// The largest `k` that a top-k is sure to select within one block, from a row of any length.
 pub(crate) const MAX_SMALL_K: usize = 1024;
 
@@ -38,6 +44,12 @@ pub(crate) const MAX_SAMPLED_COLUMNS: usize = 1 << f32::MANTISSA_DIGITS;
 
 /// Logits in a row of a draw, whose integer masses must add up within 64 bits.
 pub(crate) const MAX_DRAWN_COLUMNS: usize = cumat_kernels::draw::rules::MAX_COLUMNS;
+
+/// Tokens in one list of a draw, such as a history. A kernel counts them in 32 bits.
+pub(crate) const MAX_LISTED_TOKENS: usize = cumat_kernels::draw::server::MAX_LIST_LEN;
+
+/// Drafts of one request, which one thread goes through in turn.
+pub(crate) const MAX_DRAFTS: usize = 1024;
 
 /// Columns in a row whose positions are sorted, which travel in 32 bits.
 pub(crate) const MAX_ARGSORTED_COLUMNS: usize = 1 << 32;

@@ -35,6 +35,11 @@ impl RawStream {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RawEvent(pub usize);
 
+/// An executable graph of one driver. It lives until it is destroyed.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RawGraph(pub usize);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EventKind {
     /// The cheapest to record. A thread that waits for it spins.
@@ -92,6 +97,8 @@ pub(crate) enum Step<'a> {
         params: &'a [u8],
     },
     LaunchUser(&'a UserLaunch<'a>),
+    /// Runs the steps of a graph, which no other thread is queuing.
+    Replay(RawGraph),
     Copy {
         src: u64,
         dst: u64,
@@ -167,6 +174,19 @@ pub(crate) trait Driver: Interop + Send + Sync {
     fn declare(&self, _stream: RawStream, _ranges: Vec<Declared>) {}
     /// For a launch, the kernel's launch contract must hold too.
     unsafe fn enqueue(&self, stream: RawStream, step: Step) -> Result<(), Fault>;
+
+    /// Has `stream` record its steps instead of running them. That restricts no other stream or thread.
+    fn begin_capture(&self, stream: RawStream) -> Result<(), Fault>;
+    /// The stream runs its steps again, even if this fails.
+    fn end_capture(&self, stream: RawStream) -> Result<RawGraph, Fault>;
+    /// No step names the graph after this. Its queued replays still run.
+    unsafe fn destroy_graph(&self, graph: RawGraph);
+
+    /// What it has been asked to do so far, if it counts that.
+    #[cfg(feature = "emulator")]
+    fn counts(&self) -> Option<emulator::Counts> {
+        None
+    }
 }
 
 /// Where a byte is that kernels can reach.

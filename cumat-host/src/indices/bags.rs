@@ -231,7 +231,10 @@ impl Bags {
         len: usize,
     ) -> Result<Segments> {
         let offsets = self.read_over(call, what, len)?;
-        Ok(Segments { offsets, longest: self.known().map_or(offsets.len, |known| known.longest) })
+        Ok(Segments {
+            offsets,
+            longest: self.known_during(call).map_or(offsets.len, |known| known.longest),
+        })
     }
 
     /// Like [`Bags::read_in`], for a destination with a place for each position, of which it has `room`.

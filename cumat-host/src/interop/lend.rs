@@ -24,7 +24,8 @@ pub struct Loan<P> {
     pub order: Order,
     /// The distance from one such line to the next, in elements. The gap between lines is not lent.
     pub leading_dim: usize,
-    /// The matrix's home stream, as a `CUstream` or `cudaStream_t`. On the CPU it is null.
+    /// The matrix's home stream, as a `CUstream` or `cudaStream_t`, or the one that stands in for it during
+    /// [`Graph::capture`](crate::Graph::capture). On the CPU it is null.
     pub stream: *mut c_void,
 }
 
@@ -61,7 +62,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
 
     fn loan<P>(&self, cast: fn(*mut T) -> P) -> Loan<P> {
         let Input { region, stream, .. } = self.input();
-        let stream = stream.gpu().map_or(0, |gpu| gpu.raw_stream(stream.id()).0);
+        let stream = stream.gpu().map_or(0, |gpu| gpu.stream_for_loans(stream.id()).0);
         Loan {
             pointer: cast(if region.is_empty() {
                 ptr::dangling_mut()

@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use super::Matrix;
 use super::storage::Owned;
 use crate::base::{Error, Layout, Order, Result, Shape, check_len};
+use crate::runtime::gpu::recorder::Switch;
 use crate::runtime::host::copy_bytes;
 use crate::runtime::{Allocate, Buffer, Destination, Output, Stream, transfer};
 
@@ -48,6 +49,7 @@ impl<T: Pod> Matrix<T> {
     /// One row of values that a call on `stream` reads, and that may outlive it.
     pub(crate) fn constant(operation: &'static str, stream: &Stream, values: &[T]) -> Result<Self> {
         // The upload must run now, even if the call is being captured into a graph.
+        let _now = Switch::off();
         let is_running = stream.gpu().is_none_or(|gpu| gpu.check_running(stream.id()).is_ok());
         let device = stream.device();
         let home = if is_running { stream } else { device.stream() };

@@ -135,7 +135,10 @@ impl Buffer {
     /// Declares a use of `region`, which lies in this buffer.
     #[inline]
     pub(super) fn access(&self, region: &Region, write: bool) -> Option<Access> {
-        self.allocation.filter(|_| !region.is_empty()).map(|it| it.access(region.span(), write))
+        let mut access =
+            self.allocation.filter(|_| !region.is_empty())?.access(region.span(), write);
+        access.is_on_host = self.host.is_some();
+        Some(access)
     }
 }
 

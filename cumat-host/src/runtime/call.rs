@@ -8,8 +8,8 @@ use crate::base::limits::MAX_BLOCKS;
 use crate::base::{Fault, Region, Result, Shape, check_shape};
 use crate::driver::Step;
 
-/// The most operands that a call names one by one.
-const MAX_OPERANDS: usize = 10;
+/// The most operands that a call names one by one, which a draw with every option has.
+const MAX_OPERANDS: usize = 25;
 
 /// The most operands whose values it has checked.
 const MAX_BOUNDS: usize = 2;

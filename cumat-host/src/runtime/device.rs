@@ -11,7 +11,7 @@ use super::{Stream, host};
 use crate::base::{Error, Fault, Result, lock};
 use crate::driver::cuda::{self, Unavailable};
 #[cfg(feature = "emulator")]
-use crate::driver::emulator::Emulation;
+use crate::driver::emulator::{Counts, Emulation};
 use crate::driver::{Card, Driver};
 
 /// A GPU, or the CPU standing in for one. Clones are handles to the same device.
@@ -103,6 +103,39 @@ impl Device {
         let name = format!("emulated:{}", OPENED.fetch_add(1, Ordering::Relaxed));
         let (emulator, card) = emulation.connect();
         Self::on_driver(name, Arc::new(emulator), card).expect("a new emulator has had no fault")
+    }
+
+    /// Runs `work`, and returns what all threads have meanwhile asked this emulated GPU to do. A real one would
+    /// wait and launch as often, so a test can show that a step never waits.
+    ///
+    /// Run the step once beforehand, since its first calls take scratch memory. The emulator keeps no dropped
+    /// matrix for reuse, so each new one is an allocation.
+    ///
+    /// ```
+    /// # use cumat::{Device, Emulation, Matrix};
+    /// let device = Device::emulated(Emulation::new());
+    /// let mut matrix = Matrix::<f32>::zeros(&device, (2, 3))?;
+    /// let counts = device.count(|| matrix.fill(1.0))?;
+    /// assert_eq!((counts.waits, counts.launches, counts.allocations), (0, 1, 0));
+    /// assert_eq!(device.count(|| matrix.wait())?.waits, 1);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `work` fails, or the device is not emulated.
+    #[cfg(feature = "emulator")]
+    pub fn count<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Counts, E> {
+        let counts = || {
+            self.stream.gpu().and_then(|gpu| gpu.driver.counts()).ok_or_else(|| {
+                Error::InvalidOption {
+                    operation: "Device::count",
+                    reason: format!("{self} counts nothing; use `Device::emulated`"),
+                }
+            })
+        };
+        let before = counts()?;
+        work()?;
+        Ok(counts()?.since(before))
     }
 
     /// The device's own stream: the home of matrices that are given no other.

@@ -1,5 +1,6 @@
 //! Matrices as operations see them: without their element type, so that each is compiled once.
 
+use std::fmt;
 use std::ops::{Deref, Range};
 
 use super::gpu::Access;
@@ -18,7 +19,7 @@ pub(crate) struct Input<'a> {
 }
 
 /// Elements that may be written, because they come from a matrix that is mutably borrowed, or new.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Output<'a>(Input<'a>);
 
 impl Input<'_> {
@@ -108,6 +109,13 @@ impl Input<'_> {
     pub fn mark_use(&self, operation: &'static str, write: bool) -> Result<()> {
         let Some(gpu) = self.stream.gpu() else { return Ok(()) };
         gpu.mark(self.stream.id(), self.access(write)).map_err(|fault| fault.during(operation))
+    }
+}
+
+/// Options that hold a matrix show only its shape.
+impl fmt::Debug for Input<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} x {}>", self.nrows(), self.ncols())
     }
 }
 

@@ -15,6 +15,29 @@ use crate::lines::Lines;
 use crate::tiling::Tiling;
 use crate::{Vector, WARP};
 
+/// An item that stands in for one that is missing.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Filler {
+    /// The address of its bytes, or zero if `pattern` has them.
+    pub address: u64,
+    /// It starts with the bytes of every piece.
+    pub pattern: Vector,
+}
+
+impl Filler {
+    /// The aligned piece at an offset within the item.
+    #[inline(always)]
+    pub(crate) unsafe fn piece<W: Pod>(&self, offset: u64) -> W {
+        let bytes = bytemuck::cast::<Vector, [u8; 16]>(self.pattern);
+        match self.address {
+            0 => bytemuck::pod_read_unaligned(&bytes[..size_of::<W>()]),
+            // SAFETY: the caller vouches for the piece.
+            address => unsafe { load(address + offset) },
+        }
+    }
+}
+
 /// Parameters of `fill_missing`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -27,10 +50,8 @@ pub struct MissingParams {
     pub tiling: Tiling,
     /// The size of a slot.
     pub slot_bytes: u64,
-    /// The address of a slot's bytes, or zero if `pattern` has them.
-    pub value: u64,
-    /// It starts with the bytes of every store.
-    pub pattern: Vector,
+    /// What each slot gets.
+    pub fill: Filler,
     /// The base-2 logarithm of how many lanes share a line, up to all 32.
     pub lanes_log2: u64,
 }
@@ -66,16 +87,14 @@ unsafe fn fill_tile<W: Pod>(p: Params<MissingParams>) {
 
 #[inline(always)]
 unsafe fn fill_slot<W: Pod>(p: &MissingParams, slot: u64) {
-    let bytes = bytemuck::cast::<Vector, [u8; 16]>(p.pattern);
-    let pattern: W = bytemuck::pod_read_unaligned(&bytes[..size_of::<W>()]);
-    if (p.value == 0) & (p.slot_bytes == size_of::<W>() as u64) {
+    if (p.fill.address == 0) & (p.slot_bytes == size_of::<W>() as u64) {
         // SAFETY: the slot is one aligned store.
-        return unsafe { store(slot, pattern) };
+        return unsafe { store(slot, p.fill.piece::<W>(0)) };
     }
     let mut piece = 0;
     while piece < p.slot_bytes {
         // SAFETY: both the slot and the value are whole, aligned pieces.
-        unsafe { store(slot + piece, if p.value == 0 { pattern } else { load(p.value + piece) }) };
+        unsafe { store(slot + piece, p.fill.piece::<W>(piece)) };
         piece += u64::from(opaque(size_of::<W>() as u32));
     }
 }

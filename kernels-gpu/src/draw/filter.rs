@@ -11,15 +11,14 @@ use cumat_device::raw::shared::SharedLayout;
 
 use super::PIECE;
 use super::histogram::{Goal, Histogram, OrdinalRange};
-use super::load::Logit;
-use super::row::Row;
+use super::row::{Logits, Row};
 use super::rules::{Cut, Filters, LAST_ORDINAL, Softmax, logit, ordinal, part_of};
 
 /// The chosen groups of a row, in its order.
 #[derive(Clone, Copy)]
 pub(super) struct Chosen {
     /// A `u32` for each.
-    list: u64,
+    pub list: u64,
     pub len: u32,
 }
 
@@ -43,47 +42,47 @@ pub(super) struct BlockFilter {
 
 impl BlockFilter {
     #[inline(always)]
-    pub const fn new(layout: &mut SharedLayout, threads: u32) -> Self {
+    pub const fn new(layout: &mut SharedLayout, threads: u32, is_sparse: bool) -> Self {
         Self {
             least_lead: BlockReduce::new(layout),
             chosen: BlockReduce::new(layout),
             total: BlockReduce::new(layout),
-            histogram: Histogram::new(layout, threads),
+            histogram: Histogram::new(layout, threads, is_sparse),
         }
     }
 
     /// The cut, and groups that hold all that it keeps. `list` has room for every group, and
     /// `least_lead` is the least finite one that this thread has seen.
     #[inline(always)]
-    pub unsafe fn apply<T: Logit>(
+    pub unsafe fn apply<L: Logits>(
         self,
-        row: &Row,
+        row: &Row<L>,
         softmax: &Softmax,
         filters: &Filters,
         least_lead: f32,
         list: u64,
     ) -> (Cut, Chosen) {
         let Filters { top_k, top_p, min_p, .. } = *filters;
-        let mut cut = Cut::through(last_from::<T>(softmax, log2(min_p)));
+        let mut cut = Cut::through(last_from::<L>(softmax, log2(min_p)));
         // Top-p takes its share of all that top-k leaves, whatever min-p then drops.
         let bound = if top_k.is_some() & top_p.is_some() { LAST_ORDINAL } else { cut.ordinal() };
         // SAFETY: every branch turns on values that all threads share, and the select is given the groups
         // that were chosen.
         unsafe {
-            let (mut bound, mut goal) = self.bound::<T>(row, softmax, filters, least_lead, bound);
+            let (mut bound, mut goal) = self.bound::<L>(row, softmax, filters, least_lead, bound);
             let chosen = self.choose(row, logit(bound), list);
             // One copy of the select serves top-k and then top-p, which keeps the kernel small.
             let mut is_top_k = top_k.is_some();
             while is_top_k | top_p.is_some() {
                 let weigh = |logit: f32| if is_top_k { 1 } else { softmax.mass(logit) };
-                let (last, lacking) = self.histogram.select::<T>(
+                let (last, lacking) = self.histogram.select::<L>(
                     OrdinalRange::new(softmax, bound),
                     goal,
                     chosen.len,
                     #[inline(always)]
                     |number, bins| {
-                        let add = |logit| bins.add(logit, weigh(logit));
-                        row.visit_group::<T>(chosen.group(number), |logit| bins.has(logit), add);
+                        let add = |_, logit| bins.add(logit, weigh(logit));
+                        row.logits.visit_group(chosen.group(number), |logit| bins.has(logit), add);
                     },
                 );
                 cut = cut.min(Cut::making_up(last, weigh(logit(last)), lacking));
@@ -100,7 +99,7 @@ impl BlockFilter {
 
     /// Chooses anew if there are many groups, since the cut may be far tighter than the bound was.
     #[inline(always)]
-    pub unsafe fn narrow(self, row: &Row, cut: Cut, chosen: Chosen) -> Chosen {
+    pub unsafe fn narrow<L>(self, row: &Row<L>, cut: Cut, chosen: Chosen) -> Chosen {
         if chosen.len <= 2 * block_dim_x() {
             return chosen;
         }
@@ -110,9 +109,9 @@ impl BlockFilter {
 
     /// Tightens a bound by the leads. It also returns the goal of the first of top-k and top-p.
     #[inline(always)]
-    unsafe fn bound<T: Logit>(
+    unsafe fn bound<L: Logits>(
         self,
-        row: &Row,
+        row: &Row<L>,
         softmax: &Softmax,
         filters: &Filters,
         least_lead: f32,
@@ -129,18 +128,18 @@ impl BlockFilter {
                 (Some(k), _) => {
                     // Leaving out the ordinals after the last lead's often saves a round.
                     let last_lead = !self.least_lead.min(!ordinal(least_lead));
-                    (k.into(), (k / 4 + 16).into(), bound.min(last_lead + (1 << T::SPARE_BITS)))
+                    (k.into(), (k / 4 + 16).into(), bound.min(last_lead + (1 << L::SPARE_BITS)))
                 }
                 (None, Some(p)) => {
                     let total = self.total_mass(row, softmax);
                     let dropped = total - part_of(total, p);
                     // Even a whole row of lighter tokens could not hold the mass that is to be dropped.
                     let light = dropped as f32 / (row.cols as f32 * softmax.unit);
-                    bound = bound.min(last_from::<T>(softmax, log2(light)));
+                    bound = bound.min(last_from::<L>(softmax, log2(light)));
                     (total - dropped, dropped / 8, bound)
                 }
             };
-            let (last, _) = self.histogram.select::<T>(
+            let (last, _) = self.histogram.select::<L>(
                 OrdinalRange::new(softmax, end),
                 Goal { weight, share: 0, slack },
                 row.lead_pieces(),
@@ -150,7 +149,7 @@ impl BlockFilter {
                     row.visit_leads(
                         piece,
                         |lead| bins.has(lead),
-                        |lead| bins.add(lead, weigh(lead)),
+                        |_, lead| bins.add(lead, weigh(lead)),
                     );
                 },
             );
@@ -160,7 +159,7 @@ impl BlockFilter {
     }
 
     #[inline(always)]
-    unsafe fn total_mass(self, row: &Row, softmax: &Softmax) -> u64 {
+    unsafe fn total_mass<L>(self, row: &Row<L>, softmax: &Softmax) -> u64 {
         let (mut piece, mut mass) = (thread_idx_x(), 0);
         // SAFETY: the row has these pieces, and all threads reach the sum.
         unsafe {
@@ -174,7 +173,7 @@ impl BlockFilter {
 
     /// Lists the groups with a finite lead of at least `least`. It ends with a barrier.
     #[inline(always)]
-    unsafe fn choose(self, row: &Row, least: f32, list: u64) -> Chosen {
+    unsafe fn choose<L>(self, row: &Row<L>, least: f32, list: u64) -> Chosen {
         let (least, mut first, mut len) = (least.max(f32::MIN), 0, 0);
         while first < row.lead_pieces() {
             let (piece, mut wanted) = (first + thread_idx_x(), 0u32);
@@ -201,8 +200,8 @@ impl BlockFilter {
     }
 }
 
-/// [`Softmax::last_from`], among the ordinals that a `T` can have.
+/// [`Softmax::last_from`], among the ordinals that such logits can have.
 #[inline(always)]
-fn last_from<T: Logit>(softmax: &Softmax, exponent: f32) -> u32 {
-    softmax.last_from(exponent) >> T::SPARE_BITS << T::SPARE_BITS
+fn last_from<L: Logits>(softmax: &Softmax, exponent: f32) -> u32 {
+    softmax.last_from(exponent) >> L::SPARE_BITS << L::SPARE_BITS
 }

@@ -9,12 +9,15 @@ use cumat_device::raw::block::{BlockHistogram, BlockReduce, pick_bin};
 use cumat_device::raw::intrinsics::{block_dim_x, opaque, sync_threads, sync_warp, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
-use super::load::Logit;
+use super::row::Logits;
 use super::rules::{Softmax, logit, ordinal, part_of};
 
 /// Lanes are spread over this many copies of each bin, so at most four of a warp ever queue for one bank,
 /// whatever the logits.
 const COPIES: u32 = 8;
+
+/// The copies of a bin's ends, which are one vector.
+const END_COPIES: u32 = 4;
 
 /// The ordinals from `first` to `last`, and the weight of all before them.
 #[derive(Clone, Copy)]
@@ -55,40 +58,50 @@ pub(super) struct Histogram {
     /// The halves of each bin's weight. Shared memory has no quick atomic sum of 64 bits.
     lows: BlockHistogram,
     highs: BlockHistogram,
+    /// For sparse logits: the last ordinal in each bin, and the complement of the first.
+    ends: Option<[BlockHistogram; 2]>,
     /// The weight before the bin that reaches the goal, and through it.
     crossing: SharedSlice<[u64; 2]>,
-    crossing_bin: SharedSlice<u32>,
+    /// The first and the last ordinal of that bin.
+    crossing_bin: SharedSlice<[u32; 2]>,
     weights: BlockReduce<u64>,
 }
 
 impl Histogram {
     #[inline(always)]
-    pub const fn new(layout: &mut SharedLayout, threads: u32) -> Self {
+    pub const fn new(layout: &mut SharedLayout, threads: u32, is_sparse: bool) -> Self {
         Self {
             crossing_bin: layout.slice(1),
             weights: BlockReduce::new(layout),
             crossing: layout.slice(1),
             lows: BlockHistogram::new(layout, threads, COPIES),
             highs: BlockHistogram::new(layout, threads, COPIES),
+            ends: match is_sparse {
+                true => Some([
+                    BlockHistogram::new(layout, threads, END_COPIES),
+                    BlockHistogram::new(layout, threads, END_COPIES),
+                ]),
+                false => None,
+            },
         }
     }
 
-    /// Narrows a window of `T`'s ordinals, over `parts` parts of a row, each of which `add_part` adds to
+    /// Narrows a window of ordinals, over `parts` parts of a row, each of which `add_part` adds to
     /// the bins. Returns its last ordinal, and what the logits before the window lack of the goal. The whole
     /// block makes this call.
     #[inline(always)]
-    pub unsafe fn select<T: Logit>(
+    pub unsafe fn select<L: Logits>(
         self,
         mut window: OrdinalRange,
         mut goal: Goal,
         parts: u32,
         add_part: impl Fn(u32, Bins),
     ) -> (u32, u64) {
-        let step = 1 << T::SPARE_BITS;
+        let step = 1 << L::SPARE_BITS;
         while window.first < window.last {
             let OrdinalRange { first, last, ahead } = window;
             let bits = u32::BITS - (last - first - 1).leading_zeros();
-            let shift = bits.saturating_sub(block_dim_x().trailing_zeros()).max(T::SPARE_BITS);
+            let shift = bits.saturating_sub(block_dim_x().trailing_zeros()).max(L::SPARE_BITS);
             // SAFETY: the window and the goal are the same in all threads, so all meet each barrier. The
             // shift keeps the window within the bins, and at most one bin crosses the goal.
             unsafe {
@@ -98,7 +111,9 @@ impl Histogram {
                 let (before, wanted) = (ahead + before, goal.weight.max(1));
                 pick_bin(before, [own], wanted, |_, before| {
                     self.crossing.store(0, [before, before + own]);
-                    self.crossing_bin.store(0, thread_idx_x());
+                    let start = first + (thread_idx_x() << shift);
+                    let whole = [start, start + (last - start).min(1 << shift) - step];
+                    self.crossing_bin.store(0, self.own_ends().unwrap_or(whole));
                 });
                 sync_threads();
                 if ahead + total < wanted {
@@ -106,18 +121,26 @@ impl Histogram {
                     break;
                 }
                 let [ahead, through] = self.crossing.load(0);
-                let first = first + (self.crossing_bin.load(0) << shift);
-                window = OrdinalRange {
-                    first,
-                    last: first + (last - first).min(1 << shift) - step,
-                    ahead,
-                };
+                let [first, last] = self.crossing_bin.load(0);
+                window = OrdinalRange { first, last, ahead };
                 if through - wanted < goal.slack {
                     break;
                 }
             }
         }
         (window.last, goal.weight - window.ahead)
+    }
+
+    /// The first and the last ordinal that a round has added to this thread's bin, if they are tracked.
+    #[inline(always)]
+    unsafe fn own_ends(self) -> Option<[u32; 2]> {
+        let [last, first] = self.ends?;
+        let most = |end: BlockHistogram| {
+            // SAFETY: a barrier has followed the round's additions.
+            let [a, b, c, d] = unsafe { end.vectors_from(thread_idx_x()).load(0) };
+            a.max(b).max(c.max(d))
+        };
+        Some([!most(first), most(last)])
     }
 
     /// The weight in this thread's bin.
@@ -135,12 +158,17 @@ impl Histogram {
         let (lows, highs) =
             (self.lows.counters(thread % COPIES), self.highs.counters(thread % COPIES));
         let (most, below) = (logit(window.first), logit(window.last));
-        let bins = Bins { lows, highs, first: window.first, shift, most, below };
+        let ends = self.ends.map(|ends| ends.map(|end| end.counters(thread % END_COPIES)));
+        let bins = Bins { lows, highs, ends, first: window.first, shift, most, below };
         // SAFETY: barriers separate the atomic sums from each thread's accesses to its own bin.
         unsafe {
             for i in 0..COPIES / 4 {
                 own(self.lows).store(i, [0; 4]);
                 own(self.highs).store(i, [0; 4]);
+            }
+            if let Some([last, first]) = self.ends {
+                own(last).store(0, [0; 4]);
+                own(first).store(0, [0; 4]);
             }
             sync_threads();
             let mut number = thread;
@@ -170,6 +198,7 @@ impl Histogram {
 pub(super) struct Bins {
     lows: SharedSlice<u32>,
     highs: SharedSlice<u32>,
+    ends: Option<[SharedSlice<u32>; 2]>,
     /// The window's first ordinal, and the bits of an ordinal within a bin.
     first: u32,
     shift: u32,
@@ -194,6 +223,10 @@ impl Bins {
             let high = ((weight + u64::from(low)) >> 32) as u32;
             if high != 0 {
                 self.highs.atomic_add(bin, high);
+            }
+            if let Some([last, first]) = self.ends {
+                last.atomic_max(bin, ordinal(logit));
+                first.atomic_max(bin, !ordinal(logit));
             }
         }
     }

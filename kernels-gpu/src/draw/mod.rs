@@ -6,6 +6,8 @@
 //! | [`token::draw_token`] | a block | Applies the filters and picks the token. It reads only the groups that can matter. |
 //! | [`short::draw_short`] | a warp, or part of one | All of a draw, for a row that fits in its registers. |
 //!
+//! [`server`] builds masks, penalties, log-probabilities and speculation from the same parts.
+//!
 //! | Word | Means |
 //! |---|---|
 //! | Group, lead | 32 adjacent logits, counted from the start of the row. The largest of them. |
@@ -22,13 +24,14 @@ mod load;
 mod locate;
 mod row;
 pub mod rules;
+pub mod server;
 pub mod short;
 pub mod summary;
 pub mod token;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Philox;
-use cumat_device::raw::intrinsics::load;
+use cumat_device::algorithm::{Memory, Ptr};
 
 use crate::index::store_integer;
 use crate::lines::Lines;
@@ -63,6 +66,8 @@ pub struct Batch {
     pub states: States,
     /// Those numbers: a column of `f32`s or `f64`s.
     pub uniforms: Setting,
+    /// Bytes from that column to the next, if a row has several numbers.
+    pub uniform_stride: u64,
     /// A line of one integer for each row.
     pub tokens: Lines,
     /// Bytes in an integer: 4 or 8.
@@ -71,29 +76,36 @@ pub struct Batch {
 
 impl Batch {
     /// The settings of one of the rows, if they are valid.
+    ///
+    /// # Safety
+    /// The batch is in this memory, and has the row.
     #[inline(always)]
-    unsafe fn filters(&self, row: u64) -> Option<Filters> {
+    pub unsafe fn filters<M: Memory>(&self, row: u64) -> Option<Filters> {
         Filters::new(
             &self.settings,
             self.cols,
             // SAFETY: the batch has this row.
             #[inline(always)]
-            |setting| unsafe { setting.load(row) },
+            |setting| unsafe { setting.bits::<M>(row) },
         )
     }
 
-    /// A row's random number as a fraction of 2^64, if it is valid. An earlier launch has advanced the
-    /// generator.
+    /// One of a row's `count` random numbers as a fraction of 2^64, if it is valid.
+    ///
+    /// # Safety
+    /// As for [`Batch::filters`]. The generator has been advanced, and is no longer written.
     #[inline(always)]
-    unsafe fn random_share(&self, row: u64) -> Option<u64> {
-        // SAFETY: the row has either a uniform number or a state.
+    pub unsafe fn random_share<M: Memory>(&self, row: u64, which: u64, count: u64) -> Option<u64> {
+        // SAFETY: the row has either that many uniform numbers or a state.
         let (bits, bytes) = unsafe {
             if self.states.len == 0 {
-                (self.uniforms.load(row), self.uniforms.item_bytes)
+                let value =
+                    self.uniforms.value.wrapping_add(which.wrapping_mul(self.uniform_stride));
+                (Setting { value, ..self.uniforms }.bits::<M>(row), self.uniforms.item_bytes)
             } else {
-                let (state, number) = self.states.source(row, 1);
-                let (seed, step) = self.states.read(state);
-                (Philox::new(seed, step.wrapping_sub(1)).f64_at(number).to_bits(), 8)
+                let (state, first) = self.states.source(row, count);
+                let (seed, step) = self.states.read::<M>(state);
+                (Philox::new(seed, step.wrapping_sub(1)).f64_at(first + which).to_bits(), 8)
             }
         };
         fraction(bits, bytes)
@@ -110,14 +122,20 @@ impl Batch {
 impl Setting {
     /// Its bits for a row of the batch.
     #[inline(always)]
-    unsafe fn load(&self, row: u64) -> u64 {
+    unsafe fn bits<M: Memory>(&self, row: u64) -> u64 {
         // SAFETY: a column has an item of this size for each row, which no launch of a draw writes.
         unsafe {
             match self.item_bytes {
                 0 => self.value,
-                4 => load::<u32>(self.at(row)).into(),
-                _ => load(self.at(row)),
+                4 => M::read::<u32>(Ptr::new(self.at(row))).into(),
+                _ => M::read(Ptr::new(self.at(row))),
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn float<M: Memory>(&self, row: u64) -> f32 {
+        // SAFETY: the caller vouches for the row.
+        f32::from_bits(unsafe { self.bits::<M>(row) } as u32)
     }
 }

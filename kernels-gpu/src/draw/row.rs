@@ -1,64 +1,108 @@
 //! One row of a batch: its logits, the summaries of its groups, and their masses.
 
+use core::marker::PhantomData;
+
 use cumat_device::VECTOR_BYTES;
-use cumat_device::raw::intrinsics::{exp2, f32_to_u64, load};
+use cumat_device::raw::intrinsics::{exp2, f32_to_u64, load, store};
 
 use super::load::{Logit, load_singly, load_vectors, unpack, wanted_places};
 use super::rules::Softmax;
+use super::summary::Summary;
 use super::{Batch, GROUP, PIECE};
 
-/// Where a row's arrays start.
-#[derive(Clone, Copy)]
-pub(super) struct Row {
-    logits: u64,
-    pub cols: u32,
-    pub groups: u32,
-    pub leads: u64,
-    pub sums: u64,
-}
-
-impl Row {
-    #[inline(always)]
-    pub fn new(batch: &Batch, row: u64) -> Self {
-        let Batch { logits, cols, groups, leads, sums, .. } = *batch;
-        let offset = row * u64::from(groups) * 4;
-        Self { logits: logits.at(row, 0), cols, groups, leads: leads + offset, sums: sums + offset }
-    }
-
-    /// The pieces that its leads make.
-    #[inline(always)]
-    pub fn lead_pieces(&self) -> u32 {
-        self.groups / PIECE as u32
-    }
+/// A row's logits, as the filters and the searches read them.
+pub(super) trait Logits: Copy {
+    /// The low bits that are zero in each.
+    const SPARE_BITS: u32;
+    /// Whether most have further bits to spare. A select then skips the ordinals that do not occur.
+    const ARE_SPARSE: bool;
 
     /// The logit at any position. Past the end, it is negative infinity.
+    unsafe fn logit(&self, position: u32) -> f32;
+
+    /// Calls `visit` with the place in its group, and the value, of each logit that is `wanted`. It may
+    /// leave out negative infinity.
+    unsafe fn visit_group(
+        &self,
+        group: u32,
+        wanted: impl Fn(f32) -> bool,
+        visit: impl FnMut(u32, f32),
+    );
+}
+
+/// The logits of one row as they lie in memory, which is dense and not empty.
+#[derive(Clone, Copy)]
+pub(super) struct Stored<T> {
+    address: u64,
+    cols: u32,
+    element: PhantomData<T>,
+}
+
+impl<T: Logit> Logits for Stored<T> {
+    const SPARE_BITS: u32 = T::SPARE_BITS;
+    const ARE_SPARSE: bool = false;
+
     #[inline(always)]
-    pub unsafe fn logit<T: Logit>(&self, position: u32) -> f32 {
+    unsafe fn logit(&self, position: u32) -> f32 {
         let offset = position.min(self.cols - 1) * size_of::<T>() as u32;
-        // SAFETY: the position is clamped to the row, which is dense and not empty.
-        let logit = unsafe { load::<T>(self.logits + u64::from(offset)) }.widen();
+        // SAFETY: the position is clamped to the row.
+        let logit = unsafe { load::<T>(self.address + u64::from(offset)) }.widen();
         if position < self.cols { logit } else { f32::NEG_INFINITY }
     }
 
-    /// The `N` logits from `first`, which is a multiple of `N`. They fill from one to eight vectors.
     #[inline(always)]
-    pub unsafe fn logits<T: Logit, const N: usize>(&self, first: u32) -> [f32; N] {
-        let (address, skew) = self.address_and_skew::<T>(first);
+    unsafe fn visit_group(
+        &self,
+        group: u32,
+        wanted: impl Fn(f32) -> bool,
+        visit: impl FnMut(u32, f32),
+    ) {
+        // SAFETY: both stay within the row.
+        unsafe {
+            let places = self.wanted_places(group, &wanted).unwrap_or(u32::MAX);
+            visit_places(places, |place| self.logit(group * GROUP as u32 + place), wanted, visit);
+        }
+    }
+}
+
+impl<T: Logit> Stored<T> {
+    #[inline(always)]
+    pub fn new(address: u64, cols: u32) -> Self {
+        Self { address, cols, element: PhantomData }
+    }
+
+    /// A bit for each logit of a group that is `wanted`, unless the group must be read singly.
+    #[inline(always)]
+    pub unsafe fn wanted_places(&self, group: u32, wanted: &impl Fn(f32) -> bool) -> Option<u32> {
+        let first = group * GROUP as u32;
+        let (address, skew) = self.address_and_skew(first);
+        match self.has_vectors(first, GROUP) {
+            // SAFETY: the vectors lie within the row.
+            true => Some(unsafe { wanted_places::<T>(address, skew, wanted) }),
+            false => None,
+        }
+    }
+
+    /// The logits of any group. Past the end, they are negative infinity.
+    #[inline(always)]
+    pub unsafe fn group(&self, group: u32) -> [f32; GROUP] {
+        let first = group * GROUP as u32;
+        let (address, skew) = self.address_and_skew(first);
         // SAFETY: the vectors lie within the row, and single logits stop at its end.
-        unpack::<T, N>(unsafe {
-            match self.has_vectors(first, N) {
-                true => load_vectors::<T, N>(address, skew),
-                false => load_singly::<T, N>(address, self.cols.saturating_sub(first)),
+        unpack::<T, GROUP>(unsafe {
+            match self.has_vectors(first, GROUP) {
+                true => load_vectors::<T, GROUP>(address, skew),
+                false => load_singly::<T, GROUP>(address, self.cols.saturating_sub(first)),
             }
         })
     }
 
     /// Where a run of whole vectors' length starts, and how far that is past the start of a vector.
     #[inline(always)]
-    fn address_and_skew<T>(&self, first: u32) -> (u64, u32) {
+    fn address_and_skew(&self, first: u32) -> (u64, u32) {
         (
-            self.logits + u64::from(first) * size_of::<T>() as u64,
-            (self.logits % VECTOR_BYTES) as u32,
+            self.address + u64::from(first) * size_of::<T>() as u64,
+            (self.address % VECTOR_BYTES) as u32,
         )
     }
 
@@ -67,37 +111,69 @@ impl Row {
     #[inline(always)]
     fn has_vectors(&self, first: u32, len: usize) -> bool {
         let margin =
-            if self.logits.is_multiple_of(VECTOR_BYTES) { 0 } else { VECTOR_BYTES as u32 / 2 };
+            if self.address.is_multiple_of(VECTOR_BYTES) { 0 } else { VECTOR_BYTES as u32 / 2 };
         (first >= margin) & (first + len as u32 + margin <= self.cols)
     }
+}
 
-    /// Calls `visit` with each logit of a group that is `wanted`.
+/// A row's logits, and where its summaries start.
+#[derive(Clone, Copy)]
+pub(super) struct Row<L> {
+    pub logits: L,
+    pub cols: u32,
+    pub groups: u32,
+    pub leads: u64,
+    pub sums: u64,
+}
+
+impl<T: Logit> Row<Stored<T>> {
     #[inline(always)]
-    pub unsafe fn visit_group<T: Logit>(
-        &self,
-        group: u32,
-        wanted: impl Fn(f32) -> bool,
-        visit: impl FnMut(f32),
-    ) {
-        let first = group * GROUP as u32;
-        let (address, skew) = self.address_and_skew::<T>(first);
-        // SAFETY: the vectors lie within the row, and single logits are clamped to it.
+    pub fn stored(batch: &Batch, row: u64) -> Self {
+        Self::new(batch, row, Stored::new(batch.logits.at(row, 0), batch.cols))
+    }
+}
+
+impl<L> Row<L> {
+    /// Any logits, with the summaries of one of the batch's rows.
+    #[inline(always)]
+    pub fn new(batch: &Batch, row: u64, logits: L) -> Self {
+        let Batch { cols, groups, leads, sums, .. } = *batch;
+        let offset = row * u64::from(groups) * 4;
+        Self { logits, cols, groups, leads: leads + offset, sums: sums + offset }
+    }
+
+    /// The pieces that its leads make.
+    #[inline(always)]
+    pub fn lead_pieces(&self) -> u32 {
+        self.groups / PIECE as u32
+    }
+
+    /// The lead and the sum of one of its groups.
+    #[inline(always)]
+    pub unsafe fn summary(&self, group: u32) -> Summary {
+        let offset = 4 * u64::from(group);
+        // SAFETY: an earlier launch has written both.
+        unsafe { Summary { lead: load(self.leads + offset), sum: load(self.sums + offset) } }
+    }
+
+    /// Only one thread makes this call for each group.
+    #[inline(always)]
+    pub unsafe fn store_summary(&self, group: u32, Summary { lead, sum }: Summary) {
+        let offset = 4 * u64::from(group);
+        // SAFETY: the row has the group.
         unsafe {
-            let places = match self.has_vectors(first, GROUP) {
-                true => wanted_places::<T>(address, skew, &wanted),
-                false => u32::MAX,
-            };
-            visit_places(places, |place| self.logit::<T>(first + place), wanted, visit);
+            store(self.leads + offset, lead);
+            store(self.sums + offset, sum);
         }
     }
 
-    /// Like [`Row::visit_group`], for a piece of the leads.
+    /// Like [`Logits::visit_group`], for a piece of the leads.
     #[inline(always)]
     pub unsafe fn visit_leads(
         &self,
         piece: u32,
         wanted: impl Fn(f32) -> bool,
-        visit: impl FnMut(f32),
+        visit: impl FnMut(u32, f32),
     ) {
         // SAFETY: the leads have this piece.
         unsafe {
@@ -133,16 +209,16 @@ impl Row {
 /// Few places are usually set, but most are in some lane. So a warp takes far fewer turns this way than with
 /// a branch for each place. Registers cannot be indexed, so each logit is read again, from the cache.
 #[inline(always)]
-fn visit_places(
+pub(super) fn visit_places(
     mut places: u32,
     logit_at: impl Fn(u32) -> f32,
     wanted: impl Fn(f32) -> bool,
-    mut visit: impl FnMut(f32),
+    mut visit: impl FnMut(u32, f32),
 ) {
     while places != 0 {
         let logit = logit_at(places.trailing_zeros());
         if wanted(logit) {
-            visit(logit);
+            visit(places.trailing_zeros(), logit);
         }
         places &= places - 1;
     }
@@ -150,7 +226,7 @@ fn visit_places(
 
 /// A piece of the `f32`s at `array`, which is aligned to a vector.
 #[inline(always)]
-unsafe fn load_piece(array: u64, piece: u32) -> [f32; PIECE] {
+pub(super) unsafe fn load_piece(array: u64, piece: u32) -> [f32; PIECE] {
     let address = array + u64::from(piece) * size_of::<[f32; PIECE]>() as u64;
     // SAFETY: the array has this piece, which is whole vectors.
     unpack::<f32, PIECE>(unsafe { load_vectors::<f32, PIECE>(address, 0) })

@@ -61,7 +61,8 @@ pub fn is_share(value: f32) -> bool {
 /// What turns a difference of logits into a power of two: `log2(e) / temperature`, as two factors.
 ///
 /// With one, the factor would overflow at the lowest temperatures, and the difference at the highest.
-#[derive(Clone, Copy)]
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Scale {
     /// A power of two, which multiplies the logits before they are subtracted. It is usually one.
     stretch: f32,
@@ -182,7 +183,8 @@ pub fn logit(ordinal: u32) -> f32 {
 }
 
 /// What the filters keep. Of two cuts, the lesser keeps less.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 pub struct Cut(u64);
 
 impl Cut {
@@ -222,7 +224,8 @@ impl Cut {
 pub struct Softmax {
     /// The largest logit, which is finite.
     pub max: f32,
-    scale: Scale,
+    /// That of the temperature, below it.
+    pub scale: Scale,
     /// The mass of that logit: a power of two that keeps the row's total within 2^62.
     pub unit: f32,
 }

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
+use cumat_device::algorithm::Global;
 use cumat_device::operator::{Addend, Unsigned};
 use cumat_device::raw::intrinsics::{index_1d, load, log2, opaque};
 use cumat_device::raw::warp::{Team, any};
@@ -38,7 +39,8 @@ unsafe fn draw<T: Logit>(p: Params<ShortParams>) {
     // logit, which has a mass. So exactly one lane of a team has the token.
     unsafe {
         let mut part = Part::load::<T>(batch, row, team, first);
-        let (filters, share) = (batch.filters(row), batch.random_share(row));
+        let (filters, share) =
+            (batch.filters::<Global>(row), batch.random_share::<Global>(row, 0, 1));
         let (max, filters) = (part.max(), filters.filter(|_| share.is_some()));
         let softmax = filters.and_then(|filters| Softmax::new(max, filters.scale, batch.cols));
         if let Some(softmax) = softmax {

@@ -2,11 +2,12 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
+use cumat_device::algorithm::Global;
 use cumat_device::raw::divisor::Divisor;
-use cumat_device::raw::intrinsics::{exp2, index_1d, store};
+use cumat_device::raw::intrinsics::{exp2, index_1d};
 
 use super::load::Logit;
-use super::row::Row;
+use super::row::{Row, Stored};
 use super::rules::Scale;
 use super::{Batch, GROUP};
 use crate::element::kernel_tables;
@@ -29,37 +30,49 @@ kernel_tables! { SummaryParams, T in scaled as "":
 
 #[inline(always)]
 unsafe fn summarise<T: Logit>(p: Params<SummaryParams>) {
-    /// Independent chains, so that a lone warp does not wait for each result.
-    const CHAINS: usize = 4;
-
     let (number, group) = p.groups.div_rem(index_1d());
     if number >= p.batch.rows {
         return;
     }
-    let row = Row::new(&p.batch, number);
-    // SAFETY: the batch has this row, and its loads stay within it.
-    let (temperature, logits) = unsafe {
-        let temperature = f32::from_bits(p.batch.settings.temperature.load(number) as u32);
-        (temperature, row.logits::<T, GROUP>(group as u32 * GROUP as u32))
-    };
-    let (mut leads, mut sums) = ([f32::NEG_INFINITY; CHAINS], [0.0; CHAINS]);
-    for i in 0..GROUP {
-        leads[i % CHAINS] = leads[i % CHAINS].max(logits[i]);
-    }
-    let lead = leads[0].max(leads[1]).max(leads[2].max(leads[3]));
-    // A group that is all masked has a sum of zero. Only a NaN or an infinity makes it NaN.
-    let origin = lead.max(f32::MIN);
-    let scale = Scale::new(temperature).below(origin);
-    for i in 0..GROUP {
-        sums[i % CHAINS] += exp2(scale.exponent(logits[i], origin));
-    }
-    let sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    // SAFETY: only this thread has this group, and only a row's first group has its state.
+    let row = Row::<Stored<T>>::stored(&p.batch, number);
+    // SAFETY: the batch has this row. Only this thread has this group, and only a row's first group has
+    // its state.
     unsafe {
-        store(row.leads + 4 * group, if sum.is_nan() { f32::INFINITY } else { lead });
-        store(row.sums + 4 * group, sum);
+        let temperature = p.batch.settings.temperature.float::<Global>(number);
+        row.store_summary(group as u32, Summary::of(row.logits.group(group as u32), temperature));
         if group == 0 {
-            p.batch.states.advance(number);
+            p.batch.states.advance::<Global>(number);
         }
+    }
+}
+
+/// What the later kernels need to know of most groups.
+#[derive(Clone, Copy)]
+pub(super) struct Summary {
+    /// The largest logit, or infinity if there is a NaN.
+    pub lead: f32,
+    /// The sum of the probabilities, as a multiple of the lead's.
+    pub sum: f32,
+}
+
+impl Summary {
+    #[inline(always)]
+    pub fn of(logits: [f32; GROUP], temperature: f32) -> Self {
+        /// Independent chains, so that a lone warp does not wait for each result.
+        const CHAINS: usize = 4;
+
+        let (mut leads, mut sums) = ([f32::NEG_INFINITY; CHAINS], [0.0; CHAINS]);
+        for i in 0..GROUP {
+            leads[i % CHAINS] = leads[i % CHAINS].max(logits[i]);
+        }
+        let lead = leads[0].max(leads[1]).max(leads[2].max(leads[3]));
+        // A group that is all masked has a sum of zero. Only a NaN or an infinity makes it NaN.
+        let origin = lead.max(f32::MIN);
+        let scale = Scale::new(temperature).below(origin);
+        for i in 0..GROUP {
+            sums[i % CHAINS] += exp2(scale.exponent(logits[i], origin));
+        }
+        let sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        Self { lead: if sum.is_nan() { f32::INFINITY } else { lead }, sum }
     }
 }

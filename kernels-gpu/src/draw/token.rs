@@ -2,16 +2,18 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
+use cumat_device::algorithm::Global;
 use cumat_device::raw::block::BlockReduce;
-use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, opaque, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, opaque, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{ballot, lane_id, rank, warp_id};
 
 use super::filter::{BlockFilter, Chosen};
 use super::load::Logit;
 use super::locate::{BlockLocate, Spot, Ties, pick_lane};
-use super::row::Row;
-use super::rules::{Cut, NO_TOKEN, Softmax, logit, ordinal};
+use super::row::{Logits, Row, Stored};
+use super::rules::{Cut, Filters, NO_TOKEN, Softmax, logit, ordinal};
+use super::summary::Summary;
 use super::{Batch, GROUP, PIECE};
 use crate::element::kernel_tables;
 
@@ -34,48 +36,46 @@ kernel_tables! { TokenParams, T in scaled as "":
 
 /// The shared memory of a block of this many threads.
 pub const fn shared_bytes(threads: u32) -> u32 {
-    let mut layout = SharedLayout::new();
-    BlockDraw::new(&mut layout, threads);
-    layout.bytes()
+    BlockDraw::bytes(threads, false)
 }
 
 #[inline(always)]
 unsafe fn draw<T: Logit>(p: Params<TokenParams>) {
     let number = u64::from(block_idx_x());
-    let (row, block) =
-        (Row::new(&p.batch, number), BlockDraw::new(&mut SharedLayout::new(), block_dim_x()));
-    // SAFETY: the whole block has this row, and so takes the same arms. A valid row keeps its largest
-    // logit, which has a mass. One thread writes the share before a barrier, and one the token.
+    // SAFETY: the whole block has this row, and one thread writes its token.
     unsafe {
-        let filters = p.batch.filters(number);
-        if thread_idx_x() == block_dim_x() - 1 {
-            block.share.store(0, p.batch.random_share(number).unwrap_or(NO_SHARE));
-        }
-        let (max, least_lead) = block.extreme_leads(&row);
-        let filters = filters.filter(|_| block.share.load(0) != NO_SHARE);
-        let softmax = filters.and_then(|filters| Softmax::new(max, filters.scale, row.cols));
-        let token = match filters.zip(softmax) {
-            Some((filters, softmax)) if filters.keep_all() => block.among_all::<T>(&row, &softmax),
-            Some((filters, softmax)) => {
-                let list = p.chosen + number * u64::from(row.groups) * 4;
-                let (cut, chosen) =
-                    block.filter.apply::<T>(&row, &softmax, &filters, least_lead, list);
-                // Otherwise the address of the leads is held in registers through the filters.
-                let row = Row::new(&p.batch, opaque(block_idx_x()).into());
-                block.among_kept::<T>(&row, &softmax, cut, block.filter.narrow(&row, cut, chosen))
-            }
-            None => NO_TOKEN,
-        };
+        let drawn = BlockDraw::run(
+            #[inline(always)]
+            |number| Row::<Stored<T>>::stored(&p.batch, number.into()),
+            p.batch.filters::<Global>(number),
+            #[inline(always)]
+            || p.batch.random_share::<Global>(number, 0, 1),
+            p.chosen,
+        );
         if thread_idx_x() == 0 {
             // Otherwise the row's number is held in registers until now.
-            p.batch.store_token(opaque(block_idx_x()).into(), token);
+            p.batch.store_token(opaque(block_idx_x()).into(), drawn.token);
         }
     }
 }
 
+/// What a block has found out about its row.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Drawn {
+    /// The token, or [`NO_TOKEN`]. The rest then means nothing.
+    pub token: u64,
+    /// What the filters keep, unless they [keep all](Filters::keep_all).
+    pub cut: Cut,
+    /// The length of the list of groups that hold all that.
+    pub chosen: u32,
+    /// The largest logit.
+    pub max: f32,
+}
+
 /// The shared memory of a block. The whole block makes each call, and only its first warp gets a token.
 #[derive(Clone, Copy)]
-struct BlockDraw {
+pub(super) struct BlockDraw {
     /// The row's random share, which would take two registers until the end otherwise.
     share: SharedSlice<u64>,
     max: BlockReduce<u32>,
@@ -85,18 +85,64 @@ struct BlockDraw {
 
 impl BlockDraw {
     #[inline(always)]
-    const fn new(layout: &mut SharedLayout, threads: u32) -> Self {
+    const fn new(layout: &mut SharedLayout, threads: u32, is_sparse: bool) -> Self {
         Self {
             share: layout.slice(1),
             max: BlockReduce::new(layout),
             search: BlockLocate::new(layout),
-            filter: BlockFilter::new(layout, threads),
+            filter: BlockFilter::new(layout, threads, is_sparse),
+        }
+    }
+
+    pub const fn bytes(threads: u32, is_sparse: bool) -> u32 {
+        let mut layout = SharedLayout::new();
+        Self::new(&mut layout, threads, is_sparse);
+        layout.bytes()
+    }
+
+    /// Draws from the row that `row_of` gives for the block's number. `lists` has a `u32` for each group of
+    /// each block.
+    #[inline(always)]
+    pub unsafe fn run<L: Logits>(
+        row_of: impl Fn(u32) -> Row<L>,
+        filters: Option<Filters>,
+        share: impl Fn() -> Option<u64>,
+        lists: u64,
+    ) -> Drawn {
+        let block = Self::new(&mut SharedLayout::new(), block_dim_x(), L::ARE_SPARSE);
+        let row = row_of(block_idx_x());
+        // SAFETY: the whole block has this row, and so takes the same arms. A valid row keeps its largest
+        // logit, which has a mass. One thread writes the share before a barrier.
+        unsafe {
+            if thread_idx_x() == block_dim_x() - 1 {
+                block.share.store(0, share().unwrap_or(NO_SHARE));
+            }
+            let (max, least_lead) = block.extreme_leads(&row);
+            let filters = filters.filter(|_| block.share.load(0) != NO_SHARE);
+            let softmax = filters.and_then(|filters| Softmax::new(max, filters.scale, row.cols));
+            let none = Drawn { token: NO_TOKEN, max, ..Zeroable::zeroed() };
+            match filters.zip(softmax) {
+                Some((filters, softmax)) if filters.keep_all() => {
+                    Drawn { token: block.among_all(&row, &softmax), ..none }
+                }
+                Some((filters, softmax)) => {
+                    let list = lists + u64::from(block_idx_x()) * u64::from(row.groups) * 4;
+                    let (cut, chosen) =
+                        block.filter.apply(&row, &softmax, &filters, least_lead, list);
+                    // Otherwise the address of the leads is held in registers through the filters.
+                    let row = row_of(opaque(block_idx_x()));
+                    let chosen = block.filter.narrow(&row, cut, chosen);
+                    let token = block.among_kept(&row.logits, &softmax, cut, chosen);
+                    Drawn { token, cut, chosen: chosen.len, max }
+                }
+                None => none,
+            }
         }
     }
 
     /// The largest lead of the row, and the least of this thread's that are not masked. It has a barrier.
     #[inline(always)]
-    unsafe fn extreme_leads(self, row: &Row) -> (f32, f32) {
+    unsafe fn extreme_leads<L>(self, row: &Row<L>) -> (f32, f32) {
         let (mut piece, mut most, mut least) = (thread_idx_x(), f32::NEG_INFINITY, f32::INFINITY);
         // SAFETY: the row has these pieces, and all threads reach the reduction.
         unsafe {
@@ -114,34 +160,28 @@ impl BlockDraw {
 
     /// With no filter, the summaries lead to one group, and no other is read.
     #[inline(always)]
-    unsafe fn among_all<T: Logit>(self, row: &Row, softmax: &Softmax) -> u64 {
-        // SAFETY: the search gives a piece of the leads, and then whole warps go on. The group that has a
-        // mass has a logit with one.
+    unsafe fn among_all(self, row: &Row<impl Logits>, softmax: &Softmax) -> u64 {
+        // SAFETY: the search asks only for the row's pieces and groups.
         unsafe {
-            let Spot { part: piece, rest, .. } = self.search.locate(
-                row.lead_pieces(),
-                self.share.load(0),
-                Ties { kept: 0, mass: 0 },
+            self.search.descend(
+                (row.lead_pieces(), self.share.load(0)),
                 #[inline(always)]
-                |piece| (row.mass_of_groups(softmax, piece), 0),
-            );
-            if warp_id() != 0 {
-                return NO_TOKEN;
-            }
-            let first = piece * PIECE as u32;
-            let offset = 4 * u64::from(first + lane_id() % PIECE as u32);
-            let mass = softmax.group_mass(load(row.leads + offset), load(row.sums + offset));
-            let (group, rest) = pick_lane(if lane_id() < PIECE as u32 { mass } else { 0 }, rest);
-            let first = (first + group) * GROUP as u32;
-            let mass = softmax.mass(row.logit::<T>(first + lane_id()));
-            (first + pick_lane(mass, rest).0).into()
+                |piece| row.mass_of_groups(softmax, piece),
+                #[inline(always)]
+                |group| {
+                    let Summary { lead, sum } = row.summary(group);
+                    softmax.group_mass(lead, sum)
+                },
+                #[inline(always)]
+                |token| softmax.mass(row.logits.logit(token)),
+            )
         }
     }
 
     #[inline(always)]
-    unsafe fn among_kept<T: Logit>(
+    unsafe fn among_kept(
         self,
-        row: &Row,
+        logits: &impl Logits,
         softmax: &Softmax,
         cut: Cut,
         chosen: Chosen,
@@ -156,11 +196,11 @@ impl BlockDraw {
                 #[inline(always)]
                 |number| {
                     let (mut mass, mut ties) = (0, 0);
-                    let add = |logit| {
+                    let add = |_, logit| {
                         mass += if logit > last { softmax.mass(logit) } else { 0 };
                         ties += u32::from(logit == last);
                     };
-                    row.visit_group::<T>(chosen.group(number), |logit| logit >= last, add);
+                    logits.visit_group(chosen.group(number), |logit| logit >= last, add);
                     (mass, ties)
                 },
             );
@@ -168,7 +208,7 @@ impl BlockDraw {
                 return NO_TOKEN;
             }
             let first = chosen.group(part) * GROUP as u32;
-            let own = row.logit::<T>(first + lane_id());
+            let own = logits.logit(first + lane_id());
             let is_kept = (own > last) | (own == last) & (rank(ballot(own == last)) < ties);
             (first + pick_lane(if is_kept { softmax.mass(own) } else { 0 }, rest).0).into()
         }

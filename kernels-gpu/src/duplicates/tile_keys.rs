@@ -32,11 +32,20 @@ impl TileKeys {
     /// thread.
     #[inline(always)]
     pub(crate) unsafe fn fill<const N: usize>(self, index: &Index, first: u64, lines: u32) {
+        // SAFETY: the caller vouches for the entries.
+        unsafe {
+            self.fill_with(index.entries(first, lines, Self::own_lines::<N>()), lines, index.limit)
+        }
+    }
+
+    /// Like [`TileKeys::fill`], with the keys of [this thread's lines](TileKeys::own_lines). It can be called
+    /// again after a barrier.
+    #[inline(always)]
+    pub(crate) unsafe fn fill_with<const N: usize>(self, keys: [u64; N], lines: u32, limit: u64) {
         let own = Self::own_lines::<N>();
         // SAFETY: each thread writes vectors and keys of its own, and after the barrier only atomic
         // updates touch the slots.
         unsafe {
-            let keys = index.entries(first, lines, own);
             let mut vector = thread_idx_x();
             while vector < 1 << (self.slots_log2 - 2) {
                 self.slots.cast::<Vector>().store(vector, [0; 4]);
@@ -49,7 +58,7 @@ impl TileKeys {
             }
             sync_threads();
             for i in 0..N {
-                if (own[i] < lines) & (keys[i] < index.limit) {
+                if (own[i] < lines) & (keys[i] < limit) {
                     self.insert(keys[i], own[i]);
                 }
             }

@@ -11,7 +11,7 @@ use cumat_device::operator::Add;
 
 use crate::check::CheckParams;
 use crate::element::kernel_tables;
-use crate::gathered::{Gathered, Members};
+use crate::gathered::{Gathered, Members, Weight};
 use crate::index::Index;
 use crate::lines::Lines;
 use crate::number::{Number, bf16, f16};
@@ -31,7 +31,7 @@ pub const ITEMS_PER_THREAD: usize = 8;
 pub struct Operands {
     /// For each token, the place of each of its choices. Their limit is at most the number of lines of `src`.
     pub places: CheckParams,
-    /// An `f32` for each choice of each token.
+    /// One for each choice of each token: an `f32`, or a `T` for the kernels that end in `alike`.
     pub weights: Lines,
     /// A line for each place.
     pub src: Lines,
@@ -50,21 +50,28 @@ pub struct CombineParams {
 }
 
 kernel_tables! { CombineParams, T in scaled:
-    combine_vectors = combine::<T, { size_of::<Vector>() / size_of::<T>() }, VECTORS_PER_THREAD, { 2 * VECTORS_PER_THREAD }>,
-        registers = 64;
-    combine_items = combine::<T, 1, ITEMS_PER_THREAD, { 2 * ITEMS_PER_THREAD }>, registers = 80;
+    combine_vectors = by_vectors::<T, f32, { size_of::<Vector>() / size_of::<T>() }>, registers = 64;
+    combine_items = by_items::<T, f32>, registers = 80;
+}
+
+kernel_tables! { CombineParams, T in halves:
+    combine_vectors_alike = by_vectors::<T, T, { size_of::<Vector>() / size_of::<T>() }>, registers = 64;
+    combine_items_alike = by_items::<T, T>, registers = 80;
 }
 
 /// For the CPU: combines some items of some tokens, which have this many choices. The operands are host memory, of
 /// which the caller has that part to itself.
 pub type CombineOnHost = unsafe fn(&Operands, Part, u64);
 
-/// That for each type.
-pub static ON_HOST: ByElement<CombineOnHost> = by_element!(T in scaled => on_host::<T>);
+/// That for each type, with `f32` weights.
+pub static ON_HOST: ByElement<CombineOnHost> = by_element!(T in scaled => on_host::<T, f32>);
+
+/// That for halves with weights of their own type.
+pub static ON_HOST_ALIKE: ByElement<CombineOnHost> = by_element!(T in halves => on_host::<T, T>);
 
 impl Operands {
     #[inline(always)]
-    fn terms<T: Number, const V: usize, const R: usize>(&self, token: u64) -> Gathered<T, R> {
+    fn terms<T: Number, W, const V: usize, const R: usize>(&self, token: u64) -> Gathered<T, R, W> {
         let CheckParams { entries, width, limit, .. } = self.places;
         let members =
             Index { address: entries.at(token, 0), stride: entries.item_stride, limit, width };
@@ -76,7 +83,27 @@ impl Operands {
 }
 
 #[inline(always)]
-unsafe fn combine<T: Number<Sum = f32>, const V: usize, const R: usize, const K: usize>(
+unsafe fn by_vectors<T: Number<Sum = f32>, W: Weight<f32>, const V: usize>(
+    p: Params<CombineParams>,
+) {
+    // SAFETY: the launch contract.
+    unsafe { combine::<T, W, V, VECTORS_PER_THREAD, { 2 * VECTORS_PER_THREAD }>(p) }
+}
+
+#[inline(always)]
+unsafe fn by_items<T: Number<Sum = f32>, W: Weight<f32>>(p: Params<CombineParams>) {
+    // SAFETY: the launch contract.
+    unsafe { combine::<T, W, 1, ITEMS_PER_THREAD, { 2 * ITEMS_PER_THREAD }>(p) }
+}
+
+#[inline(always)]
+unsafe fn combine<
+    T: Number<Sum = f32>,
+    W: Weight<f32>,
+    const V: usize,
+    const R: usize,
+    const K: usize,
+>(
     p: Params<CombineParams>,
 ) {
     let it = &p.operands;
@@ -85,7 +112,7 @@ unsafe fn combine<T: Number<Sum = f32>, const V: usize, const R: usize, const K:
         bags::reduce_uniform::<V, R, K, _>(
             &p.shape,
             #[inline(always)]
-            |token| it.terms::<T, V, R>(token),
+            |token| it.terms::<T, W, V, R>(token),
             (0.0, Add),
             Rounded::<T>(it.dst.in_runs::<T, V>().typed()),
         );
@@ -95,8 +122,12 @@ unsafe fn combine<T: Number<Sum = f32>, const V: usize, const R: usize, const K:
     }
 }
 
-unsafe fn on_host<T: Number<Sum = f32>>(it: &Operands, (tokens, items): Part, choices: u64) {
-    let (terms, store) = (|token| it.terms::<T, 1, 1>(token), Rounded::<T>(it.dst.typed()));
+unsafe fn on_host<T: Number<Sum = f32>, W: Weight<f32>>(
+    it: &Operands,
+    (tokens, items): Part,
+    choices: u64,
+) {
+    let (terms, store) = (|token| it.terms::<T, W, 1, 1>(token), Rounded::<T>(it.dst.typed()));
     // SAFETY: the caller vouches for the part.
     unsafe { bags::on_host::reduce_uniform((tokens, items, choices), terms, (0.0, Add), store) }
 }

@@ -45,40 +45,68 @@ unsafe fn dispatch(p: Params<DispatchParams>) {
     // SAFETY: the launch contract.
     unsafe { p.checks.run() };
     let routing = &p.routing;
-    let Some((token, first)) = routing.own() else { return };
-    let count = routing.count::<VECTORS_PER_THREAD>(first);
-    let at = |lines: &Lines, line| -> [u64; VECTORS_PER_THREAD] {
-        routing.addresses(lines.at(line, 0), first, VECTOR_BYTES)
-    };
+    let Some(piece) = Piece::own(routing) else { return };
     // SAFETY: pieces and lines are checked. The lines before the end each have one choice that names
     // them, and each later line is cleared by the token of the choice with its number.
     unsafe {
-        let write = |line: u64, vectors: [Vector; VECTORS_PER_THREAD]| {
-            for i in 0..VECTORS_PER_THREAD {
-                if i < count {
-                    store(at(&p.dst, line)[i], vectors[i]);
-                }
-            }
-        };
-        let mut vectors = [Vector::zeroed(); VECTORS_PER_THREAD];
-        for i in 0..VECTORS_PER_THREAD {
-            if i < count {
-                vectors[i] = load(at(&p.src, token)[i]);
-            }
-        }
-        let end: u64 = load(p.end);
+        let (vectors, end) = (piece.load(routing, &p.src), load::<u64>(p.end));
         let mut choice = 0;
         while choice < routing.choices {
-            let [place] = routing.places(token, [choice]);
+            let [place] = routing.places(piece.token, [choice]);
             if place < routing.limit {
-                write(place, vectors);
+                piece.store(routing, p.dst.at(place, 0), vectors);
             }
-            let number = token * u64::from(routing.choices) + u64::from(choice);
+            let number = piece.token * u64::from(routing.choices) + u64::from(choice);
             if (number >= end) & (number < routing.limit) {
-                write(number, Zeroable::zeroed());
+                piece.store(routing, p.dst.at(number, 0), Zeroable::zeroed());
             }
             // Unrolling would only add registers: nothing waits for a store.
             choice = opaque(choice + 1);
+        }
+    }
+}
+
+/// The vectors of a token that one thread moves.
+#[derive(Clone, Copy)]
+pub(super) struct Piece {
+    pub token: u64,
+    first: u64,
+    count: usize,
+}
+
+impl Piece {
+    #[inline(always)]
+    pub fn own(routing: &Routing) -> Option<Self> {
+        let (token, first) = routing.own()?;
+        Some(Self { token, first, count: routing.count::<VECTORS_PER_THREAD>(first) })
+    }
+
+    #[inline(always)]
+    pub unsafe fn load(self, routing: &Routing, src: &Lines) -> [Vector; VECTORS_PER_THREAD] {
+        let at = routing.addresses::<VECTORS_PER_THREAD>(
+            src.at(self.token, 0),
+            self.first,
+            VECTOR_BYTES,
+        );
+        let mut vectors = [Vector::zeroed(); VECTORS_PER_THREAD];
+        for i in 0..VECTORS_PER_THREAD {
+            if i < self.count {
+                // SAFETY: the token has the vector.
+                vectors[i] = unsafe { load(at[i]) };
+            }
+        }
+        vectors
+    }
+
+    /// To the line at an address, of which no other thread writes this piece.
+    #[inline(always)]
+    pub unsafe fn store(self, routing: &Routing, line: u64, vectors: [Vector; VECTORS_PER_THREAD]) {
+        let at = routing.addresses::<VECTORS_PER_THREAD>(line, self.first, VECTOR_BYTES);
+        for i in 0..VECTORS_PER_THREAD {
+            if i < self.count {
+                // SAFETY: the line has the vector.
+                unsafe { store(at[i], vectors[i]) };
+            }
         }
     }
 }

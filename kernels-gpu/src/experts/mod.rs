@@ -3,6 +3,7 @@
 //! A line is cut into *pieces* of one access each. A thread takes a few pieces of one token, so it
 //! reads each of that token's places once.
 
+pub mod blocks;
 pub mod combine;
 pub mod dispatch;
 

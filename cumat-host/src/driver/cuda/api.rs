@@ -10,7 +10,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use super::Unavailable;
-use crate::driver::{RawEvent, RawStream};
+use crate::driver::{RawEvent, RawGraph, RawStream};
 
 /// A context, pool, module, library, function, graph, node or user object.
 pub(super) type Handle = usize;
@@ -198,6 +198,12 @@ functions! {
         11_040: cuGraphGetNodes(Handle, *mut Handle, *mut usize);
         11_040: cuGraphNodeGetType(Handle, *mut u32);
         11_040: cuGraphMemAllocNodeGetParams(Handle, *mut AllocationNode);
+        11_040: cuStreamBeginCapture(RawStream, u32);
+        11_040: cuStreamEndCapture(RawStream, *mut Handle);
+        11_040: cuGraphInstantiateWithFlags(*mut RawGraph, Handle, u64);
+        11_040: cuGraphDestroy(Handle);
+        11_040: cuGraphLaunch(RawGraph, RawStream);
+        11_040: cuGraphExecDestroy(RawGraph);
         12_000: cuLibraryLoadData(*mut Handle, *const u8, usize, usize, u32, usize, usize, u32);
         12_000: cuLibraryGetKernel(*mut Handle, Handle, *const c_char);
         12_000: cuKernelGetFunction(*mut Handle, Handle);

@@ -12,7 +12,7 @@ use super::modules::Modules;
 use super::pool::MemoryPool;
 use super::{Properties, Status, code};
 use crate::base::{Fault, lock, pointer};
-use crate::driver::{Driver, EventKind, RawEvent, RawStream, Step, UserKernel};
+use crate::driver::{Driver, EventKind, RawEvent, RawGraph, RawStream, Step, UserKernel};
 
 /// `CU_STREAM_NON_BLOCKING`. Without it a stream takes turns with the legacy default stream.
 const NON_BLOCKING: u32 = 1;
@@ -189,6 +189,7 @@ impl Driver for Cuda {
                 Step::LaunchUser(launch) => {
                     self.context.on_stream(stream, || queue_user(launch, stream))
                 }
+                Step::Replay(graph) => call!(optional cuGraphLaunch(graph, stream)),
                 // A plain copy of pool memory fails between cards that cannot reach each other.
                 Step::CopyFromPeer { src, dst, bytes } => {
                     Context::of_memory(src).and_then(|peer| {
@@ -214,6 +215,23 @@ impl Driver for Cuda {
                 }
             }
         }?)
+    }
+
+    fn begin_capture(&self, stream: RawStream) -> Result<(), Fault> {
+        let _bound = self.context.bind_beside_captures()?;
+        Ok(super::graph::begin(stream)?)
+    }
+
+    fn end_capture(&self, stream: RawStream) -> Result<RawGraph, Fault> {
+        let _bound = self.context.bind_beside_captures()?;
+        super::graph::end(stream).map_err(|status| status.needing(0, "memory for a graph"))
+    }
+
+    unsafe fn destroy_graph(&self, graph: RawGraph) {
+        if let Ok(_bound) = self.context.bind_beside_captures() {
+            // SAFETY: the graph is live, and is not named again. A failure leaks it.
+            let _ = unsafe { call!(optional cuGraphExecDestroy(graph)) };
+        }
     }
 }
 

@@ -1,13 +1,34 @@
-//! Looking into the graph that a stream is recording. The stream's context is current for every call.
+//! Recording a graph on a stream, and looking into it. The stream's context is current for every call.
 
 use std::ptr::null_mut;
 
 use super::Status;
 use super::api::{AllocationNode, Handle};
-use crate::driver::RawStream;
+use crate::driver::{RawGraph, RawStream};
 
 /// `CU_GRAPH_NODE_TYPE_MEM_ALLOC`.
 const ALLOCATION: u32 = 10;
+
+/// `CU_STREAM_CAPTURE_MODE_RELAXED`. The runtime itself refuses what must not be done meanwhile.
+const RELAXED: u32 = 2;
+
+/// Begins a capture on a live stream.
+pub(super) fn begin(stream: RawStream) -> Result<(), Status> {
+    // SAFETY: the stream is live.
+    unsafe { call!(optional cuStreamBeginCapture(stream, RELAXED)) }
+}
+
+/// Ends one, and makes its graph executable.
+pub(super) fn end(stream: RawStream) -> Result<RawGraph, Status> {
+    let (mut template, mut graph) = (0, RawGraph(0));
+    // SAFETY: the pointers are to live variables, and the executable graph does not need its template.
+    unsafe {
+        call!(optional cuStreamEndCapture(stream, &raw mut template))?;
+        let made = call!(optional cuGraphInstantiateWithFlags(&raw mut graph, template, 0));
+        let _ = call!(optional cuGraphDestroy(template));
+        made.map(|()| graph)
+    }
+}
 
 /// The number and the graph of the capture that a live `stream` is in.
 pub(super) fn capture_info(stream: RawStream) -> Result<(u64, Handle), Status> {

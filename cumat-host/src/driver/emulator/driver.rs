@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use cumat_kernels::{Entry, MAX_THREADS, Module};
 
+use super::Counts;
 use super::memory::Rights;
 use super::streams::{Command, Event, State, Work};
 use crate::base::{Fault, lock};
 use crate::driver::{
-    Card, Declared, Driver, EventKind, LaunchShape, RawEvent, RawStream, Step, UserCode, UserKernel,
+    Card, Declared, Driver, EventKind, LaunchShape, RawEvent, RawGraph, RawStream, Step, UserCode,
+    UserKernel,
 };
 
 pub(crate) struct Emulator(pub(super) Mutex<State>);
@@ -68,6 +70,7 @@ impl Driver for Emulator {
     fn synchronize(&self, event: RawEvent) -> Result<(), Fault> {
         let mut state = self.state()?;
         let point = state.point_for_host(event)?;
+        state.counts.waits += 1;
         state.reach(point)
     }
 
@@ -87,6 +90,7 @@ impl Driver for Emulator {
     fn allocate(&self, stream: RawStream, bytes: usize) -> Result<u64, Fault> {
         let (mut state, stream) = self.on(stream)?;
         let address = state.memory.reserve(bytes)?;
+        state.counts.allocations += 1;
         state.push(stream, Command::Map { address, bytes })?;
         Ok(address)
     }
@@ -101,7 +105,9 @@ impl Driver for Emulator {
     }
 
     unsafe fn lock_pages(&self, host_address: u64, bytes: usize) -> Result<u64, Fault> {
-        self.state()?.memory.map(host_address, bytes);
+        let mut state = self.state()?;
+        state.memory.map(host_address, bytes);
+        state.counts.allocations += 1;
         Ok(host_address)
     }
 
@@ -141,6 +147,12 @@ impl Driver for Emulator {
 
     unsafe fn enqueue(&self, handle: RawStream, step: Step) -> Result<(), Fault> {
         let (mut state, stream) = self.on(handle)?;
+        match step {
+            Step::Launch { .. } | Step::LaunchUser(_) | Step::Replay(_) => {
+                state.counts.launches += 1
+            }
+            _ => state.counts.copies += 1,
+        }
         let rights = state.streams[stream].rights.clone();
         let mut push = |work| state.push(stream, Command::Work(work, rights.clone()));
         let copy = |src, dst, bytes, is_from_peer| Work::Copy { src, dst, bytes, is_from_peer };
@@ -157,6 +169,7 @@ impl Driver for Emulator {
                 let grid = LaunchShape { blocks, threads, shared_bytes: launch.shared_bytes };
                 push(Work::Launch { entry, grid, params: launch.words.to_vec() })
             }
+            Step::Replay(graph) => state.replay(graph, stream),
             Step::Copy { src, dst, bytes } => push(copy(src, dst, bytes, false)),
             Step::CopyFromPeer { src, dst, bytes } => push(copy(src, dst, bytes, true)),
             Step::CopyBatch { .. } if !self.has_batched_copies(handle) => {
@@ -169,5 +182,21 @@ impl Driver for Emulator {
                 .rev()
                 .try_for_each(|(&src, &dst)| push(copy(src, dst, bytes, false))),
         }
+    }
+
+    fn begin_capture(&self, stream: RawStream) -> Result<(), Fault> {
+        self.on(stream).map(|(mut state, stream)| state.begin_capture(stream))
+    }
+
+    fn end_capture(&self, stream: RawStream) -> Result<RawGraph, Fault> {
+        self.on(stream).and_then(|(mut state, stream)| state.end_capture(stream))
+    }
+
+    unsafe fn destroy_graph(&self, graph: RawGraph) {
+        lock(&self.0).graphs.remove(&graph);
+    }
+
+    fn counts(&self) -> Option<Counts> {
+        Some(lock(&self.0).counts)
     }
 }

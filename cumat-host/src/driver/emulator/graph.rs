@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::streams::{Command, Point, State};
 use crate::base::Fault;
-use crate::driver::RawEvent;
+use crate::driver::{RawEvent, RawGraph};
 
 /// A capture that has not ended.
 pub(super) struct Recording {
@@ -79,58 +79,55 @@ impl State {
     }
 }
 
-/// The other library's side, which tests play.
-#[cfg(test)]
-pub(crate) use owner::Graph;
+/// The whole life of a graph.
+impl State {
+    pub fn begin_capture(&mut self, stream: usize) {
+        static CAPTURES: AtomicU64 = AtomicU64::new(0);
+        let (number, lanes) =
+            (CAPTURES.fetch_add(1, Ordering::Relaxed), [(stream, Vec::new())].into());
+        self.recordings.push(Recording {
+            number,
+            lanes,
+            watchers: Watchers::default(),
+            is_ruined: false,
+        });
+    }
 
-#[cfg(test)]
-mod owner {
-    use std::sync::atomic::AtomicU64;
+    pub fn end_capture(&mut self, stream: usize) -> Result<RawGraph, Fault> {
+        let ended = self.recordings.extract_if(.., |it| it.lanes.contains_key(&stream)).next();
+        let ended = ended
+            .filter(|it| !it.is_ruined)
+            .ok_or(Fault::Device("there is no valid capture to end".into()))?;
+        let graph = RawGraph(ended.number as usize);
+        self.graphs.insert(graph, Arc::new(ended));
+        Ok(graph)
+    }
 
-    use super::*;
-    use crate::driver::RawStream;
-    use crate::driver::emulator::Emulator;
-
-    pub(crate) struct Graph(Arc<Recording>);
-
-    impl Emulator {
-        pub fn begin_capture(&self, stream: RawStream) -> Result<(), Fault> {
-            static CAPTURES: AtomicU64 = AtomicU64::new(0);
-            let (mut state, number) = (self.state()?, CAPTURES.fetch_add(1, Ordering::Relaxed));
-            let (lanes, watchers) =
-                ([(state.resolve(stream), Vec::new())].into(), Watchers::default());
-            state.recordings.push(Recording { number, lanes, watchers, is_ruined: false });
-            Ok(())
-        }
-
-        pub fn end_capture(&self, stream: RawStream) -> Result<Graph, Fault> {
-            let mut state = self.state()?;
-            let stream = state.resolve(stream);
-            let ended = state.recordings.extract_if(.., |it| it.lanes.contains_key(&stream)).next();
-            let graph = ended.filter(|it| !it.is_ruined).map(|it| Graph(Arc::new(it)));
-            graph.ok_or(Fault::Device("there is no valid capture to end".into()))
-        }
-
-        /// Each lane gets a new stream, so that only the captured waits order them.
-        pub fn replay(&self, Graph(graph): &Graph, stream: RawStream) -> Result<(), Fault> {
-            let mut state = self.state()?;
-            let stream = state.resolve(stream);
-            let lanes = BTreeMap::from_iter(graph.lanes.keys().map(|&it| (it, state.add_stream())));
-            let (start, mut ends) = (state.end(stream), Vec::new());
-            for (lane, commands) in &graph.lanes {
-                state.push(lanes[lane], Command::Wait(start))?;
-                for mut command in commands.iter().cloned() {
-                    if let Command::Wait(point) = &mut command {
-                        *point =
-                            Point { stream: lanes[&point.stream], commands: point.commands + 1 };
-                    }
-                    state.push(lanes[lane], command)?;
+    pub fn replay(&mut self, graph: RawGraph, stream: usize) -> Result<(), Fault> {
+        let graph = self
+            .graphs
+            .get(&graph)
+            .cloned()
+            .ok_or(Fault::Device("the graph has been destroyed".into()))?;
+        // Several lanes each get a new stream, so that only the captured waits order them.
+        let stream_for =
+            |&lane| (lane, if graph.lanes.len() == 1 { stream } else { self.add_stream() });
+        let lanes = BTreeMap::from_iter(graph.lanes.keys().map(stream_for));
+        let (start, mut ends) = (self.end(stream), Vec::new());
+        for (lane, commands) in &graph.lanes {
+            self.push(lanes[lane], Command::Wait(start))?;
+            for mut command in commands.iter().cloned() {
+                if let Command::Wait(point) = &mut command {
+                    *point = Point { stream: lanes[&point.stream], commands: point.commands + 1 };
                 }
-                ends.push(Command::Wait(state.end(lanes[lane])));
+                self.push(lanes[lane], command)?;
             }
-            // The lanes that joined last run first, so that a missing wait gives a wrong result.
-            let mut commands = ends.into_iter().rev().chain([Command::Release(graph.clone())]);
-            commands.try_for_each(|command| state.push(stream, command))
+            ends.push(Command::Wait(self.end(lanes[lane])));
         }
+        // The lanes that joined last run first, so that a missing wait gives a wrong result.
+        ends.into_iter()
+            .rev()
+            .chain([Command::Release(graph)])
+            .try_for_each(|command| self.push(stream, command))
     }
 }

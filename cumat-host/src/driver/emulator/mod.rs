@@ -13,10 +13,33 @@ mod scheduler;
 mod streams;
 
 pub(crate) use driver::Emulator;
-#[cfg(test)]
-pub(crate) use graph::Graph;
 
 use crate::driver::Card;
+
+/// What an emulated GPU was asked to do: see [`Device::count`](crate::Device::count).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Times that the host blocked for work that was not known to be done.
+    pub waits: usize,
+    /// Kernels. The replay of a graph is one.
+    pub launches: usize,
+    /// Copies outside kernels, such as uploads and downloads.
+    pub copies: usize,
+    /// Of device memory, scratch memory included, and of page-locked memory.
+    pub allocations: usize,
+}
+
+impl Counts {
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        Self {
+            waits: self.waits - earlier.waits,
+            launches: self.launches - earlier.launches,
+            copies: self.copies - earlier.copies,
+            allocations: self.allocations - earlier.allocations,
+        }
+    }
+}
 
 /// Settings for [`Device::emulated`](crate::Device::emulated).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,19 +1,19 @@
 //! The emulator's queues. Work runs only when the host waits for it or for something that waits for
 //! it, so a missing wait between streams gives a wrong result every time.
 
-use std::any::Any;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use std::time::Instant;
 
 use cumat_kernels::Entry;
 
+use super::Counts;
 use super::graph::Recording;
 use super::memory::{Memory, Rights};
 use super::scheduler::Scheduler;
 use crate::base::{Fault, pointer};
-use crate::driver::{LaunchShape, RawEvent, RawStream};
+use crate::driver::{LaunchShape, RawEvent, RawGraph, RawStream};
 
 /// A stream this far behind runs its oldest work, as a GPU's full queue blocks the host.
 const MAX_QUEUED: usize = 4096;
@@ -25,6 +25,8 @@ pub(super) struct State {
     per_thread_streams: HashMap<ThreadId, usize>,
     pub events: Vec<Event>,
     pub recordings: Vec<Recording>,
+    pub graphs: BTreeMap<RawGraph, Arc<Recording>>,
+    pub counts: Counts,
     pub memory: Memory,
     pub scheduler: Scheduler,
     /// As on a GPU, a fault makes every later call fail.
@@ -66,8 +68,7 @@ pub(super) enum Command {
     Free(u64),
     Work(Work, Arc<Rights>),
     /// Keeps a graph alive until its replay has got here.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only tests replay graphs"))]
-    Release(#[allow(dead_code)] Arc<dyn Any + Send + Sync>),
+    Release(#[expect(dead_code, reason = "it is only dropped")] Arc<Recording>),
 }
 
 #[derive(Clone)]
@@ -83,6 +84,8 @@ impl State {
             per_thread_streams: HashMap::new(),
             events: Vec::new(),
             recordings: Vec::new(),
+            graphs: BTreeMap::new(),
+            counts: Counts::default(),
             memory: Memory::default(),
             scheduler: Scheduler::new(seed),
             fault: None,

@@ -11,6 +11,7 @@ use crate::base::{Error, Result, pointer};
 use crate::matrix::Matrix;
 use crate::runtime::Stream;
 use crate::runtime::gpu::Consumer;
+use crate::runtime::gpu::recorder;
 
 /// What a tensor's `manager_ctx` points to. The matrix's home is the consumer's stream.
 struct Export<T> {
@@ -57,6 +58,7 @@ impl<T: DlpackElement> Matrix<T> {
             let reason = format_args!("{rows} x {cols} is too large for DLPack");
             return Err(Error::layout(OPERATION, reason));
         };
+        recorder::check_closed().map_err(|fault| fault.during(OPERATION))?;
         self.set_stream(consumer)?;
         self.input().mark_use(OPERATION, true)?;
 

@@ -1,10 +1,10 @@
-//! Calls on a stream that another library is capturing into a CUDA graph.
+//! The memory that graphs keep, and calls on a stream that another library is capturing into one.
 //!
-//! Captured work runs only when the graph is replayed, which cumat does not see. So it gets no ticket.
+//! That library's work runs only when the graph is replayed, which cumat does not see. So it gets no ticket.
 //! Instead the host waits for queued work that conflicts with it, the graph gets scratch memory of its
 //! own, and all of cumat's memory that it touches stays allocated until the graph is gone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,7 +13,7 @@ use super::late::Reserved;
 use super::order::{MIN_SCRATCH_BYTES, places};
 use super::{Access, Allocation, Gpu, HostOwner, State, StreamId, Ticket, Work};
 use crate::base::{Fault, lock};
-use crate::driver::{Capture, EventKind, RawEvent};
+use crate::driver::{Capture, EventKind, RawEvent, RawStream};
 
 const USED_BY_CAPTURE: &str = "an operand is in use by a graph that is still being captured, whose \
     work has not run; move the call to the captured stream with `on`, or make it after the capture";
@@ -25,6 +25,8 @@ pub(super) struct Graphs {
     lanes: Vec<Lane>,
     /// Memory whose owner is gone, and that a graph still needs.
     kept: Vec<(Allocation, Option<HostOwner>)>,
+    /// Those that cumat's [own captures](super::recorder) have done with.
+    pub hidden_streams: Vec<RawStream>,
 }
 
 struct Graph {
@@ -32,6 +34,8 @@ struct Graph {
     is_gone: Arc<AtomicBool>,
     /// The allocations that it touches.
     slots: BTreeSet<usize>,
+    /// If it is cumat's own and can be replayed: one access to each, which covers all of its calls'.
+    own: Option<BTreeMap<usize, Access>>,
 }
 
 /// One stream of one capture.
@@ -93,6 +97,48 @@ impl Graphs {
     }
 }
 
+/// Graphs of cumat's own.
+impl Graphs {
+    pub fn add_own(&mut self, capture: u64, is_gone: Arc<AtomicBool>) {
+        self.alive.push(Graph {
+            capture,
+            is_gone,
+            slots: BTreeSet::new(),
+            own: Some(BTreeMap::new()),
+        });
+    }
+
+    pub fn add_to_own(&mut self, capture: u64, accesses: &[Access]) {
+        self.hold(capture, accesses.iter().map(|access| access.slot));
+        let graph = self.alive.iter_mut().find(|graph| graph.capture == capture);
+        let Some(own) = graph.and_then(|graph| graph.own.as_mut()) else { return };
+        for new in accesses {
+            let Access { bytes, write, .. } = own.entry(new.slot).or_insert_with(|| new.clone());
+            *bytes = bytes.start.min(new.bytes.start)..bytes.end.max(new.bytes.end);
+            *write |= new.write;
+        }
+    }
+
+    /// There are none if it can no longer be replayed.
+    pub fn accesses_of_own(&self, capture: u64) -> Option<impl Iterator<Item = &Access>> {
+        Some(self.alive.iter().find(|graph| graph.capture == capture)?.own.as_ref()?.values())
+    }
+
+    /// Whether a replay could touch the allocation at any time.
+    pub fn may_replay(&self, slot: usize) -> bool {
+        let has_it = |graph: &Graph| graph.own.is_some() && graph.slots.contains(&slot);
+        self.alive.iter().any(|graph| has_it(graph) && !graph.is_gone.load(Ordering::Acquire))
+    }
+
+    /// Ends the replays of those that touch foreign memory, which is about to go back to its owner.
+    pub fn disable(&mut self, foreign: Allocation) {
+        self.alive
+            .iter_mut()
+            .filter(|graph| graph.slots.contains(&foreign.slot))
+            .for_each(|graph| graph.own = None);
+    }
+}
+
 impl Gpu {
     /// Like [`Gpu::submit`], on a stream that is recording `capture`, and whose `next` ticket comes after it.
     pub(super) fn record(
@@ -141,7 +187,7 @@ impl Gpu {
             let event = self.take_events(EventKind::Plain, 1)?[0];
             let graphs = &mut self.state()?.graphs;
             if graphs.alive.iter().all(|graph| graph.capture != capture) {
-                graphs.alive.push(Graph { capture, is_gone, slots: BTreeSet::new() });
+                graphs.alive.push(Graph { capture, is_gone, slots: BTreeSet::new(), own: None });
             }
             graphs.lanes.push(Lane { capture, stream, accesses: Vec::new(), event, scratch: None });
         }
@@ -196,7 +242,7 @@ impl Gpu {
     /// Frees what was kept only for graphs that are gone.
     pub(super) fn free_after_graphs(&self) {
         let kept = {
-            let State { graphs: Graphs { alive, lanes, kept }, ledger, .. } =
+            let State { graphs: Graphs { alive, lanes, kept, .. }, ledger, .. } =
                 &mut *lock(&self.state);
             let gone = alive.extract_if(.., |graph| graph.is_gone.load(Ordering::Acquire));
             gone.for_each(|graph| ledger.retire(graph.capture));

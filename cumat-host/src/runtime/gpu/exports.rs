@@ -10,6 +10,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::recorder::Switch;
 use super::thread_end::{self, Life};
 use super::{Access, Gpu, StreamId};
 use crate::base::{Fault, lock};
@@ -54,6 +55,7 @@ impl Gpu {
     /// Drops `owner` once `access` stands for the consumer's work, so that its free follows that work.
     /// A failure of the driver leaks it, because the work might still reach the memory.
     pub fn take_back(&self, consumer: Consumer, access: Option<Access>, owner: Box<dyn Send>) {
+        let _now = Switch::off();
         // Any other stream may be destroyed once this call returns.
         let is_default =
             consumer.thread.is_some() || self.raw_stream(consumer.stream).is_legacy_default();
@@ -73,6 +75,7 @@ impl Gpu {
         if !any.load(Relaxed) {
             return;
         }
+        let _now = Switch::off();
         let is_due = |it: &mut Returned| {
             it.consumer.has_ended() || self.check_running(it.consumer.stream).is_ok()
         };

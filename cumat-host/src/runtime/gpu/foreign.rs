@@ -6,7 +6,7 @@
 use std::thread::{self, ThreadId};
 
 use super::timeline::Timeline;
-use super::{Allocation, Gpu, State, StreamId, thread_end};
+use super::{Allocation, Gpu, State, StreamId, recorder, thread_end};
 use crate::base::{Fault, lock, lock_briefly};
 use crate::driver::{Capture, Driver, Place, RawStream};
 
@@ -134,7 +134,7 @@ impl Gpu {
 
     /// Fails unless work that this thread puts on `stream` will run.
     pub fn check_running(&self, stream: StreamId) -> Result<(), Fault> {
-        self.check()?;
+        self.check().and_then(|()| recorder::check_closed())?;
         check_running(&*self.driver, self.whereabouts(stream).0)
     }
 
@@ -145,6 +145,7 @@ impl Gpu {
 
     /// Tracks foreign memory. Every use of it will follow the work now on `owner`.
     pub fn borrow(&self, owner: StreamId, address: u64, bytes: usize) -> Result<Allocation, Fault> {
+        recorder::check_closed()?;
         let allocation = self.state()?.track(address, bytes);
         let marked = self.mark(owner, Some(allocation.exclusive()));
         marked.inspect_err(|_| self.forget(allocation)).map(|()| allocation)
@@ -158,7 +159,8 @@ impl Gpu {
         allocation: Allocation,
         blocks: bool,
     ) -> Result<(), Fault> {
-        let all = allocation.exclusive();
+        lock(&self.state).graphs.disable(allocation);
+        let (all, _now) = (allocation.exclusive(), recorder::Switch::off());
         let waited = if blocks { self.wait_for_queued(&all) } else { Ok(()) };
         // If the owner's stream cannot be made to wait, the host must.
         let ordered = self.mark(owner, Some(all)).or_else(|_| self.drain());

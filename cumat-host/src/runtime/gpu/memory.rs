@@ -40,7 +40,7 @@ impl HostOwner {
 impl Allocation {
     #[inline]
     pub fn access(&self, bytes: Range<u64>, write: bool) -> Access {
-        Access { slot: self.slot, bytes, write }
+        Access { slot: self.slot, bytes, write, is_on_host: false }
     }
 
     #[inline]

@@ -12,6 +12,8 @@ mod ledger;
 mod memory;
 mod notes;
 mod order;
+pub(crate) mod recorder;
+mod replay;
 mod spare;
 mod staging;
 mod thread_end;
@@ -31,6 +33,7 @@ pub(crate) use exports::Consumer;
 pub(crate) use ledger::Source;
 pub(crate) use memory::{Allocation, HostOwner};
 pub(crate) use order::Work;
+pub(crate) use replay::OwnGraph;
 pub(crate) use staging::{Stage, staging_bytes};
 pub(crate) use thread_end::drain_when_this_thread_ends;
 pub(crate) use timeline::{StreamId, Ticket};
@@ -64,6 +67,8 @@ pub(crate) struct Access {
     slot: usize,
     bytes: Range<u64>,
     write: bool,
+    /// Whether the bytes are a matrix's, in host memory.
+    pub is_on_host: bool,
 }
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use super::ledger::Entry;
 use super::notes::{SLOT_BYTES, Slot};
 use super::turn::Turn;
 use super::uses::Use;
-use super::{Access, Allocation, Gpu, StreamId};
+use super::{Access, Allocation, Gpu, StreamId, recorder};
 use crate::base::Fault;
 use crate::driver::RawStream;
 use crate::runtime::{Context, Needs, Places};
@@ -41,6 +41,9 @@ impl Gpu {
         work: &Work,
     ) -> Result<(), Fault> {
         self.check()?;
+        if let Some(recorder) = recorder::open() {
+            return recorder.record(self, stream, accesses.collect(), work);
+        }
         let mut notes = self.reserve_notes(work)?;
         let mut turn = self.turn(stream);
         if let Some((capture, foreign)) = capture_on(&*self.driver, turn.foreign)?.zip(turn.foreign)

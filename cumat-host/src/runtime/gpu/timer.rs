@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Gpu, StreamId, Ticket};
+use super::{Gpu, StreamId, Ticket, recorder};
 use crate::base::Fault;
 use crate::driver::{EventKind, RawEvent};
 
@@ -15,6 +15,7 @@ pub(crate) struct Timer<'a> {
 
 impl Gpu {
     pub fn start_timer(&self, stream: StreamId) -> Result<Timer<'_>, Fault> {
+        recorder::check_closed()?;
         let events = self.take_events(EventKind::Timed, 2)?;
         let timer = Timer { gpu: self, stream, events: [events[0], events[1]] };
         timer.stamp(events[0]).map(|_| timer)

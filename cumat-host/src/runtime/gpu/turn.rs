@@ -100,7 +100,7 @@ impl Turn<'_> {
         let State { uses, ledger, .. } = &mut *state;
         let has_replays = ledger.has_replays();
         // `for_each` compiles to a tighter loop than `for`, which counts with many parts.
-        accesses.into_iter().for_each(|Access { slot, bytes, write }| {
+        accesses.into_iter().for_each(|Access { slot, bytes, write, .. }| {
             let new = Use { bytes, write, ticket };
             if !uses[slot].try_repeat(&new) {
                 self.order(&mut uses[slot], ledger, new);

@@ -4,13 +4,19 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::foreign::{NOT_CAPTURABLE, capture_on};
-use super::{Access, Allocation, Gpu, Source, State, StreamId, Ticket};
+use super::{Access, Allocation, Gpu, Source, State, StreamId, Ticket, recorder};
 use crate::base::Fault;
 use crate::driver::RawEvent;
+
+const READ_BY_GRAPH: &str = "a graph reads this host memory, and could be replayed while the host writes it; \
+    drop the graph first, or have it read a `Matrix` that you copy to before each replay";
 
 impl Gpu {
     /// Blocks until the host may make this access itself. It returns any late error that this covers.
     pub fn wait(&self, access: &Access) -> Result<(), Fault> {
+        if access.write && self.state()?.graphs.may_replay(access.slot) {
+            return Err(Fault::InvalidStream(READ_BY_GRAPH));
+        }
         let sources = self.sources(access)?;
         sources.iter().filter_map(Source::ticket).try_for_each(|ticket| self.block_on(ticket))?;
         self.report(&sources)
@@ -65,6 +71,7 @@ impl Gpu {
 
     /// What the host waits for, to see the end of a stream. Captured work has no end that it could see.
     pub fn end_of(&self, stream: StreamId) -> Result<Ticket, Fault> {
+        recorder::check_closed()?;
         if let Ok(Some(_)) = capture_on(&*self.driver, self.whereabouts(stream).0) {
             return Err(Fault::InvalidStream(NOT_CAPTURABLE));
         }

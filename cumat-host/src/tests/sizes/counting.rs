@@ -2,6 +2,7 @@
 
 use cumat_kernels::arange::ArangeParams;
 use cumat_kernels::bincount::BincountParams;
+use cumat_kernels::copy::missing::Filler;
 use cumat_kernels::copy::missing::MissingParams;
 use cumat_kernels::index::Index;
 use cumat_kernels::nonzero::{ITEMS_PER_THREAD, NonzeroParams};
@@ -11,7 +12,7 @@ use super::wide_offsets::{BASE, COLS, ROWS, assert_covers, assert_fits, table};
 use crate::Matrix;
 use crate::base::Region;
 use crate::ops::copy::arange;
-use crate::ops::rows::gather_or::{self, FillValue};
+use crate::ops::rows::gather_or;
 use crate::ops::rows::take_along::{self, Take};
 use crate::ops::scan::nonzero::{self, Nonzero};
 use crate::ops::sort::bincount;
@@ -52,7 +53,7 @@ fn arange_take_and_missing_rows() {
     assert_fits(take.grid, tiling.tiles());
     assert_eq!(src.at(ROWS - 1, COLS - 1), BASE + (ROWS - 1) * COLS * 4);
 
-    let value = FillValue::Pattern([1; 4]);
+    let value = Filler { address: 0, pattern: [1; 4] };
     let missing =
         last_launch(|steps| gather_or::plan::fill_missing(steps, Index::IDENTITY, value, table(4)));
     assert_covers(missing.params::<MissingParams>().tiling, (ROWS, COLS / 4));

@@ -14,7 +14,7 @@ use cumat_kernels::ragged::{Offsets, Terms};
 use crate::base::{Error, Region, Result, Rule};
 use crate::indices::Bags;
 use crate::ops::copy::transfer::to_vec;
-use crate::ops::rows::gather_or::FillValue;
+use crate::ops::rows::gather_or::filler;
 use crate::runtime::{Bound, Call};
 
 /// What each position of a result stands for. One that stands for nothing gets -1.
@@ -88,8 +88,7 @@ impl RaggedCopy {
         }
         // The gather itself writes zeros.
         let fill = Some(fill).filter(|item| !self.dst.is_empty() && item.iter().any(|&it| it != 0));
-        let value =
-            fill.map(|item| FillValue::new(&mut call, item, self.dst, &mut upload)).transpose()?;
+        let value = fill.map(|item| filler(&mut call, item, self.dst, &mut upload)).transpose()?;
         // SAFETY: the operands are the call's, and the gather checks each position that it is given.
         unsafe { call.run(|steps| plan::copy(steps, &self, value), || cpu::copy(&self, fill)) }
     }

@@ -1,6 +1,7 @@
 //! Ragged data on a GPU.
 
 use bytemuck::Zeroable;
+use cumat_kernels::copy::missing::Filler;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::index::Index;
 use cumat_kernels::ragged::*;
@@ -11,12 +12,11 @@ use crate::driver::LaunchShape;
 use crate::indices::entries_of;
 use crate::ops::bags;
 use crate::ops::rows::gather;
-use crate::ops::rows::gather_or::FillValue;
 use crate::ops::rows::row_copy::{IndexedRows, RowCopy};
 use crate::runtime::Steps;
 
 /// Rows with no source get `fill`, or else zeros.
-pub(crate) fn copy(steps: &mut Steps, job: &RaggedCopy, fill: Option<FillValue>) {
+pub(crate) fn copy(steps: &mut Steps, job: &RaggedCopy, fill: Option<Filler>) {
     let RaggedCopy { mapping, src, dst } = *job;
     if let Some((terms, offsets, room)) = job.new_offsets() {
         bags::plan::offsets(steps, &terms, None, offsets);

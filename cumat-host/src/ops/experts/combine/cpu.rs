@@ -1,7 +1,7 @@
 //! Combine on the CPU.
 
 use bytemuck::Zeroable;
-use cumat_kernels::experts::combine::ON_HOST;
+use cumat_kernels::experts::combine::{ON_HOST, ON_HOST_ALIKE};
 
 use super::Combine;
 use crate::runtime::host::{TASK_BYTES, for_each_block};
@@ -11,9 +11,10 @@ const LEAST_BYTES: u64 = 1024;
 
 pub(super) unsafe fn combine(job: &Combine) {
     let (operands, choices) = (&job.operands(Zeroable::zeroed()), job.positions.cols);
+    let combine = if job.has_half_weights() { &ON_HOST_ALIKE } else { &ON_HOST }[job.items];
     let task_bytes = (TASK_BYTES / choices.max(1)).max(LEAST_BYTES);
     // SAFETY: the CPU contract; `items` names the items, and blocks are disjoint.
     for_each_block(job.dst.chunks(task_bytes), |tokens, cols| unsafe {
-        ON_HOST[job.items](operands, (tokens, cols), choices);
+        combine(operands, (tokens, cols), choices);
     });
 }

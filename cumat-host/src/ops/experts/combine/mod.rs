@@ -6,6 +6,7 @@ pub(crate) mod plan;
 use cumat_kernels::check::{CheckParams, Screen};
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::experts::combine::Operands;
+use half::{bf16, f16};
 
 use crate::base::limits::MAX_COMBINED_CHOICES;
 use crate::base::number::ElementType;
@@ -16,6 +17,40 @@ use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
 use crate::ops::copy::scaled::Castable;
 use crate::runtime::{Call, Destination, Input};
 
+/// The weights that [`combine_rows`](MatrixBase::combine_rows) takes for rows of `T`: a matrix or a view of `f32`,
+/// or of `T` itself. It cannot be implemented outside cumat.
+pub trait CombineWeights<T>: sealed::Weights<T> {}
+
+impl<T, M: sealed::Weights<T>> CombineWeights<T> for M {}
+
+mod sealed {
+    use super::{AsView, MatrixBase, Storage, bf16, f16, input};
+
+    pub struct Elements<'a>(pub(super) super::Input<'a>);
+
+    pub trait Weights<T> {
+        fn elements(&self) -> Elements<'_>;
+    }
+
+    impl<T, M: AsView<f32>> Weights<T> for M {
+        fn elements(&self) -> Elements<'_> {
+            Elements(input(self))
+        }
+    }
+
+    impl<S: Storage> Weights<f16> for MatrixBase<f16, S> {
+        fn elements(&self) -> Elements<'_> {
+            Elements(self.input())
+        }
+    }
+
+    impl<S: Storage> Weights<bf16> for MatrixBase<bf16, S> {
+        fn elements(&self) -> Elements<'_> {
+            Elements(self.input())
+        }
+    }
+}
+
 impl<T: Castable, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose row `t` is the sum over `k` of `weights[t][k]` times row
     /// `positions[t][k]` of this one. It does not wait.
@@ -23,7 +58,7 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
     /// With the inverse from [`dispatch_rows`](Self::dispatch_rows), that brings the results of a
     /// mixture of experts back to their tokens. With weights of 1, it is the dispatch's gradient.
     ///
-    /// A position of -1 is padding, and adds nothing, whatever its weight.
+    /// A position of -1 is padding, and adds nothing, whatever its weight. Weights are `f32`s, or of the rows' type.
     /// The terms are added in `f32` in the order of `k`, and rounded once, so results are repeatable.
     ///
     /// ```
@@ -44,10 +79,11 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
     pub fn combine_rows<I: IntegerIndex>(
         &self,
         positions: &impl AsView<I>,
-        weights: &impl AsView<f32>,
+        weights: &impl CombineWeights<T>,
     ) -> Result<Matrix<T>> {
         const OPERATION: &str = "combine_rows";
-        let terms = Terms::new::<T, I>(OPERATION, self.input(), input(positions), input(weights))?;
+        let terms =
+            Terms::new::<T, I>(OPERATION, self.input(), input(positions), weights.elements().0)?;
         let shape = (terms.positions.nrows(), self.ncols());
         // SAFETY: a combine writes every element.
         unsafe {
@@ -62,11 +98,16 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
     pub fn combine_rows_into<I: IntegerIndex>(
         &self,
         positions: &impl AsView<I>,
-        weights: &impl AsView<f32>,
+        weights: &impl CombineWeights<T>,
         dst: &mut impl AsViewMut<T>,
     ) -> Result<()> {
-        Terms::new::<T, I>("combine_rows_into", self.input(), input(positions), input(weights))?
-            .combine(output(dst).into())
+        Terms::new::<T, I>(
+            "combine_rows_into",
+            self.input(),
+            input(positions),
+            weights.elements().0,
+        )?
+        .combine(output(dst).into())
     }
 }
 
@@ -90,13 +131,17 @@ pub(crate) struct Combine {
     pub positions: Region,
     /// Positions from here up, read as unsigned, are padding.
     pub limit: u64,
-    /// It has the shape of the positions.
+    /// It has the shape of the positions. Its items are `f32`s, or else like those of `src`.
     pub weights: Region,
     /// It has the columns of `src`.
     pub dst: Region,
 }
 
 impl Combine {
+    fn has_half_weights(&self) -> bool {
+        self.weights.item_bytes == 2
+    }
+
     fn operands(&self, screen: Screen) -> Operands {
         let Self { positions, limit, .. } = *self;
         let places = CheckParams {

@@ -13,8 +13,10 @@ pub(crate) fn combine(steps: &mut Steps, job: &Combine) {
     let vector_items = VECTOR_BYTES / dst.item_bytes;
     let (kernels, thread_items) = match [src, dst].iter().all(|it| it.has_vectors_of(vector_items))
     {
-        true => (&combine_vectors, vector_items as usize * VECTORS_PER_THREAD),
-        false => (&combine_items, ITEMS_PER_THREAD),
+        true => {
+            ([&combine_vectors, &combine_vectors_alike], vector_items as usize * VECTORS_PER_THREAD)
+        }
+        false => ([&combine_items, &combine_items_alike], ITEMS_PER_THREAD),
     };
     let shape = Uniform::new((dst.rows, positions.cols as u32, dst.cols), thread_items);
     // Small blocks, so that the few dozen tokens of a decode step reach every SM.
@@ -22,5 +24,9 @@ pub(crate) fn combine(steps: &mut Steps, job: &Combine) {
     let grid =
         LaunchShape { blocks: shape.threads().div_ceil(threads.into()), threads, shared_bytes: 0 };
     let operands = job.operands(steps.take_screen(positions));
-    steps.launch(&kernels[items], grid, &CombineParams { operands, shape });
+    steps.launch(
+        &kernels[usize::from(job.has_half_weights())][items],
+        grid,
+        &CombineParams { operands, shape },
+    );
 }

@@ -1,8 +1,11 @@
 //! Dispatch of tokens to their experts: a group-by that moves rows too.
 
+mod blocks;
 mod cpu;
 pub(crate) mod plan;
 
+use blocks::Rounding;
+pub use blocks::{Blocks, Shares};
 use bytemuck::Pod;
 
 use crate::base::{Error, Order, Region, Result, check_len, ids};
@@ -59,7 +62,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
             let mut order = Matrix::unwritten(OPERATION, home, Order::RowMajor, (1, len))?;
             let mut inverse = Matrix::unwritten(OPERATION, home, Order::RowMajor, experts.shape())?;
             let write = &mut |offsets: Output| {
-                tokens.dispatch(rows.output(), order.output(), inverse.output(), offsets)
+                tokens.dispatch(rows.output(), (order.output(), inverse.output(), offsets), None)
             };
             let bags = Bags::build(OPERATION, home, n, Extent::Unknown, write)?;
             Ok((rows, Grouped { order, inverse, bags }))
@@ -67,14 +70,15 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     }
 
     /// Like [`dispatch_rows`](Self::dispatch_rows), into `dst`, on whose stream it runs. `order`,
-    /// `inverse` and `bags` are as in [`group_by_into`](Self::group_by_into).
+    /// `inverse` and the [`Bags`] of `shares` are as in [`group_by_into`](Self::group_by_into). With
+    /// [`Blocks`], each expert's rows are rounded up to a multiple.
     ///
     /// `dst` may have fewer rows than there are choices, which saves memory where many are padding.
     /// If it is [lenient](crate::ViewMut::lenient), rows that do not fit are dropped, and `combine_rows` skips
     /// them if its positions are lenient too. The last [offset](Bags::offsets) is the room that was needed.
     ///
     /// # Errors
-    /// If a destination has the wrong shape, a clone shares `bags`, or as for `dispatch_rows`. Too few
+    /// If a destination has the wrong shape, a clone shares the bags, or as for `dispatch_rows`. Too few
     /// rows are a [late error](crate::Error#late-errors), unless `dst` is lenient.
     pub fn dispatch_rows_into<I: IntegerIndex>(
         &self,
@@ -82,10 +86,14 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         dst: &mut impl AsViewMut<T>,
         order: &mut impl AsViewMut<I>,
         inverse: &mut impl AsViewMut<I>,
-        bags: &mut Bags,
+        shares: &mut impl Shares,
     ) -> Result<()> {
-        let tokens = Tokens::new::<I>("dispatch_rows_into", self.input(), input(experts))?;
-        tokens.dispatch_into(output(dst), output(order), output(inverse), bags)
+        const OPERATION: &str = "dispatch_rows_into";
+        let (experts, dst, (bags, rounding)) = (input(experts), output(dst), shares.parts());
+        let tokens = Tokens::new::<I>(OPERATION, self.input(), experts)?;
+        let counts = (experts.nrows() * experts.ncols(), bags.len());
+        let rounding = rounding.map(|it| it.checked::<I>(OPERATION, counts, dst)).transpose()?;
+        tokens.dispatch_into(dst, (output(order), output(inverse), bags), rounding)
     }
 }
 
@@ -103,10 +111,12 @@ pub(crate) struct Dispatch {
     /// Its keys have a row for each token.
     pub group_by: GroupBy,
     pub src: Region,
-    /// It has the columns of `src`, and at most a row for each key.
+    /// It has the columns of `src`, and at most a row for each place of the order.
     pub dst: Region,
     /// That the groups end within `dst`.
     pub room: Option<Bound>,
+    /// The rows in a block, and a row for the blocks' experts. The order then has a place for each row of each.
+    pub blocks: Option<(u64, Region)>,
 }
 
 impl<'a> Tokens<'a> {
@@ -122,20 +132,32 @@ impl<'a> Tokens<'a> {
     fn dispatch_into(
         self,
         dst: Output,
-        order: Output,
-        inverse: Output,
-        bags: &mut Bags,
+        (order, inverse, bags): (Output, Output, &mut Bags),
+        rounding: Option<Rounding>,
     ) -> Result<()> {
-        let write = &mut |offsets: Output| self.dispatch(dst, order, inverse, offsets);
+        let write = &mut |offsets: Output| self.dispatch(dst, (order, inverse, offsets), rounding);
         // SAFETY: the grouping writes every offset.
         unsafe { bags.refill(self.operation, dst.stream, bags.len(), Extent::of(&dst), write) }
     }
 
-    fn dispatch(self, dst: Output, order: Output, inverse: Output, offsets: Output) -> Result<()> {
-        let room = dst.room_for("rows to dispatch", dst.nrows(), order.nrows() * order.ncols());
+    fn dispatch(
+        self,
+        dst: Output,
+        results @ (_, inverse, offsets): (Output, Output, Output),
+        rounding: Option<Rounding>,
+    ) -> Result<()> {
+        let choices = inverse.nrows().saturating_mul(inverse.ncols());
+        let most = rounding.map_or(choices, |it| {
+            Blocks::most(choices, offsets.ncols() - 1, it.rows).saturating_mul(it.rows)
+        });
+        let (room, places) =
+            (dst.room_for("rows to dispatch", dst.nrows(), most), rounding.map(|_| dst.nrows()));
         let (mut call, dst) = Call::writing(self.operation, dst);
         let src = call.read(self.rows)?;
-        let group_by = self.experts.group_in(&mut call, ids::EXPERTS, order, inverse, offsets)?;
+        let group_by = self.experts.group_in(&mut call, ids::EXPERTS, results, places)?;
+        let blocks = rounding
+            .map(|it| call.write(it.experts).map(|row| (it.rows as u64, row)))
+            .transpose()?;
         call.check_shape("the destination", (dst.shape().0, src.shape().1), dst)?;
         let (rows, choices) = (dst.rows, group_by.order.cols);
         if rows > choices {
@@ -146,7 +168,7 @@ impl<'a> Tokens<'a> {
             return Err(Error::layout(self.operation, reason));
         }
         let room = room.map(|rule| last_offset_bound(group_by.offsets, rows, rule));
-        let job = Dispatch { group_by, src, dst, room };
+        let job = Dispatch { group_by, src, dst, room, blocks };
         // SAFETY: the shapes are as `Dispatch` and `GroupBy` say.
         unsafe { call.run(|steps| plan::dispatch(steps, &job), || cpu::dispatch(&job)) }
     }

@@ -4,7 +4,7 @@ pub(crate) mod plan;
 
 use bytemuck::Pod;
 
-use super::gather_or::{self, FillValue};
+use super::gather_or::{self, filler};
 use super::hot_rows::HotRows;
 use super::row_copy::{IndexedRows, RowCopy, copy_engine};
 use super::table::table_methods;
@@ -125,8 +125,7 @@ impl<'a> Table<'a> {
         let can_miss = is_lenient && !dst.is_empty();
         let fill = fill.filter(|item| can_miss && item.iter().any(|&byte| byte != 0));
         let index = indices.read_in(&mut call)?;
-        let fill_value =
-            fill.map(|item| FillValue::new(&mut call, item, dst, &mut upload)).transpose()?;
+        let fill_value = fill.map(|item| filler(&mut call, item, dst, &mut upload)).transpose()?;
         let fetch = RowCopy {
             cast,
             cache: HotRows::read_in(hot, &mut call)?,

@@ -6,7 +6,7 @@ pub(crate) mod cpu;
 pub(crate) mod plan;
 
 use bytemuck::{Pod, bytes_of};
-use cumat_kernels::Vector;
+use cumat_kernels::copy::missing::Filler;
 
 use super::gather::Table;
 use crate::base::{Region, Result};
@@ -75,27 +75,16 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     }
 }
 
-/// One item, as a kernel can get at it.
-#[derive(Clone, Copy)]
-pub(crate) enum FillValue {
-    /// The bytes of every aligned chunk of the destination.
-    Pattern(Vector),
-    /// The address of the item.
-    At(u64),
-}
-
-impl FillValue {
-    /// Readies `item` for a call that writes `dst`. `upload` keeps it alive, if it has no pattern.
-    pub fn new<'a>(
-        call: &mut Call<'a>,
-        item: &[u8],
-        dst: Region,
-        upload: &'a mut Option<Matrix<u8>>,
-    ) -> Result<Self> {
-        if let Some(pattern) = fill::plan::pattern(dst, item) {
-            return Ok(Self::Pattern(pattern));
-        }
-        let upload = upload.insert(Matrix::constant(call.operation, call.stream, item)?);
-        Ok(Self::At(call.read(upload.input())?.address))
+/// Readies `item` for a call that writes `dst`. `upload` keeps it alive, if it has no pattern.
+pub(crate) fn filler<'a>(
+    call: &mut Call<'a>,
+    item: &[u8],
+    dst: Region,
+    upload: &'a mut Option<Matrix<u8>>,
+) -> Result<Filler> {
+    if let Some(pattern) = fill::plan::pattern(dst, item) {
+        return Ok(Filler { address: 0, pattern });
     }
+    let upload = upload.insert(Matrix::constant(call.operation, call.stream, item)?);
+    Ok(Filler { address: call.read(upload.input())?.address, pattern: [0; 4] })
 }

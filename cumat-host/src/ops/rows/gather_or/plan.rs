@@ -1,11 +1,10 @@
 //! Filling the rows that a gather found no source for, on a GPU.
 
 use cumat_kernels::WARP;
-use cumat_kernels::copy::missing::{self as kernels, MissingParams};
+use cumat_kernels::copy::missing::{self as kernels, Filler, MissingParams};
 use cumat_kernels::index::Index;
 use cumat_kernels::tiling::Tiling;
 
-use super::FillValue;
 use crate::base::Region;
 use crate::driver::LaunchShape;
 use crate::ops::copy::method::access_width;
@@ -17,14 +16,10 @@ use crate::runtime::Steps;
 const TILE_SLOTS: u64 = 128;
 
 /// `index` has an entry for each row of `dst`.
-pub(crate) fn fill_missing(steps: &mut Steps, index: Index, value: FillValue, dst: Region) {
-    let (pattern, value) = match value {
-        FillValue::Pattern(pattern) => (pattern, 0),
-        FillValue::At(address) => ([0; 4], address),
-    };
+pub(crate) fn fill_missing(steps: &mut Steps, index: Index, fill: Filler, dst: Region) {
     let is_along_rows = dst.has_dense_rows();
     // A pattern can be cut anywhere, so along a row a slot is one store, as wide as can be.
-    let slots = if value == 0 && is_along_rows {
+    let slots = if fill.address == 0 && is_along_rows {
         let width = access_width(dst.row_address_bits() | dst.row_bytes());
         Region { cols: dst.row_bytes() / width, col_stride: width, item_bytes: width, ..dst }
     } else {
@@ -39,8 +34,7 @@ pub(crate) fn fill_missing(steps: &mut Steps, index: Index, value: FillValue, ds
         dst: slots.as_lines(),
         tiling,
         slot_bytes: slots.item_bytes,
-        value,
-        pattern,
+        fill,
         lanes_log2: lanes.ilog2().into(),
     };
     let threads = threads(steps.card);

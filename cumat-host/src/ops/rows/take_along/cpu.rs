@@ -1,35 +1,59 @@
-//! Gather of elements on the CPU.
+//! Gather and scatter of elements on the CPU.
 
-use super::Take;
-use crate::base::pointer;
+use super::Along;
+use crate::base::{Blocks, pointer};
 use crate::indices::cpu::read_integer;
 use crate::runtime::host::{TASK_BYTES, for_each_block};
 
-pub(super) unsafe fn take(take: &Take) {
-    // SAFETY: the CPU contract. A constant size turns a call to memcpy into a move.
+/// A `fill` is one item.
+pub(super) unsafe fn take(job: &Along, fill: Option<&[u8]>) {
+    // SAFETY: the CPU contract; each item has one task.
     unsafe {
-        match take.dst.item_bytes {
-            2 => take_items(take, || 2),
-            4 => take_items(take, || 4),
-            8 => take_items(take, || 8),
-            bytes => take_items(take, || bytes as usize),
-        }
+        for_each_entry(job, job.items.chunks(TASK_BYTES), |item, element, bytes| {
+            match element.or(fill.map(|fill| fill.as_ptr().cast_mut())) {
+                Some(source) => item.copy_from_nonoverlapping(source, bytes),
+                None => item.write_bytes(0, bytes),
+            }
+        });
     }
 }
 
-unsafe fn take_items(take: &Take, item_bytes: impl Fn() -> usize + Sync) {
-    let Take { src, entries, limit, dst } = *take;
-    for_each_block(dst.chunks(TASK_BYTES), |rows, cols| {
+pub(super) unsafe fn scatter(job: &Along) {
+    let task_rows = (TASK_BYTES / job.items.row_bytes()).max(1);
+    // SAFETY: the CPU contract; each row has one task, which goes through it in order.
+    unsafe {
+        for_each_entry(
+            job,
+            job.items.blocks((task_rows, job.items.cols)),
+            |item, element, bytes| {
+                element.inspect(|element| element.copy_from_nonoverlapping(item, bytes));
+            },
+        );
+    }
+}
+
+/// Visits each item, the table's element that its entry names if that is in range, and their size.
+unsafe fn for_each_entry(
+    job: &Along,
+    blocks: Blocks,
+    visit: impl Fn(*mut u8, Option<*mut u8>, usize) + Sync,
+) {
+    let Along { table, entries, limit, items } = *job;
+    for_each_block(blocks, |rows, cols| {
         for row in rows {
             for col in cols.clone() {
-                let target = pointer::<u8>(dst.at(row, col));
-                // SAFETY: the CPU contract; the entry is checked, and each element has one task.
-                unsafe {
-                    match read_integer(entries.at(row, col), entries.item_bytes) {
-                        entry if entry >= limit => target.write_bytes(0, item_bytes()),
-                        entry => target
-                            .copy_from_nonoverlapping(pointer(src.at(row, entry)), item_bytes()),
-                    }
+                // SAFETY: the CPU contract; each item has an entry.
+                let entry = unsafe { read_integer(entries.at(row, col), entries.item_bytes) };
+                let (item, element) = (
+                    pointer(items.at(row, col)),
+                    (entry < limit).then(|| pointer(table.at(row, entry))),
+                );
+                // A constant size turns a call to memcpy into a move.
+                match items.item_bytes {
+                    2 => visit(item, element, 2),
+                    4 => visit(item, element, 4),
+                    8 => visit(item, element, 8),
+                    bytes => visit(item, element, bytes as usize),
                 }
             }
         }

@@ -1,15 +1,16 @@
-//! Gather of elements, with a list of columns for each row.
+//! Gather and scatter of elements, with a list of columns for each row.
 
 mod cpu;
 pub(crate) mod plan;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable, bytes_of};
 
+use super::gather_or::filler;
 use crate::base::{Error, Region, Result, Rule, Shape, check_shape};
-use crate::indices::{AsIndices, Entries, IndexSource, Integers};
-use crate::matrix::storage::Storage;
-use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
-use crate::runtime::{Bound, Call, Destination, Input};
+use crate::indices::{AsIndices, Checked, Entries, IndexSource, Integers};
+use crate::matrix::storage::{Storage, StorageMut};
+use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
+use crate::runtime::{Bound, Call, Destination, Input, Output};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// A row-major matrix whose element `[i][j]` is element `[i][columns[i][j]]` of this one.
@@ -36,7 +37,7 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         const OPERATION: &str = "take_along_rows";
         let indices = IndexSource::of(indices);
         let shape = result_shape(OPERATION, self.nrows(), indices, 0)?;
-        let write = &mut |dst: Destination| take(OPERATION, self.input(), indices, dst);
+        let write = &mut |dst: Destination| take(OPERATION, self.input(), (indices, None), dst);
         // SAFETY: every element is taken, or becomes zero.
         unsafe { Matrix::build_late(OPERATION, self.stream(), shape, write) }
     }
@@ -62,22 +63,103 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
         indices: &(impl AsIndices + ?Sized),
         dst: &mut impl AsViewMut<T>,
     ) -> Result<()> {
-        take("take_along_rows_into", self.input(), IndexSource::of(indices), output(dst).into())
+        take(
+            "take_along_rows_into",
+            self.input(),
+            (IndexSource::of(indices), None),
+            output(dst).into(),
+        )
+    }
+
+    /// Like [`take_along_rows`](Self::take_along_rows), but a [`Lenient`](crate::Lenient) index that is out of
+    /// range gives `fill`.
+    ///
+    /// ```
+    /// # use cumat::{Device, Lenient, Matrix};
+    /// let device = Device::cuda_or_cpu()?;
+    /// let pages = Matrix::from_slice(&device, (2, 2), &[7, 3, 0, 5])?;
+    /// let wanted = Matrix::from_slice(&device, (2, 1), &[1, -1])?;
+    /// assert_eq!(pages.take_along_rows_or(&Lenient::new(&wanted)?, -1)?.to_vec()?, [3, -1]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for `take_along_rows`.
+    pub fn take_along_rows_or(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        fill: T,
+    ) -> Result<Matrix<T>> {
+        const OPERATION: &str = "take_along_rows_or";
+        let indices = IndexSource::of(indices);
+        let shape = result_shape(OPERATION, self.nrows(), indices, 0)?;
+        let write = &mut |dst: Destination| {
+            take(OPERATION, self.input(), (indices, Some(bytes_of(&fill))), dst)
+        };
+        // SAFETY: every element is taken, or filled.
+        unsafe { Matrix::build_late(OPERATION, self.stream(), shape, write) }
+    }
+
+    /// Like [`take_along_rows_or`](Self::take_along_rows_or), into `dst`.
+    ///
+    /// It allocates nothing if `T` is a number. An array or a struct may be uploaded for the call.
+    ///
+    /// # Errors
+    /// As for [`take_along_rows_into`](Self::take_along_rows_into).
+    pub fn take_along_rows_or_into(
+        &self,
+        indices: &(impl AsIndices + ?Sized),
+        fill: T,
+        dst: &mut impl AsViewMut<T>,
+    ) -> Result<()> {
+        let indices = (IndexSource::of(indices), Some(bytes_of(&fill)));
+        take("take_along_rows_or_into", self.input(), indices, output(dst).into())
+    }
+}
+
+impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
+    /// Overwrites element `[i][columns[i][j]]` with element `[i][j]` of `src`: the inverse of
+    /// [`take_along_rows`](Self::take_along_rows), whose `indices` it takes.
+    ///
+    /// Among duplicates in a row the last wins. A [`Lenient`](crate::Lenient) index that is out of range is
+    /// skipped.
+    ///
+    /// ```
+    /// # use cumat::{Device, Matrix};
+    /// let device = Device::cuda_or_cpu()?;
+    /// let mut history = Matrix::from_slice(&device, (2, 3), &[5, -1, -1, 6, 7, -1])?;
+    /// let lengths = Matrix::from_slice(&device, (2, 1), &[1, 2])?;
+    /// history.scatter_along_rows(&lengths, &Matrix::from_slice(&device, (2, 1), &[8, 9])?)?;
+    /// assert_eq!(history.to_vec()?, [5, 8, -1, 6, 7, 9]);
+    /// # Ok::<(), cumat::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the indices do not divide among the rows, one is out of range, `src` has the wrong shape, or
+    /// devices differ.
+    #[doc(alias("put_along_axis", "scatter_"))]
+    pub fn scatter_along_rows(
+        &mut self,
+        indices: &(impl AsIndices + ?Sized),
+        src: &impl AsView<T>,
+    ) -> Result<()> {
+        scatter(IndexSource::of(indices), input(src), self.output())
     }
 }
 
 const COLUMNS: &str = "columns";
 
-/// The operands of a plan. `entries` and `dst` have one shape, and the rows of `src`.
+/// The operands of a plan, which all have the same rows.
 #[derive(Clone, Copy)]
-pub(crate) struct Take {
-    /// It may have no columns.
-    pub src: Region,
+pub(crate) struct Along {
+    /// What the entries name columns of. It may have none.
+    pub table: Region,
     /// Integers, read as unsigned.
     pub entries: Region,
     /// Entries from here up are out of range.
     pub limit: u64,
-    pub dst: Region,
+    /// One for each entry.
+    pub items: Region,
 }
 
 /// The indices, unless they were given as a list.
@@ -110,32 +192,70 @@ fn result_shape(
     Ok((rows, len.checked_div(rows).unwrap_or(default_cols)))
 }
 
-fn take(operation: &'static str, src: Input, indices: IndexSource, dst: Destination) -> Result<()> {
-    let (rows, cols) = src.shape();
-    let shape = result_shape(operation, rows, indices, dst.shape.1)?;
-    let checked;
+/// Without a `fill`, an index that is out of range gives zeros.
+fn take(
+    operation: &'static str,
+    src: Input,
+    (indices, fill): (IndexSource, Option<&[u8]>),
+    dst: Destination,
+) -> Result<()> {
+    let shape = result_shape(operation, src.nrows(), indices, dst.shape.1)?;
+    let (mut checked, mut upload) = (None, None);
     let mut call = Call::on(operation, dst.stream);
-    let src = call.read(src)?;
+    let table = call.read(src)?;
     dst.check_shape(operation, shape)?;
-    let (entries, limit) = match as_matrix(indices) {
-        Some(matrix) => {
-            let (entries, kind) = (call.read(matrix.input)?, matrix.kind());
-            let (limit, rule) = (kind.limit(cols), Rule::Index { kind, len: cols, what: COLUMNS });
-            if !indices.is_lenient() {
-                call.require(Bound { entries, limit, rule });
-            }
-            (entries, limit)
-        }
-        None => {
-            checked = indices.selecting(COLUMNS).check(&call, cols)?;
-            let list = checked.read_in(&mut call)?;
-            let (rows, cols) = (shape.0 as u64, shape.1 as u64);
-            let dense = Region::dense(list.address, (0, 0), list.width);
-            let (row_stride, col_stride) = (cols.wrapping_mul(list.stride), list.stride);
-            (Region { rows, cols, row_stride, col_stride, ..dense }, list.limit)
-        }
+    let (entries, limit) = read_entries(&mut call, (indices, shape), src.ncols(), &mut checked)?;
+    let items = call.write(dst.open()?)?;
+    let (job, fill) =
+        (Along { table, entries, limit, items }, fill.filter(|_| indices.is_lenient()));
+    let filler = match fill.filter(|_| !items.is_empty() && call.stream.gpu().is_some()) {
+        // A piece is as wide as both matrices allow.
+        Some(item) => filler(
+            &mut call,
+            item,
+            Region { address: table.address | items.address, ..items },
+            &mut upload,
+        )?,
+        None => Zeroable::zeroed(),
     };
-    let take = Take { src, entries, limit, dst: call.write(dst.open()?)? };
-    // SAFETY: each element of `dst` has an entry and a row of the source, and entries are checked.
-    unsafe { call.run(|steps| plan::take(steps, &take), || cpu::take(&take)) }
+    // SAFETY: each item has an entry and a row of the table, entries are checked, and a fill is one item.
+    unsafe { call.run(|steps| plan::take(steps, &job, filler), || cpu::take(&job, fill)) }
+}
+
+fn scatter(indices: IndexSource, src: Input, dst: Output) -> Result<()> {
+    const OPERATION: &str = "scatter_along_rows";
+    let (shape, mut checked) = (result_shape(OPERATION, dst.nrows(), indices, src.ncols())?, None);
+    let (mut call, table) = Call::writing(OPERATION, dst);
+    let items = call.read(src)?;
+    call.check_shape("the source", shape, items)?;
+    let (entries, limit) = read_entries(&mut call, (indices, shape), dst.ncols(), &mut checked)?;
+    if items.is_empty() {
+        return call.check_bounds();
+    }
+    let job = Along { table, entries, limit, items };
+    // SAFETY: each item has an entry and a row of the table, and entries are checked.
+    unsafe { call.run(|steps| plan::scatter(steps, &job), || cpu::scatter(&job)) }
+}
+
+/// Makes indices into `cols` columns an input of `call`. Returns them in this shape, and the first that is out
+/// of range. `checked` keeps any copy of them alive.
+fn read_entries<'a, 'i: 'a>(
+    call: &mut Call<'a>,
+    (indices, shape): (IndexSource<'i>, Shape),
+    cols: usize,
+    checked: &'a mut Option<Checked<'i>>,
+) -> Result<(Region, u64)> {
+    if let Some(matrix) = as_matrix(indices) {
+        let (entries, kind) = (call.read(matrix.input)?, matrix.kind());
+        let (limit, rule) = (kind.limit(cols), Rule::Index { kind, len: cols, what: COLUMNS });
+        if !indices.is_lenient() {
+            call.require(Bound { entries, limit, rule });
+        }
+        return Ok((entries, limit));
+    }
+    let list = checked.insert(indices.selecting(COLUMNS).check(call, cols)?).read_in(call)?;
+    let (rows, cols) = (shape.0 as u64, shape.1 as u64);
+    let dense = Region::dense(list.address, (0, 0), list.width);
+    let (row_stride, col_stride) = (cols.wrapping_mul(list.stride), list.stride);
+    Ok((Region { rows, cols, row_stride, col_stride, ..dense }, list.limit))
 }

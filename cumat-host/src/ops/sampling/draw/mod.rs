@@ -1,18 +1,24 @@
 //! Drawing a token from each row of logits.
 
 mod cpu;
+pub(crate) mod job;
+mod log_probs;
 mod options;
+mod per_row;
 pub(crate) mod plan;
+pub(crate) mod server;
 
-use bytemuck::{Pod, Zeroable};
-use cumat_kernels::draw::rules::{Setting, Settings};
-use cumat_kernels::random::States;
-pub use options::{Draw, PerRow};
+use bytemuck::Pod;
+use job::Job;
+use log_probs::Results;
+pub use log_probs::{LogProbs, Scoring};
+pub use options::Draw;
+use options::Options;
+pub use per_row::PerRow;
 
-use super::random::{self, Random, Source};
-use crate::base::limits::MAX_DRAWN_COLUMNS;
+use super::random::{Random, Source};
+use crate::base::Result;
 use crate::base::number::{ElementType, for_each_element, sealed};
-use crate::base::{Region, Result, check_limit};
 use crate::indices::IntegerIndex;
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, output};
@@ -26,8 +32,9 @@ for_each_element!(T in scaled {
 });
 
 impl<T: Logit, S: Storage> MatrixBase<T, S> {
-    /// Draws a column from each row of logits, by their softmax under the temperature and the filters of
-    /// `options`. The result is a column.
+    /// Draws a column from each row of logits, by their softmax under `options`, which can be all of
+    /// a language model server's: masks, penalties, filters, log-probabilities and speculation. The result is
+    /// a column, unless there are [drafts](Draw::drafts).
     ///
     /// A random number `u` picks the first column that the filters keep and whose running probability
     /// exceeds `u`. So a row's draw depends only on its logits, its options and its number: never on the
@@ -42,8 +49,10 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     /// integers, in which the largest is 2^62 divided by the row's length, rounded up to a power of two.
     /// Two kinds of device may disagree where `u`, top-p or min-p is within rounding of an edge.
     ///
-    /// For rows of more than 256 logits, a GPU takes scratch memory of 3 bytes for every 8, in rows of a
-    /// multiple of 256. If those logits are column-major, it also copies them there.
+    /// A GPU takes scratch memory of 3 bytes for every 8 logits, in rows of a multiple of 256, and under one
+    /// for each with every option on. Biases and penalties add 4 bytes for each place in their lists, but no
+    /// more than for each logit. Column-major logits are first copied there. A plain draw from rows of up to
+    /// 256 takes none.
     ///
     /// ```
     /// # use cumat::{Device, Draw, Matrix, Random};
@@ -62,19 +71,20 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     #[doc(alias("categorical", "sample_logits", "top_p", "min_p"))]
     pub fn draw<I: IntegerIndex>(
         &self,
-        options: Draw<'_>,
+        mut options: Draw<'_, impl Scoring>,
         random: Random<'_>,
     ) -> Result<Matrix<I>> {
         const OPERATION: &str = "draw";
+        let operands = Operands::new(self, &mut options, random);
         // Bad input is refused before the result is allocated.
-        declare(&mut Call::on(OPERATION, self.stream()), self.input(), options, random.0)?;
-        let write =
-            &mut |dst: Output| draw(OPERATION, T::TYPE, self.input(), options, random.0, dst);
-        // SAFETY: every row gets a token, or -1.
-        unsafe { Matrix::build(OPERATION, self.stream(), (self.nrows(), 1), write) }
+        let shape = operands.declare(&mut Call::on(OPERATION, self.stream()))?.shape();
+        // SAFETY: every request gets its tokens, or -1.
+        unsafe {
+            Matrix::build(OPERATION, self.stream(), shape, &mut |dst| operands.draw(OPERATION, dst))
+        }
     }
 
-    /// Like [`draw`](Self::draw), into `tokens`, which is a column or a row.
+    /// Like [`draw`](Self::draw), into `tokens`. Where those are a column, a row will do too.
     ///
     /// ```
     /// # use cumat::{Device, Draw, Matrix, Random};
@@ -93,66 +103,63 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     /// If `tokens` has the wrong shape or device, or as for `draw`.
     pub fn draw_into<I: IntegerIndex>(
         &self,
-        options: Draw<'_>,
+        mut options: Draw<'_, impl Scoring>,
         random: Random<'_>,
         tokens: &mut impl AsViewMut<I>,
     ) -> Result<()> {
-        let tokens = output(tokens);
-        let column = tokens.t_if(tokens.shape() == (1, self.nrows()));
-        draw("draw_into", T::TYPE, self.input(), options, random.0, column)
+        Operands::new(self, &mut options, random).draw("draw_into", output(tokens))
     }
 }
 
-/// The operands of a draw. It has rows, but they may be empty.
-#[derive(Clone, Copy)]
-pub(crate) struct TokenDraw {
-    pub element: ElementType,
-    pub logits: Region,
-    pub settings: Settings,
-    /// None, if there are `uniforms`.
-    pub states: States,
-    pub uniforms: Setting,
-    /// A column of integers of 4 or 8 bytes.
-    pub tokens: Region,
-}
-
-fn draw(
-    operation: &'static str,
-    element: ElementType,
-    logits: Input,
-    options: Draw,
-    random: Source,
-    tokens: Output,
-) -> Result<()> {
-    let (mut call, tokens) = Call::writing(operation, tokens);
-    let rows = logits.nrows();
-    call.check_shape("the column of tokens", (rows, 1), tokens)?;
-    let (logits, settings, states, uniforms) = declare(&mut call, logits, options, random)?;
-    if rows == 0 {
-        return Ok(());
-    }
-    let draw = TokenDraw { element, logits, settings, states, uniforms, tokens };
-    // SAFETY: each column has an item for each row, and each caller takes `element` from the logits' type.
-    unsafe { call.run(|steps| plan::draw(steps, &draw), || cpu::draw(&draw)) }
-}
-
-/// Checks and declares every operand but the tokens.
-fn declare<'a>(
-    call: &mut Call<'a>,
-    logits: Input<'a>,
-    options: Draw<'a>,
+/// Every operand of a draw but its tokens.
+struct Operands<'a> {
+    logits: (ElementType, Input<'a>),
+    options: &'a Options<'a>,
+    results: Option<Results<'a>>,
     random: Source<'a>,
-) -> Result<(Region, Settings, States, Setting)> {
-    let logits = call.read(logits)?;
-    let (rows, cols) = logits.shape();
-    check_limit(call.operation, "logits in a row", MAX_DRAWN_COLUMNS, cols)?;
-    let settings = options.declare(call, rows)?;
-    let (states, uniforms) = match random {
-        Source::Philox(state) => (random::declare(call, state, rows)?, Setting::zeroed()),
-        Source::Uniforms(uniforms) => {
-            let name = "the column of uniform numbers";
-            (States::zeroed(), options::column(call, name, uniforms, rows)?)
+}
+
+impl<'a> Operands<'a> {
+    fn new<T: Logit>(
+        logits: &'a MatrixBase<T, impl Storage>,
+        Draw { options, scoring }: &'a mut Draw<'_, impl Scoring>,
+        random: Random<'a>,
+    ) -> Self {
+        Self {
+            logits: (T::TYPE, logits.input()),
+            options,
+            results: scoring.results(),
+            random: random.0,
         }
-    };
-    Ok((logits, settings, states, uniforms))
+    }
+
+    fn declare(&self, call: &mut Call<'a>) -> Result<Job> {
+        let mut job = Job::new(call, self.logits, self.options)?;
+        job.draw_by(call, self.random)?;
+        self.results.map_or(Ok(()), |results| results.declare(call, &mut job))?;
+        Ok(job)
+    }
+
+    fn draw(&self, operation: &'static str, tokens: Output) -> Result<()> {
+        let (mut call, tokens) = Call::writing(operation, tokens);
+        let mut job = self.declare(&mut call)?;
+        job.set_tokens(&call, tokens)?;
+        job.run(call)
+    }
+}
+
+impl Job {
+    /// `call` has declared all of its operands.
+    fn run(&self, call: Call) -> Result<()> {
+        // SAFETY: each operand has been checked against the requests, and `element` is the logits' type.
+        unsafe {
+            match self.is_plain() {
+                _ if self.requests.batch.rows == 0 => Ok(()),
+                true => call.run(|steps| plan::draw(steps, self), || cpu::draw(self)),
+                false => {
+                    call.run(|steps| server::plan::serve(steps, self), || server::cpu::serve(self))
+                }
+            }
+        }
+    }
 }

@@ -1,7 +1,6 @@
-//! A draw on a GPU: one launch summarises the groups of all rows, and another picks each row's token.
+//! A plain draw on a GPU: one launch summarises the groups of all rows, and another picks each row's token.
 //! Short rows have a kernel of their own, which does it all.
 
-use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::draw::short::{LANE_LOGITS, ShortParams, draw_short};
 use cumat_kernels::draw::summary::{SummaryParams, draw_summary};
@@ -9,35 +8,17 @@ use cumat_kernels::draw::token::{TokenParams, draw_token, shared_bytes};
 use cumat_kernels::draw::{Batch, GROUP, PIECE};
 use cumat_kernels::{MAX_THREADS, WARP};
 
-use super::TokenDraw;
+use super::job::Job;
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::{Card, LaunchShape};
+use crate::ops::copy;
 use crate::ops::copy::plan::thread_for_each;
-use crate::ops::copy::{self, fill};
 use crate::ops::sampling::random;
 use crate::runtime::Steps;
 
-pub(crate) fn draw(steps: &mut Steps, draw: &TokenDraw) {
-    let TokenDraw { element, logits, settings, states, uniforms, tokens } = *draw;
-    if logits.cols == 0 {
-        fill::plan::fill(steps, tokens, [u32::MAX; 4]);
-        if states.len > 0 {
-            random::plan::advance(steps, states);
-        }
-        return;
-    }
-    let batch = Batch {
-        logits: logits.as_lines(),
-        rows: logits.rows,
-        cols: logits.cols as u32,
-        settings,
-        states,
-        uniforms,
-        tokens: tokens.as_lines(),
-        token_bytes: tokens.item_bytes,
-        ..Zeroable::zeroed()
-    };
+pub(crate) fn draw(steps: &mut Steps, job: &Job) {
+    let (Job { element, logits, .. }, batch) = (*job, job.requests.batch);
     // The two ways round differently, so only the length of a row may choose between them.
     match logits.cols.div_ceil(LANE_LOGITS as u64).next_power_of_two() {
         lanes if lanes <= WARP.into() => by_teams(steps, element, batch, lanes),
@@ -57,8 +38,7 @@ fn by_teams(steps: &mut Steps, element: ElementType, batch: Batch, lanes: u64) {
 }
 
 fn by_blocks(steps: &mut Steps, element: ElementType, batch: Batch) {
-    let groups = u64::from(batch.cols).div_ceil(GROUP as u64).next_multiple_of(PIECE as u64);
-    let rows = batch.rows;
+    let (rows, groups) = (batch.rows, groups_of(batch.cols));
     let [leads, sums, chosen] = [(); 3].map(|()| steps.matrix((rows, groups), 4).address);
     let batch = Batch { groups: groups as u32, leads, sums, ..batch };
 
@@ -72,14 +52,19 @@ fn by_blocks(steps: &mut Steps, element: ElementType, batch: Batch) {
         &SummaryParams { batch, groups: Divisor::new(groups) },
     );
 
-    let threads = row_threads(steps.card, rows, groups);
+    let threads = row_threads(steps.card, (rows, groups), MAX_THREADS);
     let grid = LaunchShape { blocks: rows, threads, shared_bytes: shared_bytes(threads) };
     steps.launch(&draw_token[element], grid, &TokenParams { batch, chosen });
 }
 
+/// Enough for a row, and at least a piece.
+pub(super) fn groups_of(cols: u32) -> u64 {
+    u64::from(cols.max(1)).div_ceil(GROUP as u64).next_multiple_of(PIECE as u64)
+}
+
 /// A block reads parts of its row several times, which would take a sector for each logit otherwise.
-fn with_dense_rows(steps: &mut Steps, logits: Region) -> Region {
-    if logits.has_dense_rows() {
+pub(super) fn with_dense_rows(steps: &mut Steps, logits: Region) -> Region {
+    if logits.has_dense_rows() || logits.is_empty() {
         return logits;
     }
     let dense = steps.matrix_like(logits, logits.item_bytes);
@@ -87,14 +72,12 @@ fn with_dense_rows(steps: &mut Steps, logits: Region) -> Region {
     dense
 }
 
-/// The block that picks a row's token. No draw depends on its size.
-fn row_threads(card: &Card, rows: u64, groups: u64) -> u32 {
-    /// What the kernel's registers allow.
-    const SM_THREADS: u64 = 1024;
-
+/// The block that picks a row's token, if the kernel's registers allow an SM so many threads. No draw depends
+/// on its size.
+pub(super) fn row_threads(card: &Card, (rows, groups): (u64, u64), sm_threads: u32) -> u32 {
     // While all rows run at once, more threads finish sooner. Beyond that, smaller blocks spend less on
     // their sums, but under 128 threads a select has so few bins that it takes more rounds.
-    let most = 1 << (card.sms * SM_THREADS / rows).max(128).ilog2();
+    let most = 1 << (card.sms * u64::from(sm_threads) / rows).max(128).ilog2();
     let threads = groups.next_power_of_two().min(most);
-    threads.clamp(WARP.into(), card.tuned(MAX_THREADS, 64).into()) as u32
+    threads.clamp(WARP.into(), card.tuned(sm_threads, 64).into()) as u32
 }

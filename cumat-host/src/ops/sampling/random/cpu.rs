@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 use cumat_device::Philox;
+use cumat_device::algorithm::Host;
 use cumat_kernels::random::{States, uniforms};
 
 use crate::base::{Region, pointer};
@@ -25,7 +26,7 @@ unsafe fn fill<W: Pod, const N: usize>(states: States, dst: Region) {
         for row in rows {
             let (state, earlier) = states.source(row, dst.cols);
             // SAFETY: the row has this state.
-            let [seed, step] = unsafe { read(states, state) };
+            let (seed, step) = unsafe { states.read::<Host>(state) };
             let first = earlier + cols.start;
             let numbers = (first / N as u64..)
                 .flat_map(|block| uniforms::<W, N>(Philox::new(seed, step), block));
@@ -37,16 +38,7 @@ unsafe fn fill<W: Pod, const N: usize>(states: States, dst: Region) {
     });
 }
 
-/// The seed and the step of a state, which exists.
-pub(crate) unsafe fn read(states: States, state: u64) -> [u64; 2] {
-    // SAFETY: each state has two words, and nothing writes them meanwhile.
-    [0, 1].map(|word| unsafe { *pointer::<u64>(states.lines.at(state, word)) })
-}
-
 pub(crate) unsafe fn advance(states: States) {
-    for state in 0..states.len {
-        let step = pointer::<u64>(states.lines.at(state, 1));
-        // SAFETY: the states are this call's alone.
-        unsafe { *step = (*step).wrapping_add(1) };
-    }
+    // SAFETY: the states are this call's alone.
+    (0..states.len).for_each(|state| unsafe { states.advance::<Host>(state) });
 }

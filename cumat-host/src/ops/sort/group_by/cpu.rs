@@ -6,33 +6,46 @@ use super::GroupBy;
 use crate::base::{Region, pointer};
 use crate::indices::cpu::{read_integer, write_integer};
 
-pub(crate) unsafe fn group_by(&GroupBy { keys, limit, order, inverse, offsets }: &GroupBy) {
+/// Each group takes a `multiple` of places. Those that the order lacks are left out of it.
+pub(crate) unsafe fn group_by(
+    &GroupBy { keys, limit, order, inverse, offsets }: &GroupBy,
+    multiple: u64,
+) {
     // SAFETY: the CPU contract; the offsets are dense.
     let offsets: &mut [u64] =
         unsafe { std::slice::from_raw_parts_mut(pointer(offsets.address), offsets.cols as usize) };
     offsets.fill(0);
     // Each holds its group's size, then its next free place, and so at last its end.
     let ends = &mut offsets[1..];
-    // SAFETY: the CPU contract; the order has a place for each key, and the inverse their shape.
+    // SAFETY: the CPU contract; places are checked against the order, and the inverse has the shape of the keys.
     unsafe {
         for_each_key(keys, |_, _, key| {
             if key < limit {
                 ends[key as usize] += 1;
             }
         });
-        let grouped = ends.iter_mut().fold(0, |begin, end| begin + std::mem::replace(end, begin));
+        let add =
+            |begin, end: &mut u64| begin + std::mem::replace(end, begin).next_multiple_of(multiple);
+        let grouped = ends.iter_mut().fold(0, add);
+        let list = |place, entry| {
+            if place < order.cols {
+                write_integer(order.at(0, place), order.item_bytes, entry);
+            }
+        };
         for_each_key(keys, |row, col, key| {
             let mut place = NONE;
             if key < limit {
                 place = ends[key as usize];
                 ends[key as usize] += 1;
-                write_integer(order.at(0, place), order.item_bytes, row * keys.cols + col);
+                list(place, row * keys.cols + col);
             }
             write_integer(inverse.at(row, col), inverse.item_bytes, place);
         });
-        for place in grouped..order.cols {
-            write_integer(order.at(0, place), order.item_bytes, NONE);
+        for end in ends {
+            (std::mem::replace(end, end.next_multiple_of(multiple))..*end)
+                .for_each(|place| list(place, NONE));
         }
+        (grouped..order.cols).for_each(|place| list(place, NONE));
     }
 }
 

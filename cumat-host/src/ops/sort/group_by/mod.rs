@@ -134,26 +134,25 @@ impl<'a> Keys<'a> {
 
     fn group(self, order: Output, inverse: Output, offsets: Output) -> Result<()> {
         let mut call = Call::on(self.operation, order.stream);
-        let job = self.group_in(&mut call, ids::GROUPS, order, inverse, offsets)?;
+        let job = self.group_in(&mut call, ids::GROUPS, (order, inverse, offsets), None)?;
         // SAFETY: the shapes are as `GroupBy` says, and each key under the limit has a bag.
-        unsafe { call.run(|steps| plan::group_by(steps, &job), || cpu::group_by(&job)) }
+        unsafe { call.run(|steps| plan::group_by(steps, &job), || cpu::group_by(&job, 1)) }
     }
 
     /// Makes the keys and the results operands of `call`. The keys name `what`, and `order` and `inverse`
-    /// have the same items.
+    /// have the same items. The order has so many `places`, or else one for each key.
     pub fn group_in(
         self,
         call: &mut Call<'a>,
         what: &'static str,
-        order: Output<'a>,
-        inverse: Output<'a>,
-        offsets: Output<'a>,
+        (order, inverse, offsets): (Output<'a>, Output<'a>, Output<'a>),
+        places: Option<usize>,
     ) -> Result<GroupBy> {
         let Self { operation, keys, signed } = self;
         let order = call.write(order.into_row(operation, "the order")?)?;
         let (keys, limit) = read_ids(call, (keys, signed), (offsets.ncols() - 1, what))?;
         let (inverse, offsets) = (call.write(inverse)?, call.write(offsets)?);
-        let len = (keys.rows * keys.cols) as usize;
+        let len = places.unwrap_or((keys.rows * keys.cols) as usize);
         check_len(operation, "places in the order", len, order.shape().1)?;
         call.check_shape("the inverse", keys.shape(), inverse)?;
         Ok(GroupBy { keys, limit, order, inverse, offsets })

@@ -1,0 +1,74 @@
+//! A block for each task, which draws from its edited logits.
+
+use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
+use cumat_device::algorithm::{Global, Memory, Ptr};
+use cumat_device::raw::intrinsics::{block_idx_x, opaque, thread_idx_x};
+
+use super::Requests;
+use super::edited::Edited;
+use crate::draw::load::Logit;
+use crate::draw::row::Row;
+use crate::draw::rules::NO_TOKEN;
+use crate::draw::token::{BlockDraw, Drawn};
+use crate::element::kernel_tables;
+
+/// The most threads that the kernel's registers allow.
+pub const MAX_THREADS: u32 = 512;
+
+/// The tasks after `draw_edit`, and what `draw_edited` finds out about them.
+///
+/// They are that kernel's parameters. Its grid has a block for each task, whose threads are a power of two.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Draws {
+    /// It writes their tokens, unless those have no width.
+    pub requests: Requests,
+    /// A `u32` for each group of each task, which lists the groups that its filters chose.
+    pub chosen: u64,
+    /// A [`Drawn`] for each task. Later kernels get zero if that launch was left out, as no filter is on.
+    pub drawn: u64,
+}
+
+impl Draws {
+    #[inline(always)]
+    pub(super) fn drawn(&self, task: u64) -> Ptr<Drawn> {
+        Ptr::new(self.drawn + task * size_of::<Drawn>() as u64)
+    }
+}
+
+kernel_tables! { Draws, T in scaled as "":
+    draw_edited = draw::<T>, registers = 96;
+}
+
+/// The shared memory of a block of this many threads.
+pub const fn shared_bytes(threads: u32) -> u32 {
+    BlockDraw::bytes(threads, true)
+}
+
+#[inline(always)]
+unsafe fn draw<T: Logit>(p: Params<Draws>) {
+    let (requests, task) = (&p.requests, p.requests.task(block_idx_x().into()));
+    // SAFETY: the whole block has this task, and one thread writes its results.
+    unsafe {
+        let drawn = match Row::<Edited<T>>::edited(requests, task) {
+            Some(row) => BlockDraw::run(
+                #[inline(always)]
+                |_| row,
+                requests.batch.filters::<Global>(task.request),
+                #[inline(always)]
+                || requests.random_share::<Global>(task.request, 0),
+                p.chosen,
+            ),
+            None => Drawn { token: NO_TOKEN, ..Zeroable::zeroed() },
+        };
+        if thread_idx_x() == 0 {
+            // Otherwise the task's number is held in registers until now.
+            let number = opaque(block_idx_x()).into();
+            Global::write(p.drawn(number), drawn);
+            if requests.batch.token_bytes != 0 {
+                requests.batch.store_token(number, drawn.token);
+            }
+        }
+    }
+}
