@@ -20,7 +20,7 @@ def draw(work: Fields) -> Contest:
     temperature, k, p = work["temperature"], work["top_k"] or logits.shape[1], work["top_p"]
     # Tokens are told apart by their logits, since peers break ties as they like.
     in_order = logits.float().topk(min(k, logits.shape[1])).values
-    kept = _nucleus((in_order.double() / temperature).softmax(1), p + ROUNDING)
+    kept = nucleus((in_order.double() / temperature).softmax(1), p + ROUNDING)
 
     def drawn_key(call: Call) -> Tensor:
         return -logits.gather(1, call()).float()
@@ -36,12 +36,12 @@ def draw(work: Fields) -> Contest:
 
         return drawn
 
-    race = drawn_by(_race)
+    raced = drawn_by(race)
     peers: dict[str, Callable[[], Call]] = {
         "torch.multinomial": lambda: partial(drawn_by(lambda it: it.multinomial(1)), logits),
-        "torch": lambda: partial(race, logits),
-        "torch in a graph": lambda: in_graph(partial(race, logits)),
-        "torch.compile": lambda: partial(torch_compiled(race), logits),
+        "torch": lambda: partial(raced, logits),
+        "torch in a graph": lambda: in_graph(partial(raced, logits)),
+        "torch.compile": lambda: partial(torch_compiled(raced), logits),
     }
     return Contest(peers, checks=dict.fromkeys(peers, check))
 
@@ -53,14 +53,14 @@ def _filtered(logits: Tensor, temperature: float, k: int, p: float) -> tuple[Ten
         logits, tokens = logits.topk(k)
     elif p < 1:
         logits, tokens = logits.sort(descending=True)
-    return _nucleus((logits.float() / temperature).softmax(1), p), tokens
+    return nucleus((logits.float() / temperature).softmax(1), p), tokens
 
 
-def _nucleus(weights: Tensor, p: float) -> Tensor:
+def nucleus(weights: Tensor, p: float) -> Tensor:
     """If `p` is under 1, the weights must descend."""
     return weights.masked_fill(weights.cumsum(1) - weights >= p, 0) if p < 1 else weights
 
 
-def _race(weights: Tensor) -> Tensor:
+def race(weights: Tensor) -> Tensor:
     """The winner among exponential clocks, which needs no check on the host."""
-    return (weights / torch.empty_like(weights).exponential_()).argmax(1, keepdim=True)
+    return (weights / torch.empty_like(weights).exponential_()).argmax(-1, keepdim=True)

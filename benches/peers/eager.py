@@ -6,6 +6,7 @@ from functools import partial
 import data
 import torch
 from data import DEVICE, Fields, expert_ids, indices, tensor
+from serve import scoring, serving
 from timing import Call
 from torch import Tensor
 from torch.nn.functional import embedding_bag
@@ -24,6 +25,10 @@ def prepare(work: Fields) -> Call:
             src = tensor(work["src"])
             columns = torch.randint(src.shape[1], (len(src), work["taken"]), device=DEVICE)
             return partial(src.gather, 1, columns)
+        case "ScatterAlong":
+            dst = tensor(work["dst"])
+            columns = torch.randint(dst.shape[1], (len(dst), work["written"]), device=DEVICE)
+            return partial(dst.scatter_, 1, columns, tensor(work["dst"], columns.shape))
         case "Scatter":
             src = tensor(work["src"])
             return partial(_table(work, src).index_copy_, 0, indices(work["picks"]), src)
@@ -92,6 +97,9 @@ def prepare(work: Fields) -> Call:
             return partial(
                 _draw, tensor(work["logits"]), work["temperature"], work["top_k"], work["top_p"]
             )
+        case "Serve" | "LogProb":
+            step, operands = serving(work) if "draw" in work else scoring(work)
+            return partial(step, *operands)
         case "FillUniform":
             return partial(tensor(work["dst"]).uniform_)
         case "Upload":

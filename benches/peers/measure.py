@@ -20,6 +20,7 @@ import running
 import scan
 import scatter
 import search
+import serve
 import tables
 import top_k
 import torch
@@ -42,6 +43,7 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "Fetch": fetch.fetch,
     "FetchBack": fetch.fetch_back,
     "Gather": moves.gather,
+    "LogProb": serve.log_prob,
     "Nonzero": count.nonzero,
     "OwnFilter": own.keep,
     "OwnMap": own.swiglu,
@@ -60,6 +62,7 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "ScatterAdd": scatter.add,
     "ScatterMax": scatter.maximum,
     "Search": search.search,
+    "Serve": serve.serve,
     "Softmax": reduce.reduce,
     "Sort": order.sort,
     "SortBags": order.sort_bags,
@@ -67,6 +70,7 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "TopK": top_k.top_k,
     "Unique": order.unique,
     "Upload": transfer.upload,
+    "Verify": serve.verify,
 }
 
 

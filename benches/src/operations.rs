@@ -10,9 +10,11 @@ use crate::workloads::cached::{Access, Cached};
 use crate::workloads::copy::{Arange, Cast, CopyMatrix, Fill, FillUniform, Scaled};
 use crate::workloads::count::{Bincount, GroupBy, Nonzero};
 use crate::workloads::draw::Draw;
-use crate::workloads::experts::{Combine, Dispatch, Layer};
+use crate::workloads::experts::{Combine, Dispatch, DispatchBlocks, Layer};
 use crate::workloads::fetch::{Epoch, Exchange, Fetch, FetchBack, FetchScaled, Source};
-use crate::workloads::gather::{Gather, GatherCols, GatherOr, GatherScaled, TakeAlong};
+use crate::workloads::gather::{
+    Gather, GatherCols, GatherOr, GatherScaled, ScatterAlong, TakeAlong,
+};
 use crate::workloads::order::{Sort, Unique};
 use crate::workloads::own::{OwnFilter, OwnMap, OwnNorm, OwnScan};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts, Split, Unpack, UnpackScaled};
@@ -24,6 +26,7 @@ use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols, Scat
 use crate::workloads::search::{Sample, Search};
 use crate::workloads::segmented::{BagWork, OverBags};
 use crate::workloads::select::{Argmax, TopK};
+use crate::workloads::serve::{LogProb, Serve, Verify};
 use crate::workloads::sort_bags::{SortBags, Wanted};
 use crate::workloads::train::{PoolGradient, PooledGather, SumByKey};
 use crate::workloads::transfer::{Download, Host, Snapshot, Upload};
@@ -66,6 +69,7 @@ pub const WITH_TWINS: &[Operation] = operations! {
     gather in ANY => |it| Gather::new(it.matrix(), it.rows, Lookup::Lenient),
     gather_cols in ANY => |it| GatherCols { table: it.matrix(), picks: it.col_picks() },
     take_along in ANY => |it| TakeAlong { src: it.matrix(), taken: it.few },
+    scatter_along in ANY => |it| ScatterAlong { dst: it.matrix(), written: it.few },
     scatter in ANY => |it| Scatter { src: it.matrix(), picks: it.picks(), lookup: Lookup::Lenient },
     copy_within in ANY => |it| CopyRows { src: it.matrix(), is_within: true },
     concat_rows in ANY => |it| Concat { parts: it.stacked(), is_side_by_side: false },
@@ -119,6 +123,8 @@ pub const WITH_TWINS: &[Operation] = operations! {
     sample in &[F32] => |it| Sample { weights: it.matrix() },
     draw in &[F32] => |it| it.draw(),
     draw_filtered in &[F32] => |it| Draw { top_k: Some(it.few), top_p: 0.9, ..it.draw() },
+    serve in &[Bf16] => |it| Serve::new(Draw { top_k: Some(it.few), top_p: 0.9, ..it.draw() }, it.few),
+    log_probs in &[Bf16] => |it| LogProb { logits: it.matrix() },
     uniform in &[F32] => |it| FillUniform { dst: it.matrix() },
     upload in &[F32] => |it| Upload { src: it.matrix(), host: Host::New },
     download in &[F32] => |it| Download { src: it.matrix(), host: Host::New },
@@ -133,6 +139,8 @@ pub const WITH_TWINS: &[Operation] = operations! {
 };
 
 const WITHOUT_TWINS: &[Operation] = operations! {
+    dispatch_blocks in ANY => |it| DispatchBlocks { layer: it.layer(), block: 16 },
+    verify in &[Bf16] => |it| Verify { logits: it.matrix().shaped((it.rows.next_multiple_of(4), it.cols)), drafts: 3, temperature: 1.0, noise: 0.3 },
     fill in &[F32] => |it| Fill { len: it.len(), waits: false },
     scaled in &[F32] => |it| Scaled { src: it.matrix() },
     gather_or in &[F32] =>

@@ -56,7 +56,7 @@ pub fn on_floats<T: Sortable + MaskElement>(
             let (experts, rows) = (experts.view::<i64>()?.lenient(), &mut rows.view_mut()?);
             let (order, inverse) = (&mut order.view_mut()?, &mut inverse.view_mut()?);
             matrix
-                .dispatch_rows_into(&experts, rows, order, inverse, bags.get_mut()?)
+                .dispatch_rows_into(&experts, rows, order, inverse, bags.get_mut::<Bags>()?)
                 .map(Handle::new)?
         }
         ("pad_bags", [bags]) => {

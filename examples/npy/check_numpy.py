@@ -25,6 +25,7 @@ TOLERANCE = {"float16": 1e-3, "float32": 1e-4, "float64": 1e-12}
 
 @dataclass
 class Case:
+    # Each "{}" stands for the next input. The rest of those follow.
     arguments: list[str]
     inputs: list[Array]
     # The result, or words of the message if the command must fail.
@@ -323,6 +324,47 @@ def draws(values: Array) -> Iterator[Case]:
         flags = [f"--{name}={value}" for name, value in options.items()]
         expected = np.array(tokens, np.int64).reshape(logits.shape[:-1] or 1)
         yield precisely(["draw", *flags, f"--seed={seed}"], [logits], expected)
+    if logits.shape[-1] > 0:
+        yield from served(logits, seed)
+
+
+def served(logits: Array, seed: int) -> Iterator[Case]:
+    """Masks, penalties and log-probabilities."""
+    rng, lines, cols = np.random.default_rng(1), logits.shape[:-1], logits.shape[-1]
+    rows, shape = logits.reshape(-1, cols), lines or (1,)
+    prompt, history = (rng.integers(-1, cols, (*lines, length)) for length in (3, 40))
+    mask = rng.integers(0, 1 << 32, (*lines, -(-cols // 32)), np.uint32).view(np.int32)
+    seen, counts = (
+        (it.reshape(-1, it.shape[-1], 1) == np.arange(cols)).sum(1) for it in (prompt, history)
+    )
+    kept = np.unpackbits(mask.view(np.uint8), axis=-1, count=cols, bitorder="little").reshape(
+        rows.shape
+    )
+    edited = rows.astype(np.float32)
+    edited = np.where(seen + counts > 0, np.where(edited > 0, edited / 1.25, edited * 1.25), edited)
+    edited = edited - (0.25 * counts).astype(np.float32) - (0.5 * (counts > 0)).astype(np.float32)
+    edited = np.where(kept, edited, -np.inf).astype(float)
+    tokens = [token(row, philox_uniform(seed, at), {"top-k": 9}) for at, row in enumerate(edited)]
+    flags = [
+        "draw",
+        "--repetition=1.25",
+        "--frequency=0.25",
+        "--presence=0.5",
+        "--top-k=9",
+        f"--seed={seed}",
+    ]
+    flags += ["--prompt", "{}", "--history", "{}", "--mask", "{}"]
+    yield precisely(
+        flags, [prompt, history, mask, logits], np.array(tokens, np.int64).reshape(shape)
+    )
+
+    given, wide = rng.integers(0, cols, (len(rows), 1)), rows.astype(float)
+    shifted = wide - wide.max(1, keepdims=True)
+    own, is_valid = np.take_along_axis(shifted, given, 1), np.isfinite(wide.max(1))
+    values = np.where(is_valid, own[:, 0] - np.log(np.exp(shifted).sum(1)), np.nan).reshape(shape)
+    inputs, ranks = [logits, given.reshape(lines)], (shifted >= own).sum(1) * is_valid
+    yield Case(["logprob"], inputs, values, np.array(1e-4), "float32")
+    yield precisely(["logprob", "--rank"], inputs, ranks.reshape(shape))
 
 
 def with_special_values(values: Array, rng: np.random.Generator) -> Array:
@@ -409,7 +451,8 @@ def agrees(found: Array, expected: Array, error_bound: Array | None) -> bool:
 def check(program: list[str], case: Case, folder: Path, turn: int) -> None:
     paths = [save(folder, str(at), values, turn + at) for at, values in enumerate(case.inputs)]
     output, first = folder / "out.npy", case.inputs[0]
-    command = [*program, *case.arguments, *paths, "-o", str(output)]
+    arguments = [paths.pop(0) if it == "{}" else it for it in case.arguments]
+    command = [*program, *arguments, *paths, "-o", str(output)]
     result = subprocess.run(command, check=False, capture_output=True, text=True)
     if isinstance(case.expected, str):
         same = result.returncode == 1 and case.expected in result.stderr and not output.exists()

@@ -44,6 +44,8 @@ enum Command {
     Pool(pool::Arguments),
     /// Draw a column from each row of logits, by their softmax. A row that has none to draw gives -1.
     Draw(draw::Arguments),
+    /// The logarithm of the softmax of each row of LOGITS, at its token of TOKENS.
+    Logprob(draw::ScoreArguments),
 }
 
 #[derive(Args)]
@@ -84,5 +86,6 @@ fn run(cli: Cli) -> Result<()> {
         Command::Order(command) => order::run(device, command),
         Command::Pool(arguments) => pool::run(device, arguments),
         Command::Draw(arguments) => draw::run(device, arguments),
+        Command::Logprob(arguments) => draw::score(device, arguments),
     }
 }

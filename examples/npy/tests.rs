@@ -252,6 +252,43 @@ fn a_draw_gives_a_column_for_each_row() {
 }
 
 #[test]
+fn a_draw_takes_penalties_and_masks_and_tokens_are_scored() {
+    let folder = Folder::new();
+    folder.write(
+        "logits.npy",
+        "<f8",
+        "False",
+        "(2, 3)",
+        &[4.0, 3.0, 0.0, 1.0, 1.0, 1.0].map(f64::to_le_bytes).concat(),
+    );
+    folder.write("seen.npy", "|i1", "True", "(2, 2)", &[0, 0, 255, 1]);
+    folder.write("mask.npy", "<u4", "False", "(1,)", &(!3u32).to_le_bytes());
+    folder.write("tokens.npy", "|i1", "False", "(2,)", &[1, 255]);
+    folder.write("far.npy", "|u1", "False", "(2, 1)", &[0, 3]);
+    for (options, expected) in [
+        ("--history seen.npy --presence 1.5", [1, 2]),
+        ("--history seen.npy --frequency 0.5", [0, 2]),
+        ("--prompt seen.npy --repetition 2 --presence -9", [1, 2]),
+        ("--mask mask.npy", [2, 2]),
+    ] {
+        let output = folder.run(&format!("draw --temperature 0 --seed 0 {options} logits.npy"));
+        assert_eq!(output.unwrap().values::<i64>(), expected, "{options}");
+    }
+    let values = folder.run("logprob logits.npy tokens.npy").unwrap().values::<f32>();
+    assert!((values[0] + 1.32656).abs() < 1e-4 && values[1] == 0.0, "{values:?}");
+    assert_eq!(folder.run("logprob --rank logits.npy tokens.npy").unwrap().values::<i64>(), [2, 0]);
+    for (command, cause) in [
+        ("draw --seed 0 --history far.npy logits.npy", "has 3, but must hold -1 or tokens under 3"),
+        ("draw --seed 0 --mask logits.npy logits.npy", "must hold integers"),
+        ("logprob logits.npy far.npy", "index 3"),
+        ("logprob logits.npy seen.npy", "4 tokens, but there are 2 rows"),
+    ] {
+        let message = folder.run(command).err().expect(cause).to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
 fn booleans_are_moved_like_any_element() {
     let folder = Folder::new();
     folder.write("mask.npy", "|b1", "False", "(2, 2)", &[1, 0, 0, 0]);

@@ -57,9 +57,13 @@ modules! {
     cast_8_4
     cast_8_8
     check_entries
+    combine_items_alike_bf16
+    combine_items_alike_f16
     combine_items_bf16
     combine_items_f16
     combine_items_f32
+    combine_vectors_alike_bf16
+    combine_vectors_alike_f16
     combine_vectors_bf16
     combine_vectors_f16
     combine_vectors_f32
@@ -72,8 +76,30 @@ modules! {
     count_nonzero_2
     count_nonzero_4
     count_nonzero_8
+    dispatch_blocks
     dispatch_sources
     dispatch_vectors
+    draw_edit_bf16
+    draw_edit_f16
+    draw_edit_f32
+    draw_edited_bf16
+    draw_edited_f16
+    draw_edited_f32
+    draw_judge_bf16
+    draw_judge_f16
+    draw_judge_f32
+    draw_residual_bf16
+    draw_residual_f16
+    draw_residual_f32
+    draw_resolve_bf16
+    draw_resolve_f16
+    draw_resolve_f32
+    draw_score_alone_bf16
+    draw_score_alone_f16
+    draw_score_alone_f32
+    draw_score_bf16
+    draw_score_f16
+    draw_score_f32
     draw_short_bf16
     draw_short_f16
     draw_short_f32
@@ -454,6 +480,11 @@ modules! {
     scatter_add_won_f16
     scatter_add_won_f32
     scatter_add_won_f64
+    scatter_along_1
+    scatter_along_16
+    scatter_along_2
+    scatter_along_4
+    scatter_along_8
     scatter_extreme_atomic_4
     scatter_extreme_atomic_8
     scatter_extreme_items_1

@@ -6,7 +6,9 @@
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::raw::divisor::Divisor;
-use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, opaque, store, sync_threads};
+use cumat_device::raw::intrinsics::{
+    block_dim_x, block_idx_x, load, opaque, store, sync_threads, thread_idx_x,
+};
 use cumat_device::raw::shared::SharedLayout;
 
 use crate::check::Note;
@@ -47,7 +49,7 @@ pub struct ScatterAlongParams {
 }
 
 kernel_tables! { ScatterAlongParams, W in [1 2 4 8 16]:
-    scatter_along = scatter_lines::<W>, registers = 64;
+    scatter_along = scatter_lines::<W>, registers = if size_of::<W>() >= 8 { 80 } else { 64 };
 }
 
 /// The table of a block of this many threads, and its size.
@@ -62,33 +64,37 @@ unsafe fn scatter_lines<W: Pod>(p: Params<ScatterAlongParams>) {
     const N: usize = ITEMS_PER_THREAD;
     const SKIPPED: u64 = u64::MAX;
 
-    let ((table, _), own) = (shared_table(block_dim_x()), TileKeys::own_lines::<N>());
-    let first_line = u64::from(block_idx_x()) * p.tile_lines;
-    let (lines, mut first) = (p.tile_lines.min(p.lines - first_line), 0);
+    let ((table, _), mut first) = (shared_table(block_dim_x()), 0);
     while first < p.items {
-        let len = (lines * p.tile_items.get().min(p.items - first)) as u32;
-        let place = |i: usize| {
-            let (line, item) = p.tile_items.div_rem_u32(own[i].min(len - 1));
-            (first_line + u64::from(line), first + u64::from(item))
+        let line = u64::from(opaque(block_idx_x())) * p.tile_lines;
+        let len =
+            (p.tile_lines.min(p.lines - line) * p.tile_items.get().min(p.items - first)) as u32;
+        // Each call finds the places anew, or they would all be held in registers.
+        let places = || {
+            let (thread, mut places) = (opaque(thread_idx_x()), [(0, 0); N]);
+            for i in 0..N {
+                places[i] =
+                    p.tile_items.div_rem_u32((thread + i as u32 * block_dim_x()).min(len - 1));
+            }
+            places
         };
+        let tile_of = |lines: Lines| Lines { address: lines.at(line, first), ..lines };
         // SAFETY: places are clamped to the tile, and entries are checked. All threads take each turn. Within
         // one, only the last of equal targets is written, and a barrier separates it from the next.
         unsafe {
-            let mut targets = [0; N];
-            for i in 0..N {
-                targets[i] = p.entries.at(place(i).0, place(i).1);
+            let (own, found) = (TileKeys::own_lines::<N>(), places());
+            let mut targets =
+                load_integers(found.map(|it| tile_of(p.entries).at_place(it)), p.entry_width);
+            let mut first_bad = None;
+            for i in (0..N).rev() {
+                let (entry, is_inside) = (targets[i], own[i] < len);
+                first_bad =
+                    if is_inside & (entry >= p.limit) { Some((own[i], entry)) } else { first_bad };
+                let target = p.dst.at(line + u64::from(found[i].0), entry);
+                targets[i] = if is_inside & (entry < p.limit) { target } else { SKIPPED };
             }
-            targets = load_integers(targets, p.entry_width);
-            for i in 0..N {
-                let ((line, item), entry) = (place(i), targets[i]);
-                if entry >= p.limit {
-                    p.note.report(line * p.items + item, entry);
-                }
-                targets[i] = if (own[i] < len) & (entry < p.limit) {
-                    p.dst.at(line, entry)
-                } else {
-                    SKIPPED
-                };
+            if let Some((place, entry)) = first_bad {
+                p.note.report(line * p.items + first + u64::from(place), entry);
             }
             if p.items > 1 {
                 table.fill_with(targets, len, SKIPPED);
@@ -98,11 +104,11 @@ unsafe fn scatter_lines<W: Pod>(p: Params<ScatterAlongParams>) {
                     }
                 }
             }
-            let mut piece = 0;
+            let (sources, mut piece) = (places().map(|it| tile_of(p.src).at_place(it)), 0);
             while piece < p.item_bytes {
                 let mut pieces = [W::zeroed(); N];
                 for i in 0..N {
-                    pieces[i] = load(p.src.at(place(i).0, place(i).1) + piece);
+                    pieces[i] = load(sources[i] + piece);
                 }
                 for i in 0..N {
                     if targets[i] != SKIPPED {

@@ -63,23 +63,26 @@ unsafe fn take_tile<W: Pod>(p: Params<TakeParams>) {
     let entries: [u64; N] = unsafe { load_integers(from_fn(entry_at), p.entry_width) };
     for i in 0..N {
         if is_inside(i) & (entries[i] >= p.limit) {
-            // SAFETY: the launch contract.
-            unsafe { p.note.report(tile.position(places[i], p.position_steps), entries[i]) };
+            // SAFETY: the launch contract. Only this thread has the item's place.
+            unsafe {
+                p.note.report(tile.position(places[i], p.position_steps), entries[i]);
+                p.fill.write::<W>(dst.at_place(places[i]), p.item_bytes);
+            }
         }
     }
+    let is_taken = |i: usize| is_inside(i) & (entries[i] < p.limit);
     let mut piece = 0;
     while piece < p.item_bytes {
-        // SAFETY: the piece is within an item.
-        let mut pieces = [unsafe { p.fill.piece::<W>(piece) }; N];
+        let mut pieces = [W::zeroed(); N];
         for i in 0..N {
-            if is_inside(i) & (entries[i] < p.limit) {
+            if is_taken(i) {
                 let item = src.at_place(places[i]) + entries[i] * p.entry_stride;
                 // SAFETY: the entry is in range, and the piece is within its item.
                 pieces[i] = unsafe { load(item + piece) };
             }
         }
         for i in 0..N {
-            if is_inside(i) {
+            if is_taken(i) {
                 // SAFETY: the item is in the tile, and only this thread has its place.
                 unsafe { store(dst.at_place(places[i]) + piece, pieces[i]) };
             }

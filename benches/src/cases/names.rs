@@ -10,9 +10,9 @@ use crate::data::{Arrangement, Lengths, Lookup, Operand, Picks, Placement, Sprea
 use crate::workloads::copy::{Cast, CopyMatrix, Fill};
 use crate::workloads::count::{Bincount, Nonzero};
 use crate::workloads::draw::Draw;
-use crate::workloads::experts::{Combine, Dispatch, Layer};
+use crate::workloads::experts::{Combine, Dispatch, DispatchBlocks, Layer};
 use crate::workloads::fetch::{Fetch, FetchBack, Source};
-use crate::workloads::gather::{Gather, TakeAlong};
+use crate::workloads::gather::{Gather, ScatterAlong, TakeAlong};
 use crate::workloads::order::{Sort, Unique};
 use crate::workloads::own::{OwnFilter, OwnMap, OwnNorm, OwnScan};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts};
@@ -24,6 +24,7 @@ use crate::workloads::scatter::{Scatter, ScatterAdd, ScatterMax};
 use crate::workloads::search::{Sample, Search};
 use crate::workloads::segmented::{BagWork, OverBags};
 use crate::workloads::select::TopK;
+use crate::workloads::serve::{LogProb, Serve, Verify};
 use crate::workloads::sort_bags::{SortBags, Wanted};
 use crate::workloads::tables::{Pass, Tables};
 use crate::workloads::train::PooledGather;
@@ -206,6 +207,26 @@ impl Sizes {
                 Case { limit: None, ..case!(BY_EVENTS, search) }
             }
             ["draw", size, ref kinds @ ..] => case!(IN_A_ROW, draw(self.shape(size)?, kinds)?),
+            ["serve", size, ref kinds @ ..] => {
+                let (history, kinds) = match kinds {
+                    [first, rest @ ..] if first.starts_with('h') => (number(&first[1..])?, rest),
+                    _ => (1024, kinds),
+                };
+                let draw = draw(self.shape(size)?, &[&["k50", "p0.9"], kinds].concat())?;
+                case!(IN_A_ROW, Serve::new(draw, history))
+            }
+            ["logprob", size] => {
+                case!(IN_A_ROW, LogProb { logits: draw(self.shape(size)?, &[])?.logits })
+            }
+            ["verify", size] => {
+                let [count, drafts, cols] = size.split('x').collect::<Vec<_>>()[..] else {
+                    bail!("the size is BxKxC")
+                };
+                let drafts = number(drafts)?;
+                let Draw { logits, temperature, .. } =
+                    draw((self.count(count)? * (drafts + 1), number(cols)?), &[])?;
+                case!(IN_A_ROW, Verify { logits, drafts, temperature, noise: 0.3 })
+            }
             ["sample", size] => {
                 case!(BY_EVENTS, Sample { weights: Operand::f32(self.shape(size)?) })
             }
@@ -227,15 +248,20 @@ impl Sizes {
                 let keys = kinds.iter().try_fold(keys, |keys, kind| varied(keys, kind))?;
                 case!(IN_A_ROW, TopK { keys, k: k.min(shape.1) })
             }
-            ["moe", kind @ ("dispatch" | "combine"), size, routes] => {
+            ["moe", kind @ ("dispatch" | "blocks" | "combine"), size, routes] => {
                 let (choices, experts) = routes.split_once("of").context("the experts are KofE")?;
                 let tokens = Operand::new(Bf16, self.shape(size)?).of(NORMAL);
                 let layer = Layer { tokens, choices: number(choices)?, experts: number(experts)? };
                 match kind {
                     "dispatch" => case!(IN_A_ROW, Dispatch { layer }),
+                    "blocks" => case!(IN_A_ROW, DispatchBlocks { layer, block: 16 }),
                     _ => case!(IN_A_ROW, Combine { layer }),
                 }
             }
+            ["put", size, taken] => case!(
+                IN_A_ROW,
+                ScatterAlong { dst: Operand::f32(self.shape(size)?), written: number(taken)? }
+            ),
             ["unique", len, limit] => {
                 case!(
                     IN_A_ROW,

@@ -25,8 +25,7 @@ impl Workload for Draw {
 
     fn prepare(&self, device: &Device) -> Result<Job> {
         let work @ Self { logits: Operand { shape: (rows, cols), .. }, .. } = *self;
-        let options = cumat::Draw::new().temperature(work.temperature).top_p(work.top_p);
-        let options = options.top_k(work.top_k.unwrap_or(usize::MAX));
+        let options = work.options();
         let mut state = Matrix::from_slice(device, (1, 2), &[1, 0])?;
         let mut tokens = Matrix::<i64>::zeros(device, (rows, 1))?;
         with_one_of!([Bf16 = bf16, F32 = f32], work.logits.element, |T| {
@@ -52,8 +51,13 @@ impl Workload for Draw {
 }
 
 impl Draw {
+    pub fn options<'a>(self) -> cumat::Draw<'a> {
+        let options = cumat::Draw::new().temperature(self.temperature).top_p(self.top_p);
+        options.top_k(self.top_k.unwrap_or(usize::MAX))
+    }
+
     /// Whether `uniform` picks this token from one of the nuclei that rounding allows.
-    fn is_drawn(self, logits: &[f64], uniform: f64, token: usize) -> bool {
+    pub fn is_drawn(self, logits: &[f64], uniform: f64, token: usize) -> bool {
         let mut order = Vec::from_iter(0..logits.len());
         order.sort_by(|&a, &b| logits[b].partial_cmp(&logits[a]).expect("no logit is NaN"));
         order.truncate(self.top_k.unwrap_or(usize::MAX));

@@ -1,6 +1,6 @@
 //! A mixture of experts: tokens to their experts, and back.
 
-use cumat::{Bags, bf16};
+use cumat::{Bags, Blocks, bf16};
 use fastrand::Rng;
 use rayon::prelude::*;
 
@@ -73,6 +73,63 @@ impl Workload for Dispatch {
                     check_equal(&bags.offsets().to_vec()?, &offsets(&ids, experts))?;
                     let picks = Vec::from_iter(order.iter().map(|choice| choice / choices as i64));
                     check_equal(&rows.to_vec()?, &gathered(&tokens.to_vec()?, cols, &picks))?;
+                }
+            })
+        })
+    }
+}
+
+/// The same, with each expert's rows rounded up to whole blocks.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "operation")]
+pub struct DispatchBlocks {
+    pub layer: Layer,
+    pub block: usize,
+}
+
+impl DispatchBlocks {
+    fn blocks(self) -> usize {
+        Blocks::most(self.layer.tokens.shape.0 * self.layer.choices, self.layer.experts, self.block)
+    }
+}
+
+impl Workload for DispatchBlocks {
+    /// The padding is written too.
+    fn bytes(&self) -> usize {
+        self.layer.tokens.bytes() + self.blocks() * self.block * self.layer.tokens.row_bytes()
+    }
+
+    fn prepare(&self, device: &Device) -> Result<Job> {
+        let (Self { layer: Layer { tokens: operand, choices, experts }, block }, count) =
+            (*self, self.blocks());
+        let ids = Matrix::from_slice(device, (operand.shape.0, choices), &self.layer.ids()?)?;
+        let (mut order, mut inverse) =
+            (Matrix::zeros(device, (1, count * block))?, ids.to_matrix()?);
+        let (mut bags, mut owners) =
+            (Bags::uniform(device, experts, 0)?, Matrix::<i64>::zeros(device, (1, count))?);
+        with_any!(operand.element, |T| {
+            let (tokens, mut rows) = (
+                operand.matrix::<T>(device)?,
+                Matrix::zeros(device, (order.len(), operand.shape.1))?,
+            );
+            job!(|step| match step {
+                Reuse | Allocate => {
+                    let blocks = &mut Blocks::new(block, &mut bags, &mut owners);
+                    tokens.dispatch_rows_into(&ids, &mut rows, &mut order, &mut inverse, blocks)?;
+                }
+                Check => {
+                    let (places, owners, cols) =
+                        (inverse.to_vec()?, owners.to_vec()?, tokens.ncols());
+                    check_equal(
+                        &Vec::from_iter(places.iter().map(|&it| owners[it as usize / block])),
+                        &ids.to_vec()?,
+                    )?;
+                    let picks =
+                        Vec::from_iter((0..places.len()).map(|choice| (choice / choices) as i64));
+                    check_equal(
+                        &gathered(&rows.to_vec()?, cols, &places),
+                        &gathered(&tokens.to_vec()?, cols, &picks),
+                    )?;
                 }
             })
         })

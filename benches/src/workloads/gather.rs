@@ -167,3 +167,45 @@ impl Workload for TakeAlong {
         })
     }
 }
+
+/// Overwrites `written` random elements of each row.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "operation")]
+pub struct ScatterAlong {
+    pub dst: Operand,
+    pub written: usize,
+}
+
+impl Workload for ScatterAlong {
+    fn bytes(&self) -> usize {
+        TakeAlong { src: self.dst, taken: self.written }.bytes()
+    }
+
+    fn prepare(&self, device: &Device) -> Result<Job> {
+        let (operand @ Operand { shape: (rows, cols), .. }, written) = (self.dst, self.written);
+        let list = Matrix::from_slice(
+            device,
+            (rows, written),
+            &Picks::uniform(rows * written, cols).host(),
+        )?;
+        with_any!(operand.element, |T| {
+            let (src, mut dst) =
+                (operand.shaped(list.shape()).matrix::<T>(device)?, operand.matrix::<T>(device)?);
+            job!(|step| match step {
+                Reuse | Allocate => dst.scatter_along_rows(&Lenient::flattened(&list), &src)?,
+                Check => {
+                    let picks = Vec::from_iter(
+                        list.to_vec()?
+                            .into_iter()
+                            .enumerate()
+                            .map(|(at, col)| (at / written * cols) as i64 + col),
+                    );
+                    check_equal(
+                        &dst.to_vec()?,
+                        &scattered(operand.host(), 1, &picks, &src.to_vec()?),
+                    )?;
+                }
+            })
+        })
+    }
+}

@@ -20,6 +20,7 @@ pub mod scatter;
 pub mod search;
 pub mod segmented;
 pub mod select;
+pub mod serve;
 pub mod sort_bags;
 pub mod tables;
 pub mod train;

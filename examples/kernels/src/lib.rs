@@ -6,6 +6,7 @@
 pub mod functions;
 mod neighbours;
 mod optimiser;
+pub mod paging;
 pub mod routing;
 
 pub use neighbours::sample_neighbours;

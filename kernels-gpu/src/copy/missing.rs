@@ -26,14 +26,25 @@ pub struct Filler {
 }
 
 impl Filler {
-    /// The aligned piece at an offset within the item.
+    /// Writes it to a place of as many `bytes`, which no other thread touches. Both are whole, aligned `W`s.
     #[inline(always)]
-    pub(crate) unsafe fn piece<W: Pod>(&self, offset: u64) -> W {
-        let bytes = bytemuck::cast::<Vector, [u8; 16]>(self.pattern);
-        match self.address {
-            0 => bytemuck::pod_read_unaligned(&bytes[..size_of::<W>()]),
-            // SAFETY: the caller vouches for the piece.
-            address => unsafe { load(address + offset) },
+    pub(crate) unsafe fn write<W: Pod>(&self, place: u64, bytes: u64) {
+        let pattern = bytemuck::cast::<Vector, [u8; 16]>(self.pattern);
+        let pattern: W = bytemuck::pod_read_unaligned(&pattern[..size_of::<W>()]);
+        if (self.address == 0) & (bytes == size_of::<W>() as u64) {
+            // SAFETY: the place is one aligned store.
+            return unsafe { store(place, pattern) };
+        }
+        let mut piece = 0;
+        while piece < bytes {
+            // SAFETY: both the place and the item have this piece.
+            unsafe {
+                store(
+                    place + piece,
+                    if self.address == 0 { pattern } else { load(self.address + piece) },
+                )
+            };
+            piece += u64::from(opaque(size_of::<W>() as u32));
         }
     }
 }
@@ -78,23 +89,9 @@ unsafe fn fill_tile<W: Pod>(p: Params<MissingParams>) {
         let mut slot = lane_id() & (lanes - 1);
         while (missing >> line & 1 != 0) & (slot < tile.slots) {
             // SAFETY: the slot is in the tile, and only this lane gets to it.
-            unsafe { fill_slot::<W>(&p, dst.at_place((line, slot))) };
+            unsafe { p.fill.write::<W>(dst.at_place((line, slot)), p.slot_bytes) };
             slot += lanes;
         }
         line += WARP >> p.lanes_log2;
-    }
-}
-
-#[inline(always)]
-unsafe fn fill_slot<W: Pod>(p: &MissingParams, slot: u64) {
-    if (p.fill.address == 0) & (p.slot_bytes == size_of::<W>() as u64) {
-        // SAFETY: the slot is one aligned store.
-        return unsafe { store(slot, p.fill.piece::<W>(0)) };
-    }
-    let mut piece = 0;
-    while piece < p.slot_bytes {
-        // SAFETY: both the slot and the value are whole, aligned pieces.
-        unsafe { store(slot + piece, p.fill.piece::<W>(piece)) };
-        piece += u64::from(opaque(size_of::<W>() as u32));
     }
 }

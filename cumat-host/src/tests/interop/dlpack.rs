@@ -228,7 +228,7 @@ gpu_test! {
         let (before, captured) = (device_bytes(device)?, device.default_stream(2)?);
         let tensor = filled(device, 1)?.into_dlpack(&device.default_stream(0)?)?;
         let mut other = filled(&captured, 0)?;
-        Graph::capture(device, &captured, || {
+        OwnersGraph::capture(device, &captured, || {
             // SAFETY: the tensor is live, and is deleted once.
             unsafe { delete(tensor) };
             other.fill(1)

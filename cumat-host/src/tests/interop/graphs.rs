@@ -37,7 +37,7 @@ fn replays_on_new_data_survive_larger_calls_outside(device: &Target) -> Result<(
         (Matrix::<f32>::zeros(device, (1, len))?, Matrix::zeros(device, (1, 1))?);
     let (mut sorted, mut order) = (keys.to_matrix()?, keys.to_matrix()?);
     let half = Matrix::from_slice(device, (1, 1), &[0.5])?;
-    let (graph, ()) = Graph::capture(device, device.stream(), || {
+    let (graph, ()) = OwnersGraph::capture(device, device.stream(), || {
         terms.prefix_sum_into(Scan::along_rows(), &mut sums)?;
         totals.fill(0u32)?;
         totals.scatter_add_rows(&Lenient::new(&keys)?, &sums.t(), 1)?;
@@ -77,7 +77,7 @@ fn replays_on_new_data_survive_larger_calls_outside(device: &Target) -> Result<(
 fn what_cannot_be_recorded_is_refused_and_spares_the_capture(device: &Target) -> Result<()> {
     let (table, other) = (Matrix::from_slice(device, (2, 1), &[1, 2])?, Stream::new(device)?);
     let (mut dst, stream) = (Matrix::zeros(device, (2, 1))?, device.stream());
-    let (graph, ()) = Graph::capture(device, stream, || {
+    let (graph, ()) = OwnersGraph::capture(device, stream, || {
         dst.copy_from(&table)?;
         for (number, result) in [
             dst.to_vec().map(drop),
@@ -114,7 +114,7 @@ fn a_recorded_call_follows_queued_work(device: &Target) -> Result<()> {
     let (mut src, mut dst) = (Matrix::zeros(device, (1, 4))?, Matrix::zeros(device, (1, 4))?);
     for value in 1..4 {
         src.view_mut().on(&busy(device)?)?.fill(value)?;
-        Graph::capture(device, device.stream(), || dst.copy_from(&src))?.0.replay();
+        OwnersGraph::capture(device, device.stream(), || dst.copy_from(&src))?.0.replay();
         assert_eq!(dst.to_vec()?, [value; 4]);
     }
     Ok(())
@@ -126,7 +126,7 @@ fn memory_lives_as_long_as_the_graph(device: &Target) -> Result<()> {
         || device.release_unused_memory().map(|()| device.memory_usage().device_bytes);
     let before = device_bytes()?;
     let ones = Matrix::from_slice(device, (1, len), &vec![1; len])?;
-    let (graph, ()) = Graph::capture(device, device.stream(), || {
+    let (graph, ()) = OwnersGraph::capture(device, device.stream(), || {
         ones.prefix_sum_into(Scan::along_rows(), &mut dst).map(|()| drop(ones))
     })?;
     assert!(device_bytes()? >= 4 * len);
@@ -147,7 +147,8 @@ fn a_loader_runs_during_a_capture(device: &Target) -> Result<()> {
     let table = PageableTable::new((64, 1), Vec::from_iter(0..64usize))?;
     let mut loader = Loader::new(device, table, LoaderOptions::new(8).epochs(u64::MAX))?;
     let mut take = |count| loader.by_ref().take(count).collect::<Result<Vec<_>>>();
-    let (before, (_, during)) = (take(8)?, Graph::capture(device, device.stream(), || take(32))?);
+    let (before, (_, during)) =
+        (take(8)?, OwnersGraph::capture(device, device.stream(), || take(32))?);
     for batch in before.iter().chain(&during) {
         assert_eq!(batch.matrices().to_vec()?, batch.indices());
     }
@@ -159,7 +160,7 @@ fn a_loader_never_reuses_a_batch_of_a_graph(device: &Target) -> Result<()> {
     let mut loader = Loader::new(device, table, LoaderOptions::new(8).epochs(u64::MAX))?;
     let (first, mut dst) = (loader.next().unwrap()?, Matrix::zeros(device, (8, 1))?);
     let rows = first.indices().to_vec();
-    let (graph, ()) = Graph::capture(device, device.stream(), || {
+    let (graph, ()) = OwnersGraph::capture(device, device.stream(), || {
         dst.copy_from(first.matrices()).map(|()| drop(first))?;
         loader.by_ref().take(12).try_for_each(|batch| batch.map(drop))
     })?;
@@ -174,7 +175,7 @@ fn a_recorded_gather_from_a_cache_is_never_stale(device: &Target) -> Result<()> 
     cache.set_hot_rows(&[0])?;
     let (both, mut dst) = (Indices::from_slice(device, &[0, 1])?, Matrix::zeros(device, (2, 1))?);
     let (graph, ()) =
-        Graph::capture(device, device.stream(), || cache.gather_rows_into(&both, &mut dst))?;
+        OwnersGraph::capture(device, device.stream(), || cache.gather_rows_into(&both, &mut dst))?;
     cache.update(|table| table.fill(9))?;
     graph.replay();
     assert_eq!(dst.to_vec()?, [9, 9]);
@@ -184,7 +185,7 @@ fn a_recorded_gather_from_a_cache_is_never_stale(device: &Target) -> Result<()> 
 fn an_update_of_a_cache_is_never_recorded(device: &Target) -> Result<()> {
     let mut cache = CachedTable::new(HostMatrix::from_vec(device, (2, 1), vec![1, 2])?);
     let mut other = Matrix::zeros(device, (1, 1))?;
-    let (graph, result) = Graph::capture(device, device.stream(), || {
+    let (graph, result) = OwnersGraph::capture(device, device.stream(), || {
         other.fill(1).map(|()| cache.update(|table| table.fill(9)))
     })?;
     assert_error(result, &["CachedTable::update", "captured"]);
@@ -200,7 +201,7 @@ fn copies_of_a_host_matrix_are_recorded(device: &Target) -> Result<()> {
     let (mut input, mut output, mut last) = (on_host()?, on_host()?, on_host()?);
     let (mut first, mut second) = (Matrix::zeros(device, (2, 2))?, Matrix::zeros(device, (2, 2))?);
     let mut on_cpu = Matrix::zeros(&Device::cpu(), (2, 2))?;
-    let (graph, ()) = Graph::capture(device, device.stream(), || {
+    let (graph, ()) = OwnersGraph::capture(device, device.stream(), || {
         first.copy_from(&input)?;
         output.copy_from(&first.t())?;
         output.to_device_into(&mut second)?;
@@ -229,7 +230,7 @@ fn copies_of_a_host_matrix_are_recorded(device: &Target) -> Result<()> {
 fn a_refused_upload_writes_nothing(device: &Target) -> Result<()> {
     let (rows, other) = (if device.is_cuda() { 1 << 23 } else { 1 << 17 }, Stream::new(device)?);
     let mut matrix = Matrix::<u8>::zeros(device, (rows, 1))?;
-    let (_, result) = Graph::capture(device, device.stream(), || {
+    let (_, result) = OwnersGraph::capture(device, device.stream(), || {
         matrix.row_mut(rows - 1)?.fill(1)?;
         Ok(matrix.view_mut().on(&other)?.copy_from_slice(&vec![2; rows]))
     })?;

@@ -29,7 +29,7 @@ gpu_test! {
             let (raw, pageable) = (handle_of(&stream), vec![0i32; LEN]);
             // SAFETY: each allocation holds its view, is written before it is read, and is freed on
             // the owner's stream after the view is dropped. The other imports are refused.
-            let (graph, ()) = Graph::capture(device, &stream, || unsafe {
+            let (graph, ()) = OwnersGraph::capture(device, &stream, || unsafe {
                 assert_error(import(&stream, pageable.as_ptr().addr(), LEN), &["cannot reach"]);
                 let [mut first, mut second] = [0usize; 2];
                 cu!(cuMemAllocAsync(&raw mut first, 4 * LEN, raw));
@@ -61,7 +61,7 @@ gpu_test! {
         let (stream, mut address) = (device.stream(), 0usize);
         // SAFETY: the allocation holds each view, and is freed on the owner's stream after the last.
         unsafe {
-            let (graph, ()) = Graph::capture(device, stream, || {
+            let (graph, ()) = OwnersGraph::capture(device, stream, || {
                 cu!(cuMemAllocAsync(&raw mut address, 4 * LEN, handle_of(stream)));
                 import(stream, address, LEN)?.fill(7)
             })?;

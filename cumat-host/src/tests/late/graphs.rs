@@ -15,7 +15,7 @@ graph_tests!(
 
 /// A recorded gather from a table of 5 and 6.
 struct Lookup<'a> {
-    graph: Graph<'a>,
+    graph: OwnersGraph<'a>,
     /// Freeing it would put more work on the stream.
     _table: Matrix<i32>,
     ids: Matrix<i32>,
@@ -28,7 +28,7 @@ impl<'a> Lookup<'a> {
         let mut rows = Matrix::zeros(device, (3, 1))?;
         // So that the capture has to find memory for its notes.
         device.release_unused_memory()?;
-        let (graph, ()) = Graph::capture(device, device.stream(), || {
+        let (graph, ()) = OwnersGraph::capture(device, device.stream(), || {
             table.t().gather_rows_into(&ids, &mut rows)
         })?;
         Ok(Self { graph, _table: table, ids, rows })
@@ -105,7 +105,7 @@ fn it_outlives_its_graph(device: &Target) -> Result<()> {
             std::thread::sleep(std::time::Duration::from_millis(20));
         }
         let mut filled = row(&other, &[0])?;
-        Graph::capture(device, &other, || filled.fill(1))?;
+        OwnersGraph::capture(device, &other, || filled.fill(1))?;
         assert_bad_gather(wait(device), name);
         device.synchronize()?;
     }
@@ -116,7 +116,7 @@ fn bags_that_the_host_knew_are_checked_after_a_refill(device: &Target) -> Result
     let (values, mut bags) = (row(device, &[1, 2, 4, 8])?, Bags::uniform(device, 2, 2)?);
     let (order, zeros) = (row(device, &[0, 1, 2, 3])?, |rows| Matrix::zeros(device, (rows, 1)));
     let (mut sums, mut padded) = (zeros(2)?, zeros(4)?);
-    let (graph, ()) = Graph::capture(device, device.stream(), || {
+    let (graph, ()) = OwnersGraph::capture(device, device.stream(), || {
         values.t().gather_rows_pooled_into(&order, &bags, Pool::sum(), &mut sums)?;
         values.t().pad_bags_into(&bags, 0, &mut padded)
     })?;

@@ -3,7 +3,7 @@
 // Each kernel here gives a thread elements of its own.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
-use crate::tests::support::{Graph, Target};
+use crate::tests::support::{OwnersGraph, Target};
 use crate::{Grid, Matrix, Result};
 
 kernel_tests!(borrows_order_it_with_other_streams);
@@ -31,7 +31,7 @@ fn it_is_replayed_after_its_function_is_gone(device: &Target) -> Result<()> {
     let increment = load!(device, increment)?;
     let mut values = Matrix::zeros(device.stream(), (1, 100))?;
     let mut sums = Matrix::zeros(device.stream(), (1, 100))?;
-    let (graph, ()) = Graph::capture(device, device.stream(), || {
+    let (graph, ()) = OwnersGraph::capture(device, device.stream(), || {
         unsafe { increment.launch(Grid::new(2, 32), (&mut values,)) }?;
         values.prefix_sum_into(crate::Scan::along_rows(), &mut sums)
     })?;

@@ -7,6 +7,7 @@ use super::grid::Grid;
 use super::operand::{Element, Operand};
 use super::operation::Operation;
 use super::spec::{Content, Role, Size, Spec};
+use crate::runtime::gpu::recorder::Switch;
 use crate::{AsIndices, Bags, Error, Indices, Lenient, Matrix, Result, Stream, View, ViewMut};
 
 /// How indices are passed. In all forms but `Checked`, ids, offsets and destinations are lenient.
@@ -138,7 +139,14 @@ impl<'a> Inputs<'a> {
         if self.form == Form::Checked { output.view_mut() } else { output.view_mut().lenient() }
     }
 
+    /// Makes a helper now, even if the call is being recorded into a graph of cumat's own.
+    pub fn made<H>(&self, make: impl FnOnce(&Stream) -> H) -> H {
+        let _now = Switch::off();
+        make(self.home)
+    }
+
     pub fn bags(&self, offsets: &[usize]) -> Result<Bags> {
+        let _now = Switch::off();
         if !self.form.has_checked_operands() {
             return Bags::from_slice(self.home, offsets);
         }

@@ -6,6 +6,7 @@ mod cuda;
 mod devices;
 mod emulator;
 mod executor;
+mod graphs;
 #[cfg(target_os = "linux")]
 mod process;
 mod reuse;

@@ -1,5 +1,6 @@
 //! Positions and counts beyond 32 bits: the plans' arithmetic, and a GPU's results.
 
+use bytemuck::Zeroable;
 use cumat_kernels::arange::ArangeParams;
 use cumat_kernels::bincount::BincountParams;
 use cumat_kernels::copy::missing::Filler;
@@ -13,7 +14,7 @@ use crate::Matrix;
 use crate::base::Region;
 use crate::ops::copy::arange;
 use crate::ops::rows::gather_or;
-use crate::ops::rows::take_along::{self, Take};
+use crate::ops::rows::take_along::{self, Along};
 use crate::ops::scan::nonzero::{self, Nonzero};
 use crate::ops::sort::bincount;
 use crate::tests::support::launches::*;
@@ -47,8 +48,8 @@ fn arange_take_and_missing_rows() {
     assert_fits(numbers.grid, tiling.tiles());
     assert_covers(tiling, (ROWS, line_step));
 
-    let take = Take { src: table(4), entries: table(8), limit: COLS, dst: table(4) };
-    let take = last_launch(|steps| take_along::plan::take(steps, &take));
+    let take = Along { table: table(4), entries: table(8), limit: COLS, items: table(4) };
+    let take = last_launch(|steps| take_along::plan::take(steps, &take, Zeroable::zeroed()));
     let TakeParams { tiling, src, .. } = take.params();
     assert_fits(take.grid, tiling.tiles());
     assert_eq!(src.at(ROWS - 1, COLS - 1), BASE + (ROWS - 1) * COLS * 4);

@@ -1,19 +1,19 @@
 //! Capturing and replaying graphs, as the owner of an adopted stream does.
 
 use super::{Target, neighbour};
-use crate::driver::{RawStream, emulator};
+use crate::driver::{Driver, RawGraph, RawStream, Step};
 use crate::{Result, Stream};
 
 /// Dropping it destroys it.
-pub struct Graph<'a> {
+pub struct OwnersGraph<'a> {
     device: &'a Target,
     stream: RawStream,
-    emulated: Option<emulator::Graph>,
+    emulated: Option<RawGraph>,
     /// A `CUgraphExec`.
     executable: usize,
 }
 
-impl<'a> Graph<'a> {
+impl<'a> OwnersGraph<'a> {
     /// Captures in the global mode, as PyTorch does by default. Panics if the capture was ruined.
     pub fn capture<R>(
         device: &'a Target,
@@ -44,17 +44,23 @@ impl<'a> Graph<'a> {
 
     /// On the stream that was captured.
     pub fn replay(&self) {
-        match self.device.emulator.as_ref().zip(self.emulated.as_ref()) {
-            Some((emulator, graph)) => emulator.replay(graph, self.stream).unwrap(),
+        match self.device.emulator.as_ref().zip(self.emulated) {
+            // SAFETY: the graph is live, and the test keeps to the rules of an adopted stream.
+            Some((emulator, graph)) => unsafe {
+                emulator.enqueue(self.stream, Step::Replay(graph)).unwrap()
+            },
             // SAFETY: the graph and the stream are live.
             None => unsafe { cu!(cuGraphLaunch(self.executable, self.stream)) },
         }
     }
 }
 
-impl Drop for Graph<'_> {
+impl Drop for OwnersGraph<'_> {
     fn drop(&mut self) {
-        if self.executable != 0 {
+        if let Some((emulator, graph)) = self.device.emulator.as_ref().zip(self.emulated) {
+            // SAFETY: the graph is never used again.
+            unsafe { emulator.destroy_graph(graph) };
+        } else if self.executable != 0 {
             // SAFETY: the graph is live, and never used again.
             unsafe { cu!(cuGraphExecDestroy(self.executable)) };
         }

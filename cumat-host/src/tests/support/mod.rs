@@ -20,7 +20,7 @@ use std::fmt::Debug;
 
 use bytemuck::cast_slice_mut;
 use fastrand::Rng;
-pub use graph::Graph;
+pub use graph::OwnersGraph;
 pub use isolated::*;
 pub use placed::Placed;
 pub use target::{Target, Turn, run_on};

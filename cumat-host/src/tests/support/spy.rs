@@ -10,8 +10,8 @@ use cumat_kernels::{Entry, Module};
 use super::Target;
 use crate::base::{Fault, lock};
 use crate::driver::{
-    Capture, Card, Declared, Driver, EventKind, Interop, Place, RawEvent, RawStream, Step,
-    UserKernel, cuda,
+    Capture, Card, Declared, Driver, EventKind, Interop, Place, RawEvent, RawGraph, RawStream,
+    Step, UserKernel, cuda,
 };
 use crate::{Device, Emulation};
 
@@ -34,6 +34,8 @@ pub enum Call {
     Copy,
     CopyBatch,
     Launch,
+    BeginCapture,
+    EndCapture,
 }
 
 /// Which calls fail after the first that does.
@@ -243,6 +245,20 @@ impl Driver for Spy {
         Synchronize: fn synchronize(event: RawEvent) -> ();
         IsDone: fn is_done(event: RawEvent) -> bool;
         Elapsed: fn elapsed(start: RawEvent, end: RawEvent) -> Duration;
+        BeginCapture: fn begin_capture(stream: RawStream) -> ();
+    }
+
+    fn end_capture(&self, stream: RawStream) -> Result<RawGraph, Fault> {
+        let graph = self.inner.end_capture(stream)?;
+        // SAFETY: nothing else has the graph.
+        self.count(Call::EndCapture)
+            .inspect_err(|_| unsafe { self.destroy_graph(graph) })
+            .map(|()| graph)
+    }
+
+    unsafe fn destroy_graph(&self, graph: RawGraph) {
+        // SAFETY: the trait's contract.
+        unsafe { self.inner.destroy_graph(graph) }
     }
 
     /// Only the first of a kernel can fail.
@@ -271,7 +287,7 @@ impl Driver for Spy {
         self.count(match step {
             Step::Copy { .. } | Step::CopyFromPeer { .. } => Call::Copy,
             Step::CopyBatch { .. } => Call::CopyBatch,
-            Step::LaunchUser(_) => Call::Launch,
+            Step::LaunchUser(_) | Step::Replay(_) => Call::Launch,
             Step::Launch { entry, module, .. } => {
                 // The emulator would run a kernel whose PTX a GPU could not find.
                 assert!(

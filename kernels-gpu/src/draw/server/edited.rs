@@ -33,13 +33,8 @@ impl<T: Logit> Row<Edited<T>> {
         let Requests { batch, patches, .. } = requests;
         // SAFETY: the caller vouches for the task.
         let (address, mask) = unsafe { requests.source::<Global>(task) }?;
-        let index = patches.index + task.number * u64::from(batch.groups) * 8;
-        let logits = Edited {
-            stored: Stored::new(address, batch.cols),
-            mask,
-            index: if patches.index == 0 { 0 } else { index },
-            patches: patches.values + task.number * patches.room * 4,
-        };
+        let (index, patches) = patches.of(task.number, batch.groups);
+        let logits = Edited { stored: Stored::new(address, batch.cols), mask, index, patches };
         Some(Self::new(batch, task.number, logits))
     }
 }

@@ -97,6 +97,15 @@ pub struct Patches {
     pub room: u64,
 }
 
+impl Patches {
+    /// Where the index of a task of so many groups starts, or zero, and where its values do.
+    #[inline(always)]
+    fn of(&self, task: u64, groups: u32) -> (u64, u64) {
+        let index = if self.index == 0 { 0 } else { self.index + task * u64::from(groups) * 8 };
+        (index, self.values + task * self.room * 4)
+    }
+}
+
 /// What the kernels work on.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -129,19 +138,22 @@ pub struct Task {
     pub position: u64,
 }
 
-/// What a task edits its logits by, apart from the tokens and the biases in its lists.
+/// The lengths of a task's lists, or zero for those that would change nothing.
 #[derive(Clone, Copy)]
-pub struct Editor {
-    /// The lengths of the lists, or zero for those that would change nothing.
+#[allow(missing_docs)]
+pub struct Lengths {
     pub biased: u32,
-    /// As above.
     pub prompt: u32,
-    /// As above.
     pub history: u32,
-    /// As above.
     pub drafts: u32,
-    /// The request's.
-    pub penalties: Penalties,
+}
+
+impl Lengths {
+    /// Whether a penalty has a token to see.
+    #[inline(always)]
+    pub fn any_penalised(&self) -> bool {
+        self.prompt | self.history | self.drafts != 0
+    }
 }
 
 /// A task's mask.
@@ -212,26 +224,41 @@ impl Requests {
         is_valid.then_some((self.batch.logits.at(row, 0), mask))
     }
 
-    /// There is none if a length or a penalty is invalid.
+    /// There are none if one is invalid.
     #[inline(always)]
-    pub unsafe fn editor<M: Memory>(&self, Task { request, position, .. }: Task) -> Option<Editor> {
-        let Edits { biased, prompt, history, penalties: [r, f, p], .. } = &self.edits;
+    pub unsafe fn penalties<M: Memory>(&self, request: u64) -> Option<Penalties> {
+        let [r, f, p] = &self.edits.penalties;
+        // SAFETY: each request has these.
+        unsafe {
+            Penalties::new(r.float::<M>(request), f.float::<M>(request), p.float::<M>(request))
+        }
+    }
+
+    /// There are none if a length or a penalty is invalid.
+    #[inline(always)]
+    pub unsafe fn lengths<M: Memory>(
+        &self,
+        Task { request, position, .. }: Task,
+    ) -> Option<Lengths> {
+        let Edits { biased, prompt, history, .. } = &self.edits;
         // SAFETY: each request has these.
         let (biased, prompt, history, penalties) = unsafe {
-            let (r, f, p) = (r.float::<M>(request), f.float::<M>(request), p.float::<M>(request));
-            let penalties = Penalties::new(r, f, p);
             (
                 biased.len::<M>(request),
                 prompt.len::<M>(request),
                 history.len::<M>(request),
-                penalties,
+                self.penalties::<M>(request),
             )
         };
         let (biased, prompt, history, penalties) = (biased?, prompt?, history?, penalties?);
         let [history, drafts] =
             if penalties.are_off() { [0; 2] } else { [history, position as u32] };
-        let prompt = if penalties.see_prompt() { prompt } else { 0 };
-        Some(Editor { biased, prompt, history, drafts, penalties })
+        Some(Lengths {
+            biased,
+            prompt: if penalties.see_prompt() { prompt } else { 0 },
+            history,
+            drafts,
+        })
     }
 
     /// Advances a request's generator, unless it is idle and has one of its own. Nothing else touches that

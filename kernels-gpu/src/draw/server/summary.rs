@@ -9,20 +9,21 @@ use cumat_device::algorithm::Global;
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
-    block_dim_x, block_idx_x, load, store, sync_threads, thread_idx_x,
+    block_dim_x, block_idx_x, load, opaque, opaque_address, store, sync_threads, thread_idx_x,
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::{Params, Vector};
 
 use super::edited::{Edited, masked};
 use super::rules::IN_PROMPT;
-use super::{Editor, Requests, Task};
+use super::{Lengths, Requests, Task};
 use crate::draw::GROUP;
 use crate::draw::load::Logit;
 use crate::draw::row::Row;
 use crate::draw::summary::Summary;
 use crate::element::kernel_tables;
 use crate::integers::Integers;
+use crate::lines::Lines;
 
 /// Words of the table from one group to the next. The spare vector keeps threads out of each other's banks.
 const PITCH: u32 = GROUP as u32 + 4;
@@ -53,12 +54,20 @@ pub const fn shared_bytes(threads: u32) -> u32 {
     layout.bytes()
 }
 
+impl EditParams {
+    /// This block's task, and the first group of its slice. They are found anew at each call, or they would be
+    /// held in registers beside the logits.
+    #[inline(always)]
+    fn place(&self) -> (Task, u32) {
+        let (number, slice) = self.slices.div_rem_u32(opaque(block_idx_x()));
+        (self.requests.task(number.into()), slice * block_dim_x())
+    }
+}
+
 #[inline(always)]
 unsafe fn summarise<T: Logit>(p: Params<EditParams>) {
-    let (number, slice) = p.slices.div_rem_u32(block_idx_x());
-    let (requests, task) = (&p.requests, p.requests.task(number.into()));
-    let group = slice * block_dim_x() + thread_idx_x();
-    let has_group = group < requests.batch.groups;
+    let (requests, (task, first)) = (&p.requests, p.place());
+    let (group, groups) = (first + thread_idx_x(), requests.batch.groups);
     // SAFETY: the whole block has this task, and so takes the same arms. Only this thread has this group, and
     // only a request's first group has its state.
     unsafe {
@@ -66,30 +75,38 @@ unsafe fn summarise<T: Logit>(p: Params<EditParams>) {
             requests.advance::<Global>(task.request);
         }
         let Some(row) = Row::<Edited<T>>::edited(requests, task) else { return };
-        let temperature = requests.batch.settings.temperature.float::<Global>(task.request);
-        let (editor, kept) =
-            (requests.editor::<Global>(task), row.logits.mask.kept::<Global>(group));
+        let (lens, kept) =
+            (requests.lengths::<Global>(task), row.logits.mask.kept::<Global>(group));
         let mut logits = row.logits.stored.group(group);
-        if (p.raw_leads != 0) & has_group {
+        if (p.raw_leads != 0) & (group < groups) {
             let offset = row.leads - requests.batch.leads;
             let raw = Row { leads: p.raw_leads + offset, sums: p.raw_sums + offset, ..row };
             raw.store_summary(group, Summary::of(logits, 1.0));
         }
-        let mut entry = editor.map(|_| 0);
-        if let Some(editor) =
-            editor.filter(|it| it.biased | it.prompt | it.history | it.drafts != 0)
-        {
+        let mut entry = lens.map(|_| 0);
+        if let Some(lens) = lens.filter(|it| (it.biased != 0) | it.any_penalised()) {
             let block = Slice::new(&mut SharedLayout::new(), block_dim_x());
-            let mut reader = Reader::new(task, row.cols, slice * block_dim_x() * GROUP as u32);
-            let patched = block.edit(requests, &editor, &mut reader, &mut logits) & kept;
-            entry = block.keep_patches(&reader, logits, patched, row.logits.patches);
+            let mut reader = Reader {
+                request: task.request as u32,
+                first: first * GROUP as u32,
+                earlier: 0,
+                end: 0,
+            };
+            let patched = block.edit(requests, lens, &mut reader, &mut logits) & kept;
+            entry = block.keep_patches(&p, &reader, logits, patched);
         }
-        let summary = Summary::of(masked(logits, kept), temperature);
-        if has_group {
+
+        let (task, first) = p.place();
+        let (row, group) = (Row::new(&requests.batch, task.number, ()), first + thread_idx_x());
+        let summary = Summary::of(
+            masked(logits, kept),
+            requests.batch.settings.temperature.float::<Global>(task.request),
+        );
+        if group < groups {
             let lead = if entry.is_some() { summary.lead } else { f32::INFINITY };
             row.store_summary(group, Summary { lead, ..summary });
-            if row.logits.index != 0 {
-                store::<u64>(row.logits.index + 8 * u64::from(group), entry.unwrap_or(0));
+            if let (index @ 1.., _) = requests.patches.of(task.number, groups) {
+                store::<u64>(index + 8 * u64::from(group), entry.unwrap_or(0));
             }
         }
     }
@@ -97,8 +114,7 @@ unsafe fn summarise<T: Logit>(p: Params<EditParams>) {
 
 /// One thread's way through the lists of a request.
 struct Reader {
-    task: Task,
-    cols: u32,
+    request: u32,
     /// The first token of the slice.
     first: u32,
     /// How many items it has seen that come before that.
@@ -108,49 +124,58 @@ struct Reader {
 }
 
 impl Reader {
-    #[inline(always)]
-    fn new(task: Task, cols: u32, first: u32) -> Self {
-        Self { task, cols, first, earlier: 0, end: 0 }
-    }
-
     /// Calls `note` with the word in the table, and the place in the list, of each of this thread's items that
-    /// is in the slice. The request's line has `len` items.
+    /// is in the slice. The request's line has `len` items, which are loaded `NARROW` or `WIDE` at a time.
     #[inline(always)]
-    unsafe fn read<const BATCH: usize>(
+    unsafe fn read<const NARROW: usize, const WIDE: usize>(
         &mut self,
-        list: Integers,
+        list: &Integers,
         len: u32,
         note: impl Fn(u32, u32),
     ) {
-        let (threads, mut first) = (block_dim_x(), thread_idx_x());
-        let mut address = list.lines.at(self.task.request, first.into());
-        let step = list.lines.item_stride.wrapping_mul(threads.into());
+        // SAFETY: the items have this width.
+        unsafe {
+            match list.width {
+                4 => self.read_as::<i32, NARROW>(&list.lines, len, note),
+                _ => self.read_as::<i64, WIDE>(&list.lines, len, note),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn read_as<I: Pod + From<i32> + TryInto<i32>, const BATCH: usize>(
+        &mut self,
+        list: &Lines,
+        len: u32,
+        note: impl Fn(u32, u32),
+    ) {
+        let (threads, mut first) = (block_dim_x(), opaque(thread_idx_x()));
+        let mut address = list.at(self.request.into(), first.into());
         while first < len {
-            let place = |i: usize| first + i as u32 * threads;
-            let at = |i: usize| address.wrapping_add(step.wrapping_mul(i as u64));
-            let mut tokens = [u32::MAX; BATCH];
-            // SAFETY: the line has these items, of this width.
-            unsafe {
-                if list.width == 4 {
-                    for i in 0..BATCH {
-                        tokens[i] = if place(i) < len { load(at(i)) } else { u32::MAX };
-                    }
-                } else {
-                    for i in 0..BATCH {
-                        let token: i64 = if place(i) < len { load(at(i)) } else { -1 };
-                        tokens[i] = i32::try_from(token).unwrap_or(i32::MAX) as u32;
-                    }
+            let mut items = [I::from(-1); BATCH];
+            for i in 0..BATCH {
+                if first + i as u32 * threads < len {
+                    // SAFETY: the line has this item.
+                    items[i] = unsafe { load(address) };
                 }
+                // Otherwise each item of a batch has an address of its own in registers.
+                address = opaque_address(
+                    address.wrapping_add(list.item_stride.wrapping_mul(threads.into())),
+                );
             }
             for i in 0..BATCH {
-                self.end = self.end.max(tokens[i].wrapping_add(1));
-                self.earlier += u32::from(tokens[i] < self.first);
-                let offset = tokens[i].wrapping_sub(self.first);
+                let token = items[i].try_into().unwrap_or(i32::MAX) as u32;
+                self.end = self.end.max(token.wrapping_add(1));
+                self.earlier += u32::from(token < self.first);
+                let offset = token.wrapping_sub(self.first);
                 if offset < threads * GROUP as u32 {
-                    note(offset + offset / GROUP as u32 * (PITCH - GROUP as u32), place(i));
+                    note(
+                        offset + offset / GROUP as u32 * (PITCH - GROUP as u32),
+                        first + i as u32 * threads,
+                    );
                 }
             }
-            (first, address) = (place(BATCH), at(BATCH));
+            first += BATCH as u32 * threads;
         }
     }
 }
@@ -176,35 +201,41 @@ impl Slice {
     #[inline(always)]
     unsafe fn edit(
         self,
-        Requests { edits, drafts, .. }: &Requests,
-        editor: &Editor,
+        requests: &Requests,
+        lens: Lengths,
         reader: &mut Reader,
         logits: &mut [f32; GROUP],
     ) -> u32 {
-        let (table, mut touched) = (self.table, 0);
-        // SAFETY: the editor has the lengths of the lists. Barriers separate each kind of access to the table
-        // from the next, and a word that is not zero names one of the request's biases.
+        let (table, edits, mut touched) = (self.table, &requests.edits, 0);
+        // SAFETY: the lists have these lengths. Barriers separate each kind of access to the table from the next,
+        // and a word that is not zero names one of the request's biases.
         unsafe {
-            if editor.biased != 0 {
+            if lens.biased != 0 {
                 self.clear();
-                reader.read::<1>(edits.biased.tokens, editor.biased, |word, place| {
+                reader.read::<1, 1>(&edits.biased.tokens, lens.biased, |word, place| {
                     table.atomic_max(word, place + 1);
                 });
-                touched = self.apply(logits, |logit, after| {
-                    logit + load::<f32>(edits.biases.at(reader.task.request, (after - 1).into()))
-                });
+                let bias = |after: u32| {
+                    load::<f32>(edits.biases.at(reader.request.into(), (after - 1).into()))
+                };
+                touched = self.apply(logits, |logit, after| logit + bias(after));
             }
-            if editor.prompt | editor.history | editor.drafts != 0 {
+            if lens.any_penalised() {
                 self.clear();
-                if editor.prompt != 0 {
-                    let mark = |word, _| table.store_relaxed(word, IN_PROMPT);
-                    reader.read::<8>(edits.prompt.tokens, editor.prompt, mark);
+                if lens.prompt != 0 {
+                    reader.read::<6, 3>(&edits.prompt.tokens, lens.prompt, |word, _| {
+                        table.store_relaxed(word, IN_PROMPT)
+                    });
                     sync_threads();
                 }
                 let count = |word, _| _ = table.atomic_add(word, 1);
-                reader.read::<8>(edits.history.tokens, editor.history, count);
-                reader.read::<1>(*drafts, editor.drafts, count);
-                touched |= self.apply(logits, |logit, tally| editor.penalties.apply(logit, tally));
+                reader.read::<1, 1>(&requests.drafts, lens.drafts, count);
+                reader.read::<6, 3>(&edits.history.tokens, lens.history, count);
+                // They are valid, and are read again to spare their registers until now.
+                if let Some(penalties) = requests.penalties::<Global>(opaque(reader.request).into())
+                {
+                    touched |= self.apply(logits, |logit, tally| penalties.apply(logit, tally));
+                }
             }
         }
         touched
@@ -252,15 +283,15 @@ impl Slice {
     #[inline(always)]
     unsafe fn keep_patches(
         self,
+        p: &EditParams,
         reader: &Reader,
         logits: [f32; GROUP],
         patched: u32,
-        patches: u64,
     ) -> Option<u64> {
         /// The bits that count a block's patches. Those up to 32 count its threads that saw a bad token.
         const BITS: u32 = 16;
 
-        let own = patched.count_ones() | u32::from(reader.end > reader.cols) << BITS;
+        let own = patched.count_ones() | u32::from(reader.end > p.requests.batch.cols) << BITS;
         // SAFETY: the sums have a barrier, after which the table is free, and give each patch a place of its
         // own. Earlier slices have no more patches than tokens, nor than items of the lists; and neither has
         // this one, if all tokens are in the row.
@@ -280,6 +311,7 @@ impl Slice {
             }
             sync_threads();
             let (first, mut number) = (reader.first.min((totals >> 32) as u32), thread_idx_x());
+            let (_, patches) = p.requests.patches.of(p.place().0.number, 0);
             while number < len {
                 store(patches + 4 * u64::from(first + number), self.table.load(number));
                 number += block_dim_x();

@@ -13,8 +13,8 @@ use crate::draw::rules::NO_TOKEN;
 use crate::draw::token::{BlockDraw, Drawn};
 use crate::element::kernel_tables;
 
-/// The most threads that the kernel's registers allow.
-pub const MAX_THREADS: u32 = 512;
+/// The threads that the kernel's registers allow an SM, as a power of two.
+pub const SM_THREADS: u32 = 512;
 
 /// The tasks after `draw_edit`, and what `draw_edited` finds out about them.
 ///

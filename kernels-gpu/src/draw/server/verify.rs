@@ -118,7 +118,7 @@ pub struct VerifyParams {
 
 kernel_tables! { VerifyParams, T in scaled as "":
     draw_judge = judge::<T>, registers = 64;
-    draw_residual = weigh_residuals::<T>, registers = 96;
+    draw_residual = weigh_residuals::<T>, registers = 128;
     draw_resolve = resolve::<T>, registers = 64;
 }
 

@@ -52,7 +52,7 @@ fn by_blocks(steps: &mut Steps, element: ElementType, batch: Batch) {
         &SummaryParams { batch, groups: Divisor::new(groups) },
     );
 
-    let threads = row_threads(steps.card, (rows, groups), MAX_THREADS);
+    let threads = row_threads(steps.card, (rows, groups), 1024);
     let grid = LaunchShape { blocks: rows, threads, shared_bytes: shared_bytes(threads) };
     steps.launch(&draw_token[element], grid, &TokenParams { batch, chosen });
 }
@@ -79,5 +79,5 @@ pub(super) fn row_threads(card: &Card, (rows, groups): (u64, u64), sm_threads: u
     // their sums, but under 128 threads a select has so few bins that it takes more rounds.
     let most = 1 << (card.sms * u64::from(sm_threads) / rows).max(128).ilog2();
     let threads = groups.next_power_of_two().min(most);
-    threads.clamp(WARP.into(), card.tuned(sm_threads, 64).into()) as u32
+    threads.clamp(WARP.into(), card.tuned(MAX_THREADS, 64).into()) as u32
 }

@@ -44,7 +44,7 @@ pub fn refilled(
     refill: impl FnOnce(&mut Bags, Outputs) -> Result<()>,
 ) -> Result<()> {
     let (offsets, others) = dst.split_last_mut().unwrap();
-    src.with(Bags::uniform(src.home, count, 0)?, |bags| {
+    src.with(src.made(|home| Bags::uniform(home, count, 0))?, |bags| {
         // A copy to another device would fail only after the other outputs have been written.
         offsets.view_mut::<i64>().cols_mut(..0)?.copy_from(&bags.offsets().cols(..0)?)?;
         refill(bags, others)?;

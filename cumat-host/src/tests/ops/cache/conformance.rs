@@ -84,7 +84,7 @@ fn bad_input_changes_nothing(device: &Target) -> Result<()> {
 fn changes_are_refused_during_a_capture(device: &Target) -> Result<()> {
     let (mut table, src) = (cached(device, Order::RowMajor, (2, 1))?, Matrix::from_slice(device, (1, 1), &[1.0])?);
     let list = Matrix::<i32>::zeros(device, (1, 1))?;
-    let (graph, result) = Graph::capture(device, device.stream(), || Ok(table.scatter_rows(&Lenient::new(&list)?, &src)))?;
+    let (graph, result) = OwnersGraph::capture(device, device.stream(), || Ok(table.scatter_rows(&Lenient::new(&list)?, &src)))?;
     assert_error(result, &["CachedTable::scatter_rows", "graph"]);
     graph.replay();
     assert_eq!(table.gather_rows(&[0])?.to_vec()?, [0.0]);

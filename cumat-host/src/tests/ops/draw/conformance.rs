@@ -61,7 +61,7 @@ pub fn normal(rng: &mut Rng) -> f32 {
 }
 
 /// Peaked or flat, with ties or without, in any order, and with any share masked.
-fn random_row<T: TestLogit>(rng: &mut Rng, cols: usize) -> Vec<T> {
+pub fn random_row<T: TestLogit>(rng: &mut Rng, cols: usize) -> Vec<T> {
     let (spread, centre) = ([3.0, 3.0, 0.5, 1e-4, 0.0, 40.0][rng.usize(..6)], [0.0, -90.0, 7.0][rng.usize(..3)]);
     let mut row = Vec::from_iter((0..cols).map(|_| centre + spread * normal(rng)));
     match rng.u8(..6) {
@@ -77,7 +77,7 @@ fn random_row<T: TestLogit>(rng: &mut Rng, cols: usize) -> Vec<T> {
     row.into_iter().map(mask).collect()
 }
 
-fn random_options(rng: &mut Rng, cols: usize) -> Options {
+pub fn random_options(rng: &mut Rng, cols: usize) -> Options {
     let (top_k, share) = (random_len(rng, cols + 1) as i64, rng.f32());
     Options {
         temperature: [1.0, 0.8, 0.8, 0.05, 5.0, 1e-6, 1.5, 0.0][rng.usize(..8)],
@@ -141,7 +141,7 @@ impl<T: TestLogit> Rows<T> {
 }
 
 /// A column or a row, with any stride.
-fn line<T: crate::Pod + Debug>(
+pub fn line<T: crate::Pod + Debug>(
     device: &Target,
     rng: &mut Rng,
     values: impl Iterator<Item = T>,

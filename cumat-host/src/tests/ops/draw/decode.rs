@@ -21,7 +21,7 @@ fn each_replay_has_new_random_bits(device: &Target) -> Result<()> {
     let mut logits = Matrix::<f32>::zeros(device, (rows, cols))?;
     let mut tokens = Matrix::<i64>::zeros(device, (rows, 1))?;
     let mut state = Matrix::from_slice(device, (1, 2), &[77, 0])?;
-    let (graph, ()) = Graph::capture(device, device.stream(), || {
+    let (graph, ()) = OwnersGraph::capture(device, device.stream(), || {
         terms.prefix_sum_into(Scan::along_rows(), &mut sums)?;
         sums.sort_into(Descending, &mut sorted)?;
         logits.draw_into(options.for_all_rows(), Random::philox(&mut state), &mut tokens)

@@ -54,7 +54,7 @@ fn draws_follow(device: &Target, (rows, cols, steps): (usize, usize, usize)) -> 
 
 /// Pearson's statistic as a standard normal score, by Wilson and Hilferty's approximation. It is infinite
 /// if a token with no weight was drawn.
-fn misfit(tokens: &[u32], weights: &[f64]) -> f64 {
+pub fn misfit(tokens: &[u32], weights: &[f64]) -> f64 {
     let mut counts = vec![0.0; weights.len()];
     tokens.iter().for_each(|&token| counts[token as usize] += 1.0);
     if counts.iter().zip(weights).any(|(&count, &weight)| count > 0.0 && weight == 0.0) {

@@ -5,6 +5,7 @@ mod decode;
 mod distribution;
 mod plan;
 mod reference;
+mod server;
 
 use reference::{Options, PLAIN};
 
@@ -55,7 +56,7 @@ const DRAW: Operation = Operation {
     },
 };
 
-pub const SUITE: Suite = Suite { operations: &[DRAW_INTO, DRAW], reach_kernels };
+pub const SUITE: Suite = Suite { operations: &[DRAW_INTO, DRAW, server::SPECULATE, server::SCORE_INTO, server::SCORE], reach_kernels };
 
 fn token(options: Options, logits: &[f64], uniform: f64) -> f64 {
     options.token(logits, uniform).map_or(-1.0, |token| token as f64)
@@ -63,7 +64,7 @@ fn token(options: Options, logits: &[f64], uniform: f64) -> f64 {
 
 fn reach_kernels(device: &Target) -> Result<()> {
     each!(reach(device): f16, bf16, f32);
-    Ok(())
+    server::reach_kernels(device)
 }
 
 /// Aligned, skewed and short rows, whose largest logits are every 20th, with and without filters.

@@ -4,6 +4,7 @@ use crate::Draw;
 
 /// How far rounding may move a running probability, or the edge of a filter.
 const ROUNDING: f64 = 4e-6;
+const EDGES: [f64; 3] = [1.0, 1.0 - ROUNDING, 1.0 + ROUNDING];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -27,6 +28,22 @@ impl Options {
     }
 
     fn weights_with_edges_times(&self, logits: &[f64], top: f64, min: f64) -> Option<Vec<f64>> {
+        let mut weights = vec![0.0; logits.len()];
+        self.kept(logits, top, min)?.into_iter().for_each(|(token, log)| weights[token] = log.exp());
+        Some(weights)
+    }
+
+    /// What is kept at each edge of the filters that rounding allows, the likeliest first, with the logarithms of
+    /// the probabilities.
+    pub fn distributions(&self, logits: &[f64]) -> Vec<Vec<(usize, f64)>> {
+        let normalised = |kept: Vec<(usize, f64)>| {
+            let total = kept.iter().map(|it| it.1.exp()).sum::<f64>().ln();
+            Vec::from_iter(kept.into_iter().map(|(token, log)| (token, log - total)))
+        };
+        EDGES.into_iter().filter_map(|edges| self.kept(logits, edges, 1.0 / edges)).map(normalised).collect()
+    }
+
+    fn kept(&self, logits: &[f64], top: f64, min: f64) -> Option<Vec<(usize, f64)>> {
         let [temperature, top_p, min_p] = [self.temperature, self.top_p, self.min_p].map(f64::from);
         let max = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let is_valid = (0.0..f64::INFINITY).contains(&temperature)
@@ -34,24 +51,26 @@ impl Options {
         if !is_valid || !max.is_finite() || logits.iter().any(|logit| logit.is_nan()) {
             return None;
         }
-        let weight = |token: usize| match logits[token] - max {
-            0.0 => 1.0,
-            difference => (difference / temperature.abs()).exp(),
+        let log = |token: usize| match logits[token] - max {
+            0.0 => 0.0,
+            difference => difference / temperature.abs(),
         };
+        let weight = |token: usize| log(token).exp();
         let mut order = Vec::from_iter(0..logits.len());
         order.sort_by(|&a, &b| logits[b].partial_cmp(&logits[a]).unwrap());
         let top_k = if self.top_k > 0 { self.top_k as usize } else { usize::MAX };
         order.truncate(if temperature == 0.0 { 1 } else { top_k });
 
         let goal = top * top_p * order.iter().map(|&token| weight(token)).sum::<f64>();
-        let (mut weights, mut sum) = (vec![0.0; logits.len()], 0.0);
-        for token in order {
+        let (mut kept, mut sum) = (Vec::new(), 0.0);
+        for token in order.into_iter().filter(|&token| logits[token].is_finite()) {
             if (sum > 0.0 && sum >= goal && top_p < 1.0) || weight(token) < (min * min_p).min(1.0) {
                 break;
             }
-            (weights[token], sum) = (weight(token), sum + weight(token));
+            kept.push((token, log(token)));
+            sum += weight(token);
         }
-        Some(weights)
+        Some(kept)
     }
 
     /// The token that `uniform` picks, with no allowance for rounding.
@@ -79,6 +98,6 @@ impl Options {
         };
         (0.0..1.0).contains(&uniform)
             && token < logits.len()
-            && [1.0, 1.0 - ROUNDING, 1.0 + ROUNDING].into_iter().any(is_picked)
+            && EDGES.into_iter().any(is_picked)
     }
 }

@@ -1,5 +1,6 @@
 //! Dispatch to experts, and the combine that leads back.
 
+mod blocks;
 mod conformance;
 mod plan;
 
@@ -60,6 +61,7 @@ pub const SUITE: Suite = Suite {
                 })
             },
         },
+        blocks::DISPATCH,
         COMBINE,
         Operation {
             name: "combine_rows",
@@ -75,17 +77,22 @@ pub const SUITE: Suite = Suite {
 
 fn reach_kernels(device: &Target) -> Result<()> {
     each!(there_and_back(device): f32, f16, bf16);
-    Ok(())
+    blocks::reach_kernels(device)
 }
 
 /// Each token has two experts, with weights of 1 and 2, and a third choice that is padding.
-fn there_and_back<T: Number + Castable>(device: &Target) -> Result<()> {
+fn there_and_back<T: Number + Castable>(device: &Target) -> Result<()>
+where
+    Matrix<T>: CombineWeights<T>,
+{
+    let alike = matrix::<T>(device, (ROWS, 3), &|_, choice| choice + 1)?;
     let experts = matrix::<i32>(device, (ROWS, 3), &|token, choice| [token % 5, 4, 9][choice])?;
     let weights = matrix::<f32>(device, (ROWS, 3), &|_, choice| choice + 1)?;
     for cols in [3, 24] {
         let tokens = matrix::<T>(device, (ROWS, cols), &pattern)?;
         let (rows, Grouped { inverse, .. }) = tokens.dispatch_rows(&experts.view().lenient(), 5)?;
         check(&rows.combine_rows(&inverse, &weights)?, &|row, col| 3 * pattern(row, col))?;
+        check(&rows.combine_rows(&inverse, &alike)?, &|row, col| 3 * pattern(row, col))?;
     }
     Ok(())
 }

@@ -17,11 +17,15 @@ fn dense(rows: u64, cols: u64, item_bytes: u64) -> Region {
 }
 
 fn dispatch(card: &Card, tokens: u64) -> (Vec<Launch>, u64) {
+    dispatch_in(card, (tokens, WIDTH), None)
+}
+
+fn dispatch_in(card: &Card, (tokens, width): (u64, u64), blocks: Option<(u64, Region)>) -> (Vec<Launch>, u64) {
     let (keys, order) = (dense(tokens, CHOICES, 8), dense(1, tokens * CHOICES, 8));
     let offsets = dense(1, EXPERTS + 1, 8);
     let group_by = GroupBy { keys, limit: EXPERTS, order, inverse: keys, offsets };
-    let (src, dst) = (dense(tokens, WIDTH, 2), dense(tokens * CHOICES, WIDTH, 2));
-    launches(card, |steps| dispatch::plan::dispatch(steps, &Dispatch { group_by, src, dst, room: None }))
+    let (src, dst) = (dense(tokens, width, 2), dense(tokens * CHOICES, width, 2));
+    launches(card, |steps| dispatch::plan::dispatch(steps, &Dispatch { group_by, src, dst, room: None, blocks }))
 }
 
 fn combine(tokens: u64) -> Launch {
@@ -55,4 +59,12 @@ fn more_than_four_billion_vectors_take_scratch_only_for_their_choices() {
     assert_eq!(last.line + u64::from(last.lines), tokens);
     assert_eq!(2 * (last.slot + u64::from(last.slots)), WIDTH / 8);
     assert_eq!(back.grid.blocks * u64::from(back.grid.threads), tokens * WIDTH / 16);
+}
+
+#[test]
+fn blocks_take_no_further_launch() {
+    for shape @ (tokens, _) in [(64, WIDTH), (64, 3), (16_384, WIDTH), (16_384, 3)] {
+        let launches = |blocks| dispatch_in(&Card::H100, shape, blocks).0.len();
+        assert_eq!(launches(Some((CHOICES, dense(1, tokens, 4)))), launches(None));
+    }
 }

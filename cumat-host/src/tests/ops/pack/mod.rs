@@ -96,6 +96,6 @@ fn plan<T: Pod>(src: &Inputs) -> Result<PackPlan<T>> {
     let Size { rows, len, cols } = src.size;
     let mut shapes: Vec<Shape> = vec![(1, cols); rows.min(SINGLE_ROWS)];
     shapes.extend([(rows - shapes.len(), cols), (len, cols)]);
-    PackPlan::new(src.home, &shapes, Align::NONE)
+    src.made(|home| PackPlan::new(home, &shapes, Align::NONE))
 }
 

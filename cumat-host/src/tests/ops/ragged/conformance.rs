@@ -152,7 +152,7 @@ fn a_minibatch_is_replayed_with_other_bags(device: &Target) -> Result<()> {
         (Bags::uniform(device, count, 0)?, Bags::uniform(device, count, 0)?);
     let (mut neighbours, mut sums) =
         (Matrix::zeros(device, (room, 1))?, Matrix::zeros(device, (count, 1))?);
-    let (graph, ()) = Graph::capture(device, device.stream(), || {
+    let (graph, ()) = OwnersGraph::capture(device, device.stream(), || {
         nodes.set_lengths(&degrees.view().lenient())?;
         let room = &mut neighbours.view_mut().lenient();
         edges.gather_bags_into(&nodes, &Lenient::new(&picks)?, -1, room, &mut batch)?;

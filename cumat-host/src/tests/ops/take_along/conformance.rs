@@ -3,10 +3,11 @@ use std::fmt::Debug;
 use fastrand::Rng;
 
 use crate::tests::support::*;
-use crate::{Lenient, Matrix, Pod, Result};
+use crate::{Lenient, Matrix, Pod, Result, Shape};
 
 conformance!(
     elements_match_a_loop_in_every_layout,
+    the_last_of_a_row_wins_in_every_layout,
     the_shape_follows_the_indices,
     bad_arguments_leave_the_destination_alone,
 );
@@ -22,11 +23,15 @@ fn elements_match_a_loop_in_every_layout(device: &Target) -> Result<()> {
             let indices = Placed::with_values(device, rng, order, listed, Some(&picks))?;
             let mut dst = Placed::random(device, rng, shape)?;
             let lenient = if is_list { Lenient::new(indices.view())? } else { Lenient::flattened(indices.view()) };
-            src.view().take_along_rows_into(&lenient, &mut dst.view_mut())?;
+            let fill = rng.bool().then(|| random_values::<T>(rng, 1)[0]);
+            match fill {
+                Some(fill) => src.view().take_along_rows_or_into(&lenient, fill, &mut dst.view_mut())?,
+                None => src.view().take_along_rows_into(&lenient, &mut dst.view_mut())?,
+            }
 
             let values = src.initial();
             let expected = Vec::from_iter(picks.iter().enumerate().map(|(i, &pick)| {
-                values[i / taken * cols..][..cols].get(pick as usize).map_or(T::zeroed(), |it| *it)
+                values[i / taken * cols..][..cols].get(pick as usize).map_or(fill.unwrap_or(T::zeroed()), |it| *it)
             }));
             dst.assert_holds(&expected, (src.layout, indices.layout));
         }
@@ -34,6 +39,29 @@ fn elements_match_a_loop_in_every_layout(device: &Target) -> Result<()> {
     }
     let rng = &mut Rng::with_seed(1);
     for_each_size!(run(device, rng))
+}
+
+/// The later shapes have rows of several tiles, and rows that are scattered one by one.
+fn the_last_of_a_row_wins_in_every_layout(device: &Target) -> Result<()> {
+    fn run<T: Pod + Debug>(device: &Target, rng: &mut Rng, shape: Option<Shape>) -> Result<()> {
+        let shape @ (rows, len) = shape.unwrap_or_else(|| random_shape(rng, 1500));
+        let cols = random_len(rng, 2 * len + 3);
+        let picks = Vec::from_iter((0..rows * len).map(|_| rng.i32(-1..=cols as i32)));
+        let (order, src) = (random_order(rng), Placed::<T>::random(device, rng, shape)?);
+        let indices = Placed::with_values(device, rng, order, shape, Some(&picks))?;
+        let mut dst = Placed::random(device, rng, (rows, cols))?;
+        dst.view_mut().scatter_along_rows(&Lenient::flattened(indices.view()), &src.view())?;
+
+        let mut expected = dst.initial();
+        for (at, (pick, item)) in picks.into_iter().zip(src.initial()).enumerate() {
+            expected[at / len * cols..][..cols].get_mut(pick as usize).map_or((), |it| *it = item);
+        }
+        dst.assert_holds(&expected, (src.layout, indices.layout));
+        Ok(())
+    }
+    let (rng, scale) = (&mut Rng::with_seed(3), if device.is_cuda() { 100 } else { 1 });
+    (0..3).try_for_each(|_| for_each_size!(run(device, rng, None)))?;
+    [(3 * scale, 4500), (1, 11_000 * scale), (2, 3000 * scale)].into_iter().try_for_each(|it| run::<u32>(device, rng, Some(it)))
 }
 
 fn the_shape_follows_the_indices(device: &Target) -> Result<()> {
@@ -63,6 +91,8 @@ fn bad_arguments_leave_the_destination_alone(device: &Target) -> Result<()> {
         assert_error(src.take_along_rows_into(indices, &mut dst.view_mut()), &words);
     }
     assert_error(src.rows(..0)?.take_along_rows(&[0]), &["1 indices", "0 rows"]);
+    assert_error(dst.view_mut().scatter_along_rows(&[0, 1], &src), &["scatter_along_rows", "the source", "2 x 1"]);
+    assert_error(dst.view_mut().scatter_along_rows(&[0, 0, 0, 0, 3, 0], &src), &["index 3 at position 4"]);
     dst.assert_untouched();
     Ok(())
 }

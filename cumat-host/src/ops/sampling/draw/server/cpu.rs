@@ -143,24 +143,25 @@ impl Worker<'_> {
         let Edits { biased, biases, prompt, history, .. } = &requests.edits;
         let widen =
             by_element!(T in scaled => widen::<T> as unsafe fn(_, _, &mut [f32]))[self.job.element];
-        // SAFETY: the task has this row and this mask, and the editor has the lengths of its lists.
+        // SAFETY: the task has this row and this mask, and its lists have these lengths.
         unsafe {
-            let ((address, mask), editor) =
-                (requests.source::<Host>(task)?, requests.editor::<Host>(task)?);
+            let ((address, mask), lens) =
+                (requests.source::<Host>(task)?, requests.lengths::<Host>(task)?);
             widen(self.job.logits, address, self.logits);
-            if editor.biased != 0 {
+            if lens.biased != 0 {
                 self.words.fill(0);
-                self.note(task, (&biased.tokens, editor.biased), |_, place| place + 1)?;
+                self.note(task, (&biased.tokens, lens.biased), |_, place| place + 1)?;
                 self.change(|logit, after| {
                     logit + *pointer::<f32>(biases.at(task.request, (after - 1).into()))
                 });
             }
-            if editor.prompt | editor.history | editor.drafts != 0 {
+            if lens.any_penalised() {
                 self.words.fill(0);
-                self.note(task, (&prompt.tokens, editor.prompt), |_, _| IN_PROMPT)?;
-                self.note(task, (&history.tokens, editor.history), |tally, _| tally + 1)?;
-                self.note(task, (&requests.drafts, editor.drafts), |tally, _| tally + 1)?;
-                self.change(|logit, tally| editor.penalties.apply(logit, tally));
+                self.note(task, (&prompt.tokens, lens.prompt), |_, _| IN_PROMPT)?;
+                self.note(task, (&history.tokens, lens.history), |tally, _| tally + 1)?;
+                self.note(task, (&requests.drafts, lens.drafts), |tally, _| tally + 1)?;
+                let penalties = requests.penalties::<Host>(task.request)?;
+                self.change(|logit, tally| penalties.apply(logit, tally));
             }
             for (logits, group) in self.logits.chunks_mut(GROUP).zip(0..) {
                 let kept = mask.kept::<Host>(group);

@@ -97,7 +97,7 @@ fn slice_threads(card: &Card, items: u64, groups: u64) -> u32 {
 /// Filters each task's logits and, unless the tokens are given, writes them.
 fn draw(steps: &mut Steps, job: &Job, draws: Draws) {
     let (Batch { rows: tasks, groups, .. }, has_drafts) = (draws.requests.batch, job.shape().1 > 1);
-    let threads = row_threads(steps.card, (tasks, groups.into()), token::MAX_THREADS);
+    let threads = row_threads(steps.card, (tasks, groups.into()), token::SM_THREADS);
     let mut params = draws;
     if has_drafts || job.given.is_some() {
         params.requests.batch.token_bytes = 0;
