@@ -6,8 +6,8 @@
 use crate::Direction::Descending;
 use crate::tests::support::{Target, heap, isolated};
 use crate::{
-    Align, Bags, Draw, Gradient, HostMatrix, Indices, Lenient, Matrix, PackPlan, Pool, Random,
-    Result, Scan, Side,
+    Align, Bags, Draw, Gradient, HostMatrix, Indices, Lenient, LogProbs, Matrix, PackPlan, Pool,
+    Random, Result, Scan, Side,
 };
 
 fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
@@ -86,9 +86,11 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
             Gradient::of_max(table.cols(..2)?, &refilled, &*winners),
             1.0,
         )?;
-        table.reduce_into(&refilled, crate::op::Max, &mut dst)?;
-        table.softmax_into(&refilled, &mut dst)?;
-        table.scan_into(Scan::down_cols().within(&refilled), crate::op::Sum, &mut dst)?;
+        // So narrow that the CPU uses one thread, as for all the others. Its pool allocates now and then.
+        let (narrow, results) = (table.cols(..200)?, &mut dst.cols_mut(..200)?);
+        narrow.reduce_into(&refilled, crate::op::Max, results)?;
+        narrow.softmax_into(&refilled, results)?;
+        narrow.scan_into(Scan::down_cols().within(&refilled), crate::op::Sum, results)?;
         tokens.sort_bags_into(&refilled, Descending, &mut places)?;
         refilled.bag_ids_into(&mut places)?;
         tokens.group_by_into(&mut places, &mut inverse, &mut refilled)?;
@@ -121,6 +123,15 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         table.sample_into(&table.cols(..2)?, &mut positions)?;
         let options = Draw::new().temperature(table.col(0)?).top_k(5).top_p(0.9);
         table.draw_into(options, Random::philox(&mut state), &mut positions.col_mut(0)?)?;
+        let (history, values) = (tokens.t(), &mut dst.col_mut(0)?);
+        let options = options.history(&history).presence_penalty(1.0);
+        table.draw_into(
+            options.log_probs(LogProbs::new(values)),
+            Random::philox(&mut state),
+            &mut places,
+        )?;
+        table.log_probs_into(Draw::new(), &tokens, LogProbs::new(values))?;
+        dst.scatter_along_rows(&history, &table.col(0)?)?;
         dst.fill_uniform(&mut state)?;
         Result::<_>::Ok(heap::allocations() - before)
     };

@@ -126,8 +126,7 @@ const RESIDUAL_UNIT: f32 = (1u64 << 61) as f32;
 /// unless it is zero.
 #[inline(always)]
 pub fn residual(target: f32, proposed: f32) -> f32 {
-    // A trace of the target leaves something to draw if rounding has taken all the rest.
-    let left = (target - proposed).max(target / (1 << f32::MANTISSA_DIGITS) as f32);
+    let left = target - proposed;
     if left >= 1.0 / RESIDUAL_UNIT { left } else { 0.0 }
 }
 

@@ -43,7 +43,7 @@ pub struct Scores {
 /// Each method needs the results to be in the memory `M`, and is called once for each of them.
 #[allow(clippy::missing_safety_doc)]
 impl Scores {
-    /// Writes the results for a task's token, which is -1 or in the row. `found` has the token's logit and the
+    /// Writes the results for a task's token, which is padding unless it is in the row. `found` has the token's logit and the
     /// number of tokens that are kept and at least as large, if the task can be drawn from.
     #[inline(always)]
     pub unsafe fn write<M: Memory>(
@@ -53,7 +53,7 @@ impl Scores {
         found: Option<(&Distribution, f32, u32)>,
     ) {
         let (value, rank) = match found {
-            _ if token == NO_TOKEN => (0.0, 0),
+            _ if token >= cols.into() => (0.0, 0),
             Some((distribution, logit, rank)) => (
                 distribution.log_probability(token as u32, logit),
                 if distribution.keeps(token as u32, logit) { rank } else { cols },

@@ -31,7 +31,7 @@ pub struct Verdict(u32);
 impl Verdict {
     /// Its token is its draft.
     pub const ACCEPTED: Self = Self(0);
-    /// Its token is drawn from the residuals, and is the last.
+    /// Its token is drawn from the residuals, or as any other if rounding has left none. It is the last.
     pub const REFUSED: Self = Self(1);
     /// It has no draft. Its token is drawn as any other, and is the last.
     pub const UNDRAFTED: Self = Self(2);
@@ -253,8 +253,8 @@ unsafe fn draw_residual_token<T: Logit>(p: &VerifyParams, task: Task, row: &Row<
     let (requests, residuals, layout) =
         (&p.draws.requests, p.residuals(task.request), &mut SharedLayout::new());
     let (valid, search) = (BlockReduce::<u32>::new(layout), BlockLocate::new(layout));
-    // SAFETY: the residuals are whole pieces, and all threads take the same arms. The largest logit has a
-    // residual, and so a mass.
+    // SAFETY: the residuals are whole pieces, and all threads take the same arms. A residual that is not
+    // zero has a mass.
     unsafe {
         let (distribution, draft) =
             (Global::read(p.distribution(task)), requests.draft::<Global>(task));
@@ -264,8 +264,17 @@ unsafe fn draw_residual_token<T: Logit>(p: &VerifyParams, task: Task, row: &Row<
             sum += load_piece(residuals, piece).iter().sum::<f32>();
             piece += block_dim_x();
         }
-        if valid.min((!sum.is_nan()).into()) == 0 {
-            return NO_TOKEN;
+        // One NaN decides, and after that one sum that is not zero.
+        match valid.min(if sum.is_nan() {
+            0
+        } else if sum > 0.0 {
+            1
+        } else {
+            2
+        }) {
+            0 => return NO_TOKEN,
+            1 => {}
+            _ => return Global::read(p.draws.drawn(task.number)).token,
         }
         search.descend(
             (row.lead_pieces(), share),

@@ -20,7 +20,7 @@ use crate::runtime::{Call, Input, Output};
 /// |---|---|---|---|
 /// | can be drawn | its natural logarithm | from 1 | |
 /// | is masked, or dropped by a filter | negative infinity | the length of the row | |
-/// | is -1 | 0 | 0 | none |
+/// | is -1, or lenient and out of range | 0 | 0 | none |
 /// | is in a row that cannot be drawn from | NaN | 0 | none |
 ///
 /// The bits depend only on the token's row and options: not on the rest of the batch, nor on whether the token
@@ -137,7 +137,7 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If `tokens` is not a row or a column with one for each request; [late](crate::Error#late-errors), if one
-    /// is neither -1 nor a column; or as for `draw`.
+    /// is neither -1 nor a column, unless they are [lenient](crate::View::lenient); or as for `draw`.
     #[doc(alias("logprobs", "cross_entropy", "selective_log_softmax"))]
     pub fn log_probs<I: IntegerIndex>(
         &self,

@@ -16,7 +16,9 @@ late_tests!(too_few_blocks_are_an_error);
 fn blocked(ids: &[i64], n: usize, (count, rows): (usize, usize)) -> [Vec<i64>; 4] {
     let (mut order, mut inverse, mut offsets, mut owners) = (vec![], vec![-1; ids.len()], vec![0], vec![]);
     let mut shares = vec![Vec::new(); n];
-    (0..ids.len()).for_each(|choice| shares.get_mut(ids[choice] as usize).map_or((), |it| it.push(choice)));
+    for (choice, &id) in ids.iter().enumerate().filter(|it| (0..n as i64).contains(it.1)) {
+        shares[id as usize].push(choice);
+    }
     for (expert, share) in shares.into_iter().enumerate() {
         for choice in share {
             inverse[choice] = order.len() as i64;

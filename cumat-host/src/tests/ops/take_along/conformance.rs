@@ -54,7 +54,9 @@ fn the_last_of_a_row_wins_in_every_layout(device: &Target) -> Result<()> {
 
         let mut expected = dst.initial();
         for (at, (pick, item)) in picks.into_iter().zip(src.initial()).enumerate() {
-            expected[at / len * cols..][..cols].get_mut(pick as usize).map_or((), |it| *it = item);
+            if (0..cols as i32).contains(&pick) {
+                expected[at / len * cols + pick as usize] = item;
+            }
         }
         dst.assert_holds(&expected, (src.layout, indices.layout));
         Ok(())

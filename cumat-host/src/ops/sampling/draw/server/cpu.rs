@@ -102,7 +102,9 @@ impl Worker<'_> {
                             proposed(token),
                         ))
                     });
-                    Some((distribution, pick(masses, share)?, true))
+                    let token =
+                        pick(masses, share).or_else(|| self.settle(requests, task, Some(share))?.1);
+                    Some((distribution, token?, true))
                 }
                 _ => None,
             }

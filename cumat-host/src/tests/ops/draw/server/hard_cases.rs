@@ -88,6 +88,7 @@ fn speculation_at_its_edges(device: &Target) -> Result<()> {
     // A draft that could not have been drawn is refused, as is one that top-k removes.
     assert_eq!(speculate(PLAIN, [3, 3], Some(&[1.0, 0.0, 0.0, 0.0]), [0.0; 3])?, [1, -1, -1]);
     assert_eq!(speculate(Options { top_k: 2, ..PLAIN }, [0, 3], None, [0.0; 3])?, [1, -1, -1]);
+    assert_eq!(speculate(PLAIN, [0, 0], None, [0.0, 0.5, 0.5])?, [1, -1, -1]);
     // With no drafts, it is a plain draw.
     assert_eq!(speculate(PLAIN, [-1, 3], Some(&p), [0.1, 0.9, 0.9])?, [1, -1, -1]);
     // The draft's model was sure of the best token, and yet drew another.
@@ -179,7 +180,7 @@ fn a_given_token_out_of_range_is_an_error(device: &Target) -> Result<()> {
         let error = logits.log_probs(options, &tokens).and_then(|it| it.to_vec()).unwrap_err();
         assert!(matches!(error, Error::IndexOutOfRange { position: 1, value: -7, limit: 4, .. }), "{error}");
         let values = logits.log_probs(options, &tokens.view().lenient())?.to_vec()?;
-        assert!(values[0] == 0.0 && values[1].is_nan() && values[2].is_nan());
+        assert!(values == [0.0; 3]);
     }
     Ok(())
 }

@@ -58,8 +58,7 @@ pub const SCORE_INTO: Operation = Operation {
     },
     model: |size, src, dst| {
         dst[0].set_each(|row, _| match src[1][(row, 0)] {
-            -1.0 => 0.0,
-            token if !(0.0..size.cols as f64).contains(&token) => f64::NAN,
+            token if !(0.0..size.cols as f64).contains(&token) => 0.0,
             token if GREEDY.token(src[0].row(row), 0.0) == Some(token as usize) => 0.0,
             _ => f64::NEG_INFINITY,
         });
