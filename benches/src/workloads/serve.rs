@@ -148,7 +148,7 @@ impl Workload for LogProb {
                 &tokens,
                 LogProbs::new(&mut values).ranks(&mut ranks)
             )?,
-            Allocate => _ = logits.log_probs(options, &tokens)?,
+            Allocate => _ = logits.log_probs(&tokens)?,
             Check => {
                 let (logits, tokens, values, ranks) =
                     (logits.to_vec()?, tokens.to_vec()?, values.to_vec()?, ranks.to_vec()?);

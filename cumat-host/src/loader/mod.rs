@@ -22,6 +22,7 @@ use tables::Fetch;
 pub use tables::Tables;
 
 use crate::base::{Error, Result};
+use crate::runtime::gpu::recorder;
 use crate::runtime::{Device, Stream};
 
 const NEW: &str = "Loader::new";
@@ -150,6 +151,9 @@ impl<M> Iterator for Loader<M> {
     type Item = Result<Batch<M>>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Err(fault) = recorder::check_closed() {
+            return Some(Err(fault.during(NEXT)));
+        }
         let batch = self.worker.as_ref()?.receiver.recv().ok();
         // A panic in a table's own `as_ref` must not pass for the end of the data.
         if batch.is_none()

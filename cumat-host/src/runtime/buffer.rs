@@ -126,6 +126,16 @@ impl Buffer {
         self.context.gpu().zip(self.allocation).is_some_and(|(gpu, it)| gpu.is_in_a_graph(it))
     }
 
+    /// No graph of cumat's own that touches it can be replayed after this.
+    #[cfg(feature = "dlpack")]
+    pub(crate) fn disable_graphs(&self) {
+        self.context
+            .gpu()
+            .zip(self.allocation)
+            .into_iter()
+            .for_each(|(gpu, it)| gpu.disable_graphs(it));
+    }
+
     /// Where the host finds the first byte, if it can.
     #[inline]
     pub(crate) fn host_address(&self) -> Option<u64> {

@@ -2,7 +2,7 @@
 
 use std::iter::empty;
 
-use super::gpu::{Access, Gpu, Stage, Work};
+use super::gpu::{Access, Gpu, Stage, Work, recorder};
 use super::{Bound, Input, Needs, Output, Places, Steps, Stream};
 use crate::base::limits::MAX_BLOCKS;
 use crate::base::{Fault, Region, Result, Shape, check_shape};
@@ -124,7 +124,7 @@ impl<'a> Call<'a> {
     ) -> Result<()> {
         let result = match self.stream.gpu() {
             Some(gpu) => self.submit_alone(gpu, &plan),
-            None => match self.check_on_cpu() {
+            None => match recorder::check_closed().and_then(|()| self.check_on_cpu()) {
                 Ok(()) if self.writes_any_byte => on_cpu().into_result(),
                 checked => checked,
             },

@@ -32,10 +32,11 @@ use crate::base::{Error, Result};
 ///
 /// | The graph and | Rule |
 /// |---|---|
-/// | Other calls | A replay is ordered with them on every stream, as its calls would be, and has their [late errors](Error#late-errors). |
+/// | Other calls | A replay is ordered with them on every stream, as its calls would be, and has their [late errors](Error#late-errors). If several replays are queued at once, the error of one may come from a wait for each. |
 /// | Memory | It borrows nothing. What it touches stays allocated until it is dropped, even if the matrix is. |
 /// | A [`HostMatrix`](crate::HostMatrix) | It can read one, but not write one. While it lives, the CPU cannot write that one either. |
-/// | Imported memory | Once the view is dropped, a replay is an error. |
+/// | Other libraries' memory | Once an import is dropped, or a matrix exported, a replay that would touch it is an error. |
+/// | Threads | Any can replay it. Order that with another's use of what it writes, as by a channel: a download, or an operation that waits to size its result, could otherwise see parts of two steps. |
 ///
 /// Dropping a graph waits for its last replay.
 #[doc(alias("CUDAGraph", "cuda_graph"))]
@@ -51,7 +52,7 @@ impl Graph {
     /// Each `_into` and in-place operation can be recorded, with indices that are on the device. So can your
     /// own functions and kernels, and another library's work on the stream of a [loan](crate::MatrixBase::lend).
     /// Any call that a replay could not repeat is an error, and leaves the capture valid: one that allocates,
-    /// waits or copies from a slice, or that runs on another stream. Other threads' calls are not affected,
+    /// waits or copies from a slice, or that runs on another stream or device. Other threads' calls are not affected,
     /// and are not recorded.
     ///
     /// # Errors
@@ -83,7 +84,7 @@ impl Graph {
     /// Queues the recorded calls on the graph's stream. It does not wait.
     ///
     /// # Errors
-    /// If the graph has lost imported memory, this thread or the stream is being captured, or the device has
+    /// If the graph has lost memory to another library, this thread or the stream is being captured, or the device has
     /// failed.
     #[doc(alias = "launch")]
     pub fn replay(&self) -> Result<()> {

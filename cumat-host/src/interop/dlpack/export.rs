@@ -59,6 +59,7 @@ impl<T: DlpackElement> Matrix<T> {
             return Err(Error::layout(OPERATION, reason));
         };
         recorder::check_closed().map_err(|fault| fault.during(OPERATION))?;
+        self.input().buffer.disable_graphs();
         self.set_stream(consumer)?;
         self.input().mark_use(OPERATION, true)?;
 

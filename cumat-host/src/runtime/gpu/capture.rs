@@ -130,7 +130,6 @@ impl Graphs {
         self.alive.iter().any(|graph| has_it(graph) && !graph.is_gone.load(Ordering::Acquire))
     }
 
-    /// Ends the replays of those that touch foreign memory, which is about to go back to its owner.
     pub fn disable(&mut self, foreign: Allocation) {
         self.alive
             .iter_mut()

@@ -159,7 +159,7 @@ impl Gpu {
         allocation: Allocation,
         blocks: bool,
     ) -> Result<(), Fault> {
-        lock(&self.state).graphs.disable(allocation);
+        self.disable_graphs(allocation);
         let (all, _now) = (allocation.exclusive(), recorder::Switch::off());
         let waited = if blocks { self.wait_for_queued(&all) } else { Ok(()) };
         // If the owner's stream cannot be made to wait, the host must.

@@ -7,10 +7,10 @@
 //!
 //! A stream with no such calls has no entries, and pays nothing. This makes no call to the driver.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use super::notes::{Slot, Slots};
+use super::notes::{SharedNotes, Slot, Slots};
 use super::{StreamId, Ticket};
 use crate::base::Finding;
 use crate::runtime::Context;
@@ -38,6 +38,8 @@ impl Source {
 
 pub(super) enum Entry {
     Notes(Slot),
+    /// A replay of the capture with this number, which is cumat's own and has notes.
+    Replay(u64),
     Reads(Source),
     /// Reads from another GPU, whose ledger has a lock of its own.
     ReadsPeer(Arc<Context>, Ticket),
@@ -82,6 +84,8 @@ pub(super) struct Ledger {
     /// By stream, each with the number of its ticket.
     entries: Vec<VecDeque<(u64, Entry)>>,
     lanes: Vec<Lane>,
+    /// By the number of the capture.
+    own_graphs: BTreeMap<u64, SharedNotes>,
     /// Pairs of an allocation's slot, and a capture with notes that writes it.
     replayed: BTreeSet<(usize, u64)>,
     /// Those that no wait has returned, each after any that it rests on.
@@ -101,7 +105,7 @@ impl Ledger {
         match (&entry, entries.back()) {
             (Entry::Reads(new), Some((_, Entry::Reads(last)))) if new == last => {}
             // A call's own failure comes after those that it rests on.
-            (_, Some(&(last, Entry::Notes(_)))) if last == number => {
+            (_, Some(&(last, Entry::Notes(_) | Entry::Replay(_)))) if last == number => {
                 entries.insert(entries.len() - 1, (number, entry));
             }
             _ => entries.push_back((number, entry)),
@@ -165,6 +169,12 @@ impl Ledger {
                 self.failures.extend(found.map(|cause| Failure { cause, reach: reach() }));
                 self.slots.give_back(slot);
             }
+            Entry::Replay(capture) => {
+                let notes = self.own_graphs.get_mut(&capture);
+                let found =
+                    notes.and_then(|it| it.read(&self.slots, ticket.number)).map(Cause::Found);
+                self.failures.extend(found.map(|cause| Failure { cause, reach: reach() }));
+            }
             // Whatever that source read from this stream has been settled, so the recursion ends.
             Entry::Reads(source) => {
                 self.settle(source);
@@ -209,7 +219,28 @@ impl Ledger {
     }
 }
 
-/// Graphs.
+/// Graphs of cumat's own, whose replays have tickets.
+impl Ledger {
+    pub fn add_recorded(&mut self, capture: u64, slot: Slot) {
+        self.own_graphs.entry(capture).or_default().slots.push(slot);
+    }
+
+    pub fn add_replay(&mut self, capture: u64, ticket: Ticket) {
+        if let Some(notes) = self.own_graphs.get_mut(&capture) {
+            notes.last_replay = ticket.number;
+            self.add(ticket, Entry::Replay(capture));
+        }
+    }
+
+    /// For a graph that is gone, and whose `last` replay is done.
+    pub fn retire_own(&mut self, capture: u64, last: Ticket) {
+        self.settle(Source::Calls(last));
+        let slots = self.own_graphs.remove(&capture).into_iter().flat_map(|notes| notes.slots);
+        slots.for_each(|slot| self.slots.give_back(slot));
+    }
+}
+
+/// Other libraries' graphs.
 impl Ledger {
     /// Notes a call that a capture has recorded before the ticket `next`, and the allocations that it writes.
     pub fn record(

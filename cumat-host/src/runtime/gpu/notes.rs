@@ -112,3 +112,25 @@ impl Drop for Slots {
         std::mem::forget(std::mem::take(&mut self.pages));
     }
 }
+
+/// The notes of a graph of cumat's own, which all its replays write.
+#[derive(Default)]
+pub(super) struct SharedNotes {
+    pub slots: Vec<Slot>,
+    /// The number of its ticket.
+    pub last_replay: u64,
+    /// What was found last, and the last replay that had been queued by then. Any up to that one may have written it.
+    latest: Option<(Finding, u64)>,
+}
+
+impl SharedNotes {
+    /// The first broken rule of a replay that is done, or of another that cannot be told from it.
+    pub fn read(&mut self, slots: &Slots, replay: u64) -> Option<Finding> {
+        if let Some(finding) =
+            self.slots.iter().map(|&slot| slots.read(slot)).fold(None, Option::or)
+        {
+            self.latest = Some((finding, self.last_replay));
+        }
+        self.latest.as_ref().filter(|(_, last)| replay <= *last).map(|(finding, _)| finding.clone())
+    }
+}

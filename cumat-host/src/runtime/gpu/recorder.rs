@@ -7,12 +7,12 @@ use std::cell::Cell;
 use std::ptr;
 
 use super::order::{MIN_SCRATCH_BYTES, places};
-use super::{Access, Allocation, Gpu, OwnGraph, State, StreamId, Work};
+use super::{Access, Allocation, Gpu, OwnGraph, StreamId, Work};
 use crate::base::{Fault, lock};
 use crate::driver::{Capture, RawStream};
 
 const NOT_RECORDABLE: &str = "this thread is capturing a graph, which cannot allocate, wait, import memory or \
-    exchange data with the host; use an `_into` or in-place form with indices that are on the device, or \
+    have the CPU work; use an `_into` or in-place form with indices that are on the device, or \
     make this call outside the capture";
 const OTHER_STREAM: &str = "this thread is capturing a graph on another stream, and no replay would repeat this \
     call; move its destination to that stream with `on` or `set_stream`";
@@ -164,13 +164,14 @@ impl Recorder {
             OPEN.set(Some(self));
         }
         let mut notes = gpu.reserve_notes(work)?;
-        let (places, next) = (places(self.scratch, notes.slot), gpu.turn(stream).next_ticket());
-        {
-            let State { graphs, ledger, .. } = &mut *gpu.state()?;
-            let written = accesses.iter().filter(|access| access.write).map(|access| access.slot);
-            ledger.record(self.capture, next, notes.slot.take(), written);
-            graphs.add_to_own(self.capture, &accesses);
-        }
+        let (places, mut state) = (places(self.scratch, notes.slot), gpu.state()?);
+        notes
+            .slot
+            .take()
+            .into_iter()
+            .for_each(|slot| state.ledger.add_recorded(self.capture, slot));
+        state.graphs.add_to_own(self.capture, &accesses);
+        drop(state);
         gpu.declare(self.hidden, &accesses, places, work);
         (work.enqueue)(self.hidden, places)
     }

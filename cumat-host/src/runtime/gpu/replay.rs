@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::capture::Graphs;
-use super::{Access, Gpu, StreamId, Ticket, recorder};
-use crate::base::Fault;
+use super::{Access, Allocation, Gpu, StreamId, Ticket, recorder};
+use crate::base::{Fault, lock};
 use crate::driver::{RawGraph, Step};
 
-const LOST_IMPORT: &str = "the graph uses imported memory whose view has been dropped; keep the view for as long \
-    as the graph, or capture it again";
+const LOST_MEMORY: &str = "the graph uses imported memory whose view has been dropped, or a matrix that has \
+    been exported; keep either for as long as the graph, or capture it again";
 
 /// Until it is [destroyed](Gpu::destroy), the memory that it touches stays allocated.
 pub(crate) struct OwnGraph {
@@ -48,7 +48,7 @@ impl OwnGraph {
     ) -> Result<impl Iterator<Item = &'a Access> + use<'a>, Fault> {
         self.capture
             .and_then(|capture| graphs.accesses_of_own(capture))
-            .ok_or(Fault::InvalidStream(LOST_IMPORT))
+            .ok_or(Fault::InvalidStream(LOST_MEMORY))
     }
 }
 
@@ -58,6 +58,11 @@ impl Gpu {
         graph.raw = Some(raw);
         graph.accesses = graph.check(&self.state()?.graphs)?.cloned().collect();
         Ok(())
+    }
+
+    /// Ends the replays of the graphs that touch memory which is about to be another library's.
+    pub fn disable_graphs(&self, allocation: Allocation) {
+        lock(&self.state).graphs.disable(allocation);
     }
 
     pub fn replay(&self, graph: &OwnGraph) -> Result<(), Fault> {
@@ -72,6 +77,10 @@ impl Gpu {
         }
         let overdue = state.ledger.overdue(graph.stream);
         graph.last_replay.store(turn.next_ticket().number, Relaxed);
+        graph
+            .capture
+            .into_iter()
+            .for_each(|capture| state.ledger.add_replay(capture, turn.next_ticket()));
         // SAFETY: the graph keeps its memory alive, all of which is declared, and the turn keeps other threads
         // from queuing it.
         let enqueue = |stream| unsafe { self.driver.enqueue(stream, Step::Replay(raw)) };
@@ -87,6 +96,9 @@ impl Gpu {
         if let Some(raw) = graph.raw.take() {
             // SAFETY: nothing else has the handle.
             unsafe { self.driver.destroy_graph(raw) };
+        }
+        if let Some(capture) = graph.capture.filter(|_| is_done) {
+            lock(&self.state).ledger.retire_own(capture, last);
         }
         graph.is_gone.store(is_done, Release);
         self.free_after_graphs();

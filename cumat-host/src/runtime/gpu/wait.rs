@@ -14,7 +14,7 @@ const READ_BY_GRAPH: &str = "a graph reads this host memory, and could be replay
 impl Gpu {
     /// Blocks until the host may make this access itself. It returns any late error that this covers.
     pub fn wait(&self, access: &Access) -> Result<(), Fault> {
-        if access.write && self.state()?.graphs.may_replay(access.slot) {
+        if access.write && access.is_on_host && self.state()?.graphs.may_replay(access.slot) {
             return Err(Fault::InvalidStream(READ_BY_GRAPH));
         }
         let sources = self.sources(access)?;
@@ -46,6 +46,7 @@ impl Gpu {
 
     /// Waits for all streams, and returns the first late error.
     pub fn synchronize(&self) -> Result<(), Fault> {
+        recorder::check_closed()?;
         let mut sources = Vec::new();
         for stream in self.streams()? {
             self.mark_replays(stream)?;
@@ -92,7 +93,7 @@ impl Gpu {
     /// The work that `access` must follow, if it is unfinished or may have failed. It is a snapshot, so
     /// that a thread which goes on queuing work cannot keep the caller waiting.
     pub fn sources(&self, access: &Access) -> Result<Vec<Source>, Fault> {
-        self.check_uncaptured(access)?;
+        recorder::check_closed().and_then(|()| self.check_uncaptured(access))?;
         let State { uses, ledger, .. } = &*self.state()?;
         let conflicts = uses[access.slot].conflicts(&access.bytes, access.write);
         let calls =

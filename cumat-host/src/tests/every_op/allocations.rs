@@ -88,7 +88,7 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         )?;
         // So narrow that the CPU uses one thread, as for all the others. Its pool allocates now and then.
         let (narrow, results) = (table.cols(..200)?, &mut dst.cols_mut(..200)?);
-        narrow.reduce_into(&refilled, crate::op::Max, results)?;
+        narrow.reduce_into(&refilled, crate::op::Max, &mut *results)?;
         narrow.softmax_into(&refilled, results)?;
         narrow.scan_into(Scan::down_cols().within(&refilled), crate::op::Sum, results)?;
         tokens.sort_bags_into(&refilled, Descending, &mut places)?;

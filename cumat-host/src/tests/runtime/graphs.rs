@@ -19,6 +19,7 @@ late_tests!(
     the_host_and_a_graph_never_share_writes,
     a_graph_ends_with_its_imports,
     a_bad_id_in_one_replay_is_one_late_error,
+    no_result_of_a_bad_replay_is_read_behind_a_good_one,
     replays_follow_refilled_bags,
     a_loan_is_recorded,
 );
@@ -65,6 +66,8 @@ fn a_graph_keeps_its_memory_until_it_is_dropped(device: &Target) -> Result<()> {
 }
 
 fn what_a_replay_could_not_repeat_is_refused(device: &Target) -> Result<()> {
+    let (mut on_cpu, mut on_host) =
+        (Matrix::<u8>::zeros(&Device::cpu(), (1, 1))?, HostMatrix::<u8>::zeros(device, (1, 1))?);
     let (mut values, other) = (counting(device, 3)?, Device::emulated(Emulation::new()));
     let (mut elsewhere, mut abroad) = (
         Matrix::<u32>::zeros(&device.new_stream()?, (1, 3))?,
@@ -79,6 +82,10 @@ fn what_a_replay_could_not_repeat_is_refused(device: &Target) -> Result<()> {
         assert_refused(values.scatter_rows(&[0], &elsewhere), "capturing");
         assert_refused(device.stream().synchronize(), "capturing");
         assert_refused(device.stream().time(|| Ok(())), "capturing");
+        assert_refused(values.wait(), "capturing");
+        assert_refused(device.synchronize(), "capturing");
+        assert_refused(on_cpu.fill(1), "capturing");
+        assert_refused(on_host.as_mut_slice(), "capturing");
         assert_refused(earlier.replay(), "capturing");
         assert_refused(Graph::capture(device, || Ok(())), "capturing");
         assert_refused(elsewhere.fill(1), "another stream");
@@ -210,6 +217,30 @@ fn a_bad_id_in_one_replay_is_one_late_error(device: &Target) -> Result<()> {
     device.synchronize()
 }
 
+fn no_result_of_a_bad_replay_is_read_behind_a_good_one(device: &Target) -> Result<()> {
+    let table = Matrix::from_slice(device, (3, 1), &[7, 8, 9])?;
+    let (mut ids, mut rows) =
+        (Matrix::<i32>::zeros(device, (1, 1))?, Matrix::zeros(device, (1, 1))?);
+    let graph = Graph::capture(device, || table.gather_rows_into(&ids, &mut rows))?;
+    for picks in [[1, 12], [12, 12], [12, 1], [2, 1]] {
+        let mut copies = [HostMatrix::zeros(device, (1, 1))?, HostMatrix::zeros(device, (1, 1))?];
+        for (copy, id) in copies.iter_mut().zip(picks) {
+            ids.fill(id)?;
+            graph.replay()?;
+            copy.copy_from(&rows)?;
+        }
+        device.wait_unseen(device.stream());
+        for (copy, id) in copies.iter().zip(picks) {
+            assert_eq!(
+                copy.as_slice().ok(),
+                Some(&[7 + id][..]).filter(|_| !picks.contains(&12)),
+                "{picks:?}"
+            );
+        }
+    }
+    device.synchronize()
+}
+
 /// The host knew at the capture that no bag was long.
 fn replays_follow_refilled_bags(device: &Target) -> Result<()> {
     let len = 6000;
@@ -296,5 +327,19 @@ fn any_failure_of_the_driver_is_an_error_that_spares_the_device() -> Result<()> 
         device.release_unused_memory()?;
         assert_eq!(device.memory_usage(), MemoryUsage::default(), "{call:?}");
     }
+    Ok(())
+}
+
+#[cfg(feature = "dlpack")]
+#[test]
+fn a_graph_ends_with_an_export() -> Result<()> {
+    let device = &Target::small_tiles(1);
+    let mut values = counting(device, 3)?;
+    let graph = Graph::capture(device, || values.fill(2))?;
+    // SAFETY: the tensor is live, and is given up.
+    let _tensor = unsafe {
+        ForeignViewMut::<u32>::from_dlpack(device.stream(), values.into_dlpack(device)?)
+    }?;
+    assert_refused(graph.replay(), "exported");
     Ok(())
 }

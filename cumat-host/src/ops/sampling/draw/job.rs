@@ -80,7 +80,10 @@ impl Job {
         let has_tokens =
             options.prompt.tokens.or(options.history.tokens).or(options.drafts).is_some();
         needs(call, "a penalty", "history", has_tokens || !is_penalised)?;
-        let edits = edits(call, options, shape, cols)?;
+        let mut edits = edits(call, options, shape, cols)?;
+        if !is_penalised {
+            (edits.prompt, edits.history) = Zeroable::zeroed();
+        }
         let is_patched = is_penalised || edits.biased.room > 0;
         let requests = Requests {
             batch,

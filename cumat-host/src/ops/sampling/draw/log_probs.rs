@@ -2,7 +2,7 @@
 
 use cumat_kernels::draw::server::score::Scores;
 
-use super::job::{Job, integers, shaped};
+use super::job::{Job, integers, raw, shaped};
 use super::per_row::invalid;
 use super::{Draw, Logit};
 use crate::base::limits::MAX_SMALL_K;
@@ -60,7 +60,7 @@ impl<'a> LogProbs<'a> {
         Self(Results { top: Some([output(tokens), output(values)]), ..self.0 })
     }
 
-    /// Has a draw report the distribution that it drew from, after all its options, instead of the raw logits.
+    /// Reports on the distribution that a draw uses, after all its options, instead of on the raw logits.
     #[must_use]
     #[doc(alias = "processed_logprobs")]
     pub fn as_drawn(self) -> Self {
@@ -110,7 +110,13 @@ impl<'a> Results<'a> {
         }
         let (top_tokens, top_values) = (integers(top_tokens), Region::lines_if_any(top_values));
         job.scores = Some(Scores { values, ranks, top_tokens, top_values, top });
-        job.are_scores_raw = !self.are_as_drawn && job.given.is_none();
+        match job.given {
+            _ if self.are_as_drawn => {}
+            None => job.are_scores_raw = true,
+            Some(_) => {
+                (job.requests, job.is_edited, job.is_patched) = (raw(job.requests), false, false)
+            }
+        }
         Ok(())
     }
 }
@@ -118,34 +124,27 @@ impl<'a> Results<'a> {
 impl<T: Logit, S: Storage> MatrixBase<T, S> {
     /// The log-probability of one token for each row of logits, as a column. No matrix of probabilities is made.
     ///
-    /// The distribution is the one that a [`draw`](Self::draw) with these `options` would use, so
-    /// `Draw::new()` gives the raw logits'. To score several tokens of one row, name it for each with
-    /// [`Draw::rows`]. A token of -1 is padding, and gives 0. [`LogProbs`] has the other special cases.
-    ///
-    /// With only one temperature for all, it reads the logits once and takes no scratch memory, unless there
-    /// are few rows.
+    /// A token of -1 is padding, and gives 0. [`LogProbs`] has the other special cases. It reads the logits once,
+    /// and takes no scratch memory unless they are column-major or there are few rows.
     ///
     /// ```
-    /// # use cumat::{Device, Draw, Matrix};
+    /// # use cumat::{Device, Matrix};
     /// let device = Device::cuda_or_cpu()?;
     /// let logits = Matrix::from_slice(&device, (2, 2), &[0.0f32, 0.0, 1.0, 7.0])?;
     /// let tokens = Matrix::from_slice(&device, (2, 1), &[1, -1])?;
-    /// let values = logits.log_probs(Draw::new(), &tokens)?.to_vec()?;
+    /// let values = logits.log_probs(&tokens)?.to_vec()?;
     /// assert!((values[0] - 0.5f32.ln()).abs() < 1e-6 && values[1] == 0.0);
     /// # Ok::<(), cumat::Error>(())
     /// ```
     ///
     /// # Errors
-    /// If `tokens` is not a row or a column with one for each request; [late](crate::Error#late-errors), if one
+    /// If `tokens` is not a row or a column with one for each row; [late](crate::Error#late-errors), if one
     /// is neither -1 nor a column, unless they are [lenient](crate::View::lenient); or as for `draw`.
     #[doc(alias("logprobs", "cross_entropy", "selective_log_softmax"))]
-    pub fn log_probs<I: IntegerIndex>(
-        &self,
-        options: Draw<'_>,
-        tokens: &impl AsView<I>,
-    ) -> Result<Matrix<f32>> {
+    pub fn log_probs<I: IntegerIndex>(&self, tokens: &impl AsView<I>) -> Result<Matrix<f32>> {
         const OPERATION: &str = "log_probs";
-        let (logits, tokens) = ((T::TYPE, self.input()), (input(tokens), I::SIGNED));
+        let (logits, tokens, options) =
+            ((T::TYPE, self.input()), (input(tokens), I::SIGNED), Draw::new());
         // Bad input is refused before the result is allocated.
         let shape =
             declare(&mut Call::on(OPERATION, self.stream()), logits, &options, tokens)?.shape();
@@ -158,6 +157,10 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     }
 
     /// Like [`log_probs`](Self::log_probs), into `results`, which can also ask for ranks and the top `n`.
+    ///
+    /// It gives what a draw with these `options` and `results` would have reported for the tokens. So a temperature,
+    /// an edit or a filter counts only if the results are [`as_drawn`](LogProbs::as_drawn). To score several tokens
+    /// of one row, name it for each with [`Draw::rows`].
     ///
     /// # Errors
     /// If one of the results has the wrong shape or device, or as for `log_probs`.

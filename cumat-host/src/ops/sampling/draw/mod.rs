@@ -47,7 +47,8 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     ///
     /// Probabilities are computed in `f32`, and are right to about one part in 10^5. They are added as
     /// integers, in which the largest is 2^62 divided by the row's length, rounded up to a power of two.
-    /// Two kinds of device may disagree where `u`, top-p or min-p is within rounding of an edge.
+    /// Two kinds of device may disagree where `u`, top-p or min-p is within rounding of an edge. So may a draw from
+    /// rows of up to 256 logits with only a temperature and filters, and one with further options.
     ///
     /// A GPU takes scratch memory of 3 bytes for every 8 logits, in rows of a multiple of 256, and under one
     /// for each with every option on. Biases and penalties add 4 bytes for each place in their lists, but no

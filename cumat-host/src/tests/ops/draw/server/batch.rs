@@ -109,7 +109,6 @@ impl<T: TestLogit> Batch<T> {
             }
             Tokens::Given(given) => {
                 tokens = place(device, rng, count, given)?;
-                let options = if self.is_as_drawn { options } else { Draw::new().rows(&rows).drafts(&drafts) };
                 logits.view().log_probs_into(options, &tokens.view(), results)?;
             }
         }

@@ -205,11 +205,15 @@ fn given_tokens_have_the_same_bits_in_any_batch(device: &Target) -> Result<()> {
         let options = Draw::new().temperature(temperature);
         let tokens = logits.draw::<i64>(options.log_probs(LogProbs::new(&mut drawn).as_drawn()), Random::philox(&mut state))?;
         let mut given = drawn.to_matrix()?;
-        logits.log_probs_into(options, &tokens, LogProbs::new(&mut given).ranks(&mut ranks))?;
+        logits.log_probs_into(options, &tokens, LogProbs::new(&mut given).ranks(&mut ranks).as_drawn())?;
         assert_same(&given.to_vec()?, &drawn.to_vec()?, temperature);
         for row in [0, 1, rows - 1] {
             let (own, token) = (logits.row(row)?.to_matrix()?, tokens.row(row)?);
-            let value = own.log_probs(options, &token)?.to_vec()?;
+            let mut value = own.log_probs(&token)?;
+            if temperature != 1.0 {
+                own.log_probs_into(options, &token, LogProbs::new(&mut value).as_drawn())?;
+            }
+            let value = value.to_vec()?;
             assert_same(&value, &given.row(row)?.to_vec()?, row);
             let score = Score { value: value[0], rank: ranks.to_vec()?[row], top: Vec::new() };
             let exact = Vec::from_iter(own.to_vec()?.into_iter().map(f64::from));

@@ -169,7 +169,7 @@ fn bad_arguments_are_refused(device: &Target) -> Result<()> {
     let results = LogProbs::new(&mut values).top(&mut top, &mut top_values);
     assert_error(logits.draw::<i32>(plain.log_probs(results), Random::philox(&mut state)), &["top log-probabilities", "3 x 2"]);
     assert_error(logits.log_probs_into(plain, &one, LogProbs::new(&mut top_values)), &["log_probs_into", "3 x 1"]);
-    assert_error(logits.log_probs(plain, &three), &["log_probs", "tokens", "3 x 1"]);
+    assert_error(logits.log_probs(&three), &["log_probs", "tokens", "3 x 1"]);
     assert_eq!(state.to_vec()?, [0, 0]);
     Ok(())
 }
@@ -177,9 +177,13 @@ fn bad_arguments_are_refused(device: &Target) -> Result<()> {
 fn a_given_token_out_of_range_is_an_error(device: &Target) -> Result<()> {
     let (logits, tokens) = (Matrix::<f32>::zeros(device, (3, 4))?, Matrix::from_slice(device, (1, 3), &[-1, -7, 4])?);
     for options in [Draw::new(), Draw::new().top_k(2)] {
-        let error = logits.log_probs(options, &tokens).and_then(|it| it.to_vec()).unwrap_err();
+        let score = |tokens: crate::View<i32>| {
+            let mut values = Matrix::zeros(device, (3, 1))?;
+            logits.log_probs_into(options, &tokens, LogProbs::new(&mut values).as_drawn()).and_then(|()| values.to_vec())
+        };
+        let error = score(tokens.view()).unwrap_err();
         assert!(matches!(error, Error::IndexOutOfRange { position: 1, value: -7, limit: 4, .. }), "{error}");
-        let values = logits.log_probs(options, &tokens.view().lenient())?.to_vec()?;
+        let values = score(tokens.view().lenient())?;
         assert!(values == [0.0; 3]);
     }
     Ok(())

@@ -65,15 +65,17 @@ pub const SCORE_INTO: Operation = Operation {
     },
     run: |src, dst| {
         let values = &mut dst[0].view_mut();
-        src.floats(0).log_probs_into(GREEDY.for_all_rows(), &src.marked::<i64>(1), LogProbs::new(values))
+        src.floats(0).log_probs_into(GREEDY.for_all_rows(), &src.marked::<i64>(1), LogProbs::new(values).as_drawn())
     },
 };
 
+/// A row of one logit is certain.
 pub const SCORE: Operation = Operation {
     name: "log_probs",
     is_capturable: false,
-    run: |src, dst| keep(src.floats(0).log_probs(GREEDY.for_all_rows(), &src.marked::<i64>(1)), dst),
-    ..SCORE_INTO
+    operands: |size| (SCORE_INTO.operands)(Size { cols: size.cols.min(1), ..size }),
+    model: |_, _, dst| dst[0].values.fill(0.0),
+    run: |src, dst| keep(src.floats(0).log_probs(&src.marked::<i64>(1)), dst),
 };
 
 pub fn reach_kernels(device: &Target) -> Result<()> {
