@@ -18,23 +18,25 @@
 //! | gather rows, on the device or from the host | [`MatrixBase::gather_rows`], [`Indices`] |
 //! | fetch from a plain slice or a memory map | [`MatrixBase::gather_rows_from_slice`] |
 //! | iterate over shuffled minibatches | [`Loader`], [`Spliced`] |
-//! | write rows by index, or cache them | [`MatrixBase::scatter_rows`], [`CachedTable`] |
+//! | write rows by index, or cache them | [`MatrixBase::scatter_rows`], [`MatrixBase::scatter_along_rows`], [`CachedTable`] |
 //! | keep the least or the greatest of rows by index | [`MatrixBase::scatter_reduce_rows`] |
 //! | add rows by index, or pool them | [`MatrixBase::scatter_add_rows`], [`MatrixBase::gather_rows_pooled`] |
 //! | sort rows, or take their largest | [`MatrixBase::sort`], [`MatrixBase::argsort`], [`MatrixBase::top_k`], [`MatrixBase::argmax`], [`MatrixBase::take_along_rows`] |
 //! | find distinct or nonzero values, and count them | [`MatrixBase::unique`], [`MatrixBase::nonzero`], [`MatrixBase::bincount`], [`Matrix::arange`] |
 //! | group by key, and gather or pad ragged rows | [`MatrixBase::group_by`], [`Bags`], [`MatrixBase::gather_bags`], [`MatrixBase::pad_bags`] |
-//! | send tokens to experts, and bring them back | [`MatrixBase::dispatch_rows`], [`MatrixBase::combine_rows`] |
+//! | send tokens to experts, and bring them back | [`MatrixBase::dispatch_rows`], [`Blocks`], [`MatrixBase::combine_rows`] |
 //! | reduce along an axis, or take a softmax | [`MatrixBase::reduce`], [`op`], [`Axis`], [`MatrixBase::softmax`] |
 //! | convert between number types | [`MatrixBase::cast`] |
 //! | scale and cast floats on their way | [`MatrixBase::gather_rows_scaled`], [`PackPlan::pack_scaled`] |
 //! | take running sums, products or extremes, or run a recurrence | [`MatrixBase::scan`], [`MatrixBase::prefix_sum`], [`MatrixBase::recurrence`], [`Scan`] |
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
 //! | draw tokens from logits, or make random numbers | [`MatrixBase::draw`], [`Draw`], [`Random`], [`MatrixBase::fill_uniform`] |
+//! | penalise, mask, speculate, or get log-probabilities | [`Draw`], [`LogProbs`], [`MatrixBase::log_probs`] |
 //! | join and split | [`concat_rows`], [`concat_cols`], [`MatrixBase::split_rows`], [`PackPlan`] |
 //! | map, reduce, scan or filter by a function of your own | [`MatrixBase::map_from`], [`MatrixBase::reduce_from`], [`MatrixBase::reduce_then_map_from`], [`MatrixBase::scan_from`], [`MatrixBase::filter`] |
 //! | launch a kernel of your own | [`Function`] |
 //! | overlap work, or await it | [`Stream`], [`Completion`] |
+//! | replay a step with one launch | [`Graph`] |
 //! | use several devices | [`MatrixBase::to_device`], [`HostMatrix::share`] |
 //! | share memory, streams and CUDA graphs with other libraries | [`MatrixBase::lend`], [`ForeignView`], [`Stream::adopt`] |
 //!
