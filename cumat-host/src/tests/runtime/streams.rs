@@ -218,5 +218,6 @@ const _: () = {
     );
     send_and_sync::<(SharedHostMatrix<f32>, ForeignView<f32>, ForeignViewMut<f32>)>();
     send_and_sync::<(Function<(*mut f32,)>, Grid, SharedLen)>();
+    send_and_sync::<(Graph, Counts, LogProbs, Draw<LogProbs>, Blocks)>();
     send_and_sync::<(Batch<Matrix<f32>>, LoaderOptions, PageableTable<f32>, CachedTable<f32>)>();
 };

@@ -173,11 +173,10 @@ impl Mask {
     #[inline(always)]
     pub unsafe fn kept<M: Memory>(&self, group: u32) -> u32 {
         let offset = u64::from(group.min(self.last_group)).wrapping_mul(self.stride);
-        // SAFETY: the mask has a word for each group that holds a token.
-        if self.address == 0 {
-            u32::MAX
-        } else {
-            unsafe { M::read(Ptr::new(self.address).byte_add(offset)) }
+        match self.address {
+            0 => u32::MAX,
+            // SAFETY: the mask has a word for each group that holds a token.
+            first => unsafe { M::read(Ptr::new(first).byte_add(offset)) },
         }
     }
 }
