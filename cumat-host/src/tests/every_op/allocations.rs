@@ -11,7 +11,8 @@ use crate::{
 };
 
 fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
-    let (rows, cols) = (100, 429);
+    // The CPU gets so few rows that it uses one thread, since its pool's queue allocates now and then.
+    let (rows, cols) = (if device.is_cpu() { 40 } else { 100 }, 429);
     let host = HostMatrix::<f32>::zeros(device, (rows, cols))?;
     let table = Matrix::<f32>::zeros(device, (rows, cols))?;
     let tokens = Matrix::<i64>::zeros(device, (1, rows))?;
@@ -86,11 +87,9 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
             Gradient::of_max(table.cols(..2)?, &refilled, &*winners),
             1.0,
         )?;
-        // So narrow that the CPU uses one thread, as for all the others. Its pool allocates now and then.
-        let (narrow, results) = (table.cols(..200)?, &mut dst.cols_mut(..200)?);
-        narrow.reduce_into(&refilled, crate::op::Max, &mut *results)?;
-        narrow.softmax_into(&refilled, results)?;
-        narrow.scan_into(Scan::down_cols().within(&refilled), crate::op::Sum, results)?;
+        table.reduce_into(&refilled, crate::op::Max, &mut dst)?;
+        table.softmax_into(&refilled, &mut dst)?;
+        table.scan_into(Scan::down_cols().within(&refilled), crate::op::Sum, &mut dst)?;
         tokens.sort_bags_into(&refilled, Descending, &mut places)?;
         refilled.bag_ids_into(&mut places)?;
         tokens.group_by_into(&mut places, &mut inverse, &mut refilled)?;
