@@ -39,7 +39,8 @@ unsafe fn summarise<T: Logit>(p: Params<SummaryParams>) {
     // its state.
     unsafe {
         let temperature = p.batch.settings.temperature.float::<Global>(number);
-        row.store_summary(group as u32, Summary::of(row.logits.group(group as u32), temperature));
+        let logits = row.logits.group(group as u32);
+        row.store_summary(group as u32, Summary::of(logits, Scale::new(temperature)));
         if group == 0 {
             p.batch.states.advance::<Global>(number);
         }
@@ -57,7 +58,7 @@ pub(super) struct Summary {
 
 impl Summary {
     #[inline(always)]
-    pub fn of(logits: [f32; GROUP], temperature: f32) -> Self {
+    pub fn of(logits: [f32; GROUP], scale: Scale) -> Self {
         /// Independent chains, so that a lone warp does not wait for each result.
         const CHAINS: usize = 4;
 
@@ -68,7 +69,7 @@ impl Summary {
         let lead = leads[0].max(leads[1]).max(leads[2].max(leads[3]));
         // A group that is all masked has a sum of zero. Only a NaN or an infinity makes it NaN.
         let origin = lead.max(f32::MIN);
-        let scale = Scale::new(temperature).below(origin);
+        let scale = scale.below(origin);
         for i in 0..GROUP {
             sums[i % CHAINS] += exp2(scale.exponent(logits[i], origin));
         }

@@ -34,6 +34,7 @@ impl<T: Logit> Row<Edited<T>> {
         // SAFETY: the caller vouches for the task.
         let (address, mask) = unsafe { requests.source::<Global>(task) }?;
         let (index, patches) = patches.of(task.number, batch.groups);
+        let index = if requests.patches.index == 0 { 0 } else { index };
         let logits = Edited { stored: Stored::new(address, batch.cols), mask, index, patches };
         Some(Self::new(batch, task.number, logits))
     }

@@ -21,6 +21,7 @@ mod edited;
 pub mod rules;
 pub mod score;
 pub mod summary;
+mod table;
 pub mod token;
 pub mod verify;
 
@@ -98,11 +99,10 @@ pub struct Patches {
 }
 
 impl Patches {
-    /// Where the index of a task of so many groups starts, or zero, and where its values do.
+    /// Where the index of a task of so many groups starts, if there is one, and where its values do.
     #[inline(always)]
     fn of(&self, task: u64, groups: u32) -> (u64, u64) {
-        let index = if self.index == 0 { 0 } else { self.index + task * u64::from(groups) * 8 };
-        (index, self.values + task * self.room * 4)
+        (self.index + task * u64::from(groups) * 8, self.values + task * self.room * 4)
     }
 }
 
@@ -139,7 +139,8 @@ pub struct Task {
 }
 
 /// The lengths of a task's lists, or zero for those that would change nothing.
-#[derive(Clone, Copy)]
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[allow(missing_docs)]
 pub struct Lengths {
     pub biased: u32,
@@ -215,49 +216,37 @@ impl Requests {
         let is_valid = (row < self.logit_rows)
             & (draft != NO_TOKEN)
             & ((mask < edits.mask_count) | (mask == NO_TOKEN));
-        let mask = Mask {
-            address: if mask == NO_TOKEN { 0 } else { edits.masks.at(mask, 0) },
-            stride: edits.masks.item_stride,
-            last_group: self.batch.cols.wrapping_sub(1) / GROUP as u32,
-        };
+        let mask = self.mask_at(if mask == NO_TOKEN { 0 } else { edits.masks.at(mask, 0) });
         is_valid.then_some((self.batch.logits.at(row, 0), mask))
     }
 
-    /// There are none if one is invalid.
     #[inline(always)]
-    pub unsafe fn penalties<M: Memory>(&self, request: u64) -> Option<Penalties> {
-        let [r, f, p] = &self.edits.penalties;
-        // SAFETY: each request has these.
-        unsafe {
-            Penalties::new(r.float::<M>(request), f.float::<M>(request), p.float::<M>(request))
-        }
+    fn mask_at(&self, address: u64) -> Mask {
+        let last_group = self.batch.cols.wrapping_sub(1) / GROUP as u32;
+        Mask { address, stride: self.edits.masks.item_stride, last_group }
     }
 
     /// There are none if a length or a penalty is invalid.
     #[inline(always)]
-    pub unsafe fn lengths<M: Memory>(
+    pub unsafe fn lengths_and_penalties<M: Memory>(
         &self,
         Task { request, position, .. }: Task,
-    ) -> Option<Lengths> {
-        let Edits { biased, prompt, history, .. } = &self.edits;
+    ) -> Option<(Lengths, Penalties)> {
+        let Edits { biased, prompt, history, penalties: [r, f, p], .. } = &self.edits;
         // SAFETY: each request has these.
         let (biased, prompt, history, penalties) = unsafe {
             (
                 biased.len::<M>(request),
                 prompt.len::<M>(request),
                 history.len::<M>(request),
-                self.penalties::<M>(request),
+                Penalties::new(r.float::<M>(request), f.float::<M>(request), p.float::<M>(request)),
             )
         };
         let (biased, prompt, history, penalties) = (biased?, prompt?, history?, penalties?);
+        let prompt = if penalties.see_prompt() { prompt } else { 0 };
         let [history, drafts] =
             if penalties.are_off() { [0; 2] } else { [history, position as u32] };
-        Some(Lengths {
-            biased,
-            prompt: if penalties.see_prompt() { prompt } else { 0 },
-            history,
-            drafts,
-        })
+        Some((Lengths { biased, prompt, history, drafts }, penalties))
     }
 
     /// Advances a request's generator, unless it is idle and has one of its own. Nothing else touches that

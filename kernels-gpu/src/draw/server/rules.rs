@@ -18,7 +18,8 @@ pub fn is_repetition(value: f32) -> bool {
 }
 
 /// The valid penalties of one request.
-#[derive(Clone, Copy)]
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Penalties {
     repetition: f32,
     reciprocal: f32,

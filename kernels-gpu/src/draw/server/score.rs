@@ -165,7 +165,7 @@ unsafe fn score_alone<T: Logit>(p: Params<ScoreParams>) {
                 for i in 0..GROUP {
                     count += u32::from(logits[i] >= own);
                 }
-                summary = summary.join(Summary::of(logits, temperature), scale);
+                summary = summary.join(Summary::of(logits, scale), scale);
                 group += block_dim_x();
             }
             let rank = block.counts.sums(count).1;

@@ -147,8 +147,8 @@ impl Worker<'_> {
             by_element!(T in scaled => widen::<T> as unsafe fn(_, _, &mut [f32]))[self.job.element];
         // SAFETY: the task has this row and this mask, and its lists have these lengths.
         unsafe {
-            let ((address, mask), lens) =
-                (requests.source::<Host>(task)?, requests.lengths::<Host>(task)?);
+            let (address, mask) = requests.source::<Host>(task)?;
+            let (lens, penalties) = requests.lengths_and_penalties::<Host>(task)?;
             widen(self.job.logits, address, self.logits);
             if lens.biased != 0 {
                 self.words.fill(0);
@@ -162,7 +162,6 @@ impl Worker<'_> {
                 self.note(task, (&prompt.tokens, lens.prompt), |_, _| IN_PROMPT)?;
                 self.note(task, (&history.tokens, lens.history), |tally, _| tally + 1)?;
                 self.note(task, (&requests.drafts, lens.drafts), |tally, _| tally + 1)?;
-                let penalties = requests.penalties::<Host>(task.request)?;
                 self.change(|logit, tally| penalties.apply(logit, tally));
             }
             for (logits, group) in self.logits.chunks_mut(GROUP).zip(0..) {

@@ -60,8 +60,8 @@ fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Re
     raw_requests.as_mut().map(summaries);
 
     // Small blocks spread one row over many SMs.
-    let (mut threads, mut shared_bytes) = (steps.card.tuned(128, 64), 0);
-    threads = groups.next_power_of_two().clamp(WARP.into(), threads.into()) as u32;
+    let most = steps.card.tuned(128, 64);
+    let mut threads = groups.next_power_of_two().clamp(WARP.into(), most) as u32;
     if job.is_patched {
         let items = biased.room + prompt.room + history.room + requests.positions.get() - 1;
         let room = items.min(cols.into());
@@ -69,8 +69,8 @@ fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Re
             [(groups, 8), (room, 4)].map(|(len, bytes)| steps.matrix((tasks, len), bytes).address);
         requests.patches = Patches { index, values, room };
         threads = slice_threads(steps.card, items, groups);
-        shared_bytes = summary::shared_bytes(threads);
     }
+    let shared_bytes = summary::shared_bytes(threads, job.is_patched);
     let slices = groups.div_ceil(threads.into());
     let Batch { leads: raw_leads, sums: raw_sums, .. } =
         raw_requests.map_or(Batch::zeroed(), |it| it.batch);
@@ -88,7 +88,7 @@ fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Re
 fn slice_threads(card: &Card, items: u64, groups: u64) -> u32 {
     let wanted = (items / 16).max(groups.min(card.tuned(256, 32))).next_power_of_two();
     let mut threads = wanted.clamp(WARP.into(), card.tuned(MAX_THREADS, 64).into()) as u32;
-    while summary::shared_bytes(threads) > card.shared_bytes_per_block {
+    while summary::shared_bytes(threads, true) > card.shared_bytes_per_block {
         threads /= 2;
     }
     threads
