@@ -14,7 +14,7 @@ use bytemuck::Pod;
 pub(crate) use job::Job;
 use job::Variant;
 pub use operators::Scannable;
-#[cfg(test)]
+#[cfg(all(test, feature = "emulator"))]
 pub(crate) use operators::sealed::Scanned;
 pub(crate) use operators::sealed::Scans;
 pub use prefix_sum::Summable;
