@@ -1,4 +1,4 @@
-"""Rewrites the two tables in docs/performance.md from one run, and draws the first as a chart."""
+"""Rewrites the tables in docs/performance.md from runs, and draws the first as a chart."""
 
 import argparse
 import json
@@ -93,28 +93,35 @@ def chart(gpu: str, cases: list[Case]) -> Figure:
     return figure
 
 
+def split(run: dict[str, Any]) -> tuple[list[Case], list[Case]]:
+    """The bulk cases, and the others."""
+    cases = [parse(case) for case in run["cases"]]
+    return [case for case in cases if case.is_bulk], [case for case in cases if not case.is_bulk]
+
+
+def section(run: dict[str, Any]) -> str:
+    source = f"Measured on one {run['gpu']}, at commit `{run['commit'][:12]}`.\n"
+    return "\n".join([source, *(table(cases) for cases in split(run) if cases)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="written by benches/peers/compare.py")
+    parser.add_argument("results", type=Path, nargs="+", help="written by benches/peers/compare.py")
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of performance.md")
     args = parser.parse_args()
-    run = json.loads(args.results.read_text())
-    cases = [parse(case) for case in run["cases"]]
-    bulk = [case for case in cases if case.is_bulk]
-    steps = [case for case in cases if not case.is_bulk]
+    runs = [json.loads(path.read_text()) for path in args.results]
 
     page = args.docs / "performance.md"
     head, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
     _, end, tail = rest.partition(END)
     if not end:
         sys.exit(f"{page} needs a line {BEGIN.strip()} and, after it, a line {END}")
-    source = f"Measured on one {run['gpu']}, at commit `{run['commit'][:12]}`.\n"
-    body = "\n".join([source, table(bulk), table(steps)])
+    body = "\n".join(map(section, runs))
     page.write_text(f"{head}{BEGIN}{body}\n{END}{tail}", encoding="utf-8")
 
     # With a fixed salt and no date, equal results give an equal file.
     matplotlib.rcParams["svg.hashsalt"] = "cumat"
-    figure = chart(run["gpu"], bulk)
+    figure = chart(runs[0]["gpu"], split(runs[0])[0])
     figure.savefig(args.docs / "performance.svg", metadata={"Date": None, "Creator": None})
 
 
