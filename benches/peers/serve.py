@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import torch
 from contest import Contest, in_graph, torch_compiled
@@ -12,6 +13,8 @@ from timing import Call
 from torch import Tensor
 
 Step = Callable[..., tuple[Tensor, ...]]
+# A step that has its operands.
+Bound = Callable[[], tuple[Tensor, ...]]
 
 
 def serve(work: Fields) -> Contest:
@@ -22,7 +25,7 @@ def serve(work: Fields) -> Contest:
     in_order = edited.topk(draw["top_k"]).values
     kept = nucleus((in_order.double() / draw["temperature"]).softmax(1), draw["top_p"] + ROUNDING)
 
-    def check(call: Call) -> None:
+    def check(call: Bound) -> None:
         check_draws(lambda: -edited.gather(1, call()[0]), -in_order, kept)
         tokens, values, *_ = call()
         torch.testing.assert_close(values, logits.float().log_softmax(1).gather(1, tokens))
@@ -63,7 +66,7 @@ def _edited(logits: Tensor, masks: Tensor, history: Tensor, penalties: list[floa
 def log_prob(work: Fields) -> Contest:
     step, (logits, tokens) = scoring(work)
 
-    def check(call: Call) -> None:
+    def check(call: Bound) -> None:
         values, ranks = (it[:8] for it in call())
         expected = logits[:8].double().log_softmax(1).gather(1, tokens[:8])
         torch.testing.assert_close(values.double(), expected, rtol=0, atol=1e-4)
@@ -109,7 +112,7 @@ def verify(work: Fields) -> Contest:
             ),
         )
 
-    def check(call: Call) -> None:
+    def check(call: Bound) -> None:
         def first_token() -> Tensor:
             drafts.copy_(race(proposals)[..., 0])
             return call()[0][:, :1].clone()
@@ -120,9 +123,9 @@ def verify(work: Fields) -> Contest:
     return _contest(step, (logits, proposals, drafts), check)
 
 
-def _contest(step: Step, operands: tuple[Tensor, ...], check: Callable[[Call], None]) -> Contest:
+def _contest(step: Step, operands: tuple[Tensor, ...], check: Callable[[Bound], None]) -> Contest:
     peers: dict[str, Callable[[], Call]] = {
         "torch in a graph": lambda: in_graph(partial(step, *operands)),
         "torch.compile in a graph": lambda: in_graph(partial(torch_compiled(step), *operands)),
     }
-    return Contest(peers, checks=dict.fromkeys(peers, check))
+    return Contest(peers, checks=dict.fromkeys(peers, lambda call: check(cast(Bound, call))))
