@@ -51,7 +51,7 @@ impl BlockFilter {
         }
     }
 
-    /// The cut, and groups that hold all that it keeps. `list` has room for every group, and
+    /// The cut, and groups that hold all that it keeps. Their list overwrites the row's sums.
     /// `least_lead` is the least finite one that this thread has seen.
     #[inline(always)]
     pub unsafe fn apply<L: Logits>(
@@ -60,7 +60,6 @@ impl BlockFilter {
         softmax: &Softmax,
         filters: &Filters,
         least_lead: f32,
-        list: u64,
     ) -> (Cut, Chosen) {
         let Filters { top_k, top_p, min_p, .. } = *filters;
         let mut cut = Cut::through(last_from::<L>(softmax, log2(min_p)));
@@ -70,7 +69,7 @@ impl BlockFilter {
         // that were chosen.
         unsafe {
             let (mut bound, mut goal) = self.bound::<L>(row, softmax, filters, least_lead, bound);
-            let chosen = self.choose(row, logit(bound), list);
+            let chosen = self.choose(row, logit(bound));
             // One copy of the select serves top-k and then top-p, which keeps the kernel small.
             let mut is_top_k = top_k.is_some();
             while is_top_k | top_p.is_some() {
@@ -104,7 +103,7 @@ impl BlockFilter {
             return chosen;
         }
         // SAFETY: all threads take this arm, and a barrier has followed every read of the list.
-        unsafe { self.choose(row, logit(cut.ordinal()), chosen.list) }
+        unsafe { self.choose(row, logit(cut.ordinal())) }
     }
 
     /// Tightens a bound by the leads. It also returns the goal of the first of top-k and top-p.
@@ -173,8 +172,8 @@ impl BlockFilter {
 
     /// Lists the groups with a finite lead of at least `least`. It ends with a barrier.
     #[inline(always)]
-    unsafe fn choose<L>(self, row: &Row<L>, least: f32, list: u64) -> Chosen {
-        let (least, mut first, mut len) = (least.max(f32::MIN), 0, 0);
+    unsafe fn choose<L>(self, row: &Row<L>, least: f32) -> Chosen {
+        let (least, list, mut first, mut len) = (least.max(f32::MIN), row.sums(), 0, 0);
         while first < row.lead_pieces() {
             let (piece, mut wanted) = (first + thread_idx_x(), 0u32);
             // SAFETY: the row has the piece, all threads take each turn, and the sums give each chosen

@@ -7,8 +7,8 @@ use cumat_device::raw::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{Team, lane_id, shuffle, warp_id};
 
-use super::rules::{NO_TOKEN, part_of};
-use super::{GROUP, PIECE};
+use super::PIECE;
+use super::rules::part_of;
 
 /// The tokens that equal a cut's last logit, of which only the first are kept.
 #[derive(Clone, Copy)]
@@ -93,20 +93,18 @@ impl BlockLocate {
         }
     }
 
-    /// The token of a row whose pieces, groups and tokens have these masses, so that only one group is
-    /// read. A part with a mass holds a smaller one that has one. The whole block makes this call, and only
-    /// its first warp gets the token.
+    /// The group of a row whose pieces and groups have these masses. A piece with a mass holds a group that
+    /// has one. The whole block makes this call, and only its first warp gets the group.
     #[inline(always)]
     pub unsafe fn descend(
         self,
         (pieces, share): (u32, u64),
         piece_mass: impl Fn(u32) -> u64,
         group_mass: impl Fn(u32) -> u64,
-        token_mass: impl Fn(u32) -> u64,
-    ) -> u64 {
+    ) -> Spot {
         // SAFETY: the whole block searches, and then whole warps go on.
         unsafe {
-            let Spot { part: piece, rest, .. } = self.locate(
+            let spot = self.locate(
                 pieces,
                 share,
                 Ties { kept: 0, mass: 0 },
@@ -114,13 +112,13 @@ impl BlockLocate {
                 |piece| (piece_mass(piece), 0),
             );
             if warp_id() != 0 {
-                return NO_TOKEN;
+                return spot;
             }
-            let first = piece * PIECE as u32;
+            let first = spot.part * PIECE as u32;
             let mass = group_mass(first + lane_id() % PIECE as u32);
-            let (group, rest) = pick_lane(if lane_id() < PIECE as u32 { mass } else { 0 }, rest);
-            let first = (first + group) * GROUP as u32;
-            (first + pick_lane(token_mass(first + lane_id()), rest).0).into()
+            let (group, rest) =
+                pick_lane(if lane_id() < PIECE as u32 { mass } else { 0 }, spot.rest);
+            Spot { part: first + group, rest, ..spot }
         }
     }
 }

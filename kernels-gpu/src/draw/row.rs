@@ -1,9 +1,10 @@
 //! One row of a batch: its logits, the summaries of its groups, and their masses.
 
 use core::marker::PhantomData;
+use core::num::NonZeroU32;
 
 use cumat_device::VECTOR_BYTES;
-use cumat_device::raw::intrinsics::{exp2, f32_to_u64, load, store};
+use cumat_device::raw::intrinsics::{exp2, f32_to_u64, load, prefetch, store};
 
 use super::load::{Logit, load_singly, load_vectors, unpack, wanted_places};
 use super::rules::Softmax;
@@ -97,6 +98,21 @@ impl<T: Logit> Stored<T> {
         })
     }
 
+    /// Starts to bring a group into the cache, if the row has it.
+    #[inline(always)]
+    pub unsafe fn prefetch(&self, group: u32) {
+        /// What the cache fetches at least.
+        const BYTES: usize = 64;
+
+        for i in 0..GROUP * size_of::<T>() / BYTES {
+            let position = group * GROUP as u32 + (i * BYTES / size_of::<T>()) as u32;
+            if position < self.cols {
+                // SAFETY: the row has this logit.
+                unsafe { prefetch(self.address_and_skew(position).0) };
+            }
+        }
+    }
+
     /// Where a run of whole vectors' length starts, and how far that is past the start of a vector.
     #[inline(always)]
     fn address_and_skew(&self, first: u32) -> (u64, u32) {
@@ -123,7 +139,8 @@ pub(super) struct Row<L> {
     pub cols: u32,
     pub groups: u32,
     pub leads: u64,
-    pub sums: u64,
+    /// From the leads to the sums. It is the same for all rows, and so takes no registers.
+    gap: u64,
 }
 
 impl<T: Logit> Row<Stored<T>> {
@@ -139,7 +156,13 @@ impl<L> Row<L> {
     pub fn new(batch: &Batch, row: u64, logits: L) -> Self {
         let Batch { cols, groups, leads, sums, .. } = *batch;
         let offset = row * u64::from(groups) * 4;
-        Self { logits, cols, groups, leads: leads + offset, sums: sums + offset }
+        Self { logits, cols, groups, leads: leads + offset, gap: sums.wrapping_sub(leads) }
+    }
+
+    /// Where the sums start. Filters are done with them before they choose groups, and list those in their place.
+    #[inline(always)]
+    pub fn sums(&self) -> u64 {
+        self.leads.wrapping_add(self.gap)
     }
 
     /// The pieces that its leads make.
@@ -153,7 +176,7 @@ impl<L> Row<L> {
     pub unsafe fn summary(&self, group: u32) -> Summary {
         let offset = 4 * u64::from(group);
         // SAFETY: an earlier launch has written both.
-        unsafe { Summary { lead: load(self.leads + offset), sum: load(self.sums + offset) } }
+        unsafe { Summary { lead: load(self.leads + offset), sum: load(self.sums() + offset) } }
     }
 
     /// Only one thread makes this call for each group.
@@ -163,7 +186,7 @@ impl<L> Row<L> {
         // SAFETY: the row has the group.
         unsafe {
             store(self.leads + offset, lead);
-            store(self.sums + offset, sum);
+            store(self.sums() + offset, sum);
         }
     }
 
@@ -197,7 +220,7 @@ impl<L> Row<L> {
     #[inline(always)]
     pub unsafe fn mass_of_groups(&self, softmax: &Softmax, piece: u32) -> u64 {
         // SAFETY: the sums are laid out as the leads are.
-        let (leads, sums) = unsafe { (self.leads(piece), load_piece(self.sums, piece)) };
+        let (leads, sums) = unsafe { (self.leads(piece), load_piece(self.sums(), piece)) };
         let mut mass = 0;
         for i in 0..PIECE {
             mass += softmax.group_mass(leads[i], sums[i]);
@@ -210,17 +233,30 @@ impl<L> Row<L> {
 /// a branch for each place. Registers cannot be indexed, so each logit is read again, from the cache.
 #[inline(always)]
 pub(super) fn visit_places(
-    mut places: u32,
-    logit_at: impl Fn(u32) -> f32,
+    places: u32,
+    mut logit_at: impl FnMut(u32) -> f32,
     wanted: impl Fn(f32) -> bool,
     mut visit: impl FnMut(u32, f32),
 ) {
-    while places != 0 {
-        let logit = logit_at(places.trailing_zeros());
+    for place in Places(places) {
+        let logit = logit_at(place);
         if wanted(logit) {
-            visit(places.trailing_zeros(), logit);
+            visit(place, logit);
         }
-        places &= places - 1;
+    }
+}
+
+/// The places of a word's bits that are set, from the lowest.
+pub(super) struct Places(pub u32);
+
+impl Iterator for Places {
+    type Item = u32;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u32> {
+        let place = NonZeroU32::new(self.0)?.trailing_zeros();
+        self.0 &= self.0 - 1;
+        Some(place)
     }
 }
 

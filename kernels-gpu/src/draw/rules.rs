@@ -188,6 +188,9 @@ pub fn logit(ordinal: u32) -> f32 {
 pub struct Cut(u64);
 
 impl Cut {
+    /// The least.
+    pub const NOTHING: Self = Self(0);
+
     /// Everything before `ordinal`, and up to `ties` of the first tokens that have it.
     #[inline(always)]
     pub fn new(ordinal: u32, ties: u64) -> Self {

@@ -1,18 +1,18 @@
-//! A block for each row, which turns the summaries of its groups into a token.
+//! A block for each row, which turns the summaries of its groups into a token. Its threads are a power of two.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::Params;
 use cumat_device::algorithm::Global;
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, opaque, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
-use cumat_device::raw::warp::{ballot, lane_id, rank, warp_id};
+use cumat_device::raw::warp::{ballot, lane_id, rank};
+use cumat_device::{Params, WARP};
 
 use super::filter::{BlockFilter, Chosen};
 use super::load::Logit;
 use super::locate::{BlockLocate, Spot, Ties, pick_lane};
 use super::row::{Logits, Row, Stored};
-use super::rules::{Cut, Filters, NO_TOKEN, Softmax, logit, ordinal};
+use super::rules::{Cut, Filters, LAST_ORDINAL, NO_TOKEN, Softmax, logit, ordinal};
 use super::summary::Summary;
 use super::{Batch, GROUP, PIECE};
 use crate::element::kernel_tables;
@@ -20,17 +20,7 @@ use crate::element::kernel_tables;
 /// Stands for an invalid random number. No `f64` is this close to one.
 const NO_SHARE: u64 = u64::MAX;
 
-/// Parameters of `draw_token`, whose grid has a block for each row. Its threads are a power of two.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct TokenParams {
-    /// The rows, after `draw_summary`.
-    pub batch: Batch,
-    /// Room for a `u32` for each group of each row.
-    pub chosen: u64,
-}
-
-kernel_tables! { TokenParams, T in scaled as "":
+kernel_tables! { Batch, T in scaled as "":
     draw_token = draw::<T>, registers = 64;
 }
 
@@ -40,22 +30,19 @@ pub const fn shared_bytes(threads: u32) -> u32 {
 }
 
 #[inline(always)]
-unsafe fn draw<T: Logit>(p: Params<TokenParams>) {
+unsafe fn draw<T: Logit>(batch: Params<Batch>) {
     let number = u64::from(block_idx_x());
     // SAFETY: the whole block has this row, and one thread writes its token.
     unsafe {
-        let drawn = BlockDraw::run(
+        BlockDraw::run(
             #[inline(always)]
-            |number| Row::<Stored<T>>::stored(&p.batch, number.into()),
-            p.batch.filters::<Global>(number),
+            |number| Row::<Stored<T>>::stored(&batch, number.into()),
+            batch.filters::<Global>(number),
             #[inline(always)]
-            || p.batch.random_share::<Global>(number, 0, 1),
-            p.chosen,
+            || batch.random_share::<Global>(number, 0, 1),
+            #[inline(always)]
+            |number, drawn| batch.store_token(number.into(), drawn.token),
         );
-        if thread_idx_x() == 0 {
-            // Otherwise the row's number is held in registers until now.
-            p.batch.store_token(opaque(block_idx_x()).into(), drawn.token);
-        }
     }
 }
 
@@ -65,15 +52,20 @@ unsafe fn draw<T: Logit>(p: Params<TokenParams>) {
 pub struct Drawn {
     /// The token, or [`NO_TOKEN`]. The rest then means nothing.
     pub token: u64,
-    /// What the filters keep, unless they [keep all](Filters::keep_all).
+    /// What the filters keep.
     pub cut: Cut,
-    /// The length of the list of groups that hold all that.
+    /// The length of the list of groups that hold all that, unless they [keep all](Filters::keep_all).
     pub chosen: u32,
     /// The largest logit.
     pub max: f32,
 }
 
-/// The shared memory of a block. The whole block makes each call, and only its first warp gets a token.
+impl Drawn {
+    /// That of a row which cannot be drawn from.
+    pub(super) const NONE: Self = Self { token: NO_TOKEN, cut: Cut::NOTHING, chosen: 0, max: 0.0 };
+}
+
+/// The shared memory of a block. The whole block makes each call.
 #[derive(Clone, Copy)]
 pub(super) struct BlockDraw {
     /// The row's random share, which would take two registers until the end otherwise.
@@ -100,17 +92,23 @@ impl BlockDraw {
         layout.bytes()
     }
 
-    /// Draws from the row that `row_of` gives for the block's number. `lists` has a `u32` for each group of
-    /// each block.
+    /// Draws from the row that `row_of` gives for the block's number. One thread then calls `finish` with that
+    /// number and the result.
     #[inline(always)]
     pub unsafe fn run<L: Logits>(
         row_of: impl Fn(u32) -> Row<L>,
         filters: Option<Filters>,
         share: impl Fn() -> Option<u64>,
-        lists: u64,
-    ) -> Drawn {
+        finish: impl Fn(u32, Drawn),
+    ) {
         let block = Self::new(&mut SharedLayout::new(), block_dim_x(), L::ARE_SPARSE);
         let row = row_of(block_idx_x());
+        let finish = |drawn| {
+            if thread_idx_x() == 0 {
+                // Otherwise the block's number is held in registers until now.
+                finish(opaque(block_idx_x()), drawn);
+            }
+        };
         // SAFETY: the whole block has this row, and so takes the same arms. A valid row keeps its largest
         // logit, which has a mass. One thread writes the share before a barrier.
         unsafe {
@@ -120,23 +118,25 @@ impl BlockDraw {
             let (max, least_lead) = block.extreme_leads(&row);
             let filters = filters.filter(|_| block.share.load(0) != NO_SHARE);
             let softmax = filters.and_then(|filters| Softmax::new(max, filters.scale, row.cols));
-            let none = Drawn { token: NO_TOKEN, max, ..Zeroable::zeroed() };
-            match filters.zip(softmax) {
-                Some((filters, softmax)) if filters.keep_all() => {
-                    Drawn { token: block.among_all(&row, &softmax), ..none }
-                }
-                Some((filters, softmax)) => {
-                    let list = lists + u64::from(block_idx_x()) * u64::from(row.groups) * 4;
-                    let (cut, chosen) =
-                        block.filter.apply(&row, &softmax, &filters, least_lead, list);
-                    // Otherwise the address of the leads is held in registers through the filters.
-                    let row = row_of(opaque(block_idx_x()));
-                    let chosen = block.filter.narrow(&row, cut, chosen);
-                    let token = block.among_kept(&row.logits, &softmax, cut, chosen);
-                    Drawn { token, cut, chosen: chosen.len, max }
-                }
-                None => none,
+            let Some((filters, softmax)) = filters.zip(softmax) else { return finish(Drawn::NONE) };
+            let (cut, chosen, spot) = if filters.keep_all() {
+                (Cut::through(LAST_ORDINAL), 0, block.among_all(&row, &softmax))
+            } else {
+                let (cut, chosen) = block.filter.apply(&row, &softmax, &filters, least_lead);
+                // Otherwise the address of the leads is held in registers through the filters.
+                let row = row_of(opaque(block_idx_x()));
+                let chosen = block.filter.narrow(&row, cut, chosen);
+                (cut, chosen.len, block.among_kept(&row.logits, &softmax, cut, chosen))
+            };
+            // Otherwise the warp's number is held in a register until now.
+            if opaque(thread_idx_x()) >= WARP {
+                return;
             }
+            let (first, last) = (spot.part * GROUP as u32, logit(cut.ordinal()));
+            let own = row_of(opaque(block_idx_x())).logits.logit(first + lane_id());
+            let is_kept = (own > last) | (own == last) & (rank(ballot(own == last)) < spot.ties);
+            let (lane, _) = pick_lane(if is_kept { softmax.mass(own) } else { 0 }, spot.rest);
+            finish(Drawn { token: (first + lane).into(), cut, chosen, max });
         }
     }
 
@@ -160,7 +160,7 @@ impl BlockDraw {
 
     /// With no filter, the summaries lead to one group, and no other is read.
     #[inline(always)]
-    unsafe fn among_all(self, row: &Row<impl Logits>, softmax: &Softmax) -> u64 {
+    unsafe fn among_all(self, row: &Row<impl Logits>, softmax: &Softmax) -> Spot {
         // SAFETY: the search asks only for the row's pieces and groups.
         unsafe {
             self.search.descend(
@@ -172,12 +172,11 @@ impl BlockDraw {
                     let Summary { lead, sum } = row.summary(group);
                     softmax.group_mass(lead, sum)
                 },
-                #[inline(always)]
-                |token| softmax.mass(row.logits.logit(token)),
             )
         }
     }
 
+    /// The group that has the token, among those that the filters chose.
     #[inline(always)]
     unsafe fn among_kept(
         self,
@@ -185,11 +184,11 @@ impl BlockDraw {
         softmax: &Softmax,
         cut: Cut,
         chosen: Chosen,
-    ) -> u64 {
+    ) -> Spot {
         let last = logit(cut.ordinal());
-        // SAFETY: the search gives a chosen group with a mass that is kept, and then whole warps go on.
+        // SAFETY: the search gives a chosen group with a mass that is kept.
         unsafe {
-            let Spot { part, rest, ties } = self.search.locate(
+            let spot = self.search.locate(
                 chosen.len,
                 self.share.load(0),
                 Ties { kept: cut.ties(), mass: softmax.mass(last) },
@@ -204,13 +203,7 @@ impl BlockDraw {
                     (mass, ties)
                 },
             );
-            if warp_id() != 0 {
-                return NO_TOKEN;
-            }
-            let first = chosen.group(part) * GROUP as u32;
-            let own = logits.logit(first + lane_id());
-            let is_kept = (own > last) | (own == last) & (rank(ballot(own == last)) < ties);
-            (first + pick_lane(if is_kept { softmax.mass(own) } else { 0 }, rest).0).into()
+            Spot { part: chosen.group(spot.part), ..spot }
         }
     }
 }

@@ -7,10 +7,12 @@
 
 mod float;
 mod memory;
+mod overlap;
 #[cfg(target_arch = "nvptx64")]
 mod ptx_access;
 mod thread;
 
 pub use float::*;
 pub use memory::*;
+pub use overlap::*;
 pub use thread::*;

@@ -41,7 +41,7 @@ impl Launch {
     ) -> Result<(), Status> {
         let (x, params) = (blocks as u32, &params.as_ptr());
         // SAFETY: the driver reads the parameters and the configuration before it returns. A kernel that
-        // starts early touches no memory until the earlier one has finished, and its writes are visible.
+        // starts early touches no memory of the earlier one's until that has finished, and its writes are visible.
         unsafe {
             match self {
                 Self::Plain => call!(cuLaunchKernel(

@@ -52,6 +52,13 @@ fn newer_gpus_get_newer_instructions() {
 }
 
 #[test]
+fn a_kernel_may_choose_where_it_waits() {
+    let module = "{\nfirst;\n{} // sm_90: griddepcontrol.wait;\n}\n";
+    assert_eq!(specialise(module, (8, 9)), module);
+    assert_eq!(specialise(module, (9, 0)), "{\nfirst;\ngriddepcontrol.wait;\n}\n");
+}
+
+#[test]
 fn each_module_has_its_own_place_and_its_kernels_text() {
     for (place, Module { name, embedded, .. }) in MODULES.into_iter().enumerate() {
         let (number, ptx) = embedded.unwrap();
@@ -67,7 +74,9 @@ fn every_kernel_that_may_start_early_first_waits() {
     for Module { name, embedded, .. } in MODULES {
         let ptx = specialise(&decompress(embedded.unwrap().1), MIN_DEPENDENT_LAUNCH);
         let (_, body) = ptx.split_once('{').unwrap();
-        assert!(body.starts_with("\ngriddepcontrol.wait;") && !body.contains(".nc."), "{name}");
+        let works_first = ["draw_score_f16", "draw_score_bf16", "draw_score_f32"].contains(&name);
+        let (before, _) = body.split_once("\ngriddepcontrol.wait;").unwrap();
+        assert!(before.is_empty() != works_first && !body.contains(".nc."), "{name}");
     }
 }
 

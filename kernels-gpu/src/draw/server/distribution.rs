@@ -22,6 +22,12 @@ impl Summary {
     /// That of no logits.
     pub(super) const EMPTY: Self = Self { lead: f32::NEG_INFINITY, sum: 0.0 };
 
+    /// That of one logit.
+    #[inline(always)]
+    pub(super) fn of_one(logit: f32) -> Self {
+        Self { lead: if logit.is_nan() { f32::INFINITY } else { logit }, sum: 1.0 }
+    }
+
     /// The sum as a multiple of the probability of `max`, which is not less than the lead.
     #[inline(always)]
     fn sum_under(self, max: f32, scale: Scale) -> f32 {
@@ -83,13 +89,12 @@ impl BlockSettle {
             }
             let drawn =
                 Some(Global::read(draws.drawn(task.number))).filter(|it| it.token != NO_TOKEN)?;
-            let list = draws.chosen + task.number * u64::from(row.groups) * 4;
             let softmax = Softmax::new(drawn.max, filters.scale, row.cols)?;
             Some(self.filtered(
                 &row.logits,
                 &softmax,
                 drawn.cut,
-                Chosen { list, len: drawn.chosen },
+                Chosen { list: row.sums(), len: drawn.chosen },
             ))
         }
     }

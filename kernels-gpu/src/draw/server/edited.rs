@@ -1,8 +1,8 @@
 //! A task's logits as its request has edited them: the stored ones, under a mask and patches.
 
 use cumat_device::algorithm::Global;
-use cumat_device::raw::intrinsics::load;
 
+use super::patches::{GroupPatches, Record};
 use super::{Mask, Requests, Task};
 use crate::draw::GROUP;
 use crate::draw::load::Logit;
@@ -11,19 +11,8 @@ use crate::draw::row::{Logits, Row, Stored, visit_places};
 #[derive(Clone, Copy)]
 pub(super) struct Edited<T> {
     pub stored: Stored<T>,
-    pub mask: Mask,
-    /// The task's part of [`Patches::index`](super::Patches::index), or zero.
-    pub index: u64,
-    pub patches: u64,
-}
-
-/// The edits of one group.
-#[derive(Clone, Copy)]
-struct GroupEdits {
-    kept: u32,
-    /// These are all kept.
-    patched: u32,
-    first_patch: u32,
+    mask: Mask,
+    patches: Record,
 }
 
 impl<T: Logit> Row<Edited<T>> {
@@ -33,59 +22,61 @@ impl<T: Logit> Row<Edited<T>> {
         let Requests { batch, patches, .. } = requests;
         // SAFETY: the caller vouches for the task.
         let (address, mask) = unsafe { requests.source::<Global>(task) }?;
-        let (index, patches) = patches.of(task.number, batch.groups);
-        let index = if requests.patches.index == 0 { 0 } else { index };
-        let logits = Edited { stored: Stored::new(address, batch.cols), mask, index, patches };
-        Some(Self::new(batch, task.number, logits))
+        let stored = Stored::new(address, batch.cols);
+        Some(Self::new(
+            batch,
+            task.number,
+            Edited { stored, mask, patches: patches.of(task.number) },
+        ))
     }
 }
 
 /// Each method takes one of the row's groups, once an earlier launch has written the patches.
 impl<T: Logit> Edited<T> {
+    /// A bit for each logit that the mask keeps, and the patches, which are all among those.
     #[inline(always)]
-    unsafe fn edits(&self, group: u32) -> GroupEdits {
-        // SAFETY: the index has an entry for each group.
-        unsafe {
-            let entry: u64 =
-                if self.index == 0 { 0 } else { load(self.index + 8 * u64::from(group)) };
-            let kept = self.mask.kept::<Global>(group);
-            GroupEdits { kept, patched: entry as u32, first_patch: (entry >> 32) as u32 }
-        }
+    unsafe fn edits(&self, group: u32) -> (u32, GroupPatches) {
+        // SAFETY: the caller vouches for the group.
+        unsafe { (self.mask.kept::<Global>(group), self.patches.group(group)) }
     }
 
-    /// The patch at a place that has one.
+    /// Visits the logits at `places` that are `wanted`. The places are kept, and skip no patch before their last.
     #[inline(always)]
-    unsafe fn patch(&self, edits: GroupEdits, place: u32) -> f32 {
-        let number = edits.first_patch + (edits.patched & !(u32::MAX << place)).count_ones();
-        // SAFETY: the group has a patch for each bit.
-        unsafe { load(self.patches + 4 * u64::from(number)) }
+    unsafe fn visit(
+        &self,
+        (group, mut patches): (u32, GroupPatches),
+        places: u32,
+        wanted: impl Fn(f32) -> bool,
+        visit: impl FnMut(u32, f32),
+    ) {
+        visit_places(
+            places,
+            // SAFETY: stored logits are clamped to the row, and the patches are applied in order.
+            #[inline(always)]
+            |place| unsafe {
+                let stored = self.stored.logit(group * GROUP as u32 + place);
+                self.patches.apply(&mut patches, place, stored)
+            },
+            wanted,
+            visit,
+        );
     }
 
-    /// The logit at a place, if that is kept.
+    /// The logits of a group, with negative infinity for those that are patched.
     #[inline(always)]
-    unsafe fn kept_logit(&self, group: u32, edits: GroupEdits, place: u32) -> f32 {
-        // SAFETY: stored logits are clamped to the row.
-        unsafe {
-            match edits.patched >> place & 1 {
-                0 => self.stored.logit(group * GROUP as u32 + place),
-                _ => self.patch(edits, place),
-            }
-        }
+    pub unsafe fn unpatched(&self, group: u32) -> [f32; GROUP] {
+        // SAFETY: the caller vouches for the group.
+        let ((kept, patches), logits) = unsafe { (self.edits(group), self.stored.group(group)) };
+        masked(logits, kept & !patches.places())
     }
 
+    /// Calls `visit` with the place and the value of each of those that are.
     #[inline(always)]
-    pub unsafe fn group(&self, group: u32) -> [f32; GROUP] {
+    pub unsafe fn visit_patched(&self, group: u32, visit: impl FnMut(u32, f32)) {
         // SAFETY: the caller vouches for the group.
         unsafe {
-            let (edits, mut logits) = (self.edits(group), self.stored.group(group));
-            if edits.patched != 0 {
-                for i in 0..GROUP {
-                    if edits.patched >> i & 1 != 0 {
-                        logits[i] = self.patch(edits, i as u32);
-                    }
-                }
-            }
-            masked(logits, edits.kept)
+            let patches = self.patches.group(group);
+            self.visit((group, patches), patches.places(), |_| true, visit);
         }
     }
 
@@ -94,18 +85,13 @@ impl<T: Logit> Edited<T> {
     pub unsafe fn count_from(&self, group: u32, least: f32) -> u32 {
         // SAFETY: the caller vouches for the group.
         unsafe {
-            let (edits, wanted) = (self.edits(group), |logit| logit >= least);
+            let ((kept, patches), wanted) = (self.edits(group), |logit| logit >= least);
             let (known, unknown) = match self.stored.wanted_places(group, &wanted) {
-                Some(places) => (places & edits.kept & !edits.patched, edits.patched),
-                None => (0, edits.kept),
+                Some(places) => (places & kept & !patches.places(), patches.places()),
+                None => (0, kept),
             };
             let mut count = known.count_ones();
-            visit_places(
-                unknown,
-                |it| self.kept_logit(group, edits, it),
-                wanted,
-                |_, _| count += 1,
-            );
+            self.visit((group, patches), unknown, wanted, |_, _| count += 1);
             count
         }
     }
@@ -117,12 +103,14 @@ impl<T: Logit> Logits for Edited<T> {
 
     #[inline(always)]
     unsafe fn logit(&self, position: u32) -> f32 {
-        let (group, place) = (position / GROUP as u32, position % GROUP as u32);
+        let (group, own) = (position / GROUP as u32, 1 << (position % GROUP as u32));
         // SAFETY: callers ask only for positions in the row's groups.
         unsafe {
-            let edits = self.edits(group);
-            let logit = self.kept_logit(group, edits, place);
-            if edits.kept >> place & 1 != 0 { logit } else { f32::NEG_INFINITY }
+            let ((kept, patches), mut last) = (self.edits(group), f32::NEG_INFINITY);
+            let earlier =
+                if patches.places() & own != 0 { patches.places() & (own - 1) } else { 0 };
+            self.visit((group, patches), earlier | kept & own, |_| true, |_, logit| last = logit);
+            last
         }
     }
 
@@ -135,10 +123,9 @@ impl<T: Logit> Logits for Edited<T> {
     ) {
         // SAFETY: the caller vouches for the group.
         unsafe {
-            let edits = self.edits(group);
+            let (kept, patches) = self.edits(group);
             let stored = self.stored.wanted_places(group, &wanted).unwrap_or(u32::MAX);
-            let places = stored & edits.kept | edits.patched;
-            visit_places(places, |place| self.kept_logit(group, edits, place), wanted, visit);
+            self.visit((group, patches), stored & kept | patches.places(), wanted, visit);
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A *request* has its own options and generator. It has one *task*, or with drafts one for each position.
 //! A task draws from one row of logits, as its request *edits* them. The logits are never rewritten: the few
-//! that a bias or a penalty changes are kept aside, as *patches*.
+//! that a bias or a penalty changes are noted aside, as [patches].
 //!
 //! | Kernel | Takes | Does |
 //! |---|---|---|
@@ -18,6 +18,8 @@
 
 mod distribution;
 mod edited;
+mod lists;
+pub mod patches;
 pub mod rules;
 pub mod score;
 pub mod summary;
@@ -33,10 +35,11 @@ use super::rules::{NO_TOKEN, Setting};
 use super::{Batch, GROUP};
 use crate::integers::Integers;
 use crate::lines::Lines;
+use patches::Patches;
 use rules::Penalties;
 
-/// The most tokens in a request's list. So those of all its lists can be counted in 32 bits.
-pub const MAX_LIST_LEN: usize = 1 << 30;
+/// The most tokens in a request's list. So 32 bits can number those of its patches.
+pub const MAX_LIST_LEN: usize = 1 << 26;
 
 /// Tokens for each request, among which -1 is padding.
 #[repr(C)]
@@ -85,27 +88,6 @@ pub struct Edits {
     pub penalties: [Setting; 3],
 }
 
-/// Where the tasks keep their patches, on a GPU.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Patches {
-    /// Two `u32`s for each group of each task: a bit for each logit that is patched, and the number of the
-    /// first such patch. It is zero if no logit can be.
-    pub index: u64,
-    /// The `f32`s of each task.
-    pub values: u64,
-    /// How many each has room for: one for each item of its lists, or else for each logit.
-    pub room: u64,
-}
-
-impl Patches {
-    /// Where the index of a task of so many groups starts, if there is one, and where its values do.
-    #[inline(always)]
-    fn of(&self, task: u64, groups: u32) -> (u64, u64) {
-        (self.index + task * u64::from(groups) * 8, self.values + task * self.room * 4)
-    }
-}
-
 /// What the kernels work on.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -150,10 +132,10 @@ pub struct Lengths {
 }
 
 impl Lengths {
-    /// Whether a penalty has a token to see.
+    /// Whether any is not zero.
     #[inline(always)]
-    pub fn any_penalised(&self) -> bool {
-        self.prompt | self.history | self.drafts != 0
+    pub fn any(&self) -> bool {
+        self.biased | self.prompt | self.history | self.drafts != 0
     }
 }
 

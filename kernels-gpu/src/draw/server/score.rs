@@ -3,7 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 use cumat_device::algorithm::{Global, Memory, Ptr};
 use cumat_device::raw::block::{BlockReduce, BlockSelect, sort_distinct};
-use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load, sync_threads, thread_idx_x};
+use cumat_device::raw::intrinsics::{
+    block_dim_x, block_idx_x, load, see_earlier_kernels, sync_threads, thread_idx_x,
+    wait_for_previous_kernel,
+};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::Team;
 use cumat_device::{Params, WARP};
@@ -102,6 +105,9 @@ pub struct ScoreParams {
     pub scores: Scores,
     /// For tokens that the caller gave.
     pub screen: Screen,
+    /// Not zero if the logits are raw, and the launch before is the `draw_edited` that writes the tokens. All but
+    /// the token's own results are then found while that runs.
+    pub is_early: u64,
 }
 
 kernel_tables! { ScoreParams, T in scaled as "":
@@ -120,19 +126,31 @@ pub const fn shared_bytes(threads: u32, n: u32) -> u32 {
 unsafe fn score<T: Logit>(p: Params<ScoreParams>) {
     let (task, n) = (p.draws.requests.task(block_idx_x().into()), p.scores.top as u32);
     let block = BlockScore::new(&mut SharedLayout::new(), block_dim_x(), n);
-    // SAFETY: the whole block has this task, and so takes the same arms. Each result has one thread.
+    let requests = &p.draws.requests;
+    // SAFETY: the whole block has this task, and so takes the same arms. Each result has one thread. Before its
+    // wait, an early block reads only what `draw_edited` does not write, and writes nothing.
     unsafe {
-        let (token, row) = p.token_and_row::<T>(task);
-        let (mut found, mut top_len) = (None, 0);
-        if let Some(row) = row {
+        let row = if p.is_early != 0 {
+            see_earlier_kernels();
+            Row::<Edited<T>>::edited(requests, task)
+        } else {
+            wait_for_previous_kernel();
+            p.token_and_row::<T>(task).1
+        };
+        let (mut settled, mut top_len) = (None, 0);
+        if let Some(row) = &row {
+            settled = block.settle.settle(&p.draws, task, row);
+            top_len = if settled.is_some() & (n != 0) { block.select_top(row, n) } else { 0 };
+        }
+        wait_for_previous_kernel();
+        let (token, mut found) =
+            (requests.tokens().get::<Global>(task.request, task.position), None);
+        let row = row.filter(|row| token < row.cols.into());
+        if let (Some(row), Some(Settled { distribution, kept })) = (row, settled) {
             let own = row.logits.logit(token as u32);
-            if let Some(Settled { distribution, kept }) = block.settle.settle(&p.draws, task, &row)
-            {
-                let is_ranked = (p.scores.ranks.width != 0) & (own >= f32::MIN);
-                let rank = if is_ranked { block.counts.sums(count_from(&row, own)).1 } else { 0 };
-                found = Some((distribution, own, rank.min(kept)));
-                top_len = if n == 0 { 0 } else { block.select_top(&row, n) };
-            }
+            let is_ranked = (p.scores.ranks.width != 0) & (own >= f32::MIN);
+            let rank = if is_ranked { block.counts.sums(count_from(&row, own)).1 } else { 0 };
+            found = Some((distribution, own, rank.min(kept)));
         }
         p.finish(task, token, found);
         let mut place = thread_idx_x();
@@ -287,7 +305,7 @@ impl BlockScore {
             sort_distinct(self.groups, groups.len);
             let (len, bound) =
                 (groups.len * GROUP as u32, if n > row.groups { u32::MAX } else { groups.bound });
-            let tokens = self.select.select::<2>(
+            let tokens = self.select.select::<1>(
                 n.min(len),
                 len,
                 bound,

@@ -6,18 +6,19 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::Global;
 use cumat_device::raw::divisor::Divisor;
-use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, store, sync_threads, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, sync_threads, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use super::edited::masked;
+use super::patches::GroupPatches;
 use super::rules::Penalties;
-use super::table::Table;
+use super::table::{Listed, Table};
 use super::{Lengths, Requests, Task};
-use crate::draw::Batch;
 use crate::draw::load::Logit;
-use crate::draw::row::{Row, Stored};
+use crate::draw::row::{Logits, Row, Stored};
 use crate::draw::rules::Scale;
 use crate::draw::summary::Summary;
+use crate::draw::{Batch, GROUP};
 use crate::element::kernel_tables;
 
 /// Parameters of `draw_edit`, whose grid has a block for each slice of each task. Its threads are a power
@@ -39,25 +40,26 @@ kernel_tables! { EditParams, T in scaled as "":
     draw_edit = summarise::<T>, registers = 64;
 }
 
-/// The shared memory of a block of this many threads, by whether there can be patches.
-pub const fn shared_bytes(threads: u32, is_patched: bool) -> u32 {
+/// The shared memory of a block of this many threads.
+pub const fn shared_bytes(threads: u32, requests: &Requests) -> u32 {
     let mut layout = SharedLayout::new();
     Brief::new(&mut layout);
-    if is_patched {
-        Table::new(&mut layout, threads);
+    if requests.patches.address != 0 {
+        Table::new(&mut layout, threads, requests.edits.biased.room as u32);
     }
     layout.bytes()
 }
 
 #[inline(always)]
 unsafe fn summarise<T: Logit>(p: Params<EditParams>) {
-    let (requests, mut layout) = (&p.requests, SharedLayout::new());
-    let (brief, table) = (Brief::new(&mut layout), Table::new(&mut layout, block_dim_x()));
-    let groups = requests.batch.groups;
-    // SAFETY: the whole block has its task, and so takes the same arms. Only this thread has this group,
-    // and a list has a length only if there can be patches.
+    let (requests, layout) = (&p.requests, &mut SharedLayout::new());
+    let brief = Brief::new(layout);
+    let table = Table::new(layout, block_dim_x(), requests.edits.biased.room as u32);
+    let has_patches = requests.patches.address != 0;
+    // SAFETY: the whole block has its task, and so takes the same arms until the table is filled. Only this thread
+    // has this group, and a list has a length only if there can be patches.
     unsafe {
-        if requests.patches.index != 0 {
+        if has_patches {
             table.clear();
         }
         brief.write(&p);
@@ -65,29 +67,44 @@ unsafe fn summarise<T: Logit>(p: Params<EditParams>) {
         if address == 0 {
             return;
         }
-        let Slice { task, first_group, .. } = brief.slice.load(0);
-        let group = first_group + thread_idx_x();
-        if (requests.patches.index != 0) & (group < groups) {
-            let (index, _) = requests.patches.of(task.into(), groups);
-            store::<u64>(index + 8 * u64::from(group), 0);
-        }
+        let Slice { task, first_group, is_valid, .. } = brief.slice.load(0);
+        let (stored, group) =
+            (Stored::<T>::new(address, requests.batch.cols), first_group + thread_idx_x());
         let kept = requests.mask_at(mask).kept::<Global>(group);
-        let mut logits = Stored::<T>::new(address, requests.batch.cols).group(group);
-        if (p.raw_leads != 0) & (group < groups) {
+        let mut listed = Some(Listed::NONE).filter(|_| is_valid != 0);
+        if brief.lens.load(0).any() {
+            stored.prefetch(group);
+            listed = table.fill(requests, brief);
+        }
+        if group >= requests.batch.groups {
+            return;
+        }
+        let logits = stored.group(group);
+        if p.raw_leads != 0 {
             let raw = Batch { leads: p.raw_leads, sums: p.raw_sums, ..requests.batch };
             Row::new(&raw, task.into(), ())
                 .store_summary(group, Summary::of(logits, Scale::new(1.0)));
         }
-        let lens = brief.lens.load(0);
-        let is_listed = (lens.biased != 0) | lens.any_penalised();
-        let has_bad_token = is_listed && !table.patch(requests, brief, &mut logits, kept);
-
-        let Slice { task, first_group, is_valid, .. } = brief.slice.load(0);
-        let group = first_group + thread_idx_x();
-        if group < groups {
-            let Summary { lead, sum } = Summary::of(masked(logits, kept), brief.scale.load(0));
-            let lead = if has_bad_token | (is_valid == 0) { f32::INFINITY } else { lead };
-            Row::new(&requests.batch, task.into(), ()).store_summary(group, Summary { lead, sum });
+        // Registers cannot be indexed, so the logits that are patched are read again, and summarised apart.
+        let (places, scale) = (listed.map_or(0, |it| it.places & kept), brief.scale.load(0));
+        let mut summary = Summary::of(masked(logits, kept & !places), scale);
+        let mut patches = GroupPatches::NONE;
+        match listed {
+            Some(listed) if places != 0 => {
+                let logit_at = |place| stored.logit(group * GROUP as u32 + place);
+                let (written, patched) = table.patch(requests, brief, (listed, places), logit_at);
+                (patches, summary) = (written, summary.join(patched, scale));
+            }
+            Some(_) => {}
+            None => summary.lead = f32::INFINITY,
+        }
+        Row::new(&requests.batch, task.into(), ()).store_summary(group, summary);
+        if has_patches {
+            let record = requests.patches.of(task.into());
+            record.store_group(group, patches);
+            if group == 0 {
+                record.store_penalties(brief.penalties.load(0));
+            }
         }
     }
 }
@@ -113,7 +130,7 @@ pub(super) struct Brief {
     /// All zero if the request is invalid.
     pub lens: SharedSlice<Lengths>,
     pub penalties: SharedSlice<Penalties>,
-    scale: SharedSlice<Scale>,
+    pub scale: SharedSlice<Scale>,
 }
 
 impl Brief {

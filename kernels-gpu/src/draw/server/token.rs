@@ -3,13 +3,12 @@
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::{Global, Memory, Ptr};
-use cumat_device::raw::intrinsics::{block_idx_x, opaque, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_idx_x, let_next_kernel_start, thread_idx_x};
 
 use super::Requests;
 use super::edited::Edited;
 use crate::draw::load::Logit;
 use crate::draw::row::Row;
-use crate::draw::rules::NO_TOKEN;
 use crate::draw::token::{BlockDraw, Drawn};
 use crate::element::kernel_tables;
 
@@ -24,8 +23,6 @@ pub const SM_THREADS: u32 = 512;
 pub struct Draws {
     /// It writes their tokens, unless those have no width.
     pub requests: Requests,
-    /// A `u32` for each group of each task, which lists the groups that its filters chose.
-    pub chosen: u64,
     /// A [`Drawn`] for each task. Later kernels get zero if that launch was left out, as no filter is on.
     pub drawn: u64,
 }
@@ -48,27 +45,27 @@ pub const fn shared_bytes(threads: u32) -> u32 {
 
 #[inline(always)]
 unsafe fn draw<T: Logit>(p: Params<Draws>) {
+    let_next_kernel_start();
     let (requests, task) = (&p.requests, p.requests.task(block_idx_x().into()));
     // SAFETY: the whole block has this task, and one thread writes its results.
     unsafe {
-        let drawn = match Row::<Edited<T>>::edited(requests, task) {
+        let finish = |number: u32, drawn: Drawn| {
+            Global::write(p.drawn(number.into()), drawn);
+            if requests.batch.token_bytes != 0 {
+                requests.batch.store_token(number.into(), drawn.token);
+            }
+        };
+        match Row::<Edited<T>>::edited(requests, task) {
             Some(row) => BlockDraw::run(
                 #[inline(always)]
                 |_| row,
                 requests.batch.filters::<Global>(task.request),
                 #[inline(always)]
                 || requests.random_share::<Global>(task.request, 0),
-                p.chosen,
+                finish,
             ),
-            None => Drawn { token: NO_TOKEN, ..Zeroable::zeroed() },
-        };
-        if thread_idx_x() == 0 {
-            // Otherwise the task's number is held in registers until now.
-            let number = opaque(block_idx_x()).into();
-            Global::write(p.drawn(number), drawn);
-            if requests.batch.token_bytes != 0 {
-                requests.batch.store_token(number, drawn.token);
-            }
+            None if thread_idx_x() == 0 => finish(block_idx_x(), Drawn::NONE),
+            None => {}
         }
     }
 }

@@ -9,6 +9,7 @@ use cumat_device::raw::intrinsics::{
     block_dim_x, block_idx_x, index_1d, load, store, thread_idx_x,
 };
 use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::warp::{lane_id, warp_id};
 
 use super::distribution::BlockSettle;
 use super::edited::Edited;
@@ -16,7 +17,7 @@ use super::rules::{Distribution, accepts, is_probability, residual, residual_mas
 use super::token::Draws;
 use super::{Requests, Task};
 use crate::draw::load::Logit;
-use crate::draw::locate::BlockLocate;
+use crate::draw::locate::{BlockLocate, pick_lane};
 use crate::draw::row::{Logits, Row, Stored, load_piece};
 use crate::draw::rules::NO_TOKEN;
 use crate::draw::{GROUP, PIECE};
@@ -194,9 +195,9 @@ unsafe fn weigh_residuals<T: Logit>(p: Params<VerifyParams>) {
         let Some(row) = Row::<Edited<T>>::edited(requests, task) else { return };
         let (distribution, first) =
             (Global::read(p.distribution(task)), group as u32 * GROUP as u32);
-        let mut proposed = [0.0; GROUP];
+        let (draft, mut proposed) = (requests.draft::<Global>(task), [0.0; GROUP]);
         if p.proposals.0.address == 0 {
-            let place = (requests.draft::<Global>(task) as u32).wrapping_sub(first);
+            let place = (draft as u32).wrapping_sub(first);
             for i in 0..GROUP {
                 proposed[i] = f32::from(place == i as u32);
             }
@@ -204,7 +205,7 @@ unsafe fn weigh_residuals<T: Logit>(p: Params<VerifyParams>) {
             let line = p.proposals.0.at(task.number - request, 0);
             proposed = Stored::<f32>::new(line, row.cols).group(group as u32);
         }
-        let (logits, len) = (row.logits.group(group as u32), row.cols.saturating_sub(first));
+        let (logits, len) = (row.logits.unpatched(group as u32), row.cols.saturating_sub(first));
         let (mut sum, mut is_valid) = (0.0, true);
         for i in 0..GROUP {
             // Past the end of the row, the proposal is negative infinity.
@@ -212,6 +213,10 @@ unsafe fn weigh_residuals<T: Logit>(p: Params<VerifyParams>) {
             sum += residual(distribution.probability(first + i as u32, logits[i]), proposed);
             is_valid &= is_probability(proposed);
         }
+        row.logits.visit_patched(group as u32, |place, logit| {
+            let proposed = p.proposals.of::<Global>(task, draft, first + place);
+            sum += residual(distribution.probability(first + place, logit), proposed);
+        });
         store(p.residuals(request) + 4 * group, if is_valid { sum } else { f32::NAN });
     }
 }
@@ -276,7 +281,7 @@ unsafe fn draw_residual_token<T: Logit>(p: &VerifyParams, task: Task, row: &Row<
             1 => {}
             _ => return Global::read(p.draws.drawn(task.number)).token,
         }
-        search.descend(
+        let spot = search.descend(
             (row.lead_pieces(), share),
             #[inline(always)]
             |piece| {
@@ -288,12 +293,14 @@ unsafe fn draw_residual_token<T: Logit>(p: &VerifyParams, task: Task, row: &Row<
             },
             #[inline(always)]
             |group| residual_mass(load(residuals + 4 * u64::from(group))),
-            #[inline(always)]
-            |token| {
-                let target = distribution.probability(token, row.logits.logit(token));
-                let proposed = p.proposals.of::<Global>(task, draft, token.min(row.cols - 1));
-                residual_mass(residual(target, proposed))
-            },
-        )
+        );
+        if warp_id() != 0 {
+            return NO_TOKEN;
+        }
+        let token = spot.part * GROUP as u32 + lane_id();
+        let target = distribution.probability(token, row.logits.logit(token));
+        let proposed = p.proposals.of::<Global>(task, draft, token.min(row.cols - 1));
+        let (lane, _) = pick_lane(residual_mass(residual(target, proposed)), spot.rest);
+        (token - lane_id() + lane).into()
     }
 }

@@ -4,7 +4,7 @@
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::draw::short::{LANE_LOGITS, ShortParams, draw_short};
 use cumat_kernels::draw::summary::{SummaryParams, draw_summary};
-use cumat_kernels::draw::token::{TokenParams, draw_token, shared_bytes};
+use cumat_kernels::draw::token::{draw_token, shared_bytes};
 use cumat_kernels::draw::{Batch, GROUP, PIECE};
 use cumat_kernels::{MAX_THREADS, WARP};
 
@@ -39,7 +39,7 @@ fn by_teams(steps: &mut Steps, element: ElementType, batch: Batch, lanes: u64) {
 
 fn by_blocks(steps: &mut Steps, element: ElementType, batch: Batch) {
     let (rows, groups) = (batch.rows, groups_of(batch.cols));
-    let [leads, sums, chosen] = [(); 3].map(|()| steps.matrix((rows, groups), 4).address);
+    let [leads, sums] = [(); 2].map(|()| steps.matrix((rows, groups), 4).address);
     let batch = Batch { groups: groups as u32, leads, sums, ..batch };
 
     // Small blocks spread one row over many SMs.
@@ -54,7 +54,7 @@ fn by_blocks(steps: &mut Steps, element: ElementType, batch: Batch) {
 
     let threads = row_threads(steps.card, (rows, groups), 1024);
     let grid = LaunchShape { blocks: rows, threads, shared_bytes: shared_bytes(threads) };
-    steps.launch(&draw_token[element], grid, &TokenParams { batch, chosen });
+    steps.launch(&draw_token[element], grid, &batch);
 }
 
 /// Enough for a row, and at least a piece.

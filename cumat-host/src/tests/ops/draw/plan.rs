@@ -38,7 +38,7 @@ fn any_shape_takes_at_most_two_launches_that_fit_each_card() {
     for card in &CARDS {
         for shape @ (rows, cols) in shapes_on(card) {
             let (launches, scratch) = launches(card, |steps| plan::draw(steps, &job(shape)));
-            assert!(scratch <= rows * cols.next_multiple_of(256) * 3 / 8 + 1024, "{shape:?}");
+            assert!(scratch <= rows * cols.next_multiple_of(256) / 4 + 1024, "{shape:?}");
             assert_eq!(launches.len(), if cols <= 256 { 1 } else { 2 });
             assert_fit(card, &launches);
         }
@@ -46,16 +46,19 @@ fn any_shape_takes_at_most_two_launches_that_fit_each_card() {
 }
 
 #[test]
-fn a_server_takes_scratch_of_under_half_of_its_logits_and_a_word_for_each_listed_token() {
+fn a_server_takes_scratch_of_under_half_of_its_logits() {
     for card in &CARDS {
-        for shape @ (rows, cols) in shapes_on(card).filter(|&(rows, cols)| rows < 1 << 20 && cols >= 8192) {
-            for (history, positions) in [(0, 1), (1024, 1), (128_000, 1), (1024, 2)] {
+        let shapes = shapes_on(card).filter(|&(rows, cols)| rows < 1 << 20 && (100_000..1 << 26).contains(&cols));
+        for shape @ (rows, cols) in shapes.chain([(1, 128_256)]) {
+            let long = cols - 256;
+            for (biased, prompt, history, positions) in [(0, 0, 0, 1), (0, 0, 1024, 2), (0, 0, long, 1), (300, long, cols / 4, 1)] {
                 let scores = Some(Scores { top: 1024, ..Zeroable::zeroed() });
                 let mut job = Job { is_edited: true, is_patched: true, are_scores_raw: true, scores, ..job(shape) };
-                (job.requests.edits.history.room, job.requests.positions) = (history, Divisor::new(positions));
+                let edits = &mut job.requests.edits;
+                (edits.biased.room, edits.prompt.room, edits.history.room) = (biased, prompt, history);
+                job.requests.positions = Divisor::new(positions);
                 let (launches, scratch) = launches(card, |steps| server::plan::serve(steps, &job));
-                let listed = (history + positions - 1).min(cols);
-                assert!(scratch < rows * (cols + 4 * listed) + 4096, "{shape:?}");
+                assert!(scratch < rows * cols, "{shape:?}, {history}: {scratch}");
                 assert_eq!(launches.len(), if positions == 1 { 3 } else { 6 });
                 assert_fit(card, &launches);
             }

@@ -157,7 +157,7 @@ impl Worker<'_> {
                     logit + *pointer::<f32>(biases.at(task.request, (after - 1).into()))
                 });
             }
-            if lens.any_penalised() {
+            if lens.prompt | lens.history | lens.drafts != 0 {
                 self.words.fill(0);
                 self.note(task, (&prompt.tokens, lens.prompt), |_, _| IN_PROMPT)?;
                 self.note(task, (&history.tokens, lens.history), |tally, _| tally + 1)?;

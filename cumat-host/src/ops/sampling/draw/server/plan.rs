@@ -4,12 +4,13 @@
 use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::draw::Batch;
+use cumat_kernels::draw::server::patches::Patches;
 use cumat_kernels::draw::server::rules::Distribution;
 use cumat_kernels::draw::server::score::{self, ScoreParams, Scores, draw_score, draw_score_alone};
 use cumat_kernels::draw::server::summary::{self, EditParams, draw_edit};
 use cumat_kernels::draw::server::token::{self, Draws, draw_edited};
 use cumat_kernels::draw::server::verify::*;
-use cumat_kernels::draw::server::{Edits, Patches, Requests};
+use cumat_kernels::draw::server::{Edits, Requests};
 use cumat_kernels::draw::token::Drawn;
 use cumat_kernels::{MAX_THREADS, WARP};
 
@@ -24,7 +25,7 @@ pub(crate) fn serve(steps: &mut Steps, job: &Job) {
     let (tasks, groups) = (requests.batch.rows, groups_of(requests.batch.cols));
     (requests.batch.logits, requests.batch.groups) =
         (with_dense_rows(steps, job.logits).as_lines(), groups as u32);
-    let mut draws = Draws { requests, chosen: 0, drawn: 0 };
+    let mut draws = Draws { requests, drawn: 0 };
 
     // With fewer tasks than SMs, it is quicker to spread long rows over them all.
     let is_spread =
@@ -35,7 +36,6 @@ pub(crate) fn serve(steps: &mut Steps, job: &Job) {
     }
     let raw_requests = summarise(steps, job, &mut draws.requests);
     if job.given.is_none() || job.may_filter() {
-        draws.chosen = steps.matrix((tasks, groups), 4).address;
         draws.drawn = steps.scratch::<Drawn>(tasks).address;
         draw(steps, job, draws);
     }
@@ -48,7 +48,7 @@ pub(crate) fn serve(steps: &mut Steps, job: &Job) {
 /// Gives the requests their summaries and patches. Returns them with those of the raw logits, if these are
 /// needed too.
 fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Requests> {
-    let (Batch { rows: tasks, cols, groups, .. }, Edits { biased, prompt, history, .. }) =
+    let (Batch { rows: tasks, groups, .. }, Edits { biased, prompt, history, .. }) =
         (requests.batch, requests.edits);
     let shape @ (_, groups) = (tasks, groups.into());
     let mut summaries = |requests: &mut Requests| {
@@ -63,14 +63,15 @@ fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Re
     let most = steps.card.tuned(128, 64);
     let mut threads = groups.next_power_of_two().clamp(WARP.into(), most) as u32;
     if job.is_patched {
-        let items = biased.room + prompt.room + history.room + requests.positions.get() - 1;
-        let room = items.min(cols.into());
-        let [index, values] =
-            [(groups, 8), (room, 4)].map(|(len, bytes)| steps.matrix((tasks, len), bytes).address);
-        requests.patches = Patches { index, values, room };
-        threads = slice_threads(steps.card, items, groups);
+        let output = history.room + requests.positions.get() - 1;
+        let patches =
+            Patches::new(groups as u32, prompt.room as u32, output as u32, biased.room as u32);
+        let address = steps.matrix((tasks, patches.record_bytes), 1).address;
+        requests.patches = patches;
+        requests.patches.address = address;
+        threads = slice_threads(steps.card, requests, biased.room + prompt.room + output);
     }
-    let shared_bytes = summary::shared_bytes(threads, job.is_patched);
+    let shared_bytes = summary::shared_bytes(threads, requests);
     let slices = groups.div_ceil(threads.into());
     let Batch { leads: raw_leads, sums: raw_sums, .. } =
         raw_requests.map_or(Batch::zeroed(), |it| it.batch);
@@ -85,10 +86,11 @@ fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Re
 }
 
 /// Each slice of a row reads all of its lists. So the longer those are, the fewer slices there should be.
-fn slice_threads(card: &Card, items: u64, groups: u64) -> u32 {
+fn slice_threads(card: &Card, requests: &Requests, items: u64) -> u32 {
+    let groups = u64::from(requests.batch.groups);
     let wanted = (items / 16).max(groups.min(card.tuned(256, 32))).next_power_of_two();
     let mut threads = wanted.clamp(WARP.into(), card.tuned(MAX_THREADS, 64).into()) as u32;
-    while summary::shared_bytes(threads, true) > card.shared_bytes_per_block {
+    while summary::shared_bytes(threads, requests) > card.shared_bytes_per_block {
         threads /= 2;
     }
     threads
@@ -149,7 +151,8 @@ fn write_scores(steps: &mut Steps, job: &Job, draws: Draws, scores: Scores) {
     };
     let screen = job.given.map_or(Zeroable::zeroed(), |tokens| steps.take_screen(tokens));
     let kernel = if leads == 0 { &draw_score_alone } else { &draw_score };
-    steps.launch(&kernel[job.element], grid, &ScoreParams { draws, scores, screen });
+    let is_early = (job.are_scores_raw && job.given.is_none() && job.shape().1 == 1).into();
+    steps.launch(&kernel[job.element], grid, &ScoreParams { draws, scores, screen, is_early });
 }
 
 /// The block that sums a task's probabilities. Their bits depend on it, so only the length of a row chooses it.

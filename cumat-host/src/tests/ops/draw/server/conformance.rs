@@ -10,6 +10,7 @@ use crate::{Draw, LogProbs, Matrix, Random, Result, bf16, f16};
 conformance!(
     any_requests_match_the_reference,
     long_rows_and_lists_match_the_reference,
+    the_costliest_lists_change_each_logit_rightly,
     speculation_matches_the_reference,
     a_seeded_request_is_alike_alone_and_in_any_batch,
     given_tokens_have_the_same_bits_in_any_batch,
@@ -100,6 +101,28 @@ fn long_rows_and_lists_match_the_reference(device: &Target) -> Result<()> {
         false => &[(3, 20_011, 30_000)],
     };
     sizes.iter().try_for_each(|&(count, cols, longest)| matches_the_reference(device, rng, (count, cols), longest))
+}
+
+/// Every token's log-probability is checked, under lists whose patches take all the room that they may.
+fn the_costliest_lists_change_each_logit_rightly(device: &Target) -> Result<()> {
+    let (rng, cols) = (&mut Rng::with_seed(7), 3000);
+    let each = |step: usize, times: usize| Vec::from_iter((0..cols as i64).step_by(step).flat_map(|it| vec![it; times]));
+    let biases = |step| Vec::from_iter(each(step, 1).into_iter().map(|it| (it, (it % 7) as f32 / 8.0)));
+    let penalised = Request { penalties: [1.1, 1e-4, 0.25], ..Request::default() };
+    let requests = [
+        Request { history: each(1, 2), ..penalised.clone() },
+        Request { history: each(32, 1), ..penalised.clone() },
+        Request { history: [each(3, 3), vec![1501; 20_000], vec![-1; 50]].concat(), prompt: each(2, 1), ..penalised.clone() },
+        Request { history: each(1, 2), bias: biases(1), ..penalised.clone() },
+        Request { history: each(5, 4), bias: biases(3), prompt: each(1, 1), ..penalised },
+    ];
+    for (request, third) in requests.into_iter().flat_map(|it| (0..3).map(move |third| (it.clone(), third))) {
+        // The top 1,024 then hold this third of the row.
+        let logits = (0..cols).map(|it| normal(rng) + if it / 1000 == third { 30.0 } else { 0.0 }).collect();
+        let batch = Batch::<f32> { cols, logits, requests: vec![(0, request); 2], top: 1024, is_as_drawn: true, ..Batch::default() };
+        batch.check_scores(&batch.run(device, rng, Tokens::Given(&[0, 1501]))?);
+    }
+    Ok(())
 }
 
 /// The first token whose running weight passes a share of the total, and any that rounding allows.
