@@ -26,7 +26,9 @@ kernel_tables! { Batch, T in scaled as "":
 
 /// The shared memory of a block of this many threads.
 pub const fn shared_bytes(threads: u32) -> u32 {
-    BlockDraw::bytes(threads, false)
+    let mut layout = SharedLayout::new();
+    BlockDraw::new(&mut layout, threads, false);
+    layout.bytes()
 }
 
 #[inline(always)]
@@ -34,7 +36,7 @@ unsafe fn draw<T: Logit>(batch: Params<Batch>) {
     let number = u64::from(block_idx_x());
     // SAFETY: the whole block has this row, and one thread writes its token.
     unsafe {
-        BlockDraw::run(
+        BlockDraw::new(&mut SharedLayout::new(), block_dim_x(), false).run(
             #[inline(always)]
             |number| Row::<Stored<T>>::stored(&batch, number.into()),
             batch.filters::<Global>(number),
@@ -76,8 +78,9 @@ pub(super) struct BlockDraw {
 }
 
 impl BlockDraw {
+    /// For logits that [are sparse](Logits::ARE_SPARSE), or not.
     #[inline(always)]
-    const fn new(layout: &mut SharedLayout, threads: u32, is_sparse: bool) -> Self {
+    pub const fn new(layout: &mut SharedLayout, threads: u32, is_sparse: bool) -> Self {
         Self {
             share: layout.slice(1),
             max: BlockReduce::new(layout),
@@ -86,22 +89,16 @@ impl BlockDraw {
         }
     }
 
-    pub const fn bytes(threads: u32, is_sparse: bool) -> u32 {
-        let mut layout = SharedLayout::new();
-        Self::new(&mut layout, threads, is_sparse);
-        layout.bytes()
-    }
-
     /// Draws from the row that `row_of` gives for the block's number. One thread then calls `finish` with that
     /// number and the result.
     #[inline(always)]
     pub unsafe fn run<L: Logits>(
+        self,
         row_of: impl Fn(u32) -> Row<L>,
         filters: Option<Filters>,
         share: impl Fn() -> Option<u64>,
         finish: impl Fn(u32, Drawn),
     ) {
-        let block = Self::new(&mut SharedLayout::new(), block_dim_x(), L::ARE_SPARSE);
         let row = row_of(block_idx_x());
         let finish = |drawn| {
             if thread_idx_x() == 0 {
@@ -113,20 +110,20 @@ impl BlockDraw {
         // logit, which has a mass. One thread writes the share before a barrier.
         unsafe {
             if thread_idx_x() == block_dim_x() - 1 {
-                block.share.store(0, share().unwrap_or(NO_SHARE));
+                self.share.store(0, share().unwrap_or(NO_SHARE));
             }
-            let (max, least_lead) = block.extreme_leads(&row);
-            let filters = filters.filter(|_| block.share.load(0) != NO_SHARE);
+            let (max, least_lead) = self.extreme_leads(&row);
+            let filters = filters.filter(|_| self.share.load(0) != NO_SHARE);
             let softmax = filters.and_then(|filters| Softmax::new(max, filters.scale, row.cols));
             let Some((filters, softmax)) = filters.zip(softmax) else { return finish(Drawn::NONE) };
             let (cut, chosen, spot) = if filters.keep_all() {
-                (Cut::through(LAST_ORDINAL), 0, block.among_all(&row, &softmax))
+                (Cut::through(LAST_ORDINAL), 0, self.among_all(&row, &softmax))
             } else {
-                let (cut, chosen) = block.filter.apply(&row, &softmax, &filters, least_lead);
+                let (cut, chosen) = self.filter.apply(&row, &softmax, &filters, least_lead);
                 // Otherwise the address of the leads is held in registers through the filters.
                 let row = row_of(opaque(block_idx_x()));
-                let chosen = block.filter.narrow(&row, cut, chosen);
-                (cut, chosen.len, block.among_kept(&row.logits, &softmax, cut, chosen))
+                let chosen = self.filter.narrow(&row, cut, chosen);
+                (cut, chosen.len, self.among_kept(&row.logits, &softmax, cut, chosen))
             };
             // Otherwise the warp's number is held in a register until now.
             if opaque(thread_idx_x()) >= WARP {

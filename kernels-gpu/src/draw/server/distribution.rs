@@ -22,10 +22,16 @@ impl Summary {
     /// That of no logits.
     pub(super) const EMPTY: Self = Self { lead: f32::NEG_INFINITY, sum: 0.0 };
 
-    /// That of one logit.
+    /// The summary with one more logit.
     #[inline(always)]
-    pub(super) fn of_one(logit: f32) -> Self {
-        Self { lead: if logit.is_nan() { f32::INFINITY } else { logit }, sum: 1.0 }
+    pub(super) fn with(self, logit: f32, scale: Scale) -> Self {
+        let logit = if logit.is_nan() { f32::INFINITY } else { logit };
+        let (lead, other) = (self.lead.max(logit), self.lead.min(logit));
+        let share = Self { lead: other, sum: 1.0 }.sum_under(lead, scale);
+        Self {
+            lead,
+            sum: if logit > self.lead { self.sum * share + 1.0 } else { self.sum + share },
+        }
     }
 
     /// The sum as a multiple of the probability of `max`, which is not less than the lead.

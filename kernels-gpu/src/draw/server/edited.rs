@@ -1,6 +1,8 @@
 //! A task's logits as its request has edited them: the stored ones, under a mask and patches.
 
 use cumat_device::algorithm::Global;
+use cumat_device::raw::intrinsics::{opaque, thread_idx_x};
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use super::patches::{GroupPatches, Record};
 use super::{Mask, Requests, Task};
@@ -126,6 +128,79 @@ impl<T: Logit> Logits for Edited<T> {
             let (kept, patches) = self.edits(group);
             let stored = self.stored.wanted_places(group, &wanted).unwrap_or(u32::MAX);
             self.visit((group, patches), stored & kept | patches.places(), wanted, visit);
+        }
+    }
+}
+
+/// The same logits, for a block whose threads visit one group again and again. Each thread keeps the patched logits of
+/// its latest group, since to decode those takes long if they are many.
+#[derive(Clone, Copy)]
+pub(super) struct Remembered<T> {
+    edited: Edited<T>,
+    /// For each thread, a word for each place, and one for the number of the group.
+    words: SharedSlice<u32>,
+}
+
+/// Room for a block of this many threads to remember in. Only a task with patches needs it.
+#[inline(always)]
+pub(super) const fn remembered_words(layout: &mut SharedLayout, threads: u32) -> SharedSlice<u32> {
+    layout.slice(threads * PITCH)
+}
+
+const PITCH: u32 = GROUP as u32 + 1;
+
+impl<T: Logit> Remembered<T> {
+    /// The words are [`remembered_words`], and the block uses them for nothing else.
+    #[inline(always)]
+    pub unsafe fn new(edited: Edited<T>, words: SharedSlice<u32>) -> Self {
+        let this = Self { edited, words };
+        if edited.patches.exists() {
+            // SAFETY: the word is this thread's.
+            unsafe { this.own().store(GROUP as u32, u32::MAX) };
+        }
+        this
+    }
+
+    #[inline(always)]
+    fn own(&self) -> SharedSlice<u32> {
+        // Otherwise their address is held in a register throughout.
+        self.words.skip(opaque(thread_idx_x()) * PITCH)
+    }
+}
+
+impl<T: Logit> Logits for Remembered<T> {
+    const SPARE_BITS: u32 = Edited::<T>::SPARE_BITS;
+    const ARE_SPARSE: bool = Edited::<T>::ARE_SPARSE;
+
+    #[inline(always)]
+    unsafe fn logit(&self, position: u32) -> f32 {
+        // SAFETY: the caller vouches for the position.
+        unsafe { self.edited.logit(position) }
+    }
+
+    #[inline(always)]
+    unsafe fn visit_group(
+        &self,
+        group: u32,
+        wanted: impl Fn(f32) -> bool,
+        visit: impl FnMut(u32, f32),
+    ) {
+        // SAFETY: the caller vouches for the group. The words are this thread's, and hold each patch of the group
+        // that they name.
+        unsafe {
+            let (edited, (kept, patches)) = (&self.edited, self.edited.edits(group));
+            let stored = edited.stored.wanted_places(group, &wanted).unwrap_or(u32::MAX);
+            let (own, patched) = (self.own(), patches.places());
+            if patched != 0 && own.load(GROUP as u32) != group {
+                own.store(GROUP as u32, group);
+                let keep = |place, logit: f32| own.store(place, logit.to_bits());
+                edited.visit((group, patches), patched, |_| true, keep);
+            }
+            let logit_at = |place: u32| match patched >> place & 1 {
+                0 => edited.stored.logit(group * GROUP as u32 + place),
+                _ => f32::from_bits(own.load(place)),
+            };
+            visit_places(stored & kept | patched, logit_at, wanted, visit);
         }
     }
 }

@@ -2,21 +2,28 @@
 
 use cumat_device::algorithm::Global;
 use cumat_device::raw::intrinsics::{block_dim_x, load, opaque, thread_idx_x};
-use cumat_device::{VECTOR_BYTES, Vector};
+use cumat_device::raw::warp::lane_id;
+use cumat_device::{VECTOR_BYTES, Vector, WARP};
 
 use crate::draw::GROUP;
 use crate::integers::Integers;
+
+/// One for each lane, so that they do not queue for it.
+pub(super) const SPARE_PLACES: u32 = WARP;
 
 /// Loads that a thread has in flight.
 const BATCH: usize = 4;
 
 /// One thread's way through the lists of a request.
 ///
-/// Each read calls `note` for this thread's share of the items that are in the slice, with the token's place there.
+/// Each read calls `note` for this thread's share of the items, with the token's place in the slice. One that is not
+/// in it gets one of the [`SPARE_PLACES`] after it, which takes half as long as a branch.
 pub(super) struct Reader {
     request: u32,
     /// The first token of the slice.
     first: u32,
+    /// The tokens in it.
+    len: u32,
     /// How many items it has seen that come before that, as padding does.
     pub earlier: u32,
     /// One more than the largest item that it has seen, where padding is -1.
@@ -25,8 +32,9 @@ pub(super) struct Reader {
 
 impl Reader {
     #[inline(always)]
-    pub fn new(request: u32, first_group: u32) -> Self {
-        Self { request, first: first_group * GROUP as u32, earlier: 0, end: 0 }
+    pub fn new(request: u32, first_group: u32, groups: u32) -> Self {
+        let [first, len] = [first_group * GROUP as u32, groups * GROUP as u32];
+        Self { request, first: opaque(first), len, earlier: 0, end: 0 }
     }
 
     /// Reads whole vectors where it can. The request's line has `len` items.
@@ -98,9 +106,7 @@ impl Reader {
         let place = token.wrapping_sub(self.first);
         self.end = self.end.max(token.wrapping_add(1));
         self.earlier += place >> 31;
-        if place < block_dim_x() * GROUP as u32 {
-            note(place);
-        }
+        note(place.min(self.len + lane_id()));
     }
 }
 

@@ -14,7 +14,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::VECTOR_BYTES;
-use cumat_device::raw::intrinsics::{load, store};
+use cumat_device::raw::intrinsics::{load, opaque, store};
 
 use super::rules::{IN_PROMPT, Penalties};
 use crate::draw::GROUP;
@@ -67,21 +67,23 @@ pub(super) fn code_bytes(groups: u32, output: u32, biased: u32) -> u32 {
     3 * output / 16 + groups.min(output) + 4 * biased.min(groups * GROUP as u32)
 }
 
-/// What a token's code stands for.
+/// A token's code: the lowest `len` bits of a number.
 #[derive(Clone, Copy)]
-pub(super) enum Code {
-    /// How often it is in the output. Zero takes no bits.
-    Count(u32),
-    Logit(f32),
+pub(super) struct Code {
+    word: u32,
+    pub len: u32,
 }
 
 impl Code {
+    /// For a token that is so often in the output. Zero takes no bits.
     #[inline(always)]
-    pub fn bits(self) -> u32 {
-        match self {
-            Self::Count(count) => (2 * (u32::BITS - count.leading_zeros())).saturating_sub(1),
-            Self::Logit(_) => u32::BITS,
-        }
+    pub fn of_count(count: u32) -> Self {
+        Self { word: count, len: (2 * (u32::BITS - count.leading_zeros())).saturating_sub(1) }
+    }
+
+    #[inline(always)]
+    pub fn of_biased(logit: f32) -> Self {
+        Self { word: logit.to_bits(), len: u32::BITS }
     }
 }
 
@@ -106,6 +108,12 @@ pub(super) struct GroupPatches {
 impl GroupPatches {
     pub const NONE: Self = Self { coded: 0, flagged: 0, next: 0 };
 
+    /// Each of the first three has a bit for some tokens. Their codes start at the byte `first`.
+    #[inline(always)]
+    pub fn new(patched: u32, counted: u32, biased: u32, first: u32) -> Self {
+        Self { coded: counted | biased, flagged: patched & !counted | biased, next: 8 * first }
+    }
+
     /// A bit for each logit that is patched.
     #[inline(always)]
     pub fn places(&self) -> u32 {
@@ -117,6 +125,11 @@ impl GroupPatches {
 /// Each method takes one of the row's groups. Only the first launch writes, with one thread for each part.
 #[allow(clippy::missing_safety_doc)]
 impl Record {
+    #[inline(always)]
+    pub fn exists(self) -> bool {
+        self.address != 0
+    }
+
     #[inline(always)]
     fn at(self, offset: u32) -> u64 {
         self.address + u64::from(offset)
@@ -142,7 +155,7 @@ impl Record {
 
     #[inline(always)]
     pub unsafe fn group(self, group: u32) -> GroupPatches {
-        if self.address == 0 {
+        if !self.exists() {
             return GroupPatches::NONE;
         }
         // SAFETY: the record has these words for each group.
@@ -188,52 +201,50 @@ impl Record {
     }
 }
 
-/// Writes the patches of one group, in order.
+/// Writes the codes of one group, in order.
 pub(super) struct Writer {
-    patches: GroupPatches,
-    /// Where the next whole byte goes.
+    /// Where the next byte goes.
     address: u64,
     /// Its lowest `len` bits are not yet written.
     bits: u64,
     len: u32,
 }
 
+/// # Safety
+/// The bytes that the group's codes touch are this thread's.
+#[allow(clippy::missing_safety_doc)]
 impl Writer {
     /// For codes that start at this byte.
     #[inline(always)]
     pub fn new(record: Record, first: u32) -> Self {
-        let patches = GroupPatches { next: 8 * first, ..GroupPatches::NONE };
-        Self { patches, address: record.at(record.codes + first), bits: 0, len: 0 }
+        Self { address: record.at(record.codes + first), bits: 0, len: 0 }
     }
 
-    /// # Safety
-    /// The bytes that the group's codes touch are this thread's.
     #[inline(always)]
-    pub unsafe fn push(&mut self, place: u32, code: Code) {
-        let (word, is_flagged) = match code {
-            Code::Count(count) => (count, count == 0),
-            Code::Logit(logit) => (logit.to_bits(), true),
-        };
-        self.patches.coded |= u32::from(code.bits() != 0) << place;
-        self.patches.flagged |= u32::from(is_flagged) << place;
-        (self.bits, self.len) =
-            (self.bits << code.bits() | u64::from(word), self.len + code.bits());
+    pub unsafe fn push(&mut self, Code { word, len }: Code) {
+        if self.len + len > u64::BITS {
+            // SAFETY: the caller vouches for the bytes.
+            unsafe { self.write_whole_bytes() };
+        }
+        (self.bits, self.len) = (self.bits << len | u64::from(word), self.len + len);
+    }
+
+    #[inline(always)]
+    pub unsafe fn finish(mut self) {
+        let padding = self.len.wrapping_neg() % 8;
+        (self.bits, self.len) = (self.bits << padding, self.len + padding);
+        // SAFETY: the last code reaches into the last byte.
+        unsafe { self.write_whole_bytes() }
+    }
+
+    #[inline(always)]
+    unsafe fn write_whole_bytes(&mut self) {
         while self.len >= 8 {
-            self.len -= 8;
+            // Otherwise the loop is unrolled, though it has few turns.
+            self.len = opaque(self.len - 8);
             // SAFETY: the caller vouches for the byte.
             unsafe { store(self.address, (self.bits >> self.len) as u8) };
             self.address += 1;
         }
-    }
-
-    /// # Safety
-    /// As for [`Writer::push`].
-    #[inline(always)]
-    pub unsafe fn finish(self) -> GroupPatches {
-        if self.len != 0 {
-            // SAFETY: the last code reaches into this byte.
-            unsafe { store(self.address, (self.bits as u8) << (8 - self.len)) };
-        }
-        self.patches
     }
 }

@@ -3,10 +3,13 @@
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::{Global, Memory, Ptr};
-use cumat_device::raw::intrinsics::{block_idx_x, let_next_kernel_start, thread_idx_x};
+use cumat_device::raw::intrinsics::{
+    block_dim_x, block_idx_x, let_next_kernel_start, thread_idx_x,
+};
+use cumat_device::raw::shared::SharedLayout;
 
 use super::Requests;
-use super::edited::Edited;
+use super::edited::{Edited, Remembered, remembered_words};
 use crate::draw::load::Logit;
 use crate::draw::row::Row;
 use crate::draw::token::{BlockDraw, Drawn};
@@ -39,14 +42,22 @@ kernel_tables! { Draws, T in scaled as "":
 }
 
 /// The shared memory of a block of this many threads.
-pub const fn shared_bytes(threads: u32) -> u32 {
-    BlockDraw::bytes(threads, true)
+pub const fn shared_bytes(threads: u32, is_patched: bool) -> u32 {
+    let mut layout = SharedLayout::new();
+    BlockDraw::new(&mut layout, threads, true);
+    if is_patched {
+        remembered_words(&mut layout, threads);
+    }
+    layout.bytes()
 }
 
 #[inline(always)]
 unsafe fn draw<T: Logit>(p: Params<Draws>) {
     let_next_kernel_start();
     let (requests, task) = (&p.requests, p.requests.task(block_idx_x().into()));
+    let layout = &mut SharedLayout::new();
+    let (block, words) =
+        (BlockDraw::new(layout, block_dim_x(), true), remembered_words(layout, block_dim_x()));
     // SAFETY: the whole block has this task, and one thread writes its results.
     unsafe {
         let finish = |number: u32, drawn: Drawn| {
@@ -55,8 +66,11 @@ unsafe fn draw<T: Logit>(p: Params<Draws>) {
                 requests.batch.store_token(number.into(), drawn.token);
             }
         };
-        match Row::<Edited<T>>::edited(requests, task) {
-            Some(row) => BlockDraw::run(
+        let row = Row::<Edited<T>>::edited(requests, task);
+        match row
+            .map(|it| Row::new(&requests.batch, task.number, Remembered::new(it.logits, words)))
+        {
+            Some(row) => block.run(
                 #[inline(always)]
                 |_| row,
                 requests.batch.filters::<Global>(task.request),

@@ -60,23 +60,26 @@ fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Re
     raw_requests.as_mut().map(summaries);
 
     // Small blocks spread one row over many SMs.
-    let most = steps.card.tuned(128, 64);
-    let mut threads = groups.next_power_of_two().clamp(WARP.into(), most) as u32;
+    let mut slice = groups.next_power_of_two().clamp(WARP.into(), steps.card.tuned(128, 64));
     if job.is_patched {
         let output = history.room + requests.positions.get() - 1;
-        let patches =
+        requests.patches =
             Patches::new(groups as u32, prompt.room as u32, output as u32, biased.room as u32);
-        let address = steps.matrix((tasks, patches.record_bytes), 1).address;
-        requests.patches = patches;
-        requests.patches.address = address;
-        threads = slice_threads(steps.card, requests, biased.room + prompt.room + output);
+        requests.patches.address = steps.matrix((tasks, requests.patches.record_bytes), 1).address;
+        slice = slice_groups(steps.card, requests, biased.room + prompt.room + output);
     }
-    let shared_bytes = summary::shared_bytes(threads, requests);
-    let slices = groups.div_ceil(threads.into());
+    let threads = steps.card.tuned(MAX_THREADS, 64).min(slice as u32);
+    let shared_bytes = summary::shared_bytes(slice as u32, requests);
+    let slices = groups.div_ceil(slice);
     let Batch { leads: raw_leads, sums: raw_sums, .. } =
         raw_requests.map_or(Batch::zeroed(), |it| it.batch);
-    let params =
-        EditParams { requests: *requests, slices: Divisor::new(slices), raw_leads, raw_sums };
+    let params = EditParams {
+        requests: *requests,
+        slices: Divisor::new(slices),
+        slice_groups: slice,
+        raw_leads,
+        raw_sums,
+    };
     steps.launch(
         &draw_edit[job.element],
         LaunchShape { blocks: tasks * slices, threads, shared_bytes },
@@ -86,25 +89,32 @@ fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Re
 }
 
 /// Each slice of a row reads all of its lists. So the longer those are, the fewer slices there should be.
-fn slice_threads(card: &Card, requests: &Requests, items: u64) -> u32 {
-    let groups = u64::from(requests.batch.groups);
-    let wanted = (items / 16).max(groups.min(card.tuned(256, 32))).next_power_of_two();
-    let mut threads = wanted.clamp(WARP.into(), card.tuned(MAX_THREADS, 64).into()) as u32;
-    while summary::shared_bytes(threads, requests) > card.shared_bytes_per_block {
-        threads /= 2;
+fn slice_groups(card: &Card, requests: &Requests, items: u64) -> u64 {
+    let Batch { rows: tasks, groups, .. } = requests.batch;
+    let (groups, threads) = (u64::from(groups), u64::from(card.tuned(MAX_THREADS, 64)));
+    // A second group for each thread pays only if no SM would be idle without it.
+    let most = if tasks * groups > card.sms * threads { 2 * threads } else { threads };
+    let wanted = (items / card.tuned(16, 2)).max(groups.min(card.tuned(256, 32)));
+    let mut slice = wanted.min(groups).next_power_of_two().clamp(WARP.into(), most);
+    while summary::shared_bytes(slice as u32, requests) > card.shared_bytes_per_block {
+        slice /= 2;
     }
-    threads
+    slice
 }
 
 /// Filters each task's logits and, unless the tokens are given, writes them.
 fn draw(steps: &mut Steps, job: &Job, draws: Draws) {
     let (Batch { rows: tasks, groups, .. }, has_drafts) = (draws.requests.batch, job.shape().1 > 1);
-    let threads = row_threads(steps.card, (tasks, groups.into()), token::SM_THREADS);
+    let shared_bytes = |threads| token::shared_bytes(threads, job.is_patched);
+    let mut threads = row_threads(steps.card, (tasks, groups.into()), token::SM_THREADS);
+    while shared_bytes(threads) > steps.card.shared_bytes_per_block {
+        threads /= 2;
+    }
     let mut params = draws;
     if has_drafts || job.given.is_some() {
         params.requests.batch.token_bytes = 0;
     }
-    let grid = LaunchShape { blocks: tasks, threads, shared_bytes: token::shared_bytes(threads) };
+    let grid = LaunchShape { blocks: tasks, threads, shared_bytes: shared_bytes(threads) };
     steps.launch(&draw_edited[job.element], grid, &params);
     if has_drafts && job.given.is_none() {
         verify(steps, job, draws);
