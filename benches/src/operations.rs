@@ -22,7 +22,9 @@ use crate::workloads::pooled_max::PooledMax;
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
-use crate::workloads::scatter::{CopyRows, Scatter, ScatterAdd, ScatterCols, ScatterMax};
+use crate::workloads::scatter::{
+    CopyRows, HalfUpdate, Scatter, ScatterAdd, ScatterCols, ScatterMax,
+};
 use crate::workloads::search::{Sample, Search};
 use crate::workloads::segmented::{BagWork, OverBags};
 use crate::workloads::select::{Argmax, TopK};
@@ -169,6 +171,7 @@ const WITHOUT_TWINS: &[Operation] = operations! {
         |it| FetchBack { src: it.matrix(), picks: Picks { spread: Spread::Distinct, ..it.picks() } },
     fetch_cached in &[F32] =>
         |it| Fetch { table: it.matrix(), picks: it.hot_picks(), source: Source::Cached },
+    stochastic_update in &[Bf16] => |it| HalfUpdate { src: it.matrix(), picks: it.picks(), is_stochastic: true },
     cached_pool in &[F32] => |it| it.cached(Access::Pool),
     cached_scatter in &[F32] => |it| it.cached(Access::Scatter),
     cached_scatter_add in &[F32] => |it| it.cached(Access::ScatterAdd),

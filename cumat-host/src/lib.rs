@@ -103,7 +103,7 @@ pub use ops::sort::group_by::Grouped;
 pub use ops::sort::search::{Searchable, Side};
 pub use ops::sort::unique::Unique;
 pub use ops::sort::{Direction, Sortable};
-pub use ops::sums::gradient::{Gradient, KeySums};
+pub use ops::sums::gradient::{Gradient, KeySums, Update};
 pub use ops::sums::pool::Pool;
 pub use ops::sums::scatter_reduce::Scatterable;
 pub use runtime::{Completion, Device, Graph, MemoryUsage, Stream};

@@ -602,6 +602,7 @@ modules! {
     take_along_2
     take_along_4
     take_along_8
+    take_rounding_key
     top_k_count_2
     top_k_count_4
     top_k_count_8

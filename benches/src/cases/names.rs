@@ -20,7 +20,7 @@ use crate::workloads::pooled_max::PooledMax;
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
-use crate::workloads::scatter::{Scatter, ScatterAdd, ScatterMax};
+use crate::workloads::scatter::{HalfUpdate, Scatter, ScatterAdd, ScatterMax};
 use crate::workloads::search::{Sample, Search};
 use crate::workloads::segmented::{BagWork, OverBags};
 use crate::workloads::select::TopK;
@@ -84,6 +84,12 @@ impl Sizes {
                 });
                 let picks = picks(len, limit, kind.first().unwrap_or(&"uniform"))?;
                 case!(IN_A_ROW, ScatterAdd { src, picks, lookup: Lookup::Lenient })
+            }
+            ["update", "bf16", size, ref kind @ ..] if matches!(kind, [] | ["stochastic"]) => {
+                let src @ Operand { shape: (len, _), .. } =
+                    Operand::new(Element::Bf16, self.shape(size)?);
+                let (picks, is_stochastic) = (Picks::uniform(len, len), !kind.is_empty());
+                case!(IN_A_ROW, HalfUpdate { src, picks, is_stochastic })
             }
             ["scatter", "max", name, size, ref kind @ ..] => {
                 let src @ Operand { shape: (len, _), .. } =

@@ -1,6 +1,6 @@
 //! Rows and columns written to, or combined with, a table of zeros on the device.
 
-use cumat::{Lenient, op};
+use cumat::{Gradient, Lenient, bf16, op};
 
 use super::prelude::*;
 
@@ -67,6 +67,47 @@ impl Workload for ScatterAdd {
                     check_sums(&table.to_vec()?, &exact)?;
                 }
             })
+        })
+    }
+}
+
+/// A step of SGD on a `bf16` table of `picks.limit` rows, which is rounded stochastically or to the nearest.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "operation")]
+pub struct HalfUpdate {
+    pub src: Operand,
+    pub picks: Picks,
+    pub is_stochastic: bool,
+}
+
+impl Workload for HalfUpdate {
+    fn accumulates(&self) -> bool {
+        true
+    }
+
+    fn bytes(&self) -> usize {
+        3 * self.src.bytes()
+    }
+
+    fn prepare(&self, device: &Device) -> Result<Job> {
+        let Self { picks, is_stochastic, .. } = *self;
+        let (src, list) = (self.src.matrix::<bf16>(device)?, picks.matrix(device)?);
+        let mut table = Matrix::<bf16>::zeros(device, (picks.limit, src.ncols()))?;
+        let mut state = Matrix::zeros(device, (1, 2))?;
+        job!(|step| match (step, Gradient::of_gather(&src)) {
+            (Reuse | Allocate, gradient) if is_stochastic => {
+                table.add_gradient(&list, gradient.rounded_stochastically(&mut state), 1.0)?;
+            }
+            (Reuse | Allocate, gradient) => table.add_gradient(&list, gradient, 1.0)?,
+            (Check, _) => {
+                let pairs = picks.host().into_iter().map(|pick| pick as usize).enumerate();
+                let (found, exact) =
+                    (table.to_vec()?, summed(table.shape(), &src.to_vec()?, pairs));
+                let is_far = |(found, exact): (&bf16, &f64)| {
+                    (found.to_f64() - exact).abs() > exact.abs() * bf16::EPSILON.to_f64() + 1e-5
+                };
+                ensure!(!found.iter().zip(&exact).any(is_far), "a sum is wrong");
+            }
         })
     }
 }

@@ -66,10 +66,17 @@ impl<T: Pod> Interleaved<T> {
         Self { matrix, items }
     }
 
+    /// The first item of the matrix in the run that starts at `item`, and the step to its next, in lines of `items`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn first_and_step<const N: usize>(item: u64, items: u64) -> (u64, u64) {
+        (item / N as u64, items.div_ceil(N as u64))
+    }
+
     /// The places of a run's items, and how many of those exist.
     #[inline(always)]
     fn places<const N: usize>(&self, Place { line, item }: Place) -> ([Ptr<T>; N], u32) {
-        let (number, runs) = (item / N as u64, self.items.div_ceil(N as u64));
+        let (number, runs) = Self::first_and_step::<N>(item, self.items);
         let (mut places, mut len) = ([self.matrix.at(Place { line, item: number }); N], 1);
         for i in 1..N {
             // Each comes from the one before, since offsets would each be kept in registers.

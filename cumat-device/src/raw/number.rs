@@ -32,6 +32,13 @@ pub trait Number: Pod {
     fn round_all<const N: usize>(sums: [Self::Sum; N]) -> [Self; N] {
         sums.map(Self::round)
     }
+
+    /// One of the two items around a sum, widened. If the `noise` is uniform, it equals the sum on average. A sum
+    /// beyond the largest item, or a NaN, is left for [`Number::round`].
+    #[inline(always)]
+    fn dither(sum: Self::Sum, _noise: u32) -> Self::Sum {
+        sum
+    }
 }
 
 macro_rules! native {
@@ -85,6 +92,17 @@ impl Number for f16 {
     fn round(sum: f32) -> Self {
         Self::from_bits(f32_to_f16(sum))
     }
+
+    #[inline(always)]
+    fn dither(sum: f32, noise: u32) -> f32 {
+        const LEAST_NORMAL: f32 = f16::MIN_POSITIVE.to_f32_const();
+        const MOST: f32 = f16::MAX.to_f32_const();
+
+        // Subnormal numbers are as far apart as the least normal ones, so they are rounded among those.
+        let lift = if sum.abs() < LEAST_NORMAL { LEAST_NORMAL } else { 0.0 };
+        let size = shorten(sum.abs() + lift, Self::MANTISSA_DIGITS, noise) - lift;
+        if sum.abs() <= MOST { size.copysign(sum) } else { sum }
+    }
 }
 
 impl Number for bf16 {
@@ -112,4 +130,20 @@ impl Number for bf16 {
         }
         items
     }
+
+    #[inline(always)]
+    fn dither(sum: f32, noise: u32) -> f32 {
+        const MOST: f32 = bf16::MAX.to_f32_const();
+
+        if sum.abs() <= MOST { shorten(sum, Self::MANTISSA_DIGITS, noise) } else { sum }
+    }
+}
+
+/// Keeps so many digits, after adding the high bits of `noise` to the others.
+#[inline(always)]
+fn shorten(value: f32, digits: u32, noise: u32) -> f32 {
+    let dropped = f32::MANTISSA_DIGITS - digits;
+    f32::from_bits(
+        value.to_bits().wrapping_add(noise >> (u32::BITS - dropped)) >> dropped << dropped,
+    )
 }

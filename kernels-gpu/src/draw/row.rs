@@ -15,8 +15,6 @@ use super::{Batch, GROUP, PIECE};
 pub(super) trait Logits: Copy {
     /// The low bits that are zero in each.
     const SPARE_BITS: u32;
-    /// Whether most have further bits to spare. A select then skips the ordinals that do not occur.
-    const ARE_SPARSE: bool;
 
     /// The logit at any position. Past the end, it is negative infinity.
     unsafe fn logit(&self, position: u32) -> f32;
@@ -41,7 +39,6 @@ pub(super) struct Stored<T> {
 
 impl<T: Logit> Logits for Stored<T> {
     const SPARE_BITS: u32 = T::SPARE_BITS;
-    const ARE_SPARSE: bool = false;
 
     #[inline(always)]
     unsafe fn logit(&self, position: u32) -> f32 {

@@ -78,7 +78,8 @@ pub(super) struct BlockDraw {
 }
 
 impl BlockDraw {
-    /// For logits that [are sparse](Logits::ARE_SPARSE), or not.
+    /// Logits are *sparse* if most have more bits to spare than all do. A select then skips the ordinals that do not
+    /// occur.
     #[inline(always)]
     pub const fn new(layout: &mut SharedLayout, threads: u32, is_sparse: bool) -> Self {
         Self {

@@ -4,6 +4,7 @@
 use core::array::from_fn;
 use core::marker::PhantomData;
 
+use cumat_device::algorithm::Memory;
 use cumat_device::operator::{Max, Unsigned};
 use cumat_device::raw::intrinsics::{atomic_keep, load_relaxed, load_relaxed_u32, sync_threads};
 use cumat_device::raw::shared::SharedSlice;
@@ -11,6 +12,7 @@ use cumat_device::raw::shared::SharedSlice;
 use super::atomic::{self, Atomic, AtomicParams};
 use super::ordered::{Items, OrderedParams, Vectors, reduce};
 use super::recipe::{Recipe, on_host};
+use super::rounding::Cells;
 use super::{OnHostFn, Operands};
 use crate::element::kernels;
 use crate::key::Bits;
@@ -43,7 +45,12 @@ impl<B: Bits, U: Bits + Unsigned> Recipe for Extreme<B, U> {
     }
 
     #[inline(always)]
-    fn finish<const N: usize>(self, old: [B; N], totals: [U; N]) -> [B; N] {
+    unsafe fn finish<M: Memory, const N: usize>(
+        self,
+        old: [B; N],
+        totals: [U; N],
+        _: Cells,
+    ) -> [B; N] {
         // An item that stays keeps its bits even if it is a NaN, as under an atomic update.
         from_fn(
             |i| if self.0.of::<B, U>(old[i]) < totals[i] { self.0.item(totals[i]) } else { old[i] },

@@ -15,6 +15,7 @@ pub mod gradient;
 mod list;
 pub mod ordered;
 mod recipe;
+pub mod rounding;
 pub mod sums;
 pub mod winners;
 
@@ -22,6 +23,7 @@ use bytemuck::{Pod, Zeroable};
 pub use class::MOST_KEYS_PER_THREAD;
 pub use list::{Optional, SortedList};
 pub use recipe::OnHostFn;
+use rounding::Rounding;
 
 use crate::lines::Lines;
 use crate::ordinals::Ordinals;
@@ -38,6 +40,8 @@ pub struct Operands {
     pub old: Old,
     /// For sums: the bits of an accumulator that each is multiplied by.
     pub scale: u64,
+    /// For sums: how they become items.
+    pub rounding: Rounding,
     /// For extremes: which item wins.
     pub ordinals: Ordinals,
 }

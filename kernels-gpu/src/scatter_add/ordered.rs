@@ -88,6 +88,8 @@ impl OrderedParams {
 
 /// Where the items of a slot lie.
 pub(super) trait Slots {
+    const ARE_INTERLEAVED: bool;
+
     /// # Safety
     /// The lines have this many `items`, and suit the kind of slot. They are used only by whole slots.
     unsafe fn of<T: Pod>(lines: Lines, items: u64) -> impl Load<Item = T, Value = T> + Store<T>;
@@ -96,6 +98,8 @@ pub(super) trait Slots {
 pub(super) struct Vectors;
 
 impl Slots for Vectors {
+    const ARE_INTERLEAVED: bool = false;
+
     #[inline(always)]
     unsafe fn of<T: Pod>(lines: Lines, _: u64) -> impl Load<Item = T, Value = T> + Store<T> {
         // SAFETY: the caller vouches for the lines.
@@ -106,6 +110,8 @@ impl Slots for Vectors {
 pub(super) struct Items;
 
 impl Slots for Items {
+    const ARE_INTERLEAVED: bool = true;
+
     #[inline(always)]
     unsafe fn of<T: Pod>(lines: Lines, items: u64) -> impl Load<Item = T, Value = T> + Store<T> {
         // SAFETY: the caller vouches for the lines.
@@ -136,7 +142,8 @@ pub(super) unsafe fn reduce<R: Recipe, S: Slots, const N: usize, const K: usize>
             tile.lines
         };
         let share = Share::<N>::new(block, &p.schedule, &tile, len);
-        let update = Finishing { recipe, dst: S::of::<R::Item>(dst, items), old };
+        let interleaved = S::ARE_INTERLEAVED.then_some(items);
+        let update = Finishing { recipe, dst: S::of::<R::Item>(dst, items), old, interleaved };
         let terms = update.of(S::of::<R::Source>(src, items));
         let rest = if size_of::<R::Partial>() != size_of::<R::Item>() && p.stage == Stage::PARTIALS
         {

@@ -4,10 +4,12 @@ use core::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::algorithm::runs::{Reduction, Update};
-use cumat_device::algorithm::{Load, Memory, Run, Store};
+use cumat_device::algorithm::spacing::Interleaved;
+use cumat_device::algorithm::{Load, Memory, Place, Run, Store};
 use cumat_device::operator::Operator;
 
 use super::list::Weighted;
+use super::rounding::Cells;
 use super::{Old, Operands, SortedList};
 
 /// How items of a source become terms, and how the total of those changes an item of the destination.
@@ -30,10 +32,13 @@ pub(super) trait Recipe: Copy {
 
     fn new(operands: &Operands) -> Self;
     fn term(self, item: Self::Source, weight: Self::Weight) -> Self::Value;
-    fn finish<const N: usize>(
+    /// # Safety
+    /// The operands are in this memory.
+    unsafe fn finish<M: Memory, const N: usize>(
         self,
         old: [Self::Item; N],
         totals: [Self::Value; N],
+        cells: Cells,
     ) -> [Self::Item; N];
     fn suspend(self, total: Self::Value) -> Self::Partial;
     fn resume(self, partial: Self::Partial) -> Self::Value;
@@ -45,6 +50,8 @@ pub(super) struct Finishing<R, D> {
     pub recipe: R,
     pub dst: D,
     pub old: Old,
+    /// The items in a line, if it is [`Interleaved`].
+    pub interleaved: Option<u64>,
 }
 
 impl<R: Recipe, D: Load<Item = R::Item> + Store<R::Item>> Update<R::Value> for Finishing<R, D> {
@@ -66,8 +73,14 @@ impl<R: Recipe, D: Load<Item = R::Item> + Store<R::Item>> Update<R::Value> for F
         old: [R::Item; N],
         totals: [R::Value; N],
     ) {
+        let Place { line, item } = run.start;
+        let (first, step) = match self.interleaved {
+            Some(items) => Interleaved::<R::Item>::first_and_step::<N>(item, items),
+            None => (item, 1),
+        };
+        let cells = Cells { line, first: first as u32, step: step as u32 };
         // SAFETY: as above.
-        unsafe { self.dst.write::<M, N>(run, self.recipe.finish(old, totals)) }
+        unsafe { self.dst.write::<M, N>(run, self.recipe.finish::<M, N>(old, totals, cells)) }
     }
 }
 
@@ -98,7 +111,8 @@ pub(super) unsafe fn reduce_on_host<R: Recipe>(
 ) {
     let src = operands.src.contiguous_if::<R::Source>(is_contiguous).typed::<R::Source>();
     let dst = operands.dst.contiguous_if::<R::Item>(is_contiguous).typed::<R::Item>();
-    let reduction = Finishing { recipe: R::new(operands), dst, old: operands.old }.of(src);
+    let reduction =
+        Finishing { recipe: R::new(operands), dst, old: operands.old, interleaved: None }.of(src);
     // SAFETY: the caller vouches for the list and the operands.
     unsafe { reduction.on_host((Weighted { list, default: R::UNIT }, len), starts, items) }
 }

@@ -3,6 +3,7 @@
 use core::array::from_fn;
 use core::marker::PhantomData;
 
+use cumat_device::algorithm::Memory;
 use cumat_device::operator::{Add, Addend, Scalar};
 use cumat_device::raw::intrinsics::{atomic_add, atomic_add_u64};
 use cumat_device::raw::shared::SharedSlice;
@@ -10,6 +11,7 @@ use cumat_device::raw::shared::SharedSlice;
 use super::atomic::{self, Atomic, AtomicParams};
 use super::ordered::{Items, OrderedParams, Vectors, reduce};
 use super::recipe::{Recipe, on_host};
+use super::rounding::{Cells, Rounding};
 use super::{OnHostFn, Operands};
 use crate::element::{kernel_tables, kernels};
 use crate::key::Bits;
@@ -20,6 +22,7 @@ use crate::{ByElement, OnHost, Vector, by_element};
 #[derive(Clone, Copy)]
 pub(super) struct Sum<I, T: Number> {
     scale: T::Sum,
+    rounding: Rounding,
     source: PhantomData<I>,
 }
 
@@ -35,9 +38,9 @@ impl<I: Number, T: Number<Sum = I::Sum>> Recipe for Sum<I, T> {
     const UNIT: T::Sum = T::Sum::ONE;
 
     #[inline(always)]
-    fn new(&Operands { scale, .. }: &Operands) -> Self {
+    fn new(&Operands { scale, rounding, .. }: &Operands) -> Self {
         let scale = Scalar::from_words([scale as u32, (scale >> 32) as u32]);
-        Self { scale, source: PhantomData }
+        Self { scale, rounding, source: PhantomData }
     }
 
     #[inline(always)]
@@ -46,8 +49,15 @@ impl<I: Number, T: Number<Sum = I::Sum>> Recipe for Sum<I, T> {
     }
 
     #[inline(always)]
-    fn finish<const N: usize>(self, old: [T; N], sums: [T::Sum; N]) -> [T; N] {
-        T::round_all(from_fn(|i| Addend::plus(old[i].widen(), sums[i].times(self.scale))))
+    unsafe fn finish<M: Memory, const N: usize>(
+        self,
+        old: [T; N],
+        sums: [T::Sum; N],
+        cells: Cells,
+    ) -> [T; N] {
+        let new = from_fn(|i| Addend::plus(old[i].widen(), sums[i].times(self.scale)));
+        // SAFETY: the caller vouches for the key.
+        unsafe { self.rounding.round::<M, T, N>(new, cells) }
     }
 
     #[inline(always)]

@@ -12,6 +12,7 @@ use cumat_device::raw::intrinsics::index_1d;
 
 use super::ordered::{Items, OrderedParams, reduce};
 use super::recipe::{Recipe, on_host};
+use super::rounding::Cells;
 use super::sums::Sum;
 use super::{OnHostFn, Operands};
 use crate::check::Note;
@@ -126,8 +127,14 @@ impl<T: Number> Recipe for SumOfWon<T> {
     }
 
     #[inline(always)]
-    fn finish<const N: usize>(self, old: [T; N], sums: [T::Sum; N]) -> [T; N] {
-        self.0.finish(old, sums)
+    unsafe fn finish<M: Memory, const N: usize>(
+        self,
+        old: [T; N],
+        sums: [T::Sum; N],
+        cells: Cells,
+    ) -> [T; N] {
+        // SAFETY: the operands are the same.
+        unsafe { self.0.finish::<M, N>(old, sums, cells) }
     }
 
     #[inline(always)]

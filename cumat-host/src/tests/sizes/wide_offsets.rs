@@ -124,6 +124,7 @@ fn scatter_adds() {
         src: table(4),
         dst: table(4),
         old: Old::KEPT,
+        rounding: cumat_kernels::scatter_add::rounding::Rounding::NEAREST,
     };
     let (all, _) =
         launches(&Card::H100, |steps| scatter(steps, &add(ElementType::F32), index_below(ROWS)));

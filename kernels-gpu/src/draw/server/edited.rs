@@ -101,7 +101,6 @@ impl<T: Logit> Edited<T> {
 
 impl<T: Logit> Logits for Edited<T> {
     const SPARE_BITS: u32 = 0;
-    const ARE_SPARSE: bool = true;
 
     #[inline(always)]
     unsafe fn logit(&self, position: u32) -> f32 {
@@ -170,7 +169,6 @@ impl<T: Logit> Remembered<T> {
 
 impl<T: Logit> Logits for Remembered<T> {
     const SPARE_BITS: u32 = Edited::<T>::SPARE_BITS;
-    const ARE_SPARSE: bool = Edited::<T>::ARE_SPARSE;
 
     #[inline(always)]
     unsafe fn logit(&self, position: u32) -> f32 {

@@ -94,13 +94,14 @@ impl<U: Uniform, S: StorageMut> MatrixBase<U, S> {
 }
 
 /// Declares the states of a call on `rows` rows.
-pub(super) fn declare<'a>(call: &mut Call<'a>, state: Output<'a>, rows: usize) -> Result<States> {
+pub(crate) fn declare<'a>(call: &mut Call<'a>, state: Output<'a>, rows: usize) -> Result<States> {
     let state = call.write(state)?;
     let (len, cols) = state.shape();
     if cols != 2 || (len != 1 && len != rows) {
+        let or_each =
+            if rows > 1 { format!(", or one for each of the {rows} rows") } else { "".into() };
         let reason = format_args!(
-            "the generator's state is {len} x {cols}; give it one row of [seed, step], or one for \
-             each of the {rows} rows"
+            "the generator's state is {len} x {cols}; give it one row of [seed, step]{or_each}"
         );
         return Err(Error::layout(call.operation, reason));
     }

@@ -4,15 +4,15 @@ use bytemuck::cast_slice_mut;
 use cumat_kernels::index::Index;
 use cumat_kernels::scatter_add::{Old, Optional};
 
-use super::Keyed;
 use super::by_key::Totals;
+use super::{Keyed, update};
 use crate::base::number::{Accumulator, Number, by_element};
 use crate::base::{Fault, Region, Rule, address_of, pointer};
 use crate::indices::cpu::{entry, read_integer, write_integer};
 use crate::ops::sums::pool::Finish;
 use crate::ops::sums::pool::Pooled;
 use crate::ops::sums::scatter_add::cpu::SortedKeys;
-use crate::ops::sums::scatter_add::job::Combine;
+use crate::ops::sums::scatter_add::job::{Combine, Scatter};
 use crate::runtime::host::HostScratch;
 
 pub(super) unsafe fn combine(keyed: &Keyed, combine: Combine, dst: Region) -> Result<(), Fault> {
@@ -20,7 +20,9 @@ pub(super) unsafe fn combine(keyed: &Keyed, combine: Combine, dst: Region) -> Re
     unsafe {
         let (sorted, _terms) = sorted_terms(keyed)?;
         let (job, _pairs) = keyed.paired_on_cpu(keyed.scatter(combine, dst, Old::KEPT))?;
-        sorted.reduce_runs(&job);
+        let key = &mut 0;
+        sorted
+            .reduce_runs(&Scatter { rounding: update::rounding_on_cpu(keyed.states, key), ..job });
     }
     Ok(())
 }

@@ -3,12 +3,16 @@
 mod by_key;
 mod cpu;
 mod plan;
+mod update;
 mod winners;
 
 pub use by_key::KeySums;
 use bytemuck::Pod;
 use cumat_kernels::index::Index;
+use cumat_kernels::random::States;
 use cumat_kernels::scatter_add::Old;
+use cumat_kernels::scatter_add::rounding::Rounding;
+pub use update::Update;
 
 use self::winners::Winners;
 use super::pool::{Pool, Pooled, Pooling};
@@ -23,7 +27,7 @@ use crate::ops::rows::hot_rows::TableMut;
 use crate::ops::rows::row_copy::IndexedRows;
 use crate::ops::rows::table::table_methods;
 use crate::ops::scan::Summable;
-use crate::runtime::{Call, Input, Steps};
+use crate::runtime::{Call, Input, Output, Steps};
 
 /// The gradient of a lookup's result, and so of the table's rows that the lookup read.
 ///
@@ -87,7 +91,13 @@ impl<'a, T: Summable> Gradient<'a, T> {
 
     pub(crate) fn terms(self) -> Terms<'a> {
         let pooling = self.pooling.map(|(bags, pool)| Pooling::new(bags, pool));
-        Terms { items: T::TYPE, rows: self.rows.into_input(), pooling, winners: self.winners }
+        Terms {
+            items: T::TYPE,
+            rows: self.rows.into_input(),
+            pooling,
+            winners: self.winners,
+            state: None,
+        }
     }
 }
 
@@ -98,7 +108,8 @@ table_methods!(
         /// gradients.
         ///
         /// Sums are made as in [`scatter_add_rows`](Self::scatter_add_rows). Pooling takes up to 20 more bytes
-        /// of scratch memory for each index.
+        /// of scratch memory for each index. A table of `f16` or `bf16` loses small steps, unless the gradient is
+        /// [rounded stochastically](Gradient::rounded_stochastically).
         ///
         /// ```
         /// # use cumat::{Bags, Device, Gradient, Matrix, Pool, bf16};
@@ -113,16 +124,23 @@ table_methods!(
         ///
         /// # Errors
         /// If the gradient has the wrong shape, there are more than 2^31 indices or bags, there is no memory
-        /// for the scratch, or the lookup would fail.
+        /// for the scratch, or the lookup would fail. If it is rounded stochastically, also if the table is of
+        /// another type, or the state is not 1 x 2.
         #[doc(alias("embedding_backward", "embedding_bag_backward"))]
-        pub fn add_gradient<G: Summable + Summable<T>>(
+        pub fn add_gradient<'a, G: Summable + Summable<T>>(
             &mut self,
             indices: &(impl AsIndices + ?Sized),
-            gradient: Gradient<'_, G>,
+            gradient: impl Into<Update<'a, G>>,
             scale: <G as Summable>::Accumulator,
         ) -> Result<()> {
+            let Update { gradient, state } = gradient.into();
             self.change_table(operation!("add_gradient"), |operation, table| {
-                gradient.terms().add_to(operation, table, IndexSource::of(indices), scale)
+                Terms { state, ..gradient.terms() }.add_to(
+                    operation,
+                    table,
+                    IndexSource::of(indices),
+                    scale,
+                )
             })
         }
     }
@@ -135,6 +153,8 @@ pub(crate) struct Terms<'a> {
     rows: Input<'a>,
     pooling: Option<Pooling<'a>>,
     winners: Option<Winners<Input<'a>>>,
+    /// The generator, if the results are rounded stochastically.
+    state: Option<Output<'a>>,
 }
 
 /// Terms and their keys, as plans see them.
@@ -144,6 +164,7 @@ struct Keyed {
     src: Region,
     pooled: Option<Pooled>,
     winners: Option<Winners<Region>>,
+    states: Option<States>,
     keys: Index,
     /// The positions that count. It is zero if there are no bags.
     len: u32,
@@ -156,20 +177,21 @@ impl Keyed {
     }
 
     fn scatter(&self, combine: Combine, dst: Region, old: Old) -> Scatter {
-        Scatter { items: self.items, has_winners: false, combine, src: self.src, dst, old }
+        let (Self { items, src, .. }, rounding) = (*self, Rounding::NEAREST);
+        Scatter { items, has_winners: false, combine, src, dst, old, rounding }
     }
 }
 
 impl<'a> Terms<'a> {
     /// A row for each index.
     pub fn of_rows(items: ElementType, rows: Input<'a>) -> Self {
-        Self { items, rows, pooling: None, winners: None }
+        Self { items, rows, pooling: None, winners: None, state: None }
     }
 
     /// Checks them against their indices and a number of columns, and makes them inputs of `call`. The
     /// keys are left to the caller.
     fn read_in(self, call: &mut Call<'a>, indices: IndexSource, cols: usize) -> Result<Keyed> {
-        let (Self { items, rows, pooling, winners }, len) = (self, indices.len());
+        let (Self { items, rows, pooling, winners, .. }, len) = (self, indices.len());
         let (src, src_rows) = (call.read(rows)?, pooling.map_or(len, |it| it.bags.len()));
         call.check_shape("the source", (src_rows, cols), src)?;
         check_limit(call.operation, "indices", MAX_ADDED_ROWS, len)?;
@@ -181,7 +203,7 @@ impl<'a> Terms<'a> {
         }
         let winners = winners.map(|it| it.read_in(call, src.shape())).transpose()?;
         let len = if src_rows == 0 { 0 } else { len as u32 };
-        Ok(Keyed { items, src, pooled, winners, keys: Index::IDENTITY, len })
+        Ok(Keyed { items, src, pooled, winners, states: None, keys: Index::IDENTITY, len })
     }
 
     /// The table has their items, or `f32`s if its own are wider. `scale` is their accumulator.
@@ -206,11 +228,15 @@ impl<'a> Terms<'a> {
         let (rows, cols) = table.rows.shape();
         let (mut call, dst, cache) = table.call(operation)?;
         let keyed = self.read_in(&mut call, indices, cols)?;
+        let states = self.state.map(|it| update::declare(&mut call, it, dst)).transpose()?;
         let indices = indices.check(&call, rows)?;
         if keyed.len == 0 {
             return call.check_bounds();
         }
-        let keyed = Keyed { keys: indices.read_in(&mut call)?, ..keyed };
+        let keyed = Keyed { keys: indices.read_in(&mut call)?, states, ..keyed };
+        if dst.is_empty() {
+            return call.check_bounds();
+        }
         let plan = |steps: &mut Steps| {
             steps.scope(|steps| plan::combine(steps, &keyed, combine, dst));
             // Adding to the copies too could round differently.

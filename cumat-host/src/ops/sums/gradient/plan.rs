@@ -5,20 +5,21 @@ use cumat_kernels::index::Index;
 use cumat_kernels::scatter_add::gradient::*;
 use cumat_kernels::scatter_add::{Old, Optional, SortedList};
 
-use super::Keyed;
 use super::by_key::Totals;
+use super::{Keyed, update};
 use crate::base::Region;
 use crate::ops::copy::arange;
 use crate::ops::copy::plan::thread_for_each;
 use crate::ops::sort::unique;
 use crate::ops::sums::pool::{self, Finish, Pooled};
-use crate::ops::sums::scatter_add::job::Combine;
+use crate::ops::sums::scatter_add::job::{Combine, Scatter};
 use crate::ops::sums::scatter_add::plan::{scatter, sorted_list};
 use crate::runtime::Steps;
 
 /// There are keys, and `dst` is not empty.
 pub(super) fn combine(steps: &mut Steps, keyed: &Keyed, combine: Combine, dst: Region) {
-    let job = keyed.scatter(combine, dst, Old::KEPT);
+    let rounding = update::rounding(steps, keyed.states);
+    let job = Scatter { rounding, ..keyed.scatter(combine, dst, Old::KEPT) };
     if keyed.pooled.is_none() {
         return scatter(steps, &job, keyed.keys);
     }

@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 use cumat_kernels::ordinals::Ordinals;
+use cumat_kernels::scatter_add::rounding::Rounding;
 use cumat_kernels::scatter_add::{Old, Operands};
 
 use crate::base::Region;
@@ -47,6 +48,7 @@ pub(crate) struct Scatter {
     pub src: Region,
     pub dst: Region,
     pub old: Old,
+    pub rounding: Rounding,
 }
 
 impl Scatter {
@@ -60,6 +62,7 @@ impl Scatter {
             dst: self.dst.as_lines(),
             old: self.old,
             scale: if let Combine::Add { scale } = self.combine { scale } else { 0 },
+            rounding: self.rounding,
             ordinals: Ordinals::new(self.items, self.combine == Combine::Min),
         }
     }

@@ -1,7 +1,9 @@
 //! Gradients of lookups: added to a table, and summed by key.
 
 mod conformance;
+mod rounding;
 
+use super::random::{states, take_states};
 use super::sums::{bag_offsets, bags};
 use super::*;
 
@@ -36,6 +38,24 @@ pub const SUITE: Suite = Suite {
             run: |src, dst| {
                 let gradient = Gradient::of_gather(src.view::<bf16>(0));
                 dst[0].view_mut::<f32>().add_gradient(&*src.indices(1)?, gradient, SCALE)
+            },
+            ..ADD
+        },
+        // So few terms have sums that a `bf16` holds exactly.
+        Operation {
+            operands: |Size { rows, len, cols }| {
+                let len = len.min(64);
+                let (terms, sums) = (Spec::input(len, cols).of(Bf16), Spec::output(rows, cols).of(Bf16));
+                vec![terms.holding(Signs), Spec::indices(len, rows), sums.holding(Terms), states(1)]
+            },
+            model: |size, src, dst| {
+                take_states(&mut dst[1], size.len * size.cols);
+                super::sums::scatter_add(size, src, dst);
+            },
+            run: |src, dst| {
+                let [table, state] = dst else { unreachable!() };
+                let (gradient, state) = (Gradient::of_gather(src.view::<bf16>(0)), &mut state.view_mut());
+                table.view_mut::<bf16>().add_gradient(&*src.indices(1)?, gradient.rounded_stochastically(state), SCALE)
             },
             ..ADD
         },
@@ -104,7 +124,9 @@ fn totals(size: Size, src: &[Grid]) -> std::collections::BTreeMap<usize, Vec<f64
 
 fn reach_kernels(device: &Target) -> Result<()> {
     each!(reach(device): u32 => u32, u64 => u64, f32 => f32, f64 => f64, f16 => f32, bf16 => f32);
-    Ok(())
+    let (rows, mut table) = (matrix::<bf16>(device, (2, 9), &pattern)?, Matrix::<bf16>::zeros(device, (2, 9))?);
+    table.add_gradient(&[0, 1], Gradient::of_gather(&rows).rounded_stochastically(&mut Matrix::zeros(device, (1, 2))?), 1.0)?;
+    check(&table, &pattern)
 }
 
 /// Two rows are each in one bag 150 times.

@@ -1,5 +1,6 @@
 use cumat_kernels::index::Index;
 use cumat_kernels::scatter_add::Old;
+use cumat_kernels::scatter_add::rounding::Rounding;
 
 use crate::base::Region;
 use crate::base::number::ElementType;
@@ -11,7 +12,7 @@ use crate::tests::support::launches::{CARDS, Launch, launches};
 fn plan(card: &Card, items: ElementType, (len, cols): (u64, u64), rows: u64) -> (Vec<Launch>, u64) {
     let keys = Index { address: 256, stride: 8, limit: rows, width: 8 };
     let [src, dst] = [len, rows].map(|rows| Region::dense(256, (rows, cols), 4));
-    let job = Scatter { items, has_winners: false, combine: Combine::sum(items), src, dst, old: Old::KEPT };
+    let job = Scatter { items, has_winners: false, combine: Combine::sum(items), src, dst, old: Old::KEPT, rounding: Rounding::NEAREST };
     launches(card, |steps| scatter(steps, &job, keys))
 }
 
@@ -51,7 +52,7 @@ fn maxima_are_sorted_only_if_they_are_many_and_wide_or_have_no_atomics() {
         (ElementType::U8, (1 << 20, 1), true),
     ] {
         let [src, dst] = [shape.0, keys.limit].map(|rows| Region::dense(256, (rows, shape.1), items.bytes()));
-        let job = Scatter { items, has_winners: false, combine: Combine::Max, src, dst, old: Old::KEPT };
+        let job = Scatter { items, has_winners: false, combine: Combine::Max, src, dst, old: Old::KEPT, rounding: Rounding::NEAREST };
         let (all, _) = launches(&Card::H100, |steps| scatter(steps, &job, keys));
         assert_eq!(all.len() > 1, is_sorted, "{items:?}, {shape:?}");
     }
