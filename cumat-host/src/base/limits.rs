@@ -45,7 +45,7 @@ pub(crate) const MAX_SAMPLED_COLUMNS: usize = 1 << f32::MANTISSA_DIGITS;
 /// Logits in a row of a draw, whose integer masses must add up within 64 bits.
 pub(crate) const MAX_DRAWN_COLUMNS: usize = cumat_kernels::draw::rules::MAX_COLUMNS;
 
-/// Tokens in one list of a draw, such as a history. A kernel counts them in 32 bits.
+/// Tokens in one list of a draw, such as a history. A kernel numbers the bits of their codes in a `u32`.
 pub(crate) const MAX_LISTED_TOKENS: usize = cumat_kernels::draw::server::MAX_LIST_LEN;
 
 /// Drafts of one request, which one thread goes through in turn.

@@ -50,10 +50,10 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     /// Two kinds of device may disagree where `u`, top-p or min-p is within rounding of an edge. So may a draw from
     /// rows of up to 256 logits with only a temperature and filters, and one with further options.
     ///
-    /// A GPU takes scratch memory of 3 bytes for every 8 logits, in rows of a multiple of 256, and under one
-    /// for each with every option on. Biases and penalties add 4 bytes for each place in their lists, but no
-    /// more than for each logit. Column-major logits are first copied there. A plain draw from rows of up to
-    /// 256 takes none.
+    /// A GPU takes scratch memory of a byte for every 4 logits, in rows of a multiple of 256. With every option on it is
+    /// 7 bytes for every 8, plus 4 bytes for each bias, and for a history 1.5 bits for each place and at most a byte for every
+    /// 32 logits. Column-major logits
+    /// are first copied there. A plain draw from rows of up to 256 takes none.
     ///
     /// ```
     /// # use cumat::{Device, Draw, Matrix, Random};
@@ -68,7 +68,7 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     ///
     /// # Errors
     /// If an option is out of range; a column of options, the uniform numbers or the state has the wrong
-    /// shape or device; a row has more than 2^30 logits; or there is too little memory.
+    /// shape or device; a row has more than 2^30 logits, or a list more than 2^26 tokens; or there is too little memory.
     #[doc(alias("categorical", "sample_logits", "top_p", "min_p"))]
     pub fn draw<I: IntegerIndex>(
         &self,
