@@ -22,8 +22,6 @@ pub(super) struct Reader {
     request: u32,
     /// The first token of the slice.
     first: u32,
-    /// The tokens in it.
-    len: u32,
     /// How many items it has seen that come before that, as padding does.
     pub earlier: u32,
     /// One more than the largest item that it has seen, where padding is -1.
@@ -32,9 +30,8 @@ pub(super) struct Reader {
 
 impl Reader {
     #[inline(always)]
-    pub fn new(request: u32, first_group: u32, groups: u32) -> Self {
-        let [first, len] = [first_group * GROUP as u32, groups * GROUP as u32];
-        Self { request, first: opaque(first), len, earlier: 0, end: 0 }
+    pub fn new(request: u32, first_group: u32) -> Self {
+        Self { request, first: first_group * GROUP as u32, earlier: 0, end: 0 }
     }
 
     /// Reads whole vectors where it can. The request's line has `len` items.
@@ -50,7 +47,10 @@ impl Reader {
         let skipped = vectors << vector_shift;
         // SAFETY: the vectors are aligned, and lie between the items that are read singly.
         unsafe {
-            self.read_vectors(start + (u64::from(head) << item_shift), vectors, is_wide, &note);
+            let body = (start + (u64::from(head) << item_shift), vectors, is_wide);
+            let next = &mut opaque(thread_idx_x());
+            self.read_vectors::<BATCH>(body, next, &note);
+            self.read_vectors::<1>(body, next, &note);
             let position = |number| if number < head { number } else { number + skipped };
             self.read_singly(list, len - skipped, position, |place, _| note(place));
         }
@@ -65,40 +65,54 @@ impl Reader {
         position: impl Fn(u32) -> u32,
         note: impl Fn(u32, u32),
     ) {
-        let request = self.request.into();
-        in_batches(
-            len,
-            0,
-            // SAFETY: the line has this item.
-            #[inline(always)]
-            |number| unsafe { list.get::<Global>(request, position(number).into()) },
-            #[inline(always)]
-            |number, item| self.see(narrow(item), |place| note(place, number)),
-        );
+        let (threads, mut first) = (block_dim_x(), opaque(thread_idx_x()));
+        while first < len {
+            let (number, mut items) = (|i: usize| first + i as u32 * threads, [0; BATCH]);
+            for i in 0..BATCH {
+                if number(i) < len {
+                    // SAFETY: the line has this item.
+                    items[i] = unsafe {
+                        list.get::<Global>(self.request.into(), position(number(i)).into())
+                    };
+                }
+            }
+            for i in 0..BATCH {
+                if number(i) < len {
+                    self.see(narrow(items[i]), |place| note(place, number(i)));
+                }
+            }
+            first += BATCH as u32 * threads;
+        }
     }
 
+    /// Reads vectors `N` at a time while this thread has so many left. `next` counts from `start`.
     #[inline(always)]
-    unsafe fn read_vectors(&mut self, start: u64, len: u32, is_wide: bool, note: &impl Fn(u32)) {
-        in_batches(
-            len,
-            [0; 4],
-            // SAFETY: the caller vouches for the vectors.
-            #[inline(always)]
-            |number| unsafe { load::<Vector>(start + u64::from(number) * VECTOR_BYTES) },
-            #[inline(always)]
-            |_, vector| {
-                if is_wide {
-                    for i in 0..2 {
-                        let item = u64::from(vector[2 * i + 1]) << 32 | u64::from(vector[2 * i]);
-                        self.see(narrow(item), note);
-                    }
-                } else {
-                    for i in 0..4 {
-                        self.see(vector[i], note);
-                    }
+    unsafe fn read_vectors<const N: usize>(
+        &mut self,
+        (start, len, is_wide): (u64, u32, bool),
+        next: &mut u32,
+        note: &impl Fn(u32),
+    ) {
+        while *next + (N as u32 - 1) * block_dim_x() < len {
+            let mut vectors = [[0; 4]; N];
+            for i in 0..N {
+                // SAFETY: the caller vouches for the vectors.
+                vectors[i] = unsafe { load::<Vector>(start + u64::from(*next) * VECTOR_BYTES) };
+                *next += block_dim_x();
+            }
+            if is_wide {
+                for i in 0..2 * N {
+                    let [low, high] =
+                        [0, 1].map(|half| u64::from(vectors[i / 2][i % 2 * 2 + half]));
+                    self.see(narrow(high << 32 | low), note);
                 }
-            },
-        );
+            } else {
+                for i in 0..4 * N {
+                    self.see(vectors[i / 4][i % 4], note);
+                }
+            }
+            *next = opaque(*next);
+        }
     }
 
     #[inline(always)]
@@ -106,7 +120,7 @@ impl Reader {
         let place = token.wrapping_sub(self.first);
         self.end = self.end.max(token.wrapping_add(1));
         self.earlier += place >> 31;
-        note(place.min(self.len + lane_id()));
+        note(place.min(block_dim_x() * GROUP as u32 + lane_id()));
     }
 }
 
@@ -114,24 +128,4 @@ impl Reader {
 #[inline(always)]
 fn narrow(item: u64) -> u32 {
     i32::try_from(item as i64).unwrap_or(i32::MAX) as u32
-}
-
-/// Loads this thread's share of `len` things, several at a time, and visits each.
-#[inline(always)]
-fn in_batches<T: Copy>(len: u32, blank: T, load: impl Fn(u32) -> T, mut visit: impl FnMut(u32, T)) {
-    let (threads, mut first) = (block_dim_x(), opaque(thread_idx_x()));
-    while first < len {
-        let mut batch = [blank; BATCH];
-        for i in 0..BATCH {
-            if first + i as u32 * threads < len {
-                batch[i] = load(first + i as u32 * threads);
-            }
-        }
-        for i in 0..BATCH {
-            if first + i as u32 * threads < len {
-                visit(first + i as u32 * threads, batch[i]);
-            }
-        }
-        first += BATCH as u32 * threads;
-    }
 }

@@ -1,20 +1,18 @@
 //! The one pass over all logits, which edits them in registers and summarises their groups.
 //!
-//! A block has a *slice* of a row: usually a group for each thread.
-
-use core::iter::successors;
+//! A block has a *slice* of a row: a group for each thread.
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
 use cumat_device::algorithm::Global;
 use cumat_device::raw::divisor::Divisor;
-use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, opaque, sync_threads, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, sync_threads, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use super::edited::masked;
 use super::patches::GroupPatches;
 use super::rules::Penalties;
-use super::table::Table;
+use super::table::{Listed, Table};
 use super::{Lengths, Requests, Task};
 use crate::draw::load::Logit;
 use crate::draw::row::{Logits, Row, Stored};
@@ -32,8 +30,6 @@ pub struct EditParams {
     pub requests: Requests,
     /// The slices of a row.
     pub slices: Divisor,
-    /// The groups of each.
-    pub slice_groups: u64,
     /// Room for the leads of the logits as they are stored, or zero.
     pub raw_leads: u64,
     /// For their sums, at a temperature of one.
@@ -44,69 +40,45 @@ kernel_tables! { EditParams, T in scaled as "":
     draw_edit = summarise::<T>, registers = 64;
 }
 
-/// The shared memory of a block whose slice has this many groups.
-pub const fn shared_bytes(groups: u32, requests: &Requests) -> u32 {
+/// The shared memory of a block of this many threads.
+pub const fn shared_bytes(threads: u32, requests: &Requests) -> u32 {
     let mut layout = SharedLayout::new();
     Brief::new(&mut layout);
     if requests.patches.address != 0 {
-        Table::new(&mut layout, groups, requests.edits.biased.room as u32);
+        Table::new(&mut layout, threads, requests.edits.biased.room as u32);
     }
     layout.bytes()
 }
 
 #[inline(always)]
 unsafe fn summarise<T: Logit>(p: Params<EditParams>) {
-    let (requests, groups, layout) = (&p.requests, p.slice_groups as u32, &mut SharedLayout::new());
-    let (brief, table) =
-        (Brief::new(layout), Table::new(layout, groups, requests.edits.biased.room as u32));
-    // SAFETY: the whole block has its task, and so takes the same arms until the table is filled. A list has a
-    // length only if there can be patches.
+    let (requests, layout) = (&p.requests, &mut SharedLayout::new());
+    let brief = Brief::new(layout);
+    let table = Table::new(layout, block_dim_x(), requests.edits.biased.room as u32);
+    let has_patches = requests.patches.address != 0;
+    // SAFETY: the whole block has its task, and so takes the same arms until the table is filled. Only this thread
+    // has this group, and a list has a length only if there can be patches.
     unsafe {
-        if requests.patches.address != 0 {
+        if has_patches {
             table.clear();
         }
         brief.write(&p);
-        if brief.source.load(0)[0] == 0 {
+        let [address, mask] = brief.source.load(0);
+        if address == 0 {
             return;
         }
-        let Slice { first_group, is_valid, .. } = brief.slice.load(0);
-        let mut is_valid = is_valid != 0;
+        let Slice { task, first_group, is_valid, .. } = brief.slice.load(0);
+        let (stored, group) =
+            (Stored::<T>::new(address, requests.batch.cols), first_group + thread_idx_x());
+        let kept = requests.mask_at(mask).kept::<Global>(group);
+        let mut listed = Some(Listed::NONE).filter(|_| is_valid != 0);
         if brief.lens.load(0).any() {
-            for group in own_groups(groups) {
-                brief.logits::<T>(requests).prefetch(first_group + group);
-            }
-            is_valid = table.fill(requests, brief);
+            stored.prefetch(group);
+            listed = table.fill(requests, brief);
         }
-        for group in own_groups(groups.min(requests.batch.groups - first_group)) {
-            summarise_group::<T>(&p, brief, table, group, is_valid);
+        if group >= requests.batch.groups {
+            return;
         }
-    }
-}
-
-/// This thread's share of so many groups.
-#[inline(always)]
-pub(super) fn own_groups(groups: u32) -> impl Iterator<Item = u32> {
-    successors(Some(thread_idx_x()), |group| Some(opaque(group + block_dim_x())))
-        .take_while(move |&group| group < groups)
-}
-
-/// Only this thread has this group of the slice. The table has been filled, if the request has lists.
-#[inline(always)]
-unsafe fn summarise_group<T: Logit>(
-    p: &EditParams,
-    brief: Brief,
-    table: Table,
-    in_slice: u32,
-    is_valid: bool,
-) {
-    let requests = &p.requests;
-    // SAFETY: the brief is no longer written, and the task has the group.
-    unsafe {
-        let Slice { task, first_group, .. } = brief.slice.load(0);
-        let (stored, group) = (brief.logits::<T>(requests), first_group + in_slice);
-        let kept = requests.mask_at(brief.source.load(0)[1]).kept::<Global>(group);
-        let is_listed = is_valid & brief.lens.load(0).any();
-        let listed = if is_listed { table.listed(brief, in_slice) } else { 0 };
         let logits = stored.group(group);
         if p.raw_leads != 0 {
             let raw = Batch { leads: p.raw_leads, sums: p.raw_sums, ..requests.batch };
@@ -114,16 +86,19 @@ unsafe fn summarise_group<T: Logit>(
                 .store_summary(group, Summary::of(logits, Scale::new(1.0)));
         }
         // Registers cannot be indexed, so the logits that are patched are read again, and added one by one.
-        let mut summary = Summary::of(masked(logits, kept & !listed), brief.scale.load(0));
+        let places = listed.map_or(0, |it| it.places & kept);
+        let mut summary = Summary::of(masked(logits, kept & !places), brief.scale.load(0));
         let mut patches = GroupPatches::NONE;
-        if kept & listed != 0 {
-            let logit_at = |place| stored.logit(group * GROUP as u32 + place);
-            patches =
-                table.patch((requests, brief), (in_slice, kept & listed), logit_at, &mut summary);
+        match listed {
+            Some(listed) if places != 0 => {
+                let logit_at = |place| stored.logit(group * GROUP as u32 + place);
+                patches = table.patch((requests, brief), (listed, places), logit_at, &mut summary);
+            }
+            Some(_) => {}
+            None => summary.lead = f32::INFINITY,
         }
-        summary.lead = if is_valid { summary.lead } else { f32::INFINITY };
         Row::new(&requests.batch, task.into(), ()).store_summary(group, summary);
-        if requests.patches.address != 0 {
+        if has_patches {
             let record = requests.patches.of(task.into());
             record.store_group(group, patches);
             if group == 0 {
@@ -169,13 +144,6 @@ impl Brief {
         }
     }
 
-    /// The task has logits, and the brief has been written.
-    #[inline(always)]
-    unsafe fn logits<T: Logit>(self, requests: &Requests) -> Stored<T> {
-        // SAFETY: a barrier has followed the write.
-        Stored::new(unsafe { self.source.load(0) }[0], requests.batch.cols)
-    }
-
     /// Two threads write a half each, in different warps if the block has several. It ends with a barrier. A
     /// request's first block also advances its generator.
     #[inline(always)]
@@ -198,8 +166,7 @@ impl Brief {
                     let edits = requests.lengths_and_penalties::<Global>(task);
                     let (lens, penalties) =
                         edits.unwrap_or((Zeroable::zeroed(), Zeroable::zeroed()));
-                    let (first_group, is_valid) =
-                        (slice * p.slice_groups as u32, edits.is_some().into());
+                    let (first_group, is_valid) = (slice * block_dim_x(), edits.is_some().into());
                     let slice =
                         Slice { task: number, request: request as u32, first_group, is_valid };
                     self.slice.store(0, slice);

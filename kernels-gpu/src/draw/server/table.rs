@@ -3,8 +3,7 @@
 //! It reads all of its request's lists, and notes the tokens of its slice in a table in shared memory. So
 //! nothing is sorted, and nothing is counted in global memory.
 
-use bytemuck::{Pod, Zeroable};
-use cumat_device::raw::intrinsics::{load, opaque, sync_threads, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, load, opaque, sync_threads, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::{Vector, WARP};
 
@@ -12,7 +11,7 @@ use super::Requests;
 use super::lists::{Reader, SPARE_PLACES};
 use super::patches::{Code, GroupPatches, Writer, code_bytes};
 use super::rules::IN_PROMPT;
-use super::summary::{Brief, Slice, own_groups};
+use super::summary::{Brief, Slice};
 use crate::draw::GROUP;
 use crate::draw::row::Places;
 use crate::draw::summary::Summary;
@@ -35,39 +34,38 @@ enum Counter {
     CodeBytes,
 }
 
-/// Shared memory for one slice. Its groups are counted from its first, and each has one thread.
+/// Shared memory for one slice.
 #[derive(Clone, Copy)]
 pub(super) struct Table {
-    groups: u32,
     counters: SharedSlice<u32>,
     /// One for each token: at first its last place among the biased ones, plus one, and then its tally.
     words: SharedSlice<u32>,
-    /// For each group, if its request has biases.
-    biased: SharedSlice<Biased>,
     /// The biases of each group, in the order of their tokens.
     biases: SharedSlice<f32>,
 }
 
-/// The tokens of a group that have a bias.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Biased {
+/// The tokens of a thread's group that its request lists.
+#[derive(Clone, Copy)]
+pub(super) struct Listed {
     /// A bit for each.
-    places: u32,
+    pub places: u32,
+    biased: u32,
     /// Where their biases start.
-    first: u32,
+    first_bias: u32,
+}
+
+impl Listed {
+    pub const NONE: Self = Self { places: 0, biased: 0, first_bias: 0 };
 }
 
 impl Table {
     /// For requests with at most so many biases.
     #[inline(always)]
-    pub const fn new(layout: &mut SharedLayout, groups: u32, biases: u32) -> Self {
-        let tokens = groups * GROUP as u32;
+    pub const fn new(layout: &mut SharedLayout, threads: u32, biases: u32) -> Self {
+        let tokens = threads * GROUP as u32;
         Self {
-            groups,
             counters: layout.slice(WARP),
             words: layout.slice::<Vector>((tokens + SPARE_PLACES) / 4).cast(),
-            biased: layout.slice(if biases == 0 { 0 } else { groups }),
             biases: layout.slice(if biases < tokens { biases } else { tokens }),
         }
     }
@@ -75,40 +73,35 @@ impl Table {
     /// The whole block makes this call, before any other.
     #[inline(always)]
     pub unsafe fn clear(self) {
-        let vectors = self.words.cast::<Vector>();
         // SAFETY: each word has one thread.
         unsafe {
-            for group in own_groups(self.groups) {
-                for i in 0..VECTORS {
-                    vectors.store(i * self.groups + group, [0; 4]);
-                }
+            for i in 0..VECTORS {
+                self.words.cast::<Vector>().store(i * block_dim_x() + thread_idx_x(), [0; 4]);
             }
             if thread_idx_x() < WARP {
-                self.words.store(self.groups * GROUP as u32 + thread_idx_x(), 0);
+                self.words.store(block_dim_x() * GROUP as u32 + thread_idx_x(), 0);
                 self.counters.store(thread_idx_x(), 0);
             }
         }
     }
 
-    /// Reads the lists, and returns whether the row has all their tokens. The whole block makes this call, after a
+    /// Reads the lists, and gives no result if one has a token that the row lacks. The whole block makes this call, after a
     /// barrier.
     #[inline(always)]
-    pub unsafe fn fill(self, requests: &Requests, brief: Brief) -> bool {
+    pub unsafe fn fill(self, requests: &Requests, brief: Brief) -> Option<Listed> {
         let (words, edits) = (self.words, &requests.edits);
         // SAFETY: the brief is no longer written, and the lists have its lengths. Barriers separate each kind of
         // access to the table from the next.
         unsafe {
             let (Slice { request, first_group, .. }, lens) =
                 (brief.slice.load(0), brief.lens.load(0));
-            let mut reader = Reader::new(request, first_group, self.groups);
+            let (mut reader, mut listed) = (Reader::new(request, first_group), Listed::NONE);
             if lens.biased != 0 {
                 let note = |place, number| _ = words.atomic_max(place, number + 1);
                 reader.read_singly(&edits.biased.tokens, lens.biased, |number| number, note);
                 self.add(Counter::EarlierBiased, reader.earlier);
                 sync_threads();
-                for group in own_groups(self.groups) {
-                    self.take_biases(requests, request, group);
-                }
+                listed = self.take_biases(requests, request);
                 sync_threads();
             }
             if lens.prompt != 0 {
@@ -123,33 +116,27 @@ impl Table {
             self.add(Counter::EarlierOutput, reader.earlier);
             self.add(Counter::Strays, (reader.end > requests.batch.cols).into());
             sync_threads();
-            self.counter(Counter::Strays) == 0
+            listed.places |= self.own_places();
+            (self.counter(Counter::Strays) == 0).then_some(listed)
         }
     }
 
-    /// A bit for each token of a group that a list has. The table has been filled.
-    #[inline(always)]
-    pub unsafe fn listed(self, brief: Brief, group: u32) -> u32 {
-        // SAFETY: a barrier has ended all writes to the table.
-        unsafe { self.places(group) | self.biased(brief, group).places }
-    }
-
-    /// Edits a group's logits at `places`, which are listed, writes their codes, and adds them to its `summary`.
+    /// Edits this thread's logits at `places`, which are listed, writes their codes, and adds them to a `summary`.
     /// `stored` gives the logit at a place.
     #[inline(always)]
     pub unsafe fn patch(
         self,
         (requests, brief): (&Requests, Brief),
-        (group, places): (u32, u32),
+        (Listed { biased, first_bias, .. }, places): (Listed, u32),
         stored: impl Fn(u32) -> f32,
         summary: &mut Summary,
     ) -> GroupPatches {
         // SAFETY: a barrier has ended all writes to the table. The codes of earlier slices end before `start`, and
         // the counter gives this group bytes of its own after that, within the bound for this slice.
         unsafe {
-            let (tallies, biased) = (self.words_of(group), self.biased(brief, group));
-            let (mut counted, mut bits) = (0, u32::BITS * (places & biased.places).count_ones());
-            for place in Places(places & !biased.places) {
+            let tallies = self.own_words();
+            let (mut counted, mut bits) = (0, u32::BITS * (places & biased).count_ones());
+            for place in Places(places & !biased) {
                 let Code { len, .. } = Code::of_count(tallies.load(place) & !IN_PROMPT);
                 (counted, bits) = (counted | len.min(1) << place, bits + len);
             }
@@ -164,10 +151,10 @@ impl Table {
             let (penalties, scale) = (brief.penalties.load(0), brief.scale.load(0));
             for place in Places(places) {
                 let (mut logit, tally) = (stored(place), tallies.load(place));
-                let is_biased = biased.places >> place & 1 != 0;
+                let is_biased = biased >> place & 1 != 0;
                 if is_biased {
-                    let before = biased.places & !(u32::MAX << place);
-                    logit += self.biases.load(biased.first + before.count_ones());
+                    let before = biased & !(u32::MAX << place);
+                    logit += self.biases.load(first_bias + before.count_ones());
                 }
                 logit = if tally == 0 { logit } else { penalties.apply(logit, tally) };
                 *summary = summary.with(logit, scale);
@@ -175,46 +162,38 @@ impl Table {
                 writer.push(if is_biased { Code::of_biased(logit) } else { Code::of_count(count) });
             }
             writer.finish();
-            GroupPatches::new(places, counted, places & biased.places, first)
+            GroupPatches::new(places, counted, places & biased, first)
         }
     }
 
-    /// Moves a group's biases out of the way of the tallies.
+    /// Moves this thread's biases out of the way of the tallies.
     #[inline(always)]
-    unsafe fn take_biases(self, requests: &Requests, request: u32, group: u32) {
+    unsafe fn take_biases(self, requests: &Requests, request: u32) -> Listed {
         // SAFETY: a barrier has ended other threads' writes to the table. A word that is not zero names one of
         // the request's biases, and no two name the same.
         unsafe {
-            let (words, places) = (self.words_of(group), self.places(group));
-            let first = self.counters.atomic_add(Counter::Biases as u32, places.count_ones());
-            self.biased.store(group, Biased { places, first });
-            for (slot, place) in (first..).zip(Places(places)) {
+            let (words, biased) = (self.own_words(), self.own_places());
+            let first_bias = self.counters.atomic_add(Counter::Biases as u32, biased.count_ones());
+            for (slot, place) in (first_bias..).zip(Places(biased)) {
                 let bias = requests.edits.biases.at(request.into(), (words.load(place) - 1).into());
                 self.biases.store(slot, load(bias));
                 words.store(place, 0);
             }
+            Listed { places: biased, biased, first_bias }
         }
     }
 
     #[inline(always)]
-    unsafe fn biased(self, brief: Brief, group: u32) -> Biased {
-        // SAFETY: if there are biases, this thread has taken those of the group.
-        unsafe {
-            if brief.lens.load(0).biased == 0 { Biased::zeroed() } else { self.biased.load(group) }
-        }
-    }
-
-    #[inline(always)]
-    fn words_of(self, group: u32) -> SharedSlice<u32> {
+    fn own_words(self) -> SharedSlice<u32> {
         // Otherwise their addresses are held in registers from one use to the next.
-        self.words.skip(opaque(group) * GROUP as u32)
+        self.words.skip(opaque(thread_idx_x()) * GROUP as u32)
     }
 
-    /// A bit for each of a group's words that is not zero. A barrier has followed all other threads' writes.
+    /// A bit for each of this thread's words that is not zero. A barrier has followed all other threads' writes.
     #[inline(always)]
-    unsafe fn places(self, group: u32) -> u32 {
+    unsafe fn own_places(self) -> u32 {
         // Adjacent threads start at different vectors, and so keep out of each other's banks.
-        let (own, turn) = (self.words_of(group).cast::<Vector>(), opaque(group) % VECTORS);
+        let (own, turn) = (self.own_words().cast::<Vector>(), thread_idx_x() % VECTORS);
         let mut places = 0;
         for vector in 0..VECTORS {
             // SAFETY: the caller vouches for the words.

@@ -46,8 +46,8 @@ impl<'a, T: Summable + Real> Gradient<'a, T> {
     /// up or down at random, so that it is right on average. Rounding to the nearest loses every step that is
     /// under half of the gap to the next value, however often it is taken.
     ///
-    /// `state` is one row of `[seed, step]`, as for [`Random::philox`](crate::Random::philox), and a call that
-    /// has indices and columns advances it. An element's choice depends only on the state, its place in the table,
+    /// `state` is one row of `[seed, step]`, as for [`Random::philox`](crate::Random::philox), and a call
+    /// advances it unless the table or the list is empty. An element's choice depends only on the state, its place in the table,
     /// and its sum. A sum that the table can hold is stored exactly, and one beyond its largest value is rounded
     /// to the nearest.
     ///

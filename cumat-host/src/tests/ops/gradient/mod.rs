@@ -49,7 +49,7 @@ pub const SUITE: Suite = Suite {
                 vec![terms.holding(Signs), Spec::indices(len, rows), sums.holding(Terms), states(1)]
             },
             model: |size, src, dst| {
-                take_states(&mut dst[1], size.len * size.cols);
+                take_states(&mut dst[1], size.rows * size.len * size.cols);
                 super::sums::scatter_add(size, src, dst);
             },
             run: |src, dst| {

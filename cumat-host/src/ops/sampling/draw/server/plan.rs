@@ -60,26 +60,21 @@ fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Re
     raw_requests.as_mut().map(summaries);
 
     // Small blocks spread one row over many SMs.
-    let mut slice = groups.next_power_of_two().clamp(WARP.into(), steps.card.tuned(128, 64));
+    let most = steps.card.tuned(128, 64);
+    let mut threads = groups.next_power_of_two().clamp(WARP.into(), most) as u32;
     if job.is_patched {
         let output = history.room + requests.positions.get() - 1;
         requests.patches =
             Patches::new(groups as u32, prompt.room as u32, output as u32, biased.room as u32);
         requests.patches.address = steps.matrix((tasks, requests.patches.record_bytes), 1).address;
-        slice = slice_groups(steps.card, requests, biased.room + prompt.room + output);
+        threads = slice_threads(steps.card, requests, biased.room + prompt.room + output);
     }
-    let threads = steps.card.tuned(MAX_THREADS, 64).min(slice as u32);
-    let shared_bytes = summary::shared_bytes(slice as u32, requests);
-    let slices = groups.div_ceil(slice);
+    let shared_bytes = summary::shared_bytes(threads, requests);
+    let slices = groups.div_ceil(threads.into());
     let Batch { leads: raw_leads, sums: raw_sums, .. } =
         raw_requests.map_or(Batch::zeroed(), |it| it.batch);
-    let params = EditParams {
-        requests: *requests,
-        slices: Divisor::new(slices),
-        slice_groups: slice,
-        raw_leads,
-        raw_sums,
-    };
+    let params =
+        EditParams { requests: *requests, slices: Divisor::new(slices), raw_leads, raw_sums };
     steps.launch(
         &draw_edit[job.element],
         LaunchShape { blocks: tasks * slices, threads, shared_bytes },
@@ -89,17 +84,14 @@ fn summarise(steps: &mut Steps, job: &Job, requests: &mut Requests) -> Option<Re
 }
 
 /// Each slice of a row reads all of its lists. So the longer those are, the fewer slices there should be.
-fn slice_groups(card: &Card, requests: &Requests, items: u64) -> u64 {
-    let Batch { rows: tasks, groups, .. } = requests.batch;
-    let (groups, threads) = (u64::from(groups), u64::from(card.tuned(MAX_THREADS, 64)));
-    // A second group for each thread pays only if no SM would be idle without it.
-    let most = if tasks * groups > card.sms * threads { 2 * threads } else { threads };
-    let wanted = (items / card.tuned(16, 2)).max(groups.min(card.tuned(256, 32)));
-    let mut slice = wanted.min(groups).next_power_of_two().clamp(WARP.into(), most);
-    while summary::shared_bytes(slice as u32, requests) > card.shared_bytes_per_block {
-        slice /= 2;
+fn slice_threads(card: &Card, requests: &Requests, items: u64) -> u32 {
+    let groups = u64::from(requests.batch.groups);
+    let wanted = (items / 16).max(groups.min(card.tuned(256, 32))).next_power_of_two();
+    let mut threads = wanted.clamp(WARP.into(), card.tuned(MAX_THREADS, 64).into()) as u32;
+    while summary::shared_bytes(threads, requests) > card.shared_bytes_per_block {
+        threads /= 2;
     }
-    slice
+    threads
 }
 
 /// Filters each task's logits and, unless the tokens are given, writes them.
