@@ -21,7 +21,7 @@ pub(crate) mod transfer;
 use bytemuck::Pod;
 
 use self::scaled::Cast;
-use crate::base::Result;
+use crate::base::{Result, Shape};
 use crate::matrix::storage::{Storage, StorageMut};
 use crate::matrix::{AsView, Matrix, MatrixBase, input};
 use crate::runtime::{Call, Input, Output};
@@ -110,5 +110,21 @@ pub(super) fn copy(
             |steps| plan::copy_or_cast(steps, cast, src, dst),
             || cpu::copy_or_cast(cast, src, dst),
         )
+    }
+}
+
+/// A copy of the first rows and columns of a result whose size was not known when it was made, so that the rest
+/// can be freed.
+pub(crate) fn trimmed<T: Pod>(
+    operation: &'static str,
+    result: &Matrix<T>,
+    shape: Shape,
+) -> Result<Matrix<T>> {
+    let corner = result.input().block((0..shape.0 as u64, 0..shape.1 as u64));
+    // SAFETY: a copy writes every element.
+    unsafe {
+        Matrix::build(operation, result.stream(), shape, &mut |dst| {
+            copy(operation, None, corner, dst)
+        })
     }
 }

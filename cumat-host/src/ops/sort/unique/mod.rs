@@ -11,8 +11,8 @@ use crate::base::{Order, Region, Result, Rule, check_len, check_limit};
 use crate::indices::{IntegerIndex, check_fits};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, ViewMut, output};
-use crate::ops::copy::copy;
 use crate::ops::copy::transfer::to_vec;
+use crate::ops::copy::trimmed;
 use crate::ops::sort::bytes::with_wide_keys;
 use crate::ops::sort::{Direction, Sortable};
 use crate::runtime::{Call, Input, Output, Steps};
@@ -64,7 +64,9 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
         // SAFETY: every place gets a value or padding.
         let values = unsafe { Matrix::<T>::build(OPERATION, home, (1, self.len()), write) }?;
         let len = to_vec::<I>(OPERATION, count.input())?[0].index_bits() as usize;
-        Ok(Unique { values: trim(&values, len)?, inverse, counts: trim(&counts, len)? })
+        let (values, counts) =
+            (trimmed(OPERATION, &values, (1, len))?, trimmed(OPERATION, &counts, (1, len))?);
+        Ok(Unique { values, inverse, counts })
     }
 
     /// Like [`unique`](Self::unique), with no wait. It runs on the stream of `values`.
@@ -109,15 +111,6 @@ impl<T: Sortable, S: Storage> MatrixBase<T, S> {
         check_limit(operation, "elements", MAX_UNIQUE_LEN, self.len())?;
         check_fits::<I>(operation, self.len())?;
         Ok(Keys { operation, order: Direction::Ascending.of(T::TYPE), keys: self.input() })
-    }
-}
-
-/// A copy of the start of a row, so that the rest can be freed.
-fn trim<T: Pod>(row: &Matrix<T>, len: usize) -> Result<Matrix<T>> {
-    let start = row.input().block((0..1, 0..len as u64));
-    // SAFETY: a copy writes every element.
-    unsafe {
-        Matrix::build("unique", row.stream(), (1, len), &mut |dst| copy("unique", None, start, dst))
     }
 }
 

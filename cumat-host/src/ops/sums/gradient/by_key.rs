@@ -7,8 +7,12 @@ use crate::base::{Order, Region, Result, Rule};
 use crate::indices::{AsIndices, IndexSource, IntegerIndex, check_fits};
 use crate::matrix::{AsViewMut, Matrix, output};
 use crate::ops::copy::transfer::to_vec;
+use crate::ops::copy::trimmed;
 use crate::ops::scan::Summable;
 use crate::runtime::{Call, Output};
+
+/// Up to this size, to copy the results out of room for all indices takes less time than a second sort.
+const MOST_GUESSED_BYTES: usize = 16 << 20;
 
 /// What [`sum_by_key`](Gradient::sum_by_key) finds.
 #[derive(Debug)]
@@ -25,7 +29,7 @@ impl<T: Summable> Gradient<'_, T> {
     /// Totals have the gradient's type, or are `f32`s for `f16` and `bf16`. They are made as in
     /// [`scatter_add_rows`](crate::MatrixBase::scatter_add_rows).
     ///
-    /// It waits for their number, and then sorts the indices a second time.
+    /// It waits for their number. If their totals could take over 16 MiB, it does so first, and sorts the indices twice.
     /// [`sum_by_key_into`](Self::sum_by_key_into) does neither.
     ///
     /// ```
@@ -52,8 +56,8 @@ impl<T: Summable> Gradient<'_, T> {
         let (terms, indices) = (self.terms(), IndexSource::of(indices));
         let (home, cols) = (terms.rows.stream, terms.rows.ncols());
         let with_room = |len: usize| -> Result<(KeySums<I, U>, Matrix<I>)> {
-            // SAFETY: the call below writes the count and every key, and there is no more room than
-            // there are sums.
+            // SAFETY: the call below writes the count, every key, and the sum of each distinct index. Only
+            // those sums are read or returned.
             let (mut keys, mut sums, mut count) = unsafe {
                 (
                     Matrix::unwritten(OPERATION, home, Order::RowMajor, (1, len))?,
@@ -68,8 +72,19 @@ impl<T: Summable> Gradient<'_, T> {
             )?;
             Ok((KeySums { keys, sums }, count))
         };
-        let len = to_vec::<I>(OPERATION, with_room(0)?.1.input())?[0].index_bits();
-        Ok(with_room(len as usize)?.0)
+        let most = rows.min(indices.len());
+        let most_bytes =
+            most.saturating_mul(cols.saturating_mul(size_of::<U>()).saturating_add(size_of::<I>()));
+        let room = if most_bytes <= MOST_GUESSED_BYTES { most } else { 0 };
+        let (found, count) = with_room(room)?;
+        match to_vec::<I>(OPERATION, count.input())?[0].index_bits() as usize {
+            len if len == room => Ok(found),
+            len if len > room => Ok(with_room(len)?.0),
+            len => Ok(KeySums {
+                keys: trimmed(OPERATION, &found.keys, (1, len))?,
+                sums: trimmed(OPERATION, &found.sums, (len, cols))?,
+            }),
+        }
     }
 
     /// Like [`sum_by_key`](Self::sum_by_key), with no wait. It runs on the stream of `sums`.
