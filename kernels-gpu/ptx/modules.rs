@@ -88,6 +88,9 @@ modules! {
     draw_judge_bf16
     draw_judge_f16
     draw_judge_f32
+    draw_medium_bf16
+    draw_medium_f16
+    draw_medium_f32
     draw_residual_bf16
     draw_residual_f16
     draw_residual_f32
@@ -525,6 +528,18 @@ modules! {
     search_thread_u32
     search_thread_u64
     search_thread_u8
+    search_tree_bf16
+    search_tree_f16
+    search_tree_f32
+    search_tree_f64
+    search_tree_i16
+    search_tree_i32
+    search_tree_i64
+    search_tree_i8
+    search_tree_u16
+    search_tree_u32
+    search_tree_u64
+    search_tree_u8
     search_warp_bf16
     search_warp_f16
     search_warp_f32

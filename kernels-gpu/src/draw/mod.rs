@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | [`summary::draw_summary`] | a thread for each group | The only pass over all of the logits. |
 //! | [`token::draw_token`] | a block | Applies the filters and picks the token. It reads only the groups that can matter. |
-//! | [`short::draw_short`] | a warp, or part of one | All of a draw, for a row that fits in its registers. |
+//! | [`short::draw_short`], [`short::draw_medium`] | a warp, or part of one | All of a draw, for a row that fits in its registers. |
 //!
 //! [`server`] builds masks, penalties, log-probabilities and speculation from the same parts.
 //!

@@ -1,21 +1,24 @@
 //! A team of lanes for each short row, which they hold in registers.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::Params;
 use cumat_device::algorithm::Global;
 use cumat_device::operator::{Addend, Unsigned};
 use cumat_device::raw::intrinsics::{index_1d, load, log2, opaque};
 use cumat_device::raw::warp::{Team, any};
+use cumat_device::{Params, WARP};
 
 use super::Batch;
 use super::load::Logit;
 use super::rules::{Filters, LAST_ORDINAL, NO_TOKEN, Softmax, logit, ordinal, part_of};
 use crate::element::kernel_tables;
 
-/// The adjacent logits that a lane holds.
+/// The adjacent logits that a lane of `draw_short` holds.
 pub const LANE_LOGITS: usize = 8;
 
-/// Parameters of `draw_short`, whose grid covers the rows with teams, in whole warps.
+/// The most that one of `draw_medium` does. Its teams are warps, whose lanes take equal parts of the row.
+pub const MOST_LANE_LOGITS: usize = 16;
+
+/// Parameters of both kernels, whose grids cover the rows with teams, in whole warps.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ShortParams {
@@ -26,19 +29,24 @@ pub struct ShortParams {
 }
 
 kernel_tables! { ShortParams, T in scaled as "":
-    draw_short = draw::<T>, registers = 80;
+    draw_short = draw::<T, LANE_LOGITS>, registers = 80;
+    draw_medium = draw::<T, MOST_LANE_LOGITS>, registers = 128;
 }
 
 #[inline(always)]
-unsafe fn draw<T: Logit>(p: Params<ShortParams>) {
-    let (batch, team) = (&p.batch, Team::new(1 << p.team_bits));
-    let (number, first) = (index_1d() >> p.team_bits, team.member * LANE_LOGITS as u32);
+unsafe fn draw<T: Logit, const N: usize>(p: Params<ShortParams>) {
+    let (batch, team_bits, len) = match N {
+        LANE_LOGITS => (&p.batch, p.team_bits as u32, N as u32),
+        _ => (&p.batch, WARP.ilog2(), p.batch.cols.div_ceil(WARP)),
+    };
+    let team = Team::new(1 << team_bits);
+    let (number, first) = (index_1d() >> team_bits, team.member * len);
     // Spare teams repeat the last row, to keep their warp whole.
     let row = number.min(batch.rows - 1);
     // SAFETY: the batch has the row, and the whole warp makes each call. A valid row keeps its largest
     // logit, which has a mass. So exactly one lane of a team has the token.
     unsafe {
-        let mut part = Part::load::<T>(batch, row, team, first);
+        let mut part = Part::<N>::load::<T>(batch, row, team, first, len);
         let (filters, share) =
             (batch.filters::<Global>(row), batch.random_share::<Global>(row, 0, 1));
         let (max, filters) = (part.max(), filters.filter(|_| share.is_some()));
@@ -61,39 +69,41 @@ unsafe fn draw<T: Logit>(p: Params<ShortParams>) {
 }
 
 /// One lane's logits. The whole warp makes each call that is unsafe.
-struct Part {
+struct Part<const N: usize> {
     team: Team,
-    ordinals: [u32; LANE_LOGITS],
+    /// How many it has. The other places count as past the end of the row.
+    len: u32,
+    ordinals: [u32; N],
     /// Zero for a logit that is dropped, and throughout a row that cannot be drawn from.
-    masses: [u64; LANE_LOGITS],
+    masses: [u64; N],
 }
 
-impl Part {
+impl<const N: usize> Part<N> {
     /// A NaN counts as infinity, and a place past the end of the row as negative infinity.
     #[inline(always)]
-    unsafe fn load<T: Logit>(batch: &Batch, row: u64, team: Team, first: u32) -> Self {
-        let mut logits = [f32::NEG_INFINITY; LANE_LOGITS];
+    unsafe fn load<T: Logit>(batch: &Batch, row: u64, team: Team, first: u32, len: u32) -> Self {
+        let mut logits = [f32::NEG_INFINITY; N];
         let mut address = batch.logits.at(row, first.into());
-        for i in 0..LANE_LOGITS {
-            if first + (i as u32) < batch.cols {
+        for i in 0..N {
+            if (first + (i as u32) < batch.cols) & ((i < LANE_LOGITS) | ((i as u32) < len)) {
                 // SAFETY: the row has this position.
                 logits[i] = unsafe { load::<T>(address) }.widen();
             }
             address = address.wrapping_add(batch.logits.item_stride);
         }
-        let mut ordinals = [LAST_ORDINAL; LANE_LOGITS];
-        for i in 0..LANE_LOGITS {
+        let mut ordinals = [LAST_ORDINAL; N];
+        for i in 0..N {
             // Of a NaN and a number, `min` gives the number.
             ordinals[i] = ordinal(logits[i].min(f32::INFINITY));
         }
-        Self { team, ordinals, masses: [0; LANE_LOGITS] }
+        Self { team, len, ordinals, masses: [0; N] }
     }
 
     /// The largest logit of the row.
     #[inline(always)]
     unsafe fn max(&self) -> f32 {
         let mut first = LAST_ORDINAL;
-        for i in 0..LANE_LOGITS {
+        for i in 0..N {
             first = first.min(self.ordinals[i]);
         }
         // SAFETY: all lanes are here.
@@ -102,7 +112,7 @@ impl Part {
 
     #[inline(always)]
     fn weigh(&mut self, softmax: &Softmax) {
-        for i in 0..LANE_LOGITS {
+        for i in 0..N {
             self.masses[i] = softmax.mass(logit(self.ordinals[i]));
         }
     }
@@ -110,7 +120,7 @@ impl Part {
     #[inline(always)]
     fn mass(&self) -> u64 {
         let mut mass = 0;
-        for i in 0..LANE_LOGITS {
+        for i in 0..N {
             mass += self.masses[i];
         }
         mass
@@ -120,7 +130,7 @@ impl Part {
     #[inline(always)]
     fn place_of(&self, rest: u64) -> u32 {
         let (mut mass, mut place) = (0, 0);
-        for i in 0..LANE_LOGITS - 1 {
+        for i in 0..N - 1 {
             mass += self.masses[i];
             place += u32::from(mass <= rest);
         }
@@ -135,39 +145,46 @@ impl Part {
         let last = valid.map_or(0, |(it, softmax)| softmax.last_from(log2(it.min_p)));
         // SAFETY: all lanes are here, and votes choose the arms.
         unsafe {
+            let (first, mut span) = (valid.map_or(0, |it| ordinal(it.1.max)), u32::MAX);
             if any(top_k.is_some()) {
-                let (weights, goal) = ([1; LANE_LOGITS], top_k.unwrap_or(u32::MAX));
+                let (weights, goal) = ([1; N], top_k.unwrap_or(u32::MAX));
                 let end = match any(top_k > Some(1)) {
-                    true => self.end_of_run::<T, u32>(weights, goal),
+                    true => self.end_of_run::<T, u32>(weights, goal, (0, span)),
                     false => (top_k.and(valid).map_or(u32::MAX, |it| ordinal(it.1.max)), 0),
                 };
                 self.keep_run(weights, goal, end);
+                // Every team of the warp takes as many turns as the one that needs most.
+                span = !Team::new(WARP).min(!end.0.saturating_sub(first));
             }
             if any(top_p.is_some()) {
-                let total = self.team.sums(self.mass()).1;
+                let total = self.team.total(self.mass());
                 let goal = top_p.map_or(u64::MAX, |share| part_of(total, share).max(1));
-                self.keep_run(self.masses, goal, self.end_of_run::<T, u64>(self.masses, goal));
+                let end = self.end_of_run::<T, u64>(self.masses, goal, (first, span));
+                self.keep_run(self.masses, goal, end);
             }
         }
-        for i in 0..LANE_LOGITS {
+        for i in 0..N {
             self.masses[i] = if self.ordinals[i] <= last { self.masses[i] } else { 0 };
         }
     }
 
     /// The last ordinal in the shortest start of the row's order whose weight reaches `goal`, which is not
-    /// zero, and the weight of all earlier ordinals. It is found a bit at a time.
+    /// zero, and the weight of all earlier ordinals. It is at most `span` after `first`, and that distance is found a
+    /// bit at a time.
     #[inline(always)]
     unsafe fn end_of_run<T: Logit, W: Unsigned + Addend>(
         &self,
-        weights: [W; LANE_LOGITS],
+        weights: [W; N],
         goal: W,
+        (first, span): (u32, u32),
     ) -> (u32, W) {
-        let (mut last, mut ahead, mut bit) = (0, W::MIN, 1 << 31);
+        let (mut last, mut ahead, mut bit) = (first, W::MIN, 1 << (span | 1).ilog2());
         while bit >= 1 << T::SPARE_BITS {
-            let own = self.weight_of(weights, |ordinal| ordinal < last | bit);
+            let next = last.saturating_add(bit);
+            let own = self.weight_of(weights, |ordinal| ordinal < next);
             // SAFETY: all lanes are here, and take as many turns.
-            let weight = unsafe { self.team.sums(own) }.1;
-            (last, ahead) = if weight < goal { (last | bit, weight) } else { (last, ahead) };
+            let weight = unsafe { self.team.total(own) };
+            (last, ahead) = if weight < goal { (next, weight) } else { (last, ahead) };
             bit = opaque(bit >> 1);
         }
         (last, ahead)
@@ -177,13 +194,15 @@ impl Part {
     #[inline(always)]
     unsafe fn keep_run<W: Unsigned + Addend>(
         &mut self,
-        weights: [W; LANE_LOGITS],
+        weights: [W; N],
         goal: W,
         (last, mut ahead): (u32, W),
     ) {
         // SAFETY: all lanes are here.
         ahead = ahead.plus(unsafe { self.team.sums(self.weight_of(weights, |it| it == last)) }.0);
-        for i in 0..LANE_LOGITS {
+        for i in 0..N {
+            // Otherwise the weights of all ties are held in registers at once.
+            let last = if N > LANE_LOGITS { opaque(last) } else { last };
             let is_tie = self.ordinals[i] == last;
             let is_kept = (self.ordinals[i] < last) | is_tie & (ahead < goal);
             self.masses[i] = if is_kept { self.masses[i] } else { 0 };
@@ -193,14 +212,18 @@ impl Part {
 
     /// The weight of this lane's logits whose ordinals are `wanted`.
     #[inline(always)]
-    fn weight_of<W: Unsigned + Addend>(
-        &self,
-        weights: [W; LANE_LOGITS],
-        wanted: impl Fn(u32) -> bool,
-    ) -> W {
+    fn weight_of<W: Unsigned + Addend>(&self, weights: [W; N], wanted: impl Fn(u32) -> bool) -> W {
+        /// Beyond those of a short row, logits are weighed or skipped this many at a time.
+        const STEP: usize = 2;
+
         let mut weight = W::MIN;
-        for i in 0..LANE_LOGITS {
-            weight = weight.plus(if wanted(self.ordinals[i]) { weights[i] } else { W::MIN });
+        for step in 0..N / STEP {
+            if STEP * step <= LANE_LOGITS || ((STEP * step) as u32) < opaque(self.len) {
+                for i in STEP * step..STEP * (step + 1) {
+                    weight =
+                        weight.plus(if wanted(self.ordinals[i]) { weights[i] } else { W::MIN });
+                }
+            }
         }
         weight
     }

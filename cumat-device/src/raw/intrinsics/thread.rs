@@ -101,6 +101,36 @@ pub unsafe fn warp_vote_ballot(vote: bool) -> u32 {
     }
 }
 
+/// The wrapping sum of all lanes' values. From sm_80 on, it is one instruction.
+///
+/// # Safety
+/// The whole warp must make this call.
+#[inline(always)]
+pub unsafe fn warp_reduce_add(value: u32) -> u32 {
+    #[cfg(target_arch = "nvptx64")]
+    macro_rules! by_shuffles {
+        ($($gap:literal)+) => {
+            concat!("{{.reg .b32 a;", $("shfl.sync.bfly.b32 a,{0},", $gap, ",31,-1;add.s32 {0},{0},a;",)+ "}}")
+        };
+    }
+    let mut sum = value;
+    per_target! {
+        // SAFETY: every lane in the mask arrives, and the instructions touch only registers.
+        gpu: unsafe {
+            asm!(concat!(by_shuffles!(1 2 4 8 16), " // sm_80: redux.sync.add.u32 {0},{0},-1;"),
+                inout(reg32) sum, options(nomem, nostack));
+            sum
+        },
+        emulator: {
+            for gap in [1, 2, 4, 8, 16] {
+                // SAFETY: all lanes are here, and the flipped bit is one of a lane's five.
+                sum = sum.wrapping_add(unsafe { warp_shuffle_idx(sum, (thread_idx_x() % 32) ^ gap) });
+            }
+            sum
+        },
+    }
+}
+
 /// The lanes whose `byte` equals this one's, as a mask.
 ///
 /// # Safety

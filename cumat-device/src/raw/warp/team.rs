@@ -3,7 +3,7 @@
 use super::{ballot, lane_id, shuffle};
 use crate::WARP;
 use crate::operator::{Addend, Unsigned};
-use crate::raw::intrinsics::opaque;
+use crate::raw::intrinsics::{opaque, warp_reduce_add};
 
 /// The adjacent lanes that this one works with. All teams of a warp have one size, and make each call
 /// together.
@@ -60,6 +60,32 @@ impl Team {
             total = total.plus(other);
         }
         (before, total)
+    }
+
+    /// The sum of all members' values, which does not overflow. It is quicker than [`Team::sums`] for a whole warp.
+    ///
+    /// # Safety
+    /// The whole warp must make this call.
+    #[inline(always)]
+    pub unsafe fn total<T: Unsigned + Addend>(self, value: T) -> T {
+        /// A warp's pieces of so many bits add up within a word.
+        const BITS: u32 = u32::BITS - WARP.ilog2();
+
+        let [low, high] = value.to_words();
+        // SAFETY: all lanes are here, and their teams have one size.
+        unsafe {
+            if self.lanes < WARP {
+                return self.sums(value).1;
+            } else if size_of::<T>() == size_of::<u32>() {
+                return T::from_words([warp_reduce_add(low), 0]);
+            }
+            let (wide, mut total) = (u64::from(high) << 32 | u64::from(low), 0);
+            for piece in 0..u64::BITS.div_ceil(BITS) {
+                let shift = piece * BITS;
+                total += u64::from(warp_reduce_add((wide >> shift) as u32 % (1 << BITS))) << shift;
+            }
+            T::from_words([total as u32, (total >> 32) as u32])
+        }
     }
 
     /// The first member whose `vote` is true, if there is one.

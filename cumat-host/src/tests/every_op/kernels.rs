@@ -4,7 +4,7 @@ use cumat_kernels::MODULES;
 
 use crate::tests::model::Form;
 use crate::tests::model::case::{Case, ON_DEVICE, SMALL, calls};
-use crate::tests::ops::SUITES;
+use crate::tests::ops::{SUITES, search};
 use crate::tests::support::spy::Spy;
 use crate::{Emulation, Result};
 
@@ -15,12 +15,16 @@ fn emulated() -> Result<()> {
 
 gpu_test! { fn cuda() { launch_every_kernel(Spy::cuda()) } }
 
-fn launch_every_kernel(spy: Spy) -> Result<()> {
+fn launch_every_kernel(mut spy: Spy) -> Result<()> {
     let device = spy.open().unwrap();
     SUITES.iter().try_for_each(|suite| (suite.reach_kernels)(&device))?;
     for call in calls(SMALL, &[Form::Lenient, Form::Checked]) {
         Case::new(device.stream(), call, ON_DEVICE)?.run_and_check(device.stream())?;
     }
+    drop(device);
+    // With real sizes, a search would need 200,000 queries to get a tree.
+    (spy.card.sms, spy.card.small_tiles) = (2, true);
+    (search::SUITE.reach_kernels)(&spy.open().unwrap())?;
     let launched = spy.books().launched.clone();
     let missed =
         Vec::from_iter(MODULES.iter().map(|it| it.name).filter(|it| !launched.contains(it)));

@@ -11,7 +11,7 @@ use crate::*;
 
 macro_rules! suites {
     ($($name:ident,)+) => {
-        $(mod $name;)+
+        $(pub mod $name;)+
         pub static SUITES: &[Suite] = &[$($name::SUITE),+];
     };
 }

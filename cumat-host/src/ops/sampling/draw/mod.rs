@@ -48,12 +48,12 @@ impl<T: Logit, S: Storage> MatrixBase<T, S> {
     /// Probabilities are computed in `f32`, and are right to about one part in 10^5. They are added as
     /// integers, in which the largest is 2^62 divided by the row's length, rounded up to a power of two.
     /// Two kinds of device may disagree where `u`, top-p or min-p is within rounding of an edge. So may a draw from
-    /// rows of up to 256 logits with only a temperature and filters, and one with further options.
+    /// rows of up to 512 logits with only a temperature and filters, and one with further options.
     ///
     /// A GPU takes scratch memory of a byte for every 4 logits, in rows of a multiple of 256. With every option on it is
     /// 7 bytes for every 8, plus 4 bytes for each bias, and for a history 1.5 bits for each place and at most a byte for every
     /// 32 logits. Column-major logits
-    /// are first copied there. A plain draw from rows of up to 256 takes none.
+    /// are first copied there. A plain draw from rows of up to 512 takes none.
     ///
     /// ```
     /// # use cumat::{Device, Draw, Matrix, Random};

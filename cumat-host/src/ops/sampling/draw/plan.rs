@@ -2,11 +2,13 @@
 //! Short rows have a kernel of their own, which does it all.
 
 use cumat_kernels::divisor::Divisor;
-use cumat_kernels::draw::short::{LANE_LOGITS, ShortParams, draw_short};
+use cumat_kernels::draw::short::{
+    LANE_LOGITS, MOST_LANE_LOGITS, ShortParams, draw_medium, draw_short,
+};
 use cumat_kernels::draw::summary::{SummaryParams, draw_summary};
 use cumat_kernels::draw::token::{draw_token, shared_bytes};
 use cumat_kernels::draw::{Batch, GROUP, PIECE};
-use cumat_kernels::{MAX_THREADS, WARP};
+use cumat_kernels::{Kernel, MAX_THREADS, WARP};
 
 use super::job::Job;
 use crate::base::Region;
@@ -19,9 +21,12 @@ use crate::runtime::Steps;
 
 pub(crate) fn draw(steps: &mut Steps, job: &Job) {
     let (Job { element, logits, .. }, batch) = (*job, job.requests.batch);
-    // The two ways round differently, so only the length of a row may choose between them.
+    // The ways round differently, so only the length of a row may choose between them.
     match logits.cols.div_ceil(LANE_LOGITS as u64).next_power_of_two() {
-        lanes if lanes <= WARP.into() => by_teams(steps, element, batch, lanes),
+        lanes if lanes <= WARP.into() => by_teams(steps, &draw_short[element], batch, lanes),
+        _ if logits.cols <= MOST_LANE_LOGITS as u64 * u64::from(WARP) => {
+            by_teams(steps, &draw_medium[element], batch, WARP.into());
+        }
         _ => {
             let logits = with_dense_rows(steps, logits).as_lines();
             by_blocks(steps, element, Batch { logits, ..batch });
@@ -29,12 +34,12 @@ pub(crate) fn draw(steps: &mut Steps, job: &Job) {
     }
 }
 
-fn by_teams(steps: &mut Steps, element: ElementType, batch: Batch, lanes: u64) {
+fn by_teams(steps: &mut Steps, kernel: &Kernel<ShortParams>, batch: Batch, lanes: u64) {
     if batch.states.len > 0 {
         random::plan::advance(steps, batch.states);
     }
     let params = ShortParams { batch, team_bits: lanes.ilog2().into() };
-    steps.launch(&draw_short[element], thread_for_each(steps.card, batch.rows * lanes), &params);
+    steps.launch(kernel, thread_for_each(steps.card, batch.rows * lanes), &params);
 }
 
 fn by_blocks(steps: &mut Steps, element: ElementType, batch: Batch) {

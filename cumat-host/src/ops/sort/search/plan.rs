@@ -1,13 +1,14 @@
 //! Searches of sorted rows on a GPU.
 
 use cumat_kernels::divisor::Divisor;
+use cumat_kernels::search::tree::{TreeParams, search_tree};
 use cumat_kernels::search::{SearchParams, search_thread, search_warp};
-use cumat_kernels::{Kernel, WARP};
+use cumat_kernels::{Kernel, MAX_THREADS, WARP};
 
 use super::Side;
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::LaunchShape;
+use crate::driver::{Card, LaunchShape};
 use crate::runtime::Steps;
 
 /// Up to this many queries for each SM, each gets a warp rather than a thread. A warp waits a quarter
@@ -23,7 +24,31 @@ pub(crate) fn search(
     values: Region,
     dst: Region,
 ) {
-    launch(steps, [&search_thread[key], &search_warp[key]], side, sorted, values, dst);
+    let Some((set_len, set_blocks, levels)) = tree_shape(steps.card, sorted, dst) else {
+        return launch(steps, [&search_thread[key], &search_warp[key]], side, sorted, values, dst);
+    };
+    let grid = LaunchShape {
+        blocks: dst.rows * dst.cols / set_len * set_blocks,
+        threads: steps.card.tuned(MAX_THREADS, 64),
+        shared_bytes: (sorted.item_bytes << levels) as u32,
+    };
+    let (search, set_blocks) = (params(side, sorted, values, dst), Divisor::new(set_blocks));
+    steps.launch(&search_tree[key], grid, &TreeParams { search, set_len, set_blocks, levels });
+}
+
+/// The queries that search one row, the blocks that share them, and the levels of each block's tree, if that pays.
+fn tree_shape(card: &Card, sorted: Region, dst: Region) -> Option<(u64, u64, u64)> {
+    let sets = if sorted.row_stride == 0 { 1 } else { dst.rows };
+    let (set_len, set_blocks) = (dst.rows * dst.cols / sets, card.sms / sets);
+    // A shorter row stays in an SM's own cache, and with many rows the blocks would not fill the GPU evenly.
+    let suits = sorted.row_bytes() >= card.tuned(512 << 10, 32)
+        && sorted.cols < 1 << 31
+        && set_blocks >= card.tuned(8, 1)
+        && set_len >= set_blocks * card.tuned(1500, 1000);
+    // A node costs a load, and a level saves one for each query. The rest of the memory is that cache.
+    let room = u64::from(card.shared_bytes_per_block) * 2 / 3 / sorted.item_bytes;
+    let nodes = (2 * set_len / set_blocks.max(1)).min(sorted.cols).min(card.tuned(room, 16));
+    suits.then(|| (set_len, set_blocks, nodes.ilog2().into()))
 }
 
 /// Picks between a kernel with a thread for each query, and one with a warp.
@@ -45,7 +70,11 @@ pub(crate) fn launch(
     let threads = steps.card.tuned(if is_bound_by_l2 { WARP } else { 128 }, 64);
     let grid =
         LaunchShape { blocks: count.div_ceil((threads / lanes).into()), threads, shared_bytes: 0 };
-    let params = SearchParams {
+    steps.launch(kernel, grid, &params(side, sorted, queries, dst));
+}
+
+fn params(side: Side, sorted: Region, queries: Region, dst: Region) -> SearchParams {
+    SearchParams {
         sorted: sorted.as_lines(),
         queries: queries.as_lines(),
         dst: dst.as_lines(),
@@ -53,6 +82,5 @@ pub(crate) fn launch(
         lines: dst.rows,
         items: sorted.cols,
         past_equal: (side == Side::Right).into(),
-    };
-    steps.launch(kernel, grid, &params);
+    }
 }

@@ -161,7 +161,7 @@ fn matches_the_reference(device: &Target, rng: &mut Rng, shape: Shape) -> Result
 
 fn any_rows_match_the_reference(device: &Target) -> Result<()> {
     let (rng, rounds) = (&mut Rng::with_seed(1), if device.is_cuda() { 30 } else { 1 });
-    for cols in [1, 2, 7, 9, 31, 33, 100, 256, 257, 288, 1025, 2500].repeat(rounds) {
+    for cols in [1, 2, 7, 9, 31, 33, 100, 256, 257, 288, 321, 500, 512, 513, 1025, 2500].repeat(rounds) {
         matches_the_reference(device, rng, (12, cols))?;
     }
     Ok(())
@@ -228,7 +228,8 @@ fn the_generator_gives_its_documented_numbers(device: &Target) -> Result<()> {
 /// A row that is padded until it needs a block must give the same.
 fn drawn<T: TestLogit>(device: &Target, row: &[f32], options: Draw) -> Result<Vec<i64>> {
     let tokens = drawn_as_it_is::<T>(device, row, options)?;
-    assert_eq!(drawn_as_it_is::<T>(device, &[row, &[MASKED; 256]].concat(), options)?, tokens, "padded");
+    assert_eq!(drawn_as_it_is::<T>(device, &[row, &[MASKED; 300]].concat(), options)?, tokens, "padded");
+    assert_eq!(drawn_as_it_is::<T>(device, &[row, &[MASKED; 512]].concat(), options)?, tokens, "padded more");
     Ok(tokens)
 }
 

@@ -76,8 +76,8 @@ fn reach<T: Number + Logit>(device: &Target) -> Result<()> {
         let tokens = logits.draw::<i32>(options.for_all_rows(), Random::uniforms(&uniforms))?;
         check(&tokens, &|row, _| 20 * rank + 19 - row)?;
     }
-    for (options, rank) in [(COLD, 6), (FILTERED, 2), (nucleus, 3)] {
-        let tokens = logits.cols(..240)?.draw::<i32>(options.for_all_rows(), Random::uniforms(&uniforms))?;
+    for (options, cols, rank) in [(COLD, 240, 6), (FILTERED, 240, 2), (nucleus, 240, 3), (FILTERED, 400, 2), (nucleus, 400, 5)] {
+        let tokens = logits.cols(..cols)?.draw::<i32>(options.for_all_rows(), Random::uniforms(&uniforms))?;
         check(&tokens, &|row, _| 20 * rank + 19 - row)?;
     }
     Ok(())

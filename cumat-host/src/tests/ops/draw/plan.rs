@@ -39,7 +39,7 @@ fn any_shape_takes_at_most_two_launches_that_fit_each_card() {
         for shape @ (rows, cols) in shapes_on(card) {
             let (launches, scratch) = launches(card, |steps| plan::draw(steps, &job(shape)));
             assert!(scratch <= rows * cols.next_multiple_of(256) / 4 + 1024, "{shape:?}");
-            assert_eq!(launches.len(), if cols <= 256 { 1 } else { 2 });
+            assert_eq!(launches.len(), if cols <= 512 { 1 } else { 2 });
             assert_fit(card, &launches);
         }
     }

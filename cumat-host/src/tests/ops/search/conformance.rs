@@ -10,6 +10,7 @@ conformance!(
     positions_match_a_count_in_every_layout,
     every_position_of_short_rows,
     long_rows_with_few_queries_and_with_many,
+    very_many_queries_in_every_layout,
     nan_comes_last_and_zeros_are_equal,
     unsorted_rows_give_a_position,
     empty_shapes,
@@ -108,6 +109,25 @@ fn check_odd_numbers(device: &Target, len: u32, values: &[u32]) -> Result<()> {
 
 fn every_position_of_short_rows(device: &Target) -> Result<()> {
     (1..=70).try_for_each(|len| check_odd_numbers(device, len, &Vec::from_iter(0..=2 * len)))
+}
+
+/// Shared memory has the top of each row. There are ties, NaNs, and values beyond both ends.
+fn very_many_queries_in_every_layout(device: &Target) -> Result<()> {
+    let (rng, scale) = (&mut Rng::with_seed(9), if device.is_cuda() { 1usize << 13 } else { 1 });
+    for (turn, (rows, query_rows)) in [(1, 1), (1, 4099), (2, 2), (1, 3), (2, 2), (1, 1)].into_iter().enumerate() {
+        let cols = [16 * scale, 32 * scale - 1, 32 * scale, 17 * scale, 100 * scale + 1, 16 * scale + 1][turn];
+        let (shape, span) = ((query_rows, (4100 + 70 * scale).div_ceil(query_rows)), cols as i32);
+        let mut numbers = |len: usize, margin: i32| Vec::from_iter((0..len).map(|_| if rng.u8(..40) == 0 && turn > 2 { f32::NAN } else { rng.i32(-margin..span + margin) as f32 }));
+        let (mut sorted, values) = (numbers(rows * cols, 0), numbers(shape.0 * shape.1, 3));
+        sorted.chunks_mut(cols).for_each(|row| row.sort_by(nan_last));
+        for (side, most) in [(Side::Left, Ordering::Less), (Side::Right, Ordering::Equal)] {
+            let row = |number: usize| &sorted[number / shape.1 % rows * cols..][..cols];
+            let expected = values.iter().enumerate().map(|(number, value)| row(number).partition_point(|it| nan_last(it, value) <= most) as i64);
+            let found = placed_search(device, rng, ((rows, cols), &sorted), (shape, &values), side)?;
+            assert_same(&found, &Vec::from_iter(expected), (turn, side));
+        }
+    }
+    Ok(())
 }
 
 /// A warp takes one more round at each power of 33.

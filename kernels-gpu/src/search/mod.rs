@@ -4,8 +4,11 @@
 //! |---|---|---|
 //! | `search_thread_T`, `sample_thread_T` | a thread | `log2(n)` |
 //! | `search_warp_T`, `sample_warp_T` | a warp | `log33(n)` |
+//! | [`tree::search_tree`] | a thread | `log2(n)`, less the levels that shared memory holds |
 //!
-//! Blocks are whole warps, and the grid covers the queries in order.
+//! Blocks are whole warps. For the first two, the grid covers the queries in order.
+
+pub mod tree;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
