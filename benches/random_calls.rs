@@ -1,4 +1,4 @@
-//! cumat's side of a benchmark that cannot be tuned to: calls whose operations, types and shapes are
+//! cumat's side of a benchmark that cannot be tuned to: calls whose operations, types, shapes, layouts and data are
 //! drawn from a seed. `peers/random_calls.py` adds PyTorch's side.
 
 use std::path::PathBuf;
@@ -8,7 +8,8 @@ use clap::Parser;
 use cumat::Device;
 use cumat_benches::clock::Clock;
 use cumat_benches::operations::{Operation, Size, WITH_TWINS};
-use cumat_benches::{Step, Workload};
+use cumat_benches::twist::Twist;
+use cumat_benches::{Element, Step, Workload};
 use fastrand::Rng;
 use serde_json::json;
 
@@ -30,6 +31,9 @@ struct Cli {
     /// Time only these operations, with the calls that they would get among all.
     #[arg(long, value_delimiter = ',', value_parser = WITH_TWINS.iter().map(|it| it.name).collect::<Vec<_>>())]
     only: Vec<String>,
+    /// Check each result first, which takes far longer than to time it.
+    #[arg(long)]
+    checked: bool,
     /// Write the results, and the calls as PyTorch needs them, to this JSON file too.
     #[arg(long)]
     output: Option<PathBuf>,
@@ -42,20 +46,28 @@ fn log_uniform(rng: &mut Rng, least: usize, most: usize) -> usize {
     (least as f64 * (most as f64 / least as f64).powf(rng.f64())) as usize
 }
 
-/// Operations take turns, so that each is drawn.
+/// Operations take turns, so that each is drawn. Half of the calls have a twist, if their operation takes any.
 fn draw(rng: &mut Rng, number: usize, most_bytes: usize) -> (&'static Operation, Size) {
     let operation = &WITH_TWINS[number % WITH_TWINS.len()];
-    let element = operation.elements[rng.usize(..operation.elements.len())];
+    let twist = rng.choice(operation.twists).filter(|_| rng.bool()).map_or(Twist::Plain, |it| *it);
+    let mut elements = operation.elements.to_vec();
+    if twist == Twist::Normal {
+        elements.retain(|it| matches!(it, Element::Bf16 | Element::F32 | Element::F64));
+    }
+    let any = elements[rng.usize(..elements.len())];
+    let element = twist.element().filter(|it| elements.contains(it)).unwrap_or(any);
     let len = log_uniform(rng, 1 << 10, most_bytes) / element.bytes();
     let cols = log_uniform(rng, 1, len.min(1 << 18));
     // Half of the widths are left as they fall, which is seldom on a whole vector.
     let cols = if cols > 16 && rng.bool() { cols / 16 * 16 } else { cols };
-    (operation, Size { element, rows: len / cols, cols, few: log_uniform(rng, 1, cols.min(1024)) })
+    let few = log_uniform(rng, 1, cols.min(1024));
+    (operation, Size { element, rows: len / cols, cols, few, twist })
 }
 
 /// The median of three samples, by the host's clock.
-fn seconds(device: &Device, workload: &dyn Workload) -> Result<f64> {
-    let mut job = workload.prepare(device)?;
+fn seconds(device: &Device, workload: &dyn Workload, is_checked: bool) -> Result<f64> {
+    let mut job =
+        if is_checked { workload.prepare_checked(device) } else { workload.prepare(device) }?;
     let mut sample = |calls: u64| -> Result<f64> {
         Ok(Clock::Host.time(device, calls, || job(Step::Allocate))?.as_secs_f64() / calls as f64)
     };
@@ -76,14 +88,17 @@ fn main() -> Result<()> {
         if !cli.only.is_empty() && !cli.only.iter().any(|only| only == name) {
             continue;
         }
-        let seconds =
-            seconds(device, &*workload(size)).with_context(|| format!("in {name} of {size:?}"))?;
-        let Size { element, rows, cols, few } = size;
-        println!("{name:<14}{element:<5}{rows:>11} x {cols:<7}{few:>5}{:>12.1} us", seconds * 1e6);
+        let seconds = seconds(device, &*workload(size), cli.checked)
+            .with_context(|| format!("in {name} of {size:?}"))?;
+        let Size { element, rows, cols, few, twist } = size;
+        println!(
+            "{name:<14}{element:<5}{rows:>11} x {cols:<7}{few:>5}{:>12.1} us  {twist:?}",
+            seconds * 1e6
+        );
         let trial =
             (rows >= TRIAL_SHARE).then(|| workload(Size { rows: rows / TRIAL_SHARE, ..size }));
         calls.push(json!({
-            "operation": name, "element": element, "rows": rows, "cols": cols, "few": few,
+            "operation": name, "element": element, "rows": rows, "cols": cols, "few": few, "twist": twist,
             "cumat_s": seconds,
             "workload": workload(size).describe(), "trial": trial.map(|it| it.describe()),
         }));

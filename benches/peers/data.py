@@ -1,5 +1,6 @@
 """Makes the inputs that Rust describes, as the types in `src/data/` do for cumat."""
 
+import math
 from typing import Any
 
 import torch
@@ -25,10 +26,13 @@ ELEMENTS = {
 def tensor(operand: Fields, shape: tuple[int, ...] | None = None, device: str = DEVICE) -> Tensor:
     """An `Operand`, or such values in another shape."""
     placement, dtype = operand["placement"], ELEMENTS[operand["element"]]
-    if operand["arrangement"] != "Random" or placement["offset"] or placement["gap"]:
+    if operand["arrangement"] != "Random":
         raise ValueError("the peers have no such operand")
     shape = shape or tuple(operand["shape"])
-    out = torch.empty(shape[:: -1 if placement["is_col_major"] else 1], dtype=dtype, device=device)
+    *lines, items = shape[:: -1 if placement["is_col_major"] else 1]
+    offset, pitch = placement["offset"], items + placement["gap"]
+    buffer = torch.empty(offset + math.prod(lines) * pitch, dtype=dtype, device=device)
+    out = buffer[offset:].view(*lines, pitch)[..., :items]
     match operand["values"]:
         case {"kind": "Uniform"} if dtype.is_floating_point:
             out.uniform_()
@@ -38,6 +42,8 @@ def tensor(operand: Fields, shape: tuple[int, ...] | None = None, device: str = 
             out.normal_(std=deviation)
         case {"kind": "Under", "limit": limit}:
             out.random_(limit)
+        case {"kind": "Between", "least": least, "limit": limit}:
+            out.random_(least, limit)
         case {"kind": "Mask", "period": period}:
             out.bernoulli_(1 / period)
         case values:
@@ -55,7 +61,9 @@ def indices(picks: Fields, device: str = DEVICE) -> Tensor:
             return torch.randperm(limit, device=device)[:length]
         case {"kind": "Zipf", "exponent": exponent}:
             weights = torch.arange(1, limit + 1, device=device, dtype=torch.float64) ** -exponent
-            ranks = torch.multinomial(weights, length, replacement=True)
+            sums = weights.cumsum(0)
+            shares = torch.rand(length, device=device, dtype=torch.float64) * sums[-1]
+            ranks = torch.searchsorted(sums[:-1], shares)
             return torch.randperm(limit, device=device)[ranks]
         case {"kind": "Hot", "period": period}:
             is_cold = torch.randint(period, (length,), device=device) == 0

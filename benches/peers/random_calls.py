@@ -45,9 +45,9 @@ def torch_seconds(call: Result, sample_seconds: float) -> float:
 
 
 def print_worst(title: str, calls: list[Result], peer: str) -> None:
-    print(f"\n{title}\n{'':<48}{'cumat us':>10}{'torch us':>10}{'speed':>7}")
+    print(f"\n{title}\n{'':<58}{'cumat us':>10}{'torch us':>10}{'speed':>7}")
     for call in sorted(calls, key=lambda it: it[peer] / it["cumat_s"])[:10]:
-        name = "{operation:<15}{element:<5}{rows:>11} x {cols:<8}{few:>6}".format(**call)
+        name = "{operation:<15}{element:<5}{rows:>11} x {cols:<8}{few:>6} {twist:<8}".format(**call)
         ours, theirs = call["cumat_s"] * 1e6, call[peer] * 1e6
         print(f"{name}{ours:>10.1f}{theirs:>10.1f}{theirs / ours:>7.2f}")
 

@@ -8,6 +8,7 @@ pub mod clock;
 mod data;
 pub mod operations;
 pub mod sweep;
+pub mod twist;
 mod workloads;
 
 pub use data::Element;

@@ -4,7 +4,9 @@
 use crate::Element::{self, Bf16, F32, F64, I32, I64, U8};
 use crate::Workload;
 use crate::data::Lengths;
-use crate::data::{Lookup, Operand, Picks, Placement, Spread};
+use crate::data::{Lookup, Operand, Picks, Placement, Spread, Values};
+use crate::twist::Twist::{self, Columns, Flat, Ids, Normal, Skewed, Times};
+use crate::twist::{INDEXED, KEYS, LOGITS, PLACED};
 use crate::workloads::bags::{BagIds, GatherBags, MakeBags, PadBags};
 use crate::workloads::cached::{Access, Cached};
 use crate::workloads::copy::{Arange, Cast, CopyMatrix, Fill, FillUniform, Scaled};
@@ -50,15 +52,18 @@ pub struct Operation {
     pub name: &'static str,
     /// The types that it is timed with.
     pub elements: &'static [Element],
+    /// What the random calls vary, besides the size.
+    pub twists: &'static [Twist],
     /// Its workload of a given size.
     pub workload: fn(Size) -> Box<dyn Workload>,
 }
 
 macro_rules! operations {
-    ($($name:ident in $elements:expr => |$size:ident| $workload:expr,)+) => {
+    ($($name:ident in $elements:expr $(, $twists:expr)? => |$size:ident| $workload:expr,)+) => {
         &[$(Operation {
             name: stringify!($name),
             elements: $elements,
+            twists: [$($twists,)? &[] as &[Twist]][0],
             workload: |$size| Box::new($workload),
         }),+]
     };
@@ -66,78 +71,79 @@ macro_rules! operations {
 
 /// Those that have a twin in `peers/eager.py`, and so are among the random calls.
 pub const WITH_TWINS: &[Operation] = operations! {
-    copy in ANY => |it| copy(it.matrix()),
+    copy in ANY, PLACED => |it| copy(it.matrix()),
     transpose in ANY => |it| copy(it.matrix().shaped((it.cols, it.rows)).placed(Placement::COLUMNS)),
-    gather in ANY => |it| Gather::new(it.matrix(), it.rows, Lookup::Lenient),
-    gather_cols in ANY => |it| GatherCols { table: it.matrix(), picks: it.col_picks() },
-    take_along in ANY => |it| TakeAlong { src: it.matrix(), taken: it.few },
-    scatter_along in ANY => |it| ScatterAlong { dst: it.matrix(), written: it.few },
-    scatter in ANY => |it| Scatter { src: it.matrix(), picks: it.picks(), lookup: Lookup::Lenient },
-    copy_within in ANY => |it| CopyRows { src: it.matrix(), is_within: true },
+    gather in ANY, INDEXED => |it| Gather { picks: it.picks(), ..Gather::new(it.matrix(), it.rows, Lookup::Lenient) },
+    gather_cols in ANY, INDEXED => |it| GatherCols { table: it.matrix(), picks: it.col_picks() },
+    take_along in ANY, PLACED => |it| TakeAlong { src: it.matrix(), taken: it.few },
+    scatter_along in ANY, &[Columns] => |it| ScatterAlong { dst: it.matrix(), written: it.few },
+    scatter in ANY, INDEXED => |it| Scatter { src: it.matrix(), picks: it.picks(), lookup: Lookup::Lenient },
+    copy_within in ANY, &[Columns] => |it| CopyRows { src: it.matrix(), is_within: true },
     concat_rows in ANY => |it| Concat { parts: it.stacked(), is_side_by_side: false },
     concat_cols in ANY => |it| Concat { parts: it.side_by_side(), is_side_by_side: true },
     pack in ANY => |it| Pack { parts: it.stacked() },
     nonzero in ANY => |it| Nonzero::new(it.element, it.len(), 2),
-    scatter_add in NUMBERS =>
-        |it| ScatterAdd { src: it.matrix(), picks: it.picks(), lookup: Lookup::Lenient },
-    scatter_max in CAST => |it| ScatterMax { src: it.matrix(), picks: it.picks() },
-    pool in FLOATS =>
+    scatter_add in NUMBERS, INDEXED =>
+        |it| ScatterAdd { src: it.terms(), picks: it.picks(), lookup: Lookup::Lenient },
+    scatter_max in CAST, INDEXED => |it| ScatterMax { src: it.matrix(), picks: it.picks() },
+    pool in FLOATS, INDEXED =>
         |it| PooledGather { table: it.matrix(), picks: it.picks(), bag: it.bag(), lookup: Lookup::Lenient },
-    pool_max in &[Bf16, F32] => |it| PooledMax { table: it.matrix(), picks: it.picks(), bag: it.bag(), is_backward: false },
-    pool_max_gradient in &[Bf16, F32] =>
+    pool_max in &[Bf16, F32], &[Columns, Skewed] => |it| PooledMax { table: it.matrix(), picks: it.picks(), bag: it.bag(), is_backward: false },
+    pool_max_gradient in &[Bf16, F32], &[Columns, Skewed] =>
         |it| PooledMax { table: it.matrix(), picks: it.picks(), bag: it.bag(), is_backward: true },
-    pool_gradient in FLOATS => |it| PoolGradient { gradient: it.pooled(), picks: it.picks(), bag: it.bag() },
-    sum_by_key in FLOATS => |it| SumByKey { src: it.matrix(), picks: it.picks() },
-    scan in NUMBERS => |it| Scan::new(it.matrix(), false),
-    scan_down in NUMBERS => |it| Scan::new(it.matrix(), true),
-    scan_max in NUMBERS => |it| Running::new(it.matrix(), RunningOperator::Max, false),
-    scan_max_down in NUMBERS => |it| Running::new(it.matrix(), RunningOperator::Max, true),
-    scan_product in NUMBERS => |it| Running::new(it.matrix(), RunningOperator::Product, false),
-    recurrence in FLOATS => |it| Recurrence::new(it.matrix(), false),
-    recurrence_down in FLOATS => |it| Recurrence::new(it.matrix(), true),
+    pool_gradient in FLOATS, &[Columns, Skewed] => |it| PoolGradient { gradient: it.pooled(), picks: it.picks(), bag: it.bag() },
+    sum_by_key in FLOATS, INDEXED => |it| SumByKey { src: it.matrix(), picks: it.picks() },
+    scan in NUMBERS, PLACED => |it| Scan::new(it.terms(), false),
+    scan_down in NUMBERS, PLACED => |it| Scan::new(it.terms(), true),
+    scan_max in NUMBERS, PLACED => |it| Running::new(it.matrix(), RunningOperator::Max, false),
+    scan_max_down in NUMBERS, PLACED => |it| Running::new(it.matrix(), RunningOperator::Max, true),
+    scan_product in NUMBERS, PLACED => |it| Running::new(it.matrix(), RunningOperator::Product, false),
+    recurrence in FLOATS, PLACED => |it| Recurrence::new(it.matrix(), false),
+    recurrence_down in FLOATS, PLACED => |it| Recurrence::new(it.matrix(), true),
     own_map in &[Bf16] => |it| OwnMap { src: it.matrix() },
-    own_norm in &[Bf16] => |it| OwnNorm { src: it.matrix(), is_down: false },
+    own_norm in &[Bf16], &[Columns] => |it| OwnNorm { src: it.matrix(), is_down: false },
     own_scan in &[F64] => |it| OwnScan { shape: (it.rows, it.cols), is_down: false },
     own_filter in &[F32] => |it| OwnFilter { src: it.matrix() },
-    sum in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Sum, false),
-    sum_down in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Sum, true),
-    mean in FLOATS => |it| Reduce::new(it.matrix(), Statistic::Mean, false),
-    max in REDUCED => |it| Reduce::new(it.matrix(), Statistic::Max, false),
-    argmin_down in REDUCED => |it| Reduce::new(it.matrix(), Statistic::ArgMin, true),
-    var in FLOATS => |it| Reduce::new(it.matrix(), Statistic::Var, false),
-    log_sum_exp in FLOATS => |it| Reduce::new(it.matrix(), Statistic::LogSumExp, false),
-    softmax in FLOATS => |it| Softmax::new(it.matrix(), false),
-    log_softmax in FLOATS => |it| Softmax::new(it.matrix(), true),
-    bags_sum in FLOATS => |it| it.over_bags(BagWork::Reduce(Statistic::Sum)),
-    bags_max in FLOATS => |it| it.over_bags(BagWork::Reduce(Statistic::Max)),
-    bags_scan in FLOATS => |it| it.over_bags(BagWork::Scan),
-    bags_softmax in FLOATS => |it| it.over_bags(BagWork::Softmax),
-    search in NUMBERS => |it| Search { items: it.matrix(), queries: it.few },
-    argsort in NUMBERS => |it| Sort { keys: it.matrix(), positions: Some(I64), is_descending: true },
-    sort_bags in &[Bf16, F32, I64] => |it| SortBags::new(it.matrix(), it.rows, Wanted::Values),
-    argsort_bags in &[Bf16, F32, I64] => |it| SortBags::new(it.matrix(), it.rows, Wanted::Positions),
-    top_k_bags in &[Bf16, F32, I64] => |it| SortBags::new(it.matrix(), it.rows, Wanted::First(it.few)),
-    top_k in NUMBERS => |it| TopK { keys: it.matrix(), k: it.few },
-    argmax in NUMBERS => |it| Argmax { keys: it.matrix() },
-    dispatch in ANY => |it| Dispatch { layer: it.layer() },
-    combine in &[Bf16, F32] => |it| Combine { layer: it.layer() },
-    cast in CAST => |it| it.cast(),
-    sample in &[F32] => |it| Sample { weights: it.matrix() },
-    draw in &[F32] => |it| it.draw(),
-    draw_filtered in &[F32] => |it| Draw { top_k: Some(it.few), top_p: 0.9, ..it.draw() },
-    serve in &[Bf16] => |it| Serve::new(Draw { top_k: Some(it.few), top_p: 0.9, ..it.draw() }, it.few),
-    log_probs in &[Bf16] => |it| LogProb { logits: it.matrix() },
+    sum in REDUCED, PLACED => |it| Reduce::new(it.matrix(), Statistic::Sum, false),
+    sum_down in REDUCED, PLACED => |it| Reduce::new(it.matrix(), Statistic::Sum, true),
+    mean in FLOATS, PLACED => |it| Reduce::new(it.matrix(), Statistic::Mean, false),
+    max in REDUCED, PLACED => |it| Reduce::new(it.matrix(), Statistic::Max, false),
+    argmin_down in REDUCED, PLACED => |it| Reduce::new(it.matrix(), Statistic::ArgMin, true),
+    var in FLOATS, PLACED => |it| Reduce::new(it.matrix(), Statistic::Var, false),
+    log_sum_exp in FLOATS, LOGITS => |it| Reduce::new(it.matrix(), Statistic::LogSumExp, false),
+    softmax in FLOATS, LOGITS => |it| Softmax::new(it.matrix(), false),
+    log_softmax in FLOATS, LOGITS => |it| Softmax::new(it.matrix(), true),
+    bags_sum in FLOATS, PLACED => |it| it.over_bags(BagWork::Reduce(Statistic::Sum)),
+    bags_max in FLOATS, PLACED => |it| it.over_bags(BagWork::Reduce(Statistic::Max)),
+    bags_scan in FLOATS, PLACED => |it| it.over_bags(BagWork::Scan),
+    bags_softmax in FLOATS, PLACED => |it| it.over_bags(BagWork::Softmax),
+    search in NUMBERS, &[Ids, Times, Normal] => |it| Search { items: it.matrix(), queries: it.few },
+    sort in NUMBERS, KEYS => |it| Sort { keys: it.matrix(), positions: None, is_descending: false },
+    argsort in NUMBERS, KEYS => |it| Sort { keys: it.matrix(), positions: Some(I64), is_descending: true },
+    sort_bags in &[Bf16, F32, I64], &[Ids, Times, Normal] => |it| SortBags::new(it.matrix(), it.rows, Wanted::Values),
+    argsort_bags in &[Bf16, F32, I64], &[Ids, Times, Normal] => |it| SortBags::new(it.matrix(), it.rows, Wanted::Positions),
+    top_k_bags in &[Bf16, F32, I64], &[Ids, Times, Normal] => |it| SortBags::new(it.matrix(), it.rows, Wanted::First(it.few)),
+    top_k in NUMBERS, KEYS => |it| TopK { keys: it.matrix(), k: it.few },
+    argmax in NUMBERS, KEYS => |it| Argmax { keys: it.matrix() },
+    dispatch in ANY, PLACED => |it| Dispatch { layer: it.layer() },
+    combine in &[Bf16, F32], &[Columns] => |it| Combine { layer: it.layer() },
+    cast in CAST, &[Columns] => |it| it.cast(),
+    sample in &[F32], &[Columns] => |it| Sample { weights: it.matrix() },
+    draw in &[F32], LOGITS => |it| it.draw(),
+    draw_filtered in &[F32], LOGITS => |it| Draw { top_k: Some(it.few), top_p: 0.9, ..it.draw() },
+    serve in &[Bf16], &[Columns, Flat, Normal] => |it| Serve::new(Draw { top_k: Some(it.few), top_p: 0.9, ..it.draw() }, it.few),
+    log_probs in &[Bf16], &[Columns, Flat, Normal] => |it| LogProb { logits: it.matrix() },
     uniform in &[F32] => |it| FillUniform { dst: it.matrix() },
     upload in &[F32] => |it| Upload { src: it.matrix(), host: Host::New },
-    download in &[F32] => |it| Download { src: it.matrix(), host: Host::New },
-    fetch in &[F32] => |it| Fetch { table: it.matrix(), picks: it.picks(), source: Source::PageLocked },
-    unique in &[I64] => |it| Unique { keys: it.keys() },
-    bincount in &[I64] => |it| Bincount { keys: it.keys() },
-    group_by in &[I64] => |it| GroupBy { keys: it.keys() },
+    download in &[F32], &[Columns] => |it| Download { src: it.matrix(), host: Host::New },
+    fetch in &[F32], &[Skewed] => |it| Fetch { table: it.matrix(), picks: it.picks(), source: Source::PageLocked },
+    unique in &[I64], &[Skewed] => |it| Unique { keys: it.keys() },
+    bincount in &[I64], &[Skewed] => |it| Bincount { keys: it.keys() },
+    group_by in &[I64], &[Skewed] => |it| GroupBy { keys: it.keys() },
     arange in &[I64] => |it| Arange { len: it.len() },
     bag_ids in &[I64] => |it| BagIds { len: it.len(), bag: it.few },
-    gather_bags in ANY => |it| GatherBags { src: it.matrix(), bag: it.bag() },
-    pad_bags in ANY => |it| PadBags { src: it.matrix(), bag: it.bag(), is_undone: false },
+    gather_bags in ANY, &[Columns] => |it| GatherBags { src: it.matrix(), bag: it.bag() },
+    pad_bags in ANY, &[Columns] => |it| PadBags { src: it.matrix(), bag: it.bag(), is_undone: false },
 };
 
 const WITHOUT_TWINS: &[Operation] = operations! {
@@ -155,7 +161,6 @@ const WITHOUT_TWINS: &[Operation] = operations! {
     pack_scaled in &[F32] => |it| PackScaled { parts: it.stacked(), scale: SCALE },
     unpack in &[F32] => |it| Unpack { parts: it.stacked() },
     unpack_scaled in &[F32] => |it| UnpackScaled { parts: it.stacked(), scale: SCALE },
-    sort in NUMBERS => |it| Sort { keys: it.matrix(), positions: None, is_descending: false },
     unpad_bags in ANY => |it| PadBags { src: it.matrix(), bag: it.bag(), is_undone: true },
     bag_lengths in &[I64] => |it| MakeBags { count: it.len(), bag: it.few, has_offsets: false },
     bag_offsets in &[I64] => |it| MakeBags { count: it.len(), bag: it.few, has_offsets: true },
@@ -195,7 +200,7 @@ pub(crate) fn named(name: &str, scale: f64) -> Option<Box<dyn Workload>> {
     let element = if operation.elements.contains(&F32) { F32 } else { operation.elements[0] };
     let (cols, few) = (1024, 7);
     let rows = ((bytes / element.bytes() / cols) as f64 * scale).ceil() as usize;
-    Some((operation.workload)(Size { element, rows, cols, few }))
+    Some((operation.workload)(Size { element, rows, cols, few, twist: Twist::Plain }))
 }
 
 /// An operation's main operand.
@@ -209,6 +214,8 @@ pub struct Size {
     pub cols: usize,
     /// From 1 to `cols`: a `k`, a number of queries, or the length of a bag.
     pub few: usize,
+    /// One of the operation's own, or none.
+    pub twist: Twist,
 }
 
 impl Size {
@@ -217,7 +224,15 @@ impl Size {
     }
 
     fn matrix(self) -> Operand {
-        Operand::new(self.element, (self.rows, self.cols))
+        self.twist.operand(Operand::new(self.element, (self.rows, self.cols)))
+    }
+
+    /// Integers are small, so that their sums can be checked as those of floats are.
+    fn terms(self) -> Operand {
+        match self.element {
+            I32 | I64 => self.matrix().of(Values::Under { limit: 8 }),
+            _ => self.matrix(),
+        }
     }
 
     fn bag(self) -> usize {
@@ -234,7 +249,7 @@ impl Size {
     }
 
     fn picks(self) -> Picks {
-        Picks::uniform(self.rows, self.rows)
+        self.twist.picks(self.rows, self.rows)
     }
 
     fn hot_picks(self) -> Picks {
@@ -242,11 +257,11 @@ impl Size {
     }
 
     fn col_picks(self) -> Picks {
-        Picks::uniform(self.cols, self.cols)
+        self.twist.picks(self.cols, self.cols)
     }
 
     fn keys(self) -> Picks {
-        Picks::uniform(self.len(), self.cols)
+        self.twist.picks(self.len(), self.cols)
     }
 
     fn stacked(self) -> Parts {

@@ -101,6 +101,8 @@ pub const STEPS: &[&str] = &[
     "draw-1x128256-p0.9",
     "draw-64x128256-p0.9",
     "draw-256x128256-p0.9",
+    "draw-64x128256-p0.9-flat",
+    "draw-130561x257-k50-p0.9",
     "serve-1x128256",
     "serve-64x128256",
     "serve-256x128256",

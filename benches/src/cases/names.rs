@@ -7,6 +7,7 @@ use super::{Case, Limit};
 use crate::clock::{Clock, Timing};
 use crate::data::Element::{self, Bf16, F32, F64, I32, I64, U8, U32, U64};
 use crate::data::{Arrangement, Lengths, Lookup, Operand, Picks, Placement, Spread, Values};
+use crate::twist::Twist;
 use crate::workloads::copy::{Cast, CopyMatrix, Fill};
 use crate::workloads::count::{Bincount, Nonzero};
 use crate::workloads::draw::Draw;
@@ -478,7 +479,7 @@ fn varied(rows: Operand, kind: &str) -> Result<Operand> {
         "ascending" => rows.arranged(Arrangement::Ascending),
         "descending" => rows.arranged(Arrangement::Descending),
         "equal" => rows.of(Values::Equal),
-        "flat" => rows.of(Values::Normal { deviation: 0.1 }),
+        "flat" => Twist::Flat.operand(rows),
         "ties" => rows.of(Values::Under { limit: 50 }),
         "colmajor" => rows.placed(Placement::COLUMNS),
         name => Operand { element: element(name)?, ..rows },

@@ -49,6 +49,13 @@ impl<T: Scalar> Buffer<T> {
         })
     }
 
+    /// One turn, with the values that the operand [gives](Operand::host).
+    pub fn of(device: &Device, operand: Operand) -> Result<Self> {
+        let mut buffer = Self::zeros(device, operand, 1)?;
+        buffer.next_mut()?.copy_from_slice(&operand.host())?;
+        Ok(buffer)
+    }
+
     pub fn zeros(device: &Device, like: Operand, turns: usize) -> Result<Self> {
         Self::new(like, turns, |row| Matrix::zeros(device, row))
     }

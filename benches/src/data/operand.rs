@@ -2,7 +2,7 @@
 
 use std::f32::consts::TAU;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cumat::{Device, HostMatrix, Matrix, Shape};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -19,6 +19,11 @@ pub enum Values {
     },
     /// Whole numbers from 0.
     Under {
+        limit: usize,
+    },
+    /// Whole numbers from `least`.
+    Between {
+        least: usize,
         limit: usize,
     },
     /// Zeros, with a one in every `period` on average.
@@ -102,6 +107,7 @@ impl Operand {
                 T::near((deviation * normal).into())
             }
             Values::Under { limit } => T::near(rng.usize(..limit) as f64),
+            Values::Between { least, limit } => T::near(rng.usize(least..limit) as f64),
             Values::Mask { period } => T::near((rng.usize(..period) == 0).into()),
             Values::Equal => T::near(1.0),
         });
@@ -117,6 +123,7 @@ impl Operand {
 
     /// A dense matrix. An offset or gaps need a [`Buffer`](super::Buffer).
     pub fn matrix<T: Scalar>(self, device: &Device) -> Result<Matrix<T>> {
+        ensure!(self.placement.offset + self.placement.gap == 0, "this workload takes no view");
         let matrix = Matrix::from_slice(device, self.shape, &self.host())?;
         Ok(match self.placement.is_col_major {
             true => matrix.t().to_matrix()?.into_transposed(),

@@ -29,21 +29,24 @@ impl Workload for Draw {
         let mut state = Matrix::from_slice(device, (1, 2), &[1, 0])?;
         let mut tokens = Matrix::<i64>::zeros(device, (rows, 1))?;
         with_one_of!([Bf16 = bf16, F32 = f32], work.logits.element, |T| {
-            let src = work.logits.matrix::<T>(device)?;
-            job!(|step| match step {
-                Reuse => src.draw_into(options, Random::philox(&mut state), &mut tokens)?,
-                Allocate => _ = src.draw::<i64>(options, Random::philox(&mut state))?,
-                Check => {
-                    // The numbers that the next call will get.
-                    let mut uniforms = Matrix::<f64>::zeros(src.stream(), (rows, 1))?;
-                    uniforms.fill_uniform(&mut state.to_matrix()?)?;
-                    src.draw_into(options, Random::philox(&mut state), &mut tokens)?;
-                    let logits = Vec::from_iter(src.to_vec()?.into_iter().map(T::widen));
-                    let draws = uniforms.to_vec()?.into_par_iter().zip(tokens.to_vec()?);
-                    let is_wrong =
-                        |(row, (uniform, token))| !work.is_drawn(row, uniform, token as usize);
-                    let wrong = logits.par_chunks(cols).zip(draws).position_any(is_wrong);
-                    ensure!(wrong.is_none(), "row {wrong:?} is wrong");
+            let mut src = Buffer::<T>::of(device, work.logits)?;
+            job!(|step| {
+                let src = src.next()?;
+                match step {
+                    Reuse => src.draw_into(options, Random::philox(&mut state), &mut tokens)?,
+                    Allocate => _ = src.draw::<i64>(options, Random::philox(&mut state))?,
+                    Check => {
+                        // The numbers that the next call will get.
+                        let mut uniforms = Matrix::<f64>::zeros(src.stream(), (rows, 1))?;
+                        uniforms.fill_uniform(&mut state.to_matrix()?)?;
+                        src.draw_into(options, Random::philox(&mut state), &mut tokens)?;
+                        let logits = Vec::from_iter(src.to_vec()?.into_iter().map(T::widen));
+                        let draws = uniforms.to_vec()?.into_par_iter().zip(tokens.to_vec()?);
+                        let is_wrong =
+                            |(row, (uniform, token))| !work.is_drawn(row, uniform, token as usize);
+                        let wrong = logits.par_chunks(cols).zip(draws).position_any(is_wrong);
+                        ensure!(wrong.is_none(), "row {wrong:?} is wrong");
+                    }
                 }
             })
         })

@@ -53,26 +53,30 @@ impl Workload for Dispatch {
         let mut inverse = Matrix::zeros(device, ids.shape())?;
         let mut bags = Bags::uniform(device, experts, 0)?;
         with_any!(operand.element, |T| {
-            let tokens = operand.matrix::<T>(device)?;
+            let mut tokens = Buffer::<T>::of(device, operand)?;
             let mut rows = Matrix::zeros(device, (ids.len(), cols))?;
-            job!(|step| match step {
-                Reuse => {
-                    tokens.dispatch_rows_into(
-                        &ids,
-                        &mut rows,
-                        &mut order,
-                        &mut inverse,
-                        &mut bags,
-                    )?;
-                }
-                Allocate => _ = tokens.dispatch_rows(&ids, experts)?,
-                Check => {
-                    let ids = ids.to_vec()?;
-                    let (order, places) = order_and_inverse(&ids, experts);
-                    check_equal(&inverse.to_vec()?, &places)?;
-                    check_equal(&bags.offsets().to_vec()?, &offsets(&ids, experts))?;
-                    let picks = Vec::from_iter(order.iter().map(|choice| choice / choices as i64));
-                    check_equal(&rows.to_vec()?, &gathered(&tokens.to_vec()?, cols, &picks))?;
+            job!(|step| {
+                let tokens = tokens.next()?;
+                match step {
+                    Reuse => {
+                        tokens.dispatch_rows_into(
+                            &ids,
+                            &mut rows,
+                            &mut order,
+                            &mut inverse,
+                            &mut bags,
+                        )?;
+                    }
+                    Allocate => _ = tokens.dispatch_rows(&ids, experts)?,
+                    Check => {
+                        let ids = ids.to_vec()?;
+                        let (order, places) = order_and_inverse(&ids, experts);
+                        check_equal(&inverse.to_vec()?, &places)?;
+                        check_equal(&bags.offsets().to_vec()?, &offsets(&ids, experts))?;
+                        let picks =
+                            Vec::from_iter(order.iter().map(|choice| choice / choices as i64));
+                        check_equal(&rows.to_vec()?, &gathered(&tokens.to_vec()?, cols, &picks))?;
+                    }
                 }
             })
         })

@@ -118,15 +118,18 @@ impl Workload for GatherCols {
     fn prepare(&self, device: &Device) -> Result<Job> {
         let (list, (rows, cols)) = (self.picks.matrix(device)?, self.table.shape);
         with_any!(self.table.element, |T| {
-            let table = self.table.matrix::<T>(device)?;
+            let mut table = Buffer::<T>::of(device, self.table)?;
             let mut dst = Matrix::zeros(device, (rows, list.len()))?;
-            job!(|step| match step {
-                Reuse => table.gather_cols_into(&Lenient::new(&list)?, &mut dst)?,
-                Allocate => _ = table.gather_cols(&Lenient::new(&list)?)?,
-                Check => {
-                    let (table, picks) = (table.to_vec()?, list.to_vec()?);
-                    let picked = table.chunks(cols).flat_map(|row| gathered(row, 1, &picks));
-                    check_equal(&dst.to_vec()?, &Vec::from_iter(picked))?;
+            job!(|step| {
+                let table = table.next()?;
+                match step {
+                    Reuse => table.gather_cols_into(&Lenient::new(&list)?, &mut dst)?,
+                    Allocate => _ = table.gather_cols(&Lenient::new(&list)?)?,
+                    Check => {
+                        let (table, picks) = (table.to_vec()?, list.to_vec()?);
+                        let picked = table.chunks(cols).flat_map(|row| gathered(row, 1, &picks));
+                        check_equal(&dst.to_vec()?, &Vec::from_iter(picked))?;
+                    }
                 }
             })
         })
@@ -152,16 +155,19 @@ impl Workload for TakeAlong {
         let picks = Picks::uniform(rows * taken, cols);
         let list = Matrix::from_slice(device, (rows, taken), &picks.host())?;
         with_any!(self.src.element, |T| {
-            let (src, mut dst) =
-                (self.src.matrix::<T>(device)?, Matrix::zeros(device, list.shape())?);
-            job!(|step| match step {
-                Reuse => src.take_along_rows_into(&Lenient::flattened(&list), &mut dst)?,
-                Allocate => _ = src.take_along_rows(&Lenient::flattened(&list))?,
-                Check => {
-                    let (src, picks) = (src.to_vec()?, picks.host());
-                    let rows = src.chunks(cols).zip(picks.chunks(taken));
-                    let picked = rows.flat_map(|(row, picks)| gathered(row, 1, picks));
-                    check_equal(&dst.to_vec()?, &Vec::from_iter(picked))?;
+            let (mut src, mut dst) =
+                (Buffer::<T>::of(device, self.src)?, Matrix::zeros(device, list.shape())?);
+            job!(|step| {
+                let src = src.next()?;
+                match step {
+                    Reuse => src.take_along_rows_into(&Lenient::flattened(&list), &mut dst)?,
+                    Allocate => _ = src.take_along_rows(&Lenient::flattened(&list))?,
+                    Check => {
+                        let (src, picks) = (src.to_vec()?, picks.host());
+                        let rows = src.chunks(cols).zip(picks.chunks(taken));
+                        let picked = rows.flat_map(|(row, picks)| gathered(row, 1, picks));
+                        check_equal(&dst.to_vec()?, &Vec::from_iter(picked))?;
+                    }
                 }
             })
         })

@@ -37,29 +37,35 @@ impl Sort {
         self,
         device: &Device,
     ) -> Result<Job> {
-        let (src, has_positions) = (self.keys.matrix::<T>(device)?, self.positions.is_some());
-        let mut values = Matrix::zeros(device, src.shape())?;
+        let (mut src, has_positions) =
+            (Buffer::<T>::of(device, self.keys)?, self.positions.is_some());
+        let mut values = Matrix::zeros(device, self.keys.shape)?;
         let mut positions =
-            Matrix::<I>::zeros(device, if has_positions { src.shape() } else { (0, 0) })?;
+            Matrix::<I>::zeros(device, if has_positions { self.keys.shape } else { (0, 0) })?;
         let direction =
             if self.is_descending { Direction::Descending } else { Direction::Ascending };
-        job!(|step| match step {
-            Reuse if has_positions => src.argsort_into(direction, &mut values, &mut positions)?,
-            Reuse => src.sort_into(direction, &mut values)?,
-            Allocate if has_positions => _ = src.argsort::<I>(direction)?,
-            Allocate => _ = src.sort(direction)?,
-            Check if has_positions => {
-                let positions =
-                    Vec::from_iter(positions.to_vec()?.iter().map(|it| it.widen() as usize));
-                self.check_pairs(&src.to_vec()?, &values.to_vec()?, &positions)?;
-            }
-            Check => {
-                let order = if self.is_descending {
-                    Arrangement::Descending
-                } else {
-                    Arrangement::Ascending
-                };
-                check_equal(&values.to_vec()?, &self.keys.arranged(order).host())?;
+        job!(|step| {
+            let src = src.next()?;
+            match step {
+                Reuse if has_positions => {
+                    src.argsort_into(direction, &mut values, &mut positions)?
+                }
+                Reuse => src.sort_into(direction, &mut values)?,
+                Allocate if has_positions => _ = src.argsort::<I>(direction)?,
+                Allocate => _ = src.sort(direction)?,
+                Check if has_positions => {
+                    let positions =
+                        Vec::from_iter(positions.to_vec()?.iter().map(|it| it.widen() as usize));
+                    self.check_pairs(&src.to_vec()?, &values.to_vec()?, &positions)?;
+                }
+                Check => {
+                    let order = if self.is_descending {
+                        Arrangement::Descending
+                    } else {
+                        Arrangement::Ascending
+                    };
+                    check_equal(&values.to_vec()?, &self.keys.arranged(order).host())?;
+                }
             }
         })
     }

@@ -22,14 +22,17 @@ impl Workload for Scatter {
         let (picks, cols) = (self.picks, self.src.shape.1);
         let list = self.lookup.list(device, picks)?;
         with_any!(self.src.element, |T| {
-            let src = self.src.matrix::<T>(device)?;
+            let mut src = Buffer::<T>::of(device, self.src)?;
             let mut table = Matrix::zeros(device, (picks.limit, cols))?;
-            job!(|step| match step {
-                Reuse | Allocate => list.with(|at| table.scatter_rows(at, &src))?,
-                Check => {
-                    let zeros = bytemuck::zeroed_vec(table.len());
-                    let expected = scattered(zeros, cols, &picks.host(), &src.to_vec()?);
-                    check_equal(&table.to_vec()?, &expected)?;
+            job!(|step| {
+                let src = src.next()?;
+                match step {
+                    Reuse | Allocate => list.with(|at| table.scatter_rows(at, &src))?,
+                    Check => {
+                        let zeros = bytemuck::zeroed_vec(table.len());
+                        let expected = scattered(zeros, cols, &picks.host(), &src.to_vec()?);
+                        check_equal(&table.to_vec()?, &expected)?;
+                    }
                 }
             })
         })
@@ -57,14 +60,19 @@ impl Workload for ScatterAdd {
     fn prepare(&self, device: &Device) -> Result<Job> {
         let (picks, list) = (self.picks, self.lookup.list(device, self.picks)?);
         with_number!(self.src.element, |T| {
-            let src = self.src.matrix::<T>(device)?;
-            let mut table = Matrix::<T>::zeros(device, (picks.limit, src.ncols()))?;
-            job!(|step| match step {
-                Reuse | Allocate => list.with(|at| table.scatter_add_rows(at, &src, 1u8.into()))?,
-                Check => {
-                    let pairs = picks.host().into_iter().map(|pick| pick as usize).enumerate();
-                    let exact = summed(table.shape(), &src.to_vec()?, pairs);
-                    check_sums(&table.to_vec()?, &exact)?;
+            let mut src = Buffer::<T>::of(device, self.src)?;
+            let mut table = Matrix::<T>::zeros(device, (picks.limit, self.src.shape.1))?;
+            job!(|step| {
+                let src = src.next()?;
+                match step {
+                    Reuse | Allocate => {
+                        list.with(|at| table.scatter_add_rows(at, &src, 1u8.into()))?
+                    }
+                    Check => {
+                        let pairs = picks.host().into_iter().map(|pick| pick as usize).enumerate();
+                        let exact = summed(table.shape(), &src.to_vec()?, pairs);
+                        check_sums(&table.to_vec()?, &exact)?;
+                    }
                 }
             })
         })
@@ -130,20 +138,25 @@ impl Workload for ScatterMax {
     fn prepare(&self, device: &Device) -> Result<Job> {
         let (picks, list) = (self.picks, self.picks.matrix(device)?);
         with_castable!(self.src.element, |T| {
-            let src = self.src.matrix::<T>(device)?;
-            let mut table = Matrix::<T>::zeros(device, (picks.limit, src.ncols()))?;
-            job!(|step| match step {
-                Reuse | Allocate => {
-                    table.fill(T::near(0.0))?;
-                    table.scatter_reduce_rows(&Lenient::new(&list)?, &src, op::Max)?;
-                }
-                Check => {
-                    let (mut expected, cols) = (vec![T::near(0.0); table.len()], src.ncols());
-                    for (row, pick) in src.to_vec()?.chunks(cols).zip(picks.host()) {
-                        let pairs = expected[pick as usize * cols..].iter_mut().zip(row);
-                        pairs.filter(|(old, new)| **new > **old).for_each(|(old, new)| *old = *new);
+            let mut src = Buffer::<T>::of(device, self.src)?;
+            let mut table = Matrix::<T>::zeros(device, (picks.limit, self.src.shape.1))?;
+            job!(|step| {
+                let src = src.next()?;
+                match step {
+                    Reuse | Allocate => {
+                        table.fill(T::near(0.0))?;
+                        table.scatter_reduce_rows(&Lenient::new(&list)?, &src, op::Max)?;
                     }
-                    check_equal(&table.to_vec()?, &expected)?;
+                    Check => {
+                        let (mut expected, cols) = (vec![T::near(0.0); table.len()], src.ncols());
+                        for (row, pick) in src.to_vec()?.chunks(cols).zip(picks.host()) {
+                            let pairs = expected[pick as usize * cols..].iter_mut().zip(row);
+                            pairs
+                                .filter(|(old, new)| **new > **old)
+                                .for_each(|(old, new)| *old = *new);
+                        }
+                        check_equal(&table.to_vec()?, &expected)?;
+                    }
                 }
             })
         })

@@ -21,17 +21,21 @@ impl Workload for TopK {
         let ((rows, cols), k) = (self.keys.shape, self.k);
         let mut positions = Matrix::<i64>::zeros(device, (rows, k))?;
         with_number!(self.keys.element, |T| {
-            let (src, mut values) =
-                (self.keys.matrix::<T>(device)?, Matrix::zeros(device, (rows, k))?);
-            job!(|step| match step {
-                Reuse => src.top_k_into(Descending, &mut values, &mut positions)?,
-                Allocate => _ = src.top_k::<i64>(k, Descending)?,
-                Check => {
-                    let (keys, positions) = (src.to_vec()?, positions.to_vec()?);
-                    check_top(&keys, cols, &positions, k)?;
-                    let rows = keys.chunks(cols).zip(positions.chunks(k));
-                    let expected = Vec::from_iter(rows.flat_map(|(row, at)| gathered(row, 1, at)));
-                    check_equal(&values.to_vec()?, &expected)?;
+            let (mut src, mut values) =
+                (Buffer::<T>::of(device, self.keys)?, Matrix::zeros(device, (rows, k))?);
+            job!(|step| {
+                let src = src.next()?;
+                match step {
+                    Reuse => src.top_k_into(Descending, &mut values, &mut positions)?,
+                    Allocate => _ = src.top_k::<i64>(k, Descending)?,
+                    Check => {
+                        let (keys, positions) = (src.to_vec()?, positions.to_vec()?);
+                        check_top(&keys, cols, &positions, k)?;
+                        let rows = keys.chunks(cols).zip(positions.chunks(k));
+                        let expected =
+                            Vec::from_iter(rows.flat_map(|(row, at)| gathered(row, 1, at)));
+                        check_equal(&values.to_vec()?, &expected)?;
+                    }
                 }
             })
         })
@@ -52,11 +56,14 @@ impl Workload for Argmax {
     fn prepare(&self, device: &Device) -> Result<Job> {
         let mut positions = Matrix::<i64>::zeros(device, (self.keys.shape.0, 1))?;
         with_number!(self.keys.element, |T| {
-            let src = self.keys.matrix::<T>(device)?;
-            job!(|step| match step {
-                Reuse => src.argmax_into(&mut positions)?,
-                Allocate => _ = src.argmax::<i64>()?,
-                Check => check_top(&src.to_vec()?, src.ncols(), &positions.to_vec()?, 1)?,
+            let mut src = Buffer::<T>::of(device, self.keys)?;
+            job!(|step| {
+                let src = src.next()?;
+                match step {
+                    Reuse => src.argmax_into(&mut positions)?,
+                    Allocate => _ = src.argmax::<i64>()?,
+                    Check => check_top(&src.to_vec()?, src.ncols(), &positions.to_vec()?, 1)?,
+                }
             })
         })
     }

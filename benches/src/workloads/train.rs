@@ -23,19 +23,24 @@ impl Workload for PooledGather {
         let Self { picks, bag, lookup, .. } = *self;
         let (list, bags) = (lookup.list(device, picks)?, lookup.bags(device, picks.len, bag)?);
         with_number!(self.table.element, |T| {
-            let table = self.table.matrix::<T>(device)?;
-            let mut dst = Matrix::zeros(device, (bags.len(), table.ncols()))?;
-            job!(|step| match step {
-                Reuse => {
-                    list.with(|at| {
-                        table.gather_rows_pooled_into(at, &bags, Pool::sum(), &mut dst)
-                    })?;
-                }
-                Allocate => _ = list.with(|at| table.gather_rows_pooled(at, &bags, Pool::sum()))?,
-                Check => {
-                    let picks = picks.host().into_iter().enumerate();
-                    let pairs = picks.map(|(at, pick)| (pick as usize, at / bag));
-                    check_sums(&dst.to_vec()?, &summed(dst.shape(), &table.to_vec()?, pairs))?;
+            let mut table = Buffer::<T>::of(device, self.table)?;
+            let mut dst = Matrix::zeros(device, (bags.len(), self.table.shape.1))?;
+            job!(|step| {
+                let table = table.next()?;
+                match step {
+                    Reuse => {
+                        list.with(|at| {
+                            table.gather_rows_pooled_into(at, &bags, Pool::sum(), &mut dst)
+                        })?;
+                    }
+                    Allocate => {
+                        _ = list.with(|at| table.gather_rows_pooled(at, &bags, Pool::sum()))?
+                    }
+                    Check => {
+                        let picks = picks.host().into_iter().enumerate();
+                        let pairs = picks.map(|(at, pick)| (pick as usize, at / bag));
+                        check_sums(&dst.to_vec()?, &summed(dst.shape(), &table.to_vec()?, pairs))?;
+                    }
                 }
             })
         })
@@ -100,9 +105,10 @@ impl Workload for SumByKey {
         let mut keys = Matrix::<i64>::zeros(device, (list.len(), 1))?;
         let mut count = Matrix::zeros(device, (1, 1))?;
         with_number!(self.src.element, |T| {
-            let src = self.src.matrix::<T>(device)?;
-            let mut sums = Matrix::<T>::zeros(device, src.shape())?;
+            let mut src = Buffer::<T>::of(device, self.src)?;
+            let mut sums = Matrix::<T>::zeros(device, self.src.shape)?;
             job!(|step| {
+                let src = src.next()?;
                 let (gradient, at) = (Gradient::of_gather(&src), &Lenient::new(&list)?);
                 match step {
                     Reuse => {
