@@ -109,7 +109,7 @@ impl Workload for SumByKey {
             let mut sums = Matrix::<T>::zeros(device, self.src.shape)?;
             job!(|step| {
                 let src = src.next()?;
-                let (gradient, at) = (Gradient::of_gather(&src), &Lenient::new(&list)?);
+                let (gradient, at) = (Gradient::of_gather(src), &Lenient::new(&list)?);
                 match step {
                     Reuse => {
                         gradient.sum_by_key_into(at, limit, &mut keys, &mut sums, &mut count)?
