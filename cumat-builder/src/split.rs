@@ -23,7 +23,7 @@ pub(crate) fn split(ptx: &str, notice: &str) -> Result<(String, Modules), CudaBu
         let text = current.as_deref_mut().unwrap_or(&mut header);
         if !line.is_empty() {
             *text += &local_label(line).replace(" \t", " ");
-            if comment.starts_with(" sm_80: ") {
+            if comment.starts_with(" sm_80: ") || comment.starts_with(" sm_90: ") {
                 *text += &format!(" //{comment}");
             }
             text.push('\n');

@@ -28,6 +28,7 @@
 //! | reduce along an axis, or take a softmax | [`MatrixBase::reduce`], [`op`], [`Axis`], [`MatrixBase::softmax`] |
 //! | convert between number types | [`MatrixBase::cast`] |
 //! | scale and cast floats on their way | [`MatrixBase::gather_rows_scaled`], [`PackPlan::pack_scaled`] |
+//! | keep rows in `fp8`, 8 bits or 4, and convert them as they move | [`Quantised`], [`MatrixBase::quantise`] |
 //! | take running sums, products or extremes, or run a recurrence | [`MatrixBase::scan`], [`MatrixBase::prefix_sum`], [`MatrixBase::recurrence`], [`Scan`] |
 //! | search sorted rows, or sample by weight | [`MatrixBase::search_sorted`], [`MatrixBase::sample`] |
 //! | draw tokens from logits, or make random numbers | [`MatrixBase::draw`], [`Draw`], [`Random`], [`MatrixBase::fill_uniform`] |
@@ -74,6 +75,7 @@ pub use base::{Axis, Error, FromVecError, IntoShapeError, Layout, Order, Result,
 pub use bytemuck::Pod;
 #[cfg(feature = "emulator")]
 pub use driver::emulator::{Counts, Emulation};
+pub use float8::F8E4M3;
 pub use functions::{InPlace, Operand, Operands};
 pub use half::{bf16, f16};
 pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient, Over};
@@ -87,11 +89,12 @@ pub use matrix::{
 };
 pub use ops::copy::scaled::Castable;
 pub use ops::experts::combine::CombineWeights;
-pub use ops::experts::dispatch::{Blocks, Shares};
+pub use ops::experts::dispatch::{Blocks, Dispatched, Shares};
 pub use ops::pack::concat::{concat_cols, concat_cols_into, concat_rows, concat_rows_into};
 pub use ops::pack::{Align, PackPlan};
 pub use ops::reduce::{MeanAndVariance, ReduceInto, Reduction, op};
 pub use ops::rows::cached::CachedTable;
+pub use ops::rows::quantised::{Packed, Per, Quantised, Scales};
 pub use ops::sampling::draw::{Draw, LogProbs, Logit, PerRow, Scoring};
 pub use ops::sampling::random::{Random, Uniform};
 pub use ops::sampling::sample::Weight;
@@ -107,6 +110,11 @@ pub use ops::sums::gradient::{Gradient, KeySums};
 pub use ops::sums::pool::Pool;
 pub use ops::sums::scatter_reduce::Scatterable;
 pub use runtime::{Completion, Device, Graph, MemoryUsage, Stream};
+
+/// What a [`Quantised`] table is made of. Programs name these only to be generic over all such tables.
+pub mod quantised {
+    pub use crate::ops::rows::quantised::{Code, Codes, CodesMut, Format};
+}
 
 /// The kinds of [`MatrixBase`]: who owns the elements, and who may write them.
 ///

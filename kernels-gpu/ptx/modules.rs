@@ -57,11 +57,15 @@ modules! {
     cast_8_4
     cast_8_8
     check_entries
+    combine_fp8
+    combine_i8
     combine_items_alike_bf16
     combine_items_alike_f16
     combine_items_bf16
     combine_items_f16
     combine_items_f32
+    combine_packed4
+    combine_packed8
     combine_vectors_alike_bf16
     combine_vectors_alike_f16
     combine_vectors_bf16
@@ -76,6 +80,10 @@ modules! {
     count_nonzero_2
     count_nonzero_4
     count_nonzero_8
+    decode_fp8
+    decode_i8
+    decode_packed4
+    decode_packed8
     dispatch_blocks
     dispatch_sources
     dispatch_vectors
@@ -109,6 +117,14 @@ modules! {
     draw_token_bf16
     draw_token_f16
     draw_token_f32
+    encode_any_fp8
+    encode_any_i8
+    encode_any_packed4
+    encode_any_packed8
+    encode_fp8
+    encode_i8
+    encode_packed4
+    encode_packed8
     fetch_1
     fetch_16
     fetch_2
@@ -304,12 +320,20 @@ modules! {
     pool_f16_f32
     pool_f32
     pool_f64
+    pool_fp8
+    pool_i8
     pool_max_bf16
     pool_max_f16
     pool_max_f32
     pool_max_f64
+    pool_max_fp8
+    pool_max_i8
+    pool_max_packed4
+    pool_max_packed8
     pool_max_u32
     pool_max_u64
+    pool_packed4
+    pool_packed8
     pool_u32
     pool_u64
     ragged_positions

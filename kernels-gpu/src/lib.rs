@@ -45,6 +45,7 @@ pub mod nonzero;
 mod on_host;
 pub mod ordinals;
 pub mod pool;
+pub mod quantised;
 pub mod ragged;
 pub mod random;
 pub mod reduce;

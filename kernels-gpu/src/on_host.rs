@@ -4,24 +4,24 @@
 pub struct OnHost<F> {
     /// For any operands and any processor.
     pub general: F,
-    /// For contiguous lines only. On x86-64, it needs AVX2.
+    /// For contiguous lines only. On x86-64, it needs AVX2 and FMA.
     pub fast: F,
 }
 
 /// The [`OnHost`] of an unsafe function that is always inlined. Its first parameter tells it that lines are
 /// contiguous, and these are the others.
 macro_rules! on_host {
-    ($function:expr, ($($name:ident: $type:ty),+)) => {{
-        unsafe fn general($($name: $type),+) {
+    ($function:expr, ($($name:ident: $type:ty),+) $(-> $result:ty)?) => {{
+        unsafe fn general($($name: $type),+) $(-> $result)? {
             // SAFETY: the caller upholds the function's conditions.
             unsafe { $function(false, $($name),+) }
         }
-        #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
-        unsafe fn fast($($name: $type),+) {
+        #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
+        unsafe fn fast($($name: $type),+) $(-> $result)? {
             // SAFETY: as above, and the lines are contiguous.
             unsafe { $function(true, $($name),+) }
         }
-        $crate::OnHost::<unsafe fn($($type),+)> { general, fast }
+        $crate::OnHost::<unsafe fn($($type),+) $(-> $result)?> { general, fast }
     }};
 }
 

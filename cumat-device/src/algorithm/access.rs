@@ -116,6 +116,23 @@ pub trait Load: Copy {
         unsafe { self.read::<Global, N, K>(top.each_below(lines)) }
     }
 
+    /// The same, for a stream that goes on up to the line `end`. A short batch repeats its last line.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn read_batch<const N: usize, const K: usize>(
+        &self,
+        top: Run,
+        lines: [u32; K],
+        _end: u32,
+    ) -> [[Self::Item; N]; K] {
+        // SAFETY: the caller vouches for the runs.
+        unsafe { self.read_runs_below::<N, K>(top, lines) }
+    }
+
+    /// Whether those repeats give the identity of the operator, so that a reduction need not choose at each item.
+    #[doc(hidden)]
+    const PADS: bool = false;
+
     /// The bytes that an item takes in a buffer, if this [stages](staging) runs of `N` itself.
     #[doc(hidden)]
     #[inline(always)]

@@ -10,18 +10,19 @@ use crate::base::{Order, Result, check_len};
 use crate::indices::Indices;
 use crate::matrix::{Matrix, MatrixBase, ViewMut};
 use crate::ops::rows::cached::CachedTable;
+use crate::ops::rows::quantised::{Codes, Format, Packed, Quantised, Scales};
 use crate::ops::rows::row_copy::copy_engine;
 use crate::runtime::Stream;
 
 /// What a [`Loader`](crate::Loader) reads: a [`Matrix`], a [`HostMatrix`](crate::HostMatrix), a
-/// [`SharedHostMatrix`](crate::SharedHostMatrix), a [`PageableTable`], a [`CachedTable`], an [`Arc`] that
-/// shares one, or a tuple of up to four of these with the same number of rows.
+/// [`SharedHostMatrix`](crate::SharedHostMatrix), a [`PageableTable`], a [`CachedTable`], a [`Quantised`] table that
+/// owns its codes and scales, an [`Arc`] that shares one, or a tuple of up to four of these with the same number of rows.
 /// [`Spliced`](crate::Spliced) adds neighbours to the rows of any of them. It cannot be implemented
 /// outside cumat.
 ///
 /// A loader reads ahead, so it never borrows.
 pub trait Tables: sealed::Sealed + Send + Sync + 'static {
-    /// What a batch holds: a [`Matrix`] in place of each table.
+    /// What a batch holds: a [`Matrix`] in place of each table. That of a quantised one has `f32`s.
     type Matrices: Send + 'static;
 
     /// The number of rows, if all tables agree on it and the device of `stream` can read them.
@@ -40,6 +41,12 @@ pub(super) mod sealed {
 
     /// Not foreign memory: a leaked loader would go on reading it after its owner had it back.
     pub trait Own: Storage + Send + Sync + 'static {}
+
+    /// Likewise for the format of a quantised table.
+    pub trait OwnFormat: Send + Sync + 'static {}
+
+    impl OwnFormat for super::Packed {}
+    impl<S: Own> OwnFormat for super::Scales<super::MatrixBase<f32, S>> {}
 
     impl Own for Owned {}
     impl Own for PageLocked {}
@@ -134,6 +141,22 @@ impl<T: Pod> Tables for CachedTable<T> {
 
     fn fetch(&self, fetch: &mut Fetch, spare: Option<Matrix<T>>) -> Result<Matrix<T>> {
         let (cols, indices) = (self.table().ncols(), fetch.indices()?);
+        // SAFETY: a gather writes all of its destination.
+        unsafe { fetch.fill(cols, spare, |dst| self.gather_rows_into(&indices, dst)) }
+    }
+}
+
+impl<C, F> sealed::Sealed for Quantised<C, F> {}
+
+impl<C: Codes + Tables, F: Format<C::Code> + sealed::OwnFormat> Tables for Quantised<C, F> {
+    type Matrices = Matrix<f32>;
+
+    fn checked_rows(&self, stream: &Stream) -> Result<usize> {
+        self.codes().checked_rows(stream)
+    }
+
+    fn fetch(&self, fetch: &mut Fetch, spare: Option<Matrix<f32>>) -> Result<Matrix<f32>> {
+        let (cols, indices) = (self.shape().1, fetch.indices()?);
         // SAFETY: a gather writes all of its destination.
         unsafe { fetch.fill(cols, spare, |dst| self.gather_rows_into(&indices, dst)) }
     }

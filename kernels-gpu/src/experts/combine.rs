@@ -70,11 +70,16 @@ pub static ON_HOST: ByElement<CombineOnHost> = by_element!(T in scaled => on_hos
 pub static ON_HOST_ALIKE: ByElement<CombineOnHost> = by_element!(T in halves => on_host::<T, T>);
 
 impl Operands {
+    /// The places of a token's choices.
+    #[inline(always)]
+    pub(super) fn members(&self, token: u64) -> Index {
+        let CheckParams { entries, width, limit, .. } = self.places;
+        Index { address: entries.at(token, 0), stride: entries.item_stride, limit, width }
+    }
+
     #[inline(always)]
     fn terms<T: Number, W, const V: usize, const R: usize>(&self, token: u64) -> Gathered<T, R, W> {
-        let CheckParams { entries, width, limit, .. } = self.places;
-        let members =
-            Index { address: entries.at(token, 0), stride: entries.item_stride, limit, width };
+        let members = self.members(token);
         Gathered {
             lines: Members { table: self.src.in_runs::<T, V>().typed(), members },
             weights: self.weights.skip(token, 0).typed(),

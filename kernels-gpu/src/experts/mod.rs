@@ -6,6 +6,7 @@
 pub mod blocks;
 pub mod combine;
 pub mod dispatch;
+pub mod quantised;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::intrinsics::block_idx_x;

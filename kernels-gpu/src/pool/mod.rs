@@ -2,6 +2,7 @@
 
 mod mark;
 pub mod max;
+pub mod quantised;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;

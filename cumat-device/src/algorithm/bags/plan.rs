@@ -56,6 +56,8 @@ pub struct Tuning {
     tiles: u64,
     /// The most steps in a span.
     steps: u64,
+    /// The blocks that run at once, if spans are to be fitted to them.
+    wave: Option<u64>,
     fan_log2: u16,
 }
 
@@ -68,13 +70,31 @@ impl Tuning {
             teams: 128,
             tiles: 8,
             steps: u64::MAX,
+            wave: None,
             fan_log2: 3,
         }
     }
 
     /// For tests, in which a few hundred lines are to take every path.
     pub const fn small_tiles() -> Self {
-        Self { threads: 32, filling: 1, teams: 5, tiles: 3, steps: 200, fan_log2: 1 }
+        Self { threads: 32, filling: 1, teams: 5, tiles: 3, steps: 200, wave: None, fan_log2: 1 }
+    }
+
+    /// Makes spans so long that they fill few waves of this many blocks, and whole ones. That suits a kernel of which
+    /// too few blocks are resident to hide the start and the end of each.
+    #[doc(hidden)]
+    pub const fn in_waves(self, blocks: u64) -> Self {
+        Self { wave: Some(blocks), ..self }
+    }
+
+    /// The steps in a span of that kind, or else zero.
+    fn fitted_steps(&self, steps: u64, bands: u64, tile_lines: u64) -> u64 {
+        // A span lists its ends in shared memory.
+        let most = (128 * tile_lines).min(8192).min(self.steps);
+        self.wave.map_or(0, |wave| {
+            let blocks = steps.div_ceil(most).saturating_mul(bands).div_ceil(wave) * wave;
+            steps.div_ceil((blocks / bands).max(1))
+        })
     }
 }
 
@@ -179,9 +199,12 @@ impl Plan {
     pub fn new(problem: &Problem, sizes: Sizes, tuning: &Tuning) -> Self {
         let Self { mut schedule, blocks, threads, .. } = Self::spans(problem, sizes, tuning, 1);
         let spans = blocks / schedule.bands.get();
+        // A bag that is kept whole can lengthen a span by its own lines, which few waves cannot make up for.
+        let usual = Self::spans(problem, sizes, &Tuning { wave: None, ..*tuning }, 1);
+        let longest_whole = usual.schedule.span_steps.get();
         let mut scratch_bytes = 0;
-        if spans > 1 && problem.longest > schedule.span_steps.get() {
-            schedule.longest_whole = schedule.span_steps.get();
+        if spans > 1 && problem.longest > longest_whole {
+            schedule.longest_whole = longest_whole;
             schedule.levels = (spans - 1).ilog2() / u32::from(tuning.fan_log2) + 1;
             scratch_bytes = chain::scratch_bytes(spans, problem.items, sizes.value_bytes);
         }
@@ -220,6 +243,7 @@ impl Plan {
             * if sizes.run_len == 1 { turns } else { 16 / u64::from(sizes.lines_per_thread) };
         let tiles = (all_threads / tuning.filling).clamp(1, most_tiles);
         let span_steps = (tiles * tile_lines).min(tuning.steps);
+        let span_steps = span_steps.max(tuning.fitted_steps(steps, bands, tile_lines));
 
         let schedule = Schedule {
             offsets,

@@ -62,10 +62,10 @@ impl Stream {
                     load.prefetch(top.start.below(self.line + K as u32 + k));
                 }
             }
-            load.read_runs_below::<V, K>(top, lines)
+            load.read_batch::<V, K>(top, lines, self.end)
         };
         for i in 0..V {
-            let nth = inlined!(|k: usize| match k == 0 || (k as u32) < count {
+            let nth = inlined!(|k: usize| match L::PADS || k == 0 || (k as u32) < count {
                 true => load.value(items[k][i], top.place(i).below(lines[k])),
                 false => O::IDENTITY,
             });

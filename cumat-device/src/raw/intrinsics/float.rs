@@ -116,6 +116,12 @@ pub fn scale_and_add(value: f32, power_of_two: f32, addend: f32) -> f32 {
     }
 }
 
+/// `value * factor + addend`, rounded once. It is inlined on the host too, so that a loop can use vector instructions.
+#[inline(always)]
+pub fn fma(value: f32, factor: f32, addend: f32) -> f32 {
+    value.fused(factor, addend)
+}
+
 /// Two to the power of `exponent`, to within two units in the last place. It is exact for zero and the
 /// infinities, and a subnormal result may be zero.
 #[inline(always)]

@@ -5,12 +5,14 @@
 // With neither a GPU nor the emulator, the bodies ignore their arguments.
 #![cfg_attr(not(any(target_arch = "nvptx64", feature = "emulator")), allow(unused))]
 
+mod bytes;
 mod float;
 mod memory;
 #[cfg(target_arch = "nvptx64")]
 mod ptx_access;
 mod thread;
 
+pub use bytes::*;
 pub use float::*;
 pub use memory::*;
 pub use thread::*;

@@ -151,14 +151,14 @@ pub fn spin_loop() {
 /// Returns `value`, but keeps the compiler from computing what depends on it any earlier.
 #[inline(always)]
 pub fn opaque(value: u32) -> u32 {
-    per_target! {
+    gpu_or_host! {
         // SAFETY: the instruction touches only a register.
         gpu: unsafe {
             let mut value = value;
             asm!("mov.b32 {0}, {0};", inout(reg32) value, options(nomem, nostack));
             value
         },
-        emulator: value,
+        host: value,
     }
 }
 

@@ -6,12 +6,13 @@ pub(crate) mod strides;
 
 use bytemuck::Pod;
 use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
+use float8::F8E4M3;
 use half::{bf16, f16};
 
 use crate::runtime::Stream;
 
 /// An element that DLPack has a name for: an integer of 8 to 64 bits, [`f16`](struct@f16),
-/// [`bf16`], `f32` or `f64`.
+/// [`bf16`], [`F8E4M3`], `f32` or `f64`.
 pub trait DlpackElement: Pod + sealed::Sealed {}
 
 mod sealed {
@@ -36,6 +37,7 @@ elements! {
     UINT: u8, u16, u32, u64;
     FLOAT: f16, f32, f64;
     BFLOAT: bf16;
+    FLOAT8_E4M3FN: F8E4M3;
 }
 
 fn data_type<T: DlpackElement>() -> DLDataType {

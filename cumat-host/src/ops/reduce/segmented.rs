@@ -38,11 +38,20 @@ pub(crate) fn tuning(card: &Card) -> Tuning {
 /// Launches a reduction or a scan, after clearing its scratch memory if it has any. `operands` is called last.
 pub(crate) fn launch<O: Pod>(
     steps: &mut Steps,
-    (kernel, sizes): (&Kernel<BagParams<O>>, Sizes),
+    kernel: (&Kernel<BagParams<O>>, Sizes),
     problem: &Problem,
     operands: impl FnOnce(&mut Steps) -> O,
 ) {
-    let ((schedule, grid), past_end) = schedule(steps, sizes, problem);
+    launch_tuned(steps, kernel, (problem, tuning(steps.card)), operands);
+}
+
+pub(crate) fn launch_tuned<O: Pod>(
+    steps: &mut Steps,
+    (kernel, sizes): (&Kernel<BagParams<O>>, Sizes),
+    (problem, tuning): (&Problem, Tuning),
+    operands: impl FnOnce(&mut Steps) -> O,
+) {
+    let ((schedule, grid), past_end) = prepare(steps, Plan::new(problem, sizes, &tuning), problem);
     let params = BagParams { operands: operands(steps), schedule, past_end };
     steps.launch(kernel, grid, &params);
 }
@@ -53,7 +62,10 @@ pub(crate) fn schedule(
     sizes: Sizes,
     problem: &Problem,
 ) -> ((Schedule, LaunchShape), Note) {
-    let plan = Plan::new(problem, sizes, &tuning(steps.card));
+    prepare(steps, Plan::new(problem, sizes, &tuning(steps.card)), problem)
+}
+
+fn prepare(steps: &mut Steps, plan: Plan, problem: &Problem) -> ((Schedule, LaunchShape), Note) {
     let past_end = steps.take_end_note(problem.offsets.address + 8 * problem.offsets.bags);
     let scratch = Ptr::new(steps.zeroed::<u8>(plan.scratch_bytes).address);
     ((plan.schedule.with_scratch(scratch), grid(&plan)), past_end)

@@ -4,6 +4,7 @@
 
 pub(crate) mod cached;
 pub(crate) mod gather;
+pub(crate) mod quantised;
 pub(crate) mod scatter;
 
 mod columns;

@@ -32,6 +32,7 @@ pub(crate) fn for_each_block(blocks: Blocks, visit: impl Fn(Range<u64>, Range<u6
 /// The fastest form of a loop that this processor can run on such lines.
 pub(crate) fn fastest<F: Copy>(forms: &OnHost<F>, are_contiguous: bool) -> F {
     #[cfg(target_arch = "x86_64")]
-    let are_contiguous = are_contiguous && is_x86_feature_detected!("avx2");
+    let are_contiguous =
+        are_contiguous && is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
     if are_contiguous { forms.fast } else { forms.general }
 }

@@ -2,19 +2,22 @@
 
 mod cpu;
 pub(crate) mod plan;
+mod quantised;
 
 use cumat_kernels::check::{CheckParams, Screen};
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::experts::combine::Operands;
+use cumat_kernels::experts::quantised::QuantisedOperands;
 use half::{bf16, f16};
 
 use crate::base::limits::MAX_COMBINED_CHOICES;
 use crate::base::number::ElementType;
-use crate::base::{Region, Result, check_limit, counted, ids};
+use crate::base::{Region, Result, Shape, check_limit, counted, ids};
 use crate::indices::{IntegerIndex, read_ids};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
 use crate::ops::copy::scaled::Castable;
+use crate::ops::rows::quantised::encoding::{Encoded, Encoding};
 use crate::runtime::{Call, Destination, Input};
 
 /// The weights that [`combine_rows`](MatrixBase::combine_rows) takes for rows of `T`: a matrix or a view of `f32`,
@@ -81,14 +84,8 @@ impl<T: Castable, S: Storage> MatrixBase<T, S> {
         positions: &impl AsView<I>,
         weights: &impl CombineWeights<T>,
     ) -> Result<Matrix<T>> {
-        const OPERATION: &str = "combine_rows";
-        let terms =
-            Terms::new::<T, I>(OPERATION, self.input(), input(positions), weights.elements().0)?;
-        let shape = (terms.positions.nrows(), self.ncols());
-        // SAFETY: a combine writes every element.
-        unsafe {
-            Matrix::build_late(OPERATION, self.stream(), shape, &mut |dst| terms.combine(dst))
-        }
+        Terms::new::<T, I>("combine_rows", self.input(), input(positions), weights.elements().0)?
+            .combine_new()
     }
 
     /// Like [`combine_rows`](Self::combine_rows), into `dst`.
@@ -117,6 +114,8 @@ struct Terms<'a> {
     operation: &'static str,
     items: ElementType,
     rows: Input<'a>,
+    /// That of the rows, if they are quantised. `items` is then only the result's type.
+    encoding: Option<Encoding<'a>>,
     positions: Input<'a>,
     signed: bool,
     weights: Input<'a>,
@@ -127,11 +126,13 @@ struct Terms<'a> {
 pub(crate) struct Combine {
     pub items: ElementType,
     pub src: Region,
+    /// The whole table, if `src` has only its codes.
+    pub encoded: Option<Encoded>,
     /// A row for each row of `dst`.
     pub positions: Region,
     /// Positions from here up, read as unsigned, are padding.
     pub limit: u64,
-    /// It has the shape of the positions. Its items are `f32`s, or else like those of `src`.
+    /// It has the shape of the positions. Its items are `f32`s, or else like those of `dst`.
     pub weights: Region,
     /// It has the columns of `src`.
     pub dst: Region,
@@ -155,6 +156,12 @@ impl Combine {
         let [weights, src, dst] = [self.weights, self.src, self.dst].map(|it| it.as_lines());
         Operands { places, weights, src, dst }
     }
+
+    fn quantised_operands(&self, table: &Encoded, screen: Screen) -> QuantisedOperands {
+        let weight = if self.has_half_weights() { self.items } else { ElementType::F32 };
+        let (combine, source) = (self.operands(screen), table.source());
+        QuantisedOperands { combine, source, weight: weight as u64, result: self.items as u64 }
+    }
 }
 
 impl<'a> Terms<'a> {
@@ -165,7 +172,27 @@ impl<'a> Terms<'a> {
         weights: Input<'a>,
     ) -> Result<Self> {
         check_limit(operation, counted::COMBINED_CHOICES, MAX_COMBINED_CHOICES, positions.ncols())?;
-        Ok(Self { operation, items: T::TYPE, rows, positions, signed: I::SIGNED, weights })
+        Ok(Self {
+            operation,
+            items: T::TYPE,
+            rows,
+            encoding: None,
+            positions,
+            signed: I::SIGNED,
+            weights,
+        })
+    }
+
+    /// That of the result.
+    fn shape(&self) -> Shape {
+        let cols = self.rows.ncols();
+        (self.positions.nrows(), self.encoding.map_or(cols, |it| it.ncols(cols)))
+    }
+
+    fn combine_new<T: Castable>(self) -> Result<Matrix<T>> {
+        let write = &mut |dst: Destination| self.combine(dst);
+        // SAFETY: a combine writes every element.
+        unsafe { Matrix::build_late(self.operation, self.rows.stream, self.shape(), write) }
     }
 
     fn combine(self, dst: Destination) -> Result<()> {
@@ -174,9 +201,10 @@ impl<'a> Terms<'a> {
         let rows = (src.shape().0, ids::COMBINED_ROWS);
         let (positions, limit) = read_ids(&mut call, (self.positions, self.signed), rows)?;
         call.check_shape("the matrix of weights", positions.shape(), weights)?;
-        dst.check_shape(self.operation, (positions.shape().0, src.shape().1))?;
+        dst.check_shape(self.operation, self.shape())?;
+        let encoded = self.encoding.map(|it| it.read_in(&mut call, src)).transpose()?;
         let dst = call.write(dst.open()?)?;
-        let job = Combine { items: self.items, src, positions, limit, weights, dst };
+        let job = Combine { items: self.items, src, encoded, positions, limit, weights, dst };
         // SAFETY: the shapes are as `Combine` says, and each position under the limit is a row of `src`.
         unsafe { call.run(|steps| plan::combine(steps, &job), || cpu::combine(&job)) }
     }

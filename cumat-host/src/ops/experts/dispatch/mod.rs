@@ -3,17 +3,23 @@
 mod blocks;
 mod cpu;
 pub(crate) mod plan;
+mod quantised;
 
 use blocks::Rounding;
 pub use blocks::{Blocks, Shares};
 use bytemuck::Pod;
+pub use quantised::Dispatched;
+use quantised::sealed::Fill;
+use quantised::{Quantising, Target};
 
-use crate::base::{Error, Order, Region, Result, check_len, ids};
+use crate::base::{Error, Order, Region, Result, check_len, check_shape, ids};
 use crate::indices::{Bags, Extent, IntegerIndex, last_offset_bound};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsView, AsViewMut, Matrix, MatrixBase, input, output};
+use crate::ops::rows::hot_rows::TableMut;
+use crate::ops::rows::quantised::encode;
 use crate::ops::sort::group_by::{GroupBy, Grouped, Keys};
-use crate::runtime::{Bound, Call, Input, Output};
+use crate::runtime::{Bound, Input, Output};
 
 impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// Copies each row, a *token*, to each of its experts. It does not wait.
@@ -62,7 +68,8 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
             let mut order = Matrix::unwritten(OPERATION, home, Order::RowMajor, (1, len))?;
             let mut inverse = Matrix::unwritten(OPERATION, home, Order::RowMajor, experts.shape())?;
             let write = &mut |offsets: Output| {
-                tokens.dispatch(rows.output(), (order.output(), inverse.output(), offsets), None)
+                let dst = Target { table: TableMut::plain(rows.output()), encoding: None };
+                tokens.dispatch(dst, (order.output(), inverse.output(), offsets), None)
             };
             let bags = Bags::build(OPERATION, home, n, Extent::Unknown, write)?;
             Ok((rows, Grouped { order, inverse, bags }))
@@ -77,23 +84,34 @@ impl<T: Pod, S: Storage> MatrixBase<T, S> {
     /// If it is [lenient](crate::ViewMut::lenient), rows that do not fit are dropped, and `combine_rows` skips
     /// them if its positions are lenient too. The last [offset](Bags::offsets) is the room that was needed.
     ///
+    /// Into a [`Quantised`](crate::Quantised) table, each token is read once and is converted on its way. Its unused
+    /// rows get zeros as codes, and as any scales that are found for them alone. To drop rows, mark its codes.
+    ///
     /// # Errors
     /// If a destination has the wrong shape, a clone shares the bags, or as for `dispatch_rows`. Too few
     /// rows are a [late error](crate::Error#late-errors), unless `dst` is lenient.
     pub fn dispatch_rows_into<I: IntegerIndex>(
         &self,
         experts: &impl AsView<I>,
-        dst: &mut impl AsViewMut<T>,
+        dst: &mut impl Dispatched<T>,
         order: &mut impl AsViewMut<I>,
         inverse: &mut impl AsViewMut<I>,
         shares: &mut impl Shares,
     ) -> Result<()> {
         const OPERATION: &str = "dispatch_rows_into";
-        let (experts, dst, (bags, rounding)) = (input(experts), output(dst), shares.parts());
+        let experts = input(experts);
         let tokens = Tokens::new::<I>(OPERATION, self.input(), experts)?;
-        let counts = (experts.nrows() * experts.ncols(), bags.len());
-        let rounding = rounding.map(|it| it.checked::<I>(OPERATION, counts, dst)).transpose()?;
-        tokens.dispatch_into(dst, (output(order), output(inverse), bags), rounding)
+        dst.fill(
+            OPERATION,
+            Fill(&mut |dst| {
+                let (bags, rounding) = shares.parts();
+                let counts = (experts.nrows() * experts.ncols(), bags.len());
+                let rounding = rounding
+                    .map(|it| it.checked::<I>(OPERATION, counts, dst.table.rows))
+                    .transpose()?;
+                tokens.dispatch_into(dst, (output(order), output(inverse), bags), rounding)
+            }),
+        )
     }
 }
 
@@ -131,34 +149,45 @@ impl<'a> Tokens<'a> {
 
     fn dispatch_into(
         self,
-        dst: Output,
+        dst: Target,
         (order, inverse, bags): (Output, Output, &mut Bags),
         rounding: Option<Rounding>,
     ) -> Result<()> {
         let write = &mut |offsets: Output| self.dispatch(dst, (order, inverse, offsets), rounding);
+        let rows = dst.table.rows;
         // SAFETY: the grouping writes every offset.
-        unsafe { bags.refill(self.operation, dst.stream, bags.len(), Extent::of(&dst), write) }
+        unsafe { bags.refill(self.operation, rows.stream, bags.len(), Extent::of(&rows), write) }
     }
 
     fn dispatch(
         self,
-        dst: Output,
+        Target { table, encoding }: Target,
         results @ (_, inverse, offsets): (Output, Output, Output),
         rounding: Option<Rounding>,
     ) -> Result<()> {
+        let dst = table.rows;
         let choices = inverse.nrows().saturating_mul(inverse.ncols());
         let most = rounding.map_or(choices, |it| {
             Blocks::most(choices, offsets.ncols() - 1, it.rows).saturating_mul(it.rows)
         });
         let (room, places) =
             (dst.room_for("rows to dispatch", dst.nrows(), most), rounding.map(|_| dst.nrows()));
-        let (mut call, dst) = Call::writing(self.operation, dst);
+        let (mut call, dst, cache) = table.call(self.operation)?;
         let src = call.read(self.rows)?;
         let group_by = self.experts.group_in(&mut call, ids::EXPERTS, results, places)?;
         let blocks = rounding
             .map(|it| call.write(it.experts).map(|row| (it.rows as u64, row)))
             .transpose()?;
-        call.check_shape("the destination", (dst.shape().0, src.shape().1), dst)?;
+        let tokens = encoding
+            .map(|(encoding, element)| {
+                // SAFETY: a target's table is mutably borrowed.
+                unsafe {
+                    encode::Job::declare(&mut call, (self.rows, element), (*table.rows, encoding))
+                }
+            })
+            .transpose()?;
+        let found = (dst.shape().0, tokens.map_or(dst.cols, |it| it.table.cols) as usize);
+        check_shape(self.operation, "the destination", (found.0, src.shape().1), found)?;
         let (rows, choices) = (dst.rows, group_by.order.cols);
         if rows > choices {
             let reason = format_args!(
@@ -170,6 +199,11 @@ impl<'a> Tokens<'a> {
         let room = room.map(|rule| last_offset_bound(group_by.offsets, rows, rule));
         let job = Dispatch { group_by, src, dst, room, blocks };
         // SAFETY: the shapes are as `Dispatch` and `GroupBy` say.
-        unsafe { call.run(|steps| plan::dispatch(steps, &job), || cpu::dispatch(&job)) }
+        unsafe {
+            match tokens.map(|tokens| Quantising::new(job, tokens)) {
+                None => call.run(|steps| plan::dispatch(steps, &job), || cpu::dispatch(&job)),
+                Some(job) => call.run(|steps| job.plan(steps, cache), || job.on_cpu()),
+            }
+        }
     }
 }

@@ -4,7 +4,7 @@ pub(crate) mod copy_engine;
 pub(crate) mod cpu;
 mod inverted;
 pub(crate) mod plan;
-mod tiles;
+pub(super) mod tiles;
 
 use cumat_kernels::index::Index;
 

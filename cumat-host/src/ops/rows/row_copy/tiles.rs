@@ -18,7 +18,7 @@ use crate::runtime::Steps;
 const SLOTS_PER_KEY: u64 = 4;
 
 /// The most positions whose duplicates are found at once. Their table then fits in the L2 cache.
-pub(super) fn most_marked(keys: &Index) -> u64 {
+pub(crate) fn most_marked(keys: &Index) -> u64 {
     if keys.limit <= MOST_MARKED { MOST_MARKED } else { MOST_MARKED / SLOTS_PER_KEY }
 }
 
@@ -103,7 +103,7 @@ fn narrowed(tiling: Tiling, is_turned: bool, most: u32) -> (Tiling, u32) {
 }
 
 /// Returns the address of a byte for each position, which is not zero if a later one has its key.
-fn mark(steps: &mut Steps, keys: Index, len: u64) -> u64 {
+pub(crate) fn mark(steps: &mut Steps, keys: Index, len: u64) -> u64 {
     let threads = threads(steps.card);
     let tile_len = u64::from(threads) * MARK_BATCH as u64;
     let hashed = (SLOTS_PER_KEY * len).next_power_of_two().min(MOST_MARKED);

@@ -2,16 +2,16 @@
 
 use cumat_kernels::index::Index;
 
-use super::{Finish, Job};
+use super::Job;
 use crate::base::{Fault, Result, address_of};
 use crate::indices::cpu::entry;
 use crate::ops::reduce::segmented;
-use crate::runtime::host::HostScratch;
+use crate::runtime::host::{HostScratch, fastest};
 
 pub(super) unsafe fn pool(job: &Job) -> Result<(), Fault> {
     let (mut operands, problem, members) = (job.operands(), job.problem(), &job.members);
-    let has_padding = matches!(job.pooled.finish, Finish::Mean { has_padding: true });
-    let mut scratch = has_padding
+    let mut scratch = job
+        .counts_members()
         .then(|| HostScratch::new(8 * (problem.offsets.len as usize + 1)))
         .transpose()?;
     if let Some(counts) = scratch.as_mut().map(HostScratch::values::<u64>) {
@@ -27,7 +27,14 @@ pub(super) unsafe fn pool(job: &Job) -> Result<(), Fault> {
     // SAFETY: the CPU contract; each result belongs to one task.
     unsafe {
         segmented::for_each_bags(&problem, job.src.item_bytes, &|bags, items| {
-            (job.pooler().on_host)(&operands, &problem.offsets, (bags, items));
+            let (offsets, part) = (&problem.offsets, (bags, items));
+            match &job.encoded {
+                None => (job.pooler().on_host)(&operands, offsets, part),
+                Some(table) => {
+                    let pool = fastest(&job.quantised_pooler(table).on_host, true);
+                    pool(&job.quantised_operands(table, operands), offsets, part);
+                }
+            }
         });
     }
     Ok(())

@@ -3,21 +3,24 @@
 mod cpu;
 mod max;
 pub(crate) mod plan;
+mod quantised;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::algorithm::bags::Problem;
 use cumat_kernels::index::Index;
 use cumat_kernels::integers::Integers;
+use cumat_kernels::pool::quantised::{QuantisedOperands, QuantisedPooler};
 use cumat_kernels::pool::{self as kernels, Operands, Pooler};
 use cumat_kernels::ragged::Offsets;
 
 use crate::base::number::ElementType;
-use crate::base::{Error, Region, Result, check_len, counted};
+use crate::base::{Error, Region, Result, Shape, check_len, counted};
 use crate::indices::{AsIndices, Bags, IndexSource, Segments};
 use crate::matrix::storage::Storage;
 use crate::matrix::{AsViewMut, Matrix, MatrixBase, View, output};
 use crate::ops::rows::gather::Table;
 use crate::ops::rows::hot_rows::HotRows;
+use crate::ops::rows::quantised::encoding::{Encoded, Encoding};
 use crate::ops::rows::table::table_methods;
 use crate::ops::scan::Summable;
 use crate::runtime::{Call, Destination, Input};
@@ -198,6 +201,8 @@ pub(crate) struct Pooling<'a> {
     pub bags: &'a Bags,
     kind: Kind,
     weights: Option<Input<'a>>,
+    /// That of the table, if it is quantised.
+    encoding: Option<Encoding<'a>>,
 }
 
 /// What becomes of a bag's rows.
@@ -224,7 +229,7 @@ pub(crate) struct Pooled {
 
 impl<'a> Pooling<'a> {
     pub fn new<W: Pod>(bags: &'a Bags, Pool { kind, weights }: Pool<'a, W>) -> Self {
-        Self { bags, kind, weights: weights.map(View::into_input) }
+        Self { bags, kind, weights: weights.map(View::into_input), encoding: None }
     }
 
     pub fn is_max(&self) -> bool {
@@ -265,6 +270,12 @@ impl<'a> Pooling<'a> {
         Ok(Pooled { offsets, longest, finish, weights })
     }
 
+    /// That of the result.
+    fn shape(&self, table: Table) -> Shape {
+        let cols = table.rows.ncols();
+        (self.bags.len(), self.encoding.map_or(cols, |it| it.ncols(cols)))
+    }
+
     /// Like [`Pooling::gather`], into a new matrix.
     pub fn gather_new<U: Pod>(
         self,
@@ -273,13 +284,13 @@ impl<'a> Pooling<'a> {
         table: Table,
         indices: IndexSource,
     ) -> Result<Matrix<U>> {
-        let shape = (self.bags.len(), table.rows.ncols());
+        let shape = self.shape(table);
         let write = &mut |dst: Destination| self.gather(operation, items, table, indices, dst);
         // SAFETY: pooling writes every element.
         unsafe { Matrix::build_late(operation, table.rows.stream, shape, write) }
     }
 
-    /// The table has `items`, and `dst` has too, or `f32`s if its items are wider.
+    /// The table has `items`, and `dst` has too, or `f32`s if its items are wider. Of a quantised table, only `dst` has them.
     pub fn gather(
         self,
         operation: &'static str,
@@ -302,14 +313,17 @@ impl<'a> Pooling<'a> {
     ) -> Result<()> {
         let mut call = Call::on(operation, dst.stream);
         let src = call.read(table.rows)?;
-        dst.check_shape(operation, (self.bags.len(), table.rows.ncols()))?;
+        dst.check_shape(operation, self.shape(table))?;
+        let encoded = self.encoding.map(|it| it.read_in(&mut call, src)).transpose()?;
         let pooled = self.read_in(&mut call, items, indices)?;
+        let has_padding = indices.is_lenient();
         let indices = indices.check(&call, table.rows.nrows())?;
         let cache = HotRows::read_in(table.hot, &mut call)?;
         let dst = call.write(dst.open()?)?;
         let positions = positions.map(|it| call.write(it.open()?)).transpose()?;
         positions.map_or(Ok(()), |it| call.check_shape("the positions", dst.shape(), it))?;
-        let job = Job { items, src, members: indices.read_in(&mut call)?, pooled, dst, positions };
+        let members = indices.read_in(&mut call)?;
+        let job = Job { items, src, encoded, members, has_padding, pooled, dst, positions };
         // SAFETY: both cut the bags at the end of the indices, each of which has a weight, and each bag
         // has a row of `dst` and of any positions.
         unsafe { call.run(|steps| plan::pool(steps, &job, cache), || cpu::pool(&job)) }
@@ -321,7 +335,11 @@ pub(crate) struct Job {
     /// The type of the table. The destination has it too, or `f32`s if its items are wider.
     pub items: ElementType,
     pub src: Region,
+    /// The whole table, if `src` has only its codes. `items` is then the type of the destination.
+    pub encoded: Option<Encoded>,
     pub members: Index,
+    /// Whether some may be out of range.
+    pub has_padding: bool,
     pub pooled: Pooled,
     pub dst: Region,
     /// Those of the maxima, if they are wanted.
@@ -342,11 +360,31 @@ impl Job {
         &poolers[self.items.summed_as()]
     }
 
+    fn quantised_pooler(&self, table: &Encoded) -> &'static QuantisedPooler {
+        match self.pooled.finish {
+            Finish::Max => &kernels::quantised::MAXIMA[table.format],
+            _ => &kernels::quantised::SUMS[table.format],
+        }
+    }
+
+    /// Whether a result depends on how many of a bag's members are in range, and its length does not tell.
+    fn counts_members(&self) -> bool {
+        match self.pooled.finish {
+            Finish::Sum => false,
+            Finish::Mean { has_padding } => has_padding,
+            Finish::Max => self.has_padding && self.encoded.is_some(),
+        }
+    }
+
+    fn quantised_operands(&self, table: &Encoded, pool: Operands) -> QuantisedOperands {
+        QuantisedOperands { pool, source: table.source(), result: self.items as u64 }
+    }
+
     fn problem(&self) -> Problem {
         let Pooled { offsets, longest, .. } = self.pooled;
         Problem {
             offsets,
-            items: self.dst.cols,
+            items: self.encoded.map_or(self.dst.cols, |it| it.columns().items()),
             is_column_major: false,
             longest,
             is_reversed: false,

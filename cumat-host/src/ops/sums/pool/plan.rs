@@ -2,9 +2,10 @@
 
 use cumat_kernels::index::Index;
 use cumat_kernels::lines::Lines;
+use cumat_kernels::pool::quantised::{QuantisedOperands, RESIDENT_BLOCKS};
 use cumat_kernels::pool::{MarkParams, Operands, mark_members};
 
-use super::{Finish, Job};
+use super::Job;
 use crate::base::number::ElementType;
 use crate::ops::copy::plan::thread_for_each;
 use crate::ops::reduce::segmented;
@@ -13,18 +14,27 @@ use crate::ops::scan::{self, Scan};
 use crate::runtime::Steps;
 
 pub(crate) fn pool(steps: &mut Steps, job: &Job, cache: Option<Cache>) {
-    let (mut operands, pooler, len) = (job.operands(), job.pooler(), job.pooled.offsets.len);
+    let (mut operands, len) = (job.operands(), job.pooled.offsets.len);
     // Where some rows are read from copies, members become addresses.
-    if let Some(cache) = cache.filter(|_| job.src.has_dense_rows() && len > 0) {
+    let cache = cache.filter(|_| job.src.has_dense_rows() && len > 0);
+    if let Some(cache) = cache {
         operands.src = Lines { address: 0, line_stride: 1, ..operands.src };
         operands.members = cache.addresses(steps, job.src, job.members, len);
     }
-    if let Finish::Mean { has_padding: true } = job.pooled.finish {
+    if job.counts_members() {
         operands.counted = count_members(steps, operands.members, len);
     }
-    segmented::launch(steps, (&pooler.kernel, pooler.sizes), &job.problem(), |steps| Operands {
-        checks: steps.take_checks(),
-        ..operands
+    let operands = |steps: &mut Steps| Operands { checks: steps.take_checks(), ..operands };
+    let Some(table) = &job.encoded else {
+        let pooler = job.pooler();
+        return segmented::launch(steps, (&pooler.kernel, pooler.sizes), &job.problem(), operands);
+    };
+    let pooler = job.quantised_pooler(table);
+    let tuning = segmented::tuning(steps.card).in_waves(RESIDENT_BLOCKS * steps.card.sms);
+    let kernel = (&pooler.kernel, pooler.sizes);
+    segmented::launch_tuned(steps, kernel, (&job.problem(), tuning), |steps| QuantisedOperands {
+        source: cache.map_or(table.source(), |it| table.source_by_address(it, job.members)),
+        ..job.quantised_operands(table, operands(steps))
     });
 }
 
