@@ -6,8 +6,8 @@
 use crate::Direction::Descending;
 use crate::tests::support::{Target, heap, isolated};
 use crate::{
-    Align, Bags, Draw, Gradient, HostMatrix, Indices, Lenient, LogProbs, Matrix, PackPlan, Pool,
-    Random, Result, Scan, Side,
+    Align, Bags, Draw, Gradient, HostMatrix, Indices, Lenient, LogProbs, Matrix, PackPlan, Per,
+    Pool, Random, Result, Scan, Side,
 };
 
 fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
@@ -30,6 +30,7 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
     let mut order = integers((1, rows * cols))?;
     let mut state = Matrix::<u64>::zeros(dst.stream(), (1, 2))?;
     let mut refilled = Bags::uniform(dst.stream(), rows, 0)?;
+    let mut bytes = dst.quantise::<i8>(Per::Cols(128))?;
 
     let mut calls = || {
         let before = heap::allocations();
@@ -132,6 +133,19 @@ fn repeated_calls_allocate_nothing(device: &Target) -> Result<()> {
         table.log_probs_into(Draw::new(), &tokens, LogProbs::new(values))?;
         dst.scatter_along_rows(&history, &table.col(0)?)?;
         dst.fill_uniform(&mut state)?;
+        table.quantise_into(&mut bytes)?;
+        bytes.scatter_rows(&tokens, &table)?;
+        table.dispatch_rows_into(
+            &tokens.t(),
+            &mut bytes,
+            &mut places,
+            &mut inverse.t_mut(),
+            &mut refilled,
+        )?;
+        bytes.dequantise_into(&mut dst)?;
+        bytes.gather_rows_into(&tokens, &mut dst)?;
+        bytes.gather_rows_pooled_into(&tokens, &bags, Pool::max(), &mut dst)?;
+        bytes.combine_rows_into(&tokens.t(), &table.col(0)?, &mut dst)?;
         Result::<_>::Ok(heap::allocations() - before)
     };
     // The first round loads kernels, and makes the plan's table and the stream's scratch memory.

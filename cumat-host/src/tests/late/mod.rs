@@ -6,6 +6,7 @@ mod cost;
 mod graphs;
 mod indices;
 mod pooling;
+mod quantised;
 mod room;
 mod streams;
 mod waits;

@@ -39,6 +39,7 @@ impl Operand {
             Type::F32 => Buffer::<f32>::boxed(home, memory, &model),
             Type::F64 => Buffer::<f64>::boxed(home, memory, &model),
             Type::Bf16 => Buffer::<bf16>::boxed(home, memory, &model),
+            Type::I8 => Buffer::<i8>::boxed(home, memory, &model),
             Type::I64 => Buffer::<i64>::boxed(home, memory, &model),
             Type::U64 => Buffer::<u64>::boxed(home, memory, &model),
         }?;
@@ -83,7 +84,7 @@ impl Operand {
             self.model[position] = match self.element {
                 Type::F32 => f32::of(value).value(),
                 Type::Bf16 => bf16::of(value).value(),
-                Type::F64 | Type::I64 | Type::U64 => value,
+                Type::F64 | Type::I8 | Type::I64 | Type::U64 => value,
             };
         }
     }
@@ -178,6 +179,16 @@ impl Element for f64 {
 impl Element for bf16 {
     fn of(value: f64) -> Self {
         Self::from_f32(value as f32)
+    }
+
+    fn value(self) -> f64 {
+        self.into()
+    }
+}
+
+impl Element for i8 {
+    fn of(value: f64) -> Self {
+        value as i8
     }
 
     fn value(self) -> f64 {

@@ -39,7 +39,7 @@ impl Program<'_> {
             [[Type::F32; 4].as_slice(), &[Type::F64], &[Type::Bf16; 2], &[Type::I64; 5]].concat();
         elements
             .into_iter()
-            .chain([Type::U64])
+            .chain([Type::I8, Type::U64])
             .map(|it| new_operand(home, rng, it).map(Mutex::new))
             .collect()
     }

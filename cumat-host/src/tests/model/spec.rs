@@ -20,6 +20,7 @@ pub enum Type {
     F32,
     F64,
     Bf16,
+    I8,
     I64,
     U64,
 }

@@ -38,6 +38,7 @@ suites! {
     pack,
     pageable,
     pooled_max,
+    quantised,
     ragged,
     random,
     reduce,

@@ -49,6 +49,8 @@ fn newer_gpus_get_newer_instructions() {
         specialise(module, (12, 0)),
         ".target sm_90\n{\ngriddepcontrol.wait;\nfast;\n{\n}\n}\n"
     );
+    let newest = "slow; // sm_90: fast;\n";
+    assert_eq!([(8, 9), (9, 0)].map(|it| specialise(newest, it)), [newest, "fast;\n"]);
 }
 
 #[test]

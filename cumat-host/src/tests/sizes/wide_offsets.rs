@@ -107,7 +107,16 @@ fn pooled_gathers() {
     let (src, dst, members) = (table(4), table(4), index_below(ROWS));
     let offsets = Offsets { address: BASE, bags: ROWS, len: ROWS };
     let pooled = Pooled { offsets, longest: ROWS, finish: Finish::Sum, weights: None };
-    let job = pool::Job { items: ElementType::F32, src, members, pooled, dst, positions: None };
+    let job = pool::Job {
+        items: ElementType::F32,
+        src,
+        encoded: None,
+        members,
+        has_padding: false,
+        pooled,
+        dst,
+        positions: None,
+    };
     let launch = last_launch(|steps| pool::plan::pool(steps, &job, None));
     let params: BagParams<PoolOperands> = launch.params();
     assert!(launch.grid.blocks <= crate::base::limits::MAX_BLOCKS as u64);

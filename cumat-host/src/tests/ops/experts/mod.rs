@@ -10,7 +10,7 @@ use super::*;
 
 const CHOICES: usize = 2;
 
-const COMBINE: Operation = Operation {
+pub const COMBINE: Operation = Operation {
     name: "combine_rows_into",
     is_capturable: true,
     operands: |Size { rows, len, cols }| {

@@ -32,6 +32,7 @@ fn combine(tokens: u64) -> Launch {
     let job = Combine {
         items: ElementType::Bf16,
         src: dense(tokens * CHOICES, WIDTH, 2),
+        encoded: None,
         positions: dense(tokens, CHOICES, 8),
         limit: tokens * CHOICES,
         weights: dense(tokens, CHOICES, 4),
