@@ -1,5 +1,5 @@
 //! Trains an embedding table with pooled gathers and their gradients: on the device, and then in host
-//! memory behind a cache, to the same bits.
+//! memory behind a cache, to the same bits. Then serves it from the host in 8 bits.
 
 mod common;
 
@@ -7,14 +7,17 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use cumat::{Bags, CachedTable, Device, Gradient, HostMatrix, Indices, Matrix, Pool};
+use cumat::{
+    Bags, CachedTable, Device, Gradient, HostMatrix, Indices, Matrix, Packed, Pool, Quantised,
+};
 use fastrand::Rng;
 
 use common::{DeviceKind, open_device};
 
 /// Fits a table so that the mean of each bag of tokens matches a target, by sparse gradient descent
 /// on the squared error. It checks that the loss falls, and that a second run, with the table in host
-/// memory, gives the same bits.
+/// memory, gives the same bits. It then packs the table into 8 bits in host memory, and checks the
+/// predictions from that.
 #[derive(Parser)]
 struct Cli {
     /// Rows in the table.
@@ -83,6 +86,20 @@ fn train(
     (0..cli.steps.get()).map(loss).collect()
 }
 
+/// Packs the table into host memory, and pools from there. Returns the largest change in a prediction.
+fn serve(table: &Matrix<f32>, TrainingSet { tokens, bags, .. }: &TrainingSet) -> Result<f32> {
+    let (rows, width) = table.shape();
+    let bytes = HostMatrix::zeros(table.stream(), (rows, Packed::Bits8.row_bytes(width)?))?;
+    let mut served = Quantised::new(CachedTable::new(bytes), Packed::Bits8)?;
+    table.quantise_into(&mut served)?;
+    served.codes_mut().set_hot_rows(&Vec::from_iter(0..rows / 10))?;
+
+    let predictions = served.gather_rows_pooled::<f32>(tokens, bags, Pool::mean())?.to_vec()?;
+    let exact = table.gather_rows_pooled(tokens, bags, Pool::mean())?.to_vec()?;
+    let changes = predictions.iter().zip(&exact).map(|(found, exact)| (found - exact).abs());
+    Ok(changes.max_by(f32::total_cmp).unwrap_or(0.0))
+}
+
 fn main() -> Result<()> {
     run(Cli::parse()).map(drop)
 }
@@ -113,6 +130,7 @@ fn run(cli: Cli) -> Result<f64> {
         Ok(cached.add_gradient(tokens, Gradient::of_pooled(&*errors, bags, spread), -1.0)?)
     })?;
 
+    let change = serve(&table, &set)?;
     let (table, again): (Vec<f32>, _) = (table.to_vec()?, cached.table().to_vec()?);
     let (first, last) = (losses[0], losses[losses.len() - 1]);
     println!("loss: {first:.6} at the first step, {last:.6} at the last");
@@ -122,6 +140,10 @@ fn run(cli: Cli) -> Result<f64> {
     let bits = bytemuck::cast_slice::<f32, u32>;
     ensure!(bits(&table) == bits(&again), "two runs differ");
     println!("checked: the loss fell at every step, and two runs gave the same bits");
+    // A row's range is at most twice the largest magnitude, and is cut into 255 steps.
+    let half_step = table.iter().fold(0.0, |most, it| it.abs().max(most)) / 255.0;
+    ensure!(change <= 1.01 * half_step, "8 bits changed a prediction by {change}");
+    println!("checked: from 8 bits in host memory, no prediction changes by more than {change:.6}");
     Ok(last / first)
 }
 

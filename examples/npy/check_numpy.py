@@ -235,6 +235,23 @@ def pools(table: Array, index: Array) -> Iterator[Case]:
             yield replace(case, arguments=["pool", "--op", name], inputs=[table, index, cuts])
 
 
+def packed_pools(bits: int, width: int) -> Iterator[Case]:
+    """The table has random codes, and then each row's scale and bias, as PyTorch lays them out."""
+    rng, arguments = np.random.default_rng(bits + width), ["pool", "--packed", str(bits)]
+    codes, index = rng.integers(2**bits, size=(9, width), dtype="u1"), rng.integers(9, size=30)
+    tail = rng.normal(size=(9, 2)).astype("f4" if bits == 8 else "f2")
+    stored = codes if bits == 8 else codes[:, ::2] | codes[:, 1::2] << 4
+    table = np.hstack([stored, tail.view("u1")])
+    values = (exact(codes) * tail[:, :1] + tail[:, 1:]).astype("f4")
+    for case in pools(values, index):
+        inputs = [table, *case.inputs[1:]]
+        yield replace(
+            case, arguments=[*arguments, *case.arguments[1:]], inputs=inputs, dtype="float32"
+        )
+    yield Case(arguments, [table[:, :3], index, offsets(30)], "bytes of scale and bias")
+    yield Case(arguments, [values, index, offsets(30)], "holds uint8")
+
+
 def bag_orders(values: Array, index_type: np.dtype[Any]) -> Iterator[Case]:
     """`values` is 1-D."""
     cuts = offsets(len(values))
@@ -429,6 +446,8 @@ def generated() -> Iterator[Case]:
                 yield from bag_orders(special, index.dtype)
             if name in ["f2", "f4", "f8", "i1"]:
                 yield from draws(values)
+    for bits, width in itertools.product([8, 4], [2, 50, 128]):
+        yield from packed_pools(bits, width)
 
 
 def save(folder: Path, name: str, values: Array, turn: int) -> str:

@@ -25,6 +25,15 @@ impl Folder {
         folder.write("twice.npy", "|i1", "False", "(2,)", &[1, 1]);
         folder.write("turn.npy", "|i1", "False", "(2, 1)", &[1, 0]);
         folder.write("scalar.npy", "<u2", "False", "()", &[44, 1]);
+        folder.write("all.npy", "|u1", "False", "(2,)", &[0, 3]);
+        // In four bits, with `f16`s for the scales 1 and 2 and the biases 0 and -1: [[1, 2], [5, 7]].
+        folder.write(
+            "packed.npy",
+            "|u1",
+            "False",
+            "(2, 5)",
+            &[0x21, 0, 0x3c, 0, 0, 0x43, 0, 0x40, 0, 0xbc],
+        );
         // 0 to 11, in Fortran order.
         folder.write(
             "cube.npy",
@@ -155,6 +164,12 @@ fn bags_cut_the_first_axis_unless_another_is_named() {
         ("softmax --bags two.npy twice.npy", "float64", &[2], &[0.5, 0.5]),
         ("pool line.npy index.npy three.npy", "int64", &[3], &[15., 0., 8.]),
         ("pool --op mean line.npy index.npy three.npy", "float64", &[3], &[7.5, 0., 8.]),
+        (
+            "pool --packed 4 packed.npy index.npy three.npy",
+            "float32",
+            &[3, 2],
+            &[6., 9., 0., 0., 5., 7.],
+        ),
         ("pool --op max turn.npy index.npy three.npy", "int8", &[3, 1], &[1., 0., 0.]),
     ] {
         let output = folder.run(command).unwrap();
@@ -406,6 +421,8 @@ fn bad_input_names_its_cause_and_keeps_the_output() {
         ("sort --bags one.npy line.npy", "the last offset must be 2"),
         ("softmax --bags one.npy table.npy", "the last offset must be 2"),
         ("pool table.npy index.npy one.npy", "the last offset must be 3"),
+        ("pool --packed 8 packed.npy index.npy all.npy", "8 bytes of scale and bias"),
+        ("pool --packed 8 table.npy index.npy all.npy", "a packed table holds uint8"),
         ("pool table.npy table.npy one.npy", "must be 1-D, one row or one column"),
         ("topk -k 3 line.npy", "top_k"),
         ("take table.npy line.npy", "equally many dimensions"),

@@ -1,12 +1,18 @@
 //! The device's side: a batch of places, each of which serves one request at a time.
 
-use cumat::{Device, Draw, InPlace, Lenient, Matrix, Pod, Random, Result, bf16};
+use cumat::{
+    Device, Draw, F8E4M3, InPlace, Lenient, Matrix, Per, Pod, Quantised, Random, Result, Scales,
+    bf16,
+};
 use cumat_example_kernels::paging::*;
 
-use crate::model::{Model, WIDTH};
+use crate::model::{CACHE_SCALE, Model, WIDTH};
 use crate::{MAX_TOKENS, Request};
 
 const MAX_PAGES: usize = MAX_TOKENS.div_ceil(PAGE);
+
+/// Rows of `fp8`, with one scale.
+type Cache = Quantised<Matrix<F8E4M3>, Scales<Matrix<f32>>>;
 
 /// Whatever changes from step to step is in a matrix, which a replay reads anew. All but the caches have a row
 /// for each place.
@@ -23,8 +29,8 @@ pub struct Engine {
     lens: Matrix<i32>,
     page_table: Matrix<i32>,
     /// A row for each slot of each page.
-    keys: Matrix<bf16>,
-    values: Matrix<bf16>,
+    keys: Cache,
+    values: Cache,
     pub tokens: Matrix<i32>,
     logits: Matrix<bf16>,
     new_keys_and_values: Matrix<bf16>,
@@ -39,6 +45,11 @@ impl Engine {
         fn zeros<T: Pod>(device: &Device, rows: usize, cols: usize) -> Result<Matrix<T>> {
             Matrix::zeros(device, (rows, cols))
         }
+        let cache = || {
+            let scale =
+                Scales::given(Matrix::from_slice(device, (1, 1), &[CACHE_SCALE])?, Per::Matrix);
+            Cache::new(zeros(device, places * MAX_PAGES * PAGE, WIDTH)?, scale)
+        };
         Ok(Self {
             logits: zeros(device, places, model.logits.ncols())?,
             model,
@@ -50,8 +61,8 @@ impl Engine {
             history: zeros(device, places, MAX_TOKENS)?,
             lens: zeros(device, places, 1)?,
             page_table: zeros(device, places, MAX_PAGES)?,
-            keys: zeros(device, places * MAX_PAGES * PAGE, WIDTH)?,
-            values: zeros(device, places * MAX_PAGES * PAGE, WIDTH)?,
+            keys: cache()?,
+            values: cache()?,
             tokens: zeros(device, places, 1)?,
             new_keys_and_values: zeros(device, places, 2 * WIDTH)?,
             positions: zeros(device, places, 1)?,
@@ -61,7 +72,7 @@ impl Engine {
     }
 
     pub fn pages(&self) -> usize {
-        self.keys.nrows() / PAGE
+        self.keys.shape().0 / PAGE
     }
 
     /// Draws a token at each place, and appends it to the history and the caches. No index comes from the host,

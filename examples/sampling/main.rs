@@ -24,7 +24,7 @@ use model::{END_TOKEN, Model, WIDTH, key_and_value, random_logits};
 const MAX_TOKENS: usize = 40;
 
 /// Requests with their own options and seeds come and go. Each step draws a token for each, and writes its key
-/// and value to a paged cache. The host follows every request, and checks its tokens and its pages.
+/// and value to a paged `fp8` cache. The host follows every request, and checks its tokens and its pages.
 #[derive(Parser)]
 struct Cli {
     /// Places in the batch.

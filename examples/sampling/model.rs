@@ -7,15 +7,17 @@ use fastrand::Rng;
 pub const CONTEXTS: usize = 3;
 pub const END_TOKEN: usize = 0;
 /// Values in a token's key, and in its value.
-pub const WIDTH: usize = 2;
+pub const WIDTH: usize = 4;
+/// What the codes in the caches are multiplied by. A real model is calibrated to find it.
+pub const CACHE_SCALE: f32 = 1.0 / 16.0;
 
 pub fn context_after(token: usize) -> usize {
     token % CONTEXTS
 }
 
-/// Side by side.
+/// Side by side. They are the token's hexadecimal digits, which an `fp8` holds exactly.
 pub fn key_and_value(token: usize) -> [bf16; 2 * WIDTH] {
-    (token as u32).to_le_bytes().map(bf16::from)
+    std::array::from_fn(|digit| bf16::from((token >> (4 * digit)) as u8 % 16))
 }
 
 /// A row for each context. In the last, the end is among the likelier tokens.
