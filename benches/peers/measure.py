@@ -15,6 +15,7 @@ import moe
 import moves
 import order
 import own
+import quantised
 import reduce
 import running
 import scan
@@ -37,6 +38,7 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "Combine": moe.combine,
     "Concat": moves.concat,
     "CopyMatrix": moves.transpose,
+    "Dequantise": quantised.dequantise,
     "Dispatch": moe.dispatch,
     "Download": transfer.download,
     "Draw": draw.draw,
@@ -52,6 +54,7 @@ CONTESTS: dict[str, Callable[[Fields], Contest]] = {
     "Pack": moves.pack,
     "PackScaled": train.pack_scaled,
     "PooledGather": train.pooled_gather,
+    "Quantise": quantised.quantise,
     "Recurrence": running.recurrence,
     "OverBags": bags.over_bags,
     "Reduce": reduce.reduce,

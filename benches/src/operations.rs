@@ -19,6 +19,7 @@ use crate::workloads::order::{Sort, Unique};
 use crate::workloads::own::{OwnFilter, OwnMap, OwnNorm, OwnScan};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts, Split, Unpack, UnpackScaled};
 use crate::workloads::pooled_max::PooledMax;
+use crate::workloads::quantised::{Dequantise, Quantise, Reading, Stored};
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
@@ -146,6 +147,11 @@ const WITHOUT_TWINS: &[Operation] = operations! {
     gather_or in &[F32] =>
         |it| GatherOr { table: it.matrix(), picks: Picks::uniform(it.rows, it.rows + it.rows / 8) },
     gather_scaled in &[F32] => |it| GatherScaled { table: it.matrix(), picks: it.picks(), scale: SCALE },
+    quantise_fp8 in &[Bf16, F32] => |it| Quantise { src: it.matrix(), stored: Stored::Fp8 },
+    quantise_packed8 in &[Bf16, F32] => |it| Quantise { src: it.matrix(), stored: Stored::Packed8 },
+    gather_i8 in &[Bf16, F32] => |it| it.dequantise(Stored::I8, Reading::Gather),
+    pool_packed8 in &[Bf16, F32] => |it| it.dequantise(Stored::Packed8, Reading::Pool(it.bag())),
+    fetch_packed8 in &[Bf16, F32] => |it| it.dequantise(Stored::Packed8, Reading::Fetch),
     scatter_cols in &[F32] => |it| ScatterCols { src: it.matrix(), picks: it.col_picks() },
     copy_rows in ANY => |it| CopyRows { src: it.matrix(), is_within: false },
     split_rows in &[F32] => |it| Split { parts: it.stacked(), is_side_by_side: false },
@@ -274,6 +280,10 @@ impl Size {
 
     fn draw(self) -> Draw {
         Draw { logits: self.matrix(), temperature: 1.0, top_k: None, top_p: 1.0 }
+    }
+
+    fn dequantise(self, stored: Stored, reading: Reading) -> Dequantise {
+        Dequantise { table: self.matrix(), stored, picks: self.picks(), reading }
     }
 
     fn cached(self, access: Access) -> Cached {

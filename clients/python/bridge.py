@@ -15,6 +15,9 @@ ELEMENTS = {
     torch.float16: b"f16",
     torch.bfloat16: b"bf16",
     torch.int64: b"i64",
+    torch.int8: b"i8",
+    torch.uint8: b"u8",
+    torch.float8_e4m3fn: b"F8E4M3",
 }
 
 # A capsule keeps a pointer to its name, so these must stay alive.

@@ -14,6 +14,7 @@ from unittest import SkipTest
 
 import exchange
 import experts
+import formats
 import gradients
 import graphs
 import operations
@@ -78,7 +79,8 @@ def main() -> int:
         "filter", nargs="?", default="", help="run the checks with this in their name"
     )
     arguments = parser.parse_args()
-    cases = [*operations.cases(), *ordering.cases(), *experts.cases(), *gradients.cases()]
+    modules = operations, ordering, experts, gradients, formats
+    cases = [case for module in modules for case in module.cases()]
     checks = [*graphs.checks(), *exchange.checks(), *map(named, cases)]
     checks = [it for it in checks if arguments.filter in it[0]]
     if not checks:

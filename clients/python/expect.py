@@ -6,7 +6,7 @@ import torch
 from bridge import CumatError
 from torch import Tensor
 
-INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def expect_all(good: Tensor, found: Tensor, expected: Tensor) -> None:

@@ -78,7 +78,7 @@ unsafe extern "C" fn cumat_import(
     // SAFETY: the stream and the string are live, and the tensor is ours and ready on that stream.
     or_null(|device| unsafe {
         let (stream, element) = (Stream::adopt(device, stream)?, CStr::from_ptr(element).to_str()?);
-        first_fit!(T in [f32, f16, bf16, i64], is_named::<T>(element) => {
+        first_fit!(T in [f32, f16, bf16, i64, i8, u8, cumat::F8E4M3], is_named::<T>(element) => {
             imported(device, ForeignViewMut::<T>::from_dlpack(&stream, tensor)?, stays)
         })
     })

@@ -8,6 +8,7 @@ mod gradient;
 mod handle;
 mod operations;
 mod order;
+mod quantised;
 pub mod sharded;
 
 use anyhow::{Result, ensure};

@@ -7,7 +7,7 @@ use cumat::{
 };
 
 use crate::handle::{Handle, Held, first_fit, is_named};
-use crate::{gradient, order};
+use crate::{gradient, order, quantised};
 
 /// Also in `python/operations.py`.
 const PACK_ALIGN: Align = Align::bytes(256);
@@ -29,6 +29,9 @@ pub fn call(
 ) -> Result<Handle> {
     if let Some(result) = order::on_integers(name, operands)? {
         return Ok(result);
+    }
+    if name.starts_with("quantised_") {
+        return quantised::call(name, operands);
     }
     if let Some(first) = operands.first().filter(|_| name.starts_with("training_")) {
         return Ok(first_fit!(T in [f32, f16, bf16], first.holds::<T>() => {

@@ -17,6 +17,7 @@ use crate::workloads::order::{Sort, Unique};
 use crate::workloads::own::{OwnFilter, OwnMap, OwnNorm, OwnScan};
 use crate::workloads::parts::{Concat, Pack, PackScaled, Parts};
 use crate::workloads::pooled_max::PooledMax;
+use crate::workloads::quantised::{Dequantise, Quantise, Reading, Stored};
 use crate::workloads::reduce::{Reduce, Softmax, Statistic};
 use crate::workloads::running::{Recurrence, Running, RunningOperator};
 use crate::workloads::scan::Scan;
@@ -63,6 +64,27 @@ impl Sizes {
         Ok(match name.split('-').collect::<Vec<_>>()[..] {
             ["copy"] => {
                 case!(BY_EVENTS, self.copy(Operand::f32((1, self.scaled(OUTPUT_BYTES / 4)))))
+            }
+            ["quantise", name, ref kinds @ .., size] => {
+                let src = Operand::new(Bf16, self.shape(size)?).of(NORMAL);
+                let src = kinds.iter().try_fold(src, |src, kind| varied(src, kind))?;
+                case!(IN_A_ROW, Quantise { src, stored: stored(name)? })
+            }
+            ["gather", name, result, size] if stored(name).is_ok() => {
+                case!(
+                    IN_A_ROW,
+                    self.dequantise(name, element(result)?, self.shape(size)?, Reading::Gather)?
+                )
+            }
+            ["pool", name, size] if stored(name).is_ok() => {
+                let ((bags, bag), cols) = self.shape_and_count(size)?;
+                case!(IN_A_ROW, self.dequantise(name, F32, (bags * bag, cols), Reading::Pool(bag))?)
+            }
+            ["fetch", name, size] if stored(name).is_ok() => {
+                let fetch = self.dequantise(name, F32, self.shape(size)?, Reading::Fetch)?;
+                let src = Operand::f32((1, fetch.bytes().div_ceil(4)));
+                let limit = Some(once(Upload { src, host: Host::PageLocked }));
+                Case { workload: Box::new(fetch), timing: FETCHES, limit }
             }
             ["gather", "small"] => {
                 let gather = Gather::new(Operand::f32((81_920, 429)), 256, Lookup::Prepared);
@@ -346,6 +368,19 @@ impl Sizes {
         Ok(Case { workload, timing: FETCHES, limit })
     }
 
+    /// Reads this many rows of a table of 2^24, or of as many values if its rows are longer than 128.
+    fn dequantise(
+        self,
+        name: &str,
+        result: Element,
+        (len, cols): Shape,
+        reading: Reading,
+    ) -> Result<Dequantise> {
+        let rows = self.at_most((1 << 31) / cols.max(128));
+        let table = Operand::new(result, (rows, cols)).of(NORMAL);
+        Ok(Dequantise { table, stored: stored(name)?, picks: Picks::uniform(len, rows), reading })
+    }
+
     fn tables(self, pass: &str, kind: &str) -> Result<Tables> {
         let pass = match pass {
             "forward" => Pass::Forward,
@@ -448,6 +483,16 @@ fn element(name: &str) -> Result<Element> {
     let found =
         [U8, Bf16, F32, F64, I32, I64, U32, U64].into_iter().find(|it| it.to_string() == name);
     found.with_context(|| format!("{name} is not an element type, nor another word of this case"))
+}
+
+fn stored(name: &str) -> Result<Stored> {
+    Ok(match name {
+        "fp8" => Stored::Fp8,
+        "i8" => Stored::I8,
+        "packed8" => Stored::Packed8,
+        "packed4" => Stored::Packed4,
+        _ => bail!("rows are stored as fp8, i8, packed8 or packed4"),
+    })
 }
 
 fn parts(shapes: impl IntoIterator<Item = Shape>) -> Parts {

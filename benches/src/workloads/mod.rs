@@ -13,6 +13,7 @@ pub mod order;
 pub mod own;
 pub mod parts;
 pub mod pooled_max;
+pub mod quantised;
 pub mod reduce;
 pub mod running;
 pub mod scan;
