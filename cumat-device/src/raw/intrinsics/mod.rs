@@ -5,6 +5,7 @@
 // With neither a GPU nor the emulator, the bodies ignore their arguments.
 #![cfg_attr(not(any(target_arch = "nvptx64", feature = "emulator")), allow(unused))]
 
+mod bytes;
 mod float;
 mod memory;
 mod overlap;
@@ -12,6 +13,7 @@ mod overlap;
 mod ptx_access;
 mod thread;
 
+pub use bytes::*;
 pub use float::*;
 pub use memory::*;
 pub use overlap::*;
