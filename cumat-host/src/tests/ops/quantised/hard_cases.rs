@@ -159,7 +159,7 @@ fn only_dispatched_tokens_set_a_shared_scale(device: &Target) -> Result<()> {
     let tokens = Matrix::from_slice(device, (3, 2), &[f32::NAN, 0.0, 254.0, -2.0, 1e30, 0.0])?;
     let experts = Matrix::from_slice(device, (3, 2), &[-1, -1, -1, 0, -1, -1])?;
     let mut rows = Quantised::new(Matrix::<i8>::zeros(device, (1, 2))?, Scales::found(Matrix::zeros(device, (1, 1))?, Per::Matrix))?;
-    let (mut order, mut inverse) = (Matrix::<i32>::zeros(device, (1, 1))?, Matrix::zeros(device, (3, 2))?);
+    let (mut order, mut inverse) = (Matrix::<i32>::zeros(device, (1, 6))?, Matrix::zeros(device, (3, 2))?);
     tokens.dispatch_rows_into(&experts, &mut rows, &mut order, &mut inverse, &mut Bags::uniform(device, 1, 0)?)?;
     assert_eq!(rows.dequantise::<f32>()?.to_vec()?, [254.0, -2.0]);
     Ok(())
