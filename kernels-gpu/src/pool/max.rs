@@ -19,15 +19,12 @@ const fn run_len<T>() -> usize {
     if size_of::<T>() == 8 { 2 } else { 4 }
 }
 
-const REGISTERS: u32 = 112;
-
 /// The code for each type of table.
 pub static MAXIMA: ByElement<Pooler> = by_element!(T in summed => Pooler {
     kernel: Kernel::new(cumat_device::raw_kernel!(
-        concat!("pool_max_", T!()), BagParams<Operands>, REGISTERS, pool::<T, { run_len::<T>() }>
+        concat!("pool_max_", T!()), BagParams<Operands>, 112, pool::<T, { run_len::<T>() }>
     )),
     sizes: Sizes::new::<T, Placed<<T as Number>::Sum>>(run_len::<T>(), STREAM_LINES),
-    registers: REGISTERS,
     on_host: on_host::<T>,
 });
 

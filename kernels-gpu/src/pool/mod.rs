@@ -53,8 +53,6 @@ pub struct Pooler {
     pub kernel: Kernel<BagParams<Operands>>,
     /// What its plan must know.
     pub sizes: Sizes,
-    /// The cap on a thread's registers.
-    pub registers: u32,
     /// For the CPU: pools some items of some bags.
     pub on_host: unsafe fn(&Operands, &Offsets, Part),
 }
@@ -64,25 +62,20 @@ const fn run_len<T>() -> usize {
     size_of::<Vector>() / size_of::<T>()
 }
 
-const fn registers<T>() -> u32 {
-    match size_of::<T>() {
-        2 => 96,
-        4 => 72,
-        _ => 88,
-    }
-}
-
 macro_rules! pooler {
     ($name:expr, $items:ty, $results:ty) => {
         Pooler {
             kernel: Kernel::new(cumat_device::raw_kernel!(
                 $name,
                 BagParams<Operands>,
-                registers::<$items>(),
+                match size_of::<$items>() {
+                    2 => 96,
+                    4 => 72,
+                    _ => 88,
+                },
                 pool::<$items, $results, { run_len::<$items>() }, STREAM_LINES>
             )),
             sizes: Sizes::new::<$items, <$items as Number>::Sum>(run_len::<$items>(), STREAM_LINES),
-            registers: registers::<$items>(),
             on_host: on_host::<$items, $results>,
         }
     };

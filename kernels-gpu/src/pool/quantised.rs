@@ -44,8 +44,8 @@ const SUMMED: usize = 16;
 /// The items that a thread compares.
 const COMPARED: usize = 8;
 
-/// The most registers that a thread of these kernels has.
-pub const REGISTERS: u32 = 128;
+/// The blocks of any of these kernels that a multiprocessor has registers for.
+pub const RESIDENT_BLOCKS: u64 = 4;
 
 /// Sums and means.
 pub static SUMS: ByFormat<QuantisedPooler> = by_format!(FORMAT, name => QuantisedPooler {

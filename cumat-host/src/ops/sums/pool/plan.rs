@@ -1,14 +1,12 @@
 //! Pooled gathers on a GPU.
 
-use cumat_device::algorithm::bags::Tuning;
 use cumat_kernels::index::Index;
 use cumat_kernels::lines::Lines;
-use cumat_kernels::pool::quantised::{QuantisedOperands, REGISTERS};
+use cumat_kernels::pool::quantised::{QuantisedOperands, RESIDENT_BLOCKS};
 use cumat_kernels::pool::{MarkParams, Operands, mark_members};
 
 use super::Job;
 use crate::base::number::ElementType;
-use crate::driver::Card;
 use crate::ops::copy::plan::thread_for_each;
 use crate::ops::reduce::segmented;
 use crate::ops::rows::hot_rows::Cache;
@@ -29,25 +27,15 @@ pub(crate) fn pool(steps: &mut Steps, job: &Job, cache: Option<Cache>) {
     let operands = |steps: &mut Steps| Operands { checks: steps.take_checks(), ..operands };
     let Some(table) = &job.encoded else {
         let pooler = job.pooler();
-        let (kernel, tuning) =
-            ((&pooler.kernel, pooler.sizes), tuning(steps.card, pooler.registers));
-        return segmented::launch_tuned(steps, kernel, (&job.problem(), tuning), operands);
+        return segmented::launch(steps, (&pooler.kernel, pooler.sizes), &job.problem(), operands);
     };
     let pooler = job.quantised_pooler(table);
-    let tuning = tuning(steps.card, REGISTERS);
+    let tuning = segmented::tuning(steps.card).in_waves(RESIDENT_BLOCKS * steps.card.sms);
     let kernel = (&pooler.kernel, pooler.sizes);
     segmented::launch_tuned(steps, kernel, (&job.problem(), tuning), |steps| QuantisedOperands {
         source: cache.map_or(table.source(), |it| table.source_by_address(it, job.members)),
         ..job.quantised_operands(table, operands(steps))
     });
-}
-
-/// A gather waits for memory at the start and the end of each span, so spans are long, and fill whole waves.
-fn tuning(card: &Card, registers: u32) -> Tuning {
-    /// The registers of an SM, over the threads of a block.
-    const ROOM: u32 = (64 << 10) / 128;
-
-    segmented::tuning(card).in_waves(card.sms * u64::from(ROOM / registers))
 }
 
 /// For each position, and for the end, how many members before it are in range.
