@@ -1,4 +1,4 @@
-"""Rewrites the tables in docs/performance.md from runs, and draws the first as a chart."""
+"""Rewrites the tables in docs/performance.md from a run, and draws the first as a chart."""
 
 import argparse
 import json
@@ -106,22 +106,21 @@ def section(run: dict[str, Any]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+", help="written by benches/peers/compare.py")
+    parser.add_argument("results", type=Path, help="written by benches/peers/compare.py")
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of performance.md")
     args = parser.parse_args()
-    runs = [json.loads(path.read_text()) for path in args.results]
+    run = json.loads(args.results.read_text())
 
     page = args.docs / "performance.md"
     head, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
     _, end, tail = rest.partition(END)
     if not end:
         sys.exit(f"{page} needs a line {BEGIN.strip()} and, after it, a line {END}")
-    body = "\n".join(map(section, runs))
-    page.write_text(f"{head}{BEGIN}{body}\n{END}{tail}", encoding="utf-8")
+    page.write_text(f"{head}{BEGIN}{section(run)}\n{END}{tail}", encoding="utf-8")
 
     # With a fixed salt and no date, equal results give an equal file.
     matplotlib.rcParams["svg.hashsalt"] = "cumat"
-    figure = chart(runs[0]["gpu"], split(runs[0])[0])
+    figure = chart(run["gpu"], split(run)[0])
     figure.savefig(args.docs / "performance.svg", metadata={"Date": None, "Creator": None})
 
 
