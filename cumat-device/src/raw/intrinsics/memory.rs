@@ -91,20 +91,6 @@ pub(crate) unsafe fn atomic_add_shared(offset: u32, amount: u32) -> u32 {
     }
 }
 
-/// Whether the lanes of a warp that add one to the same word of shared memory do so in one step, as from sm_80 on.
-#[inline(always)]
-pub fn merges_increments() -> bool {
-    gpu_or_host! {
-        // SAFETY: the instruction touches only a register.
-        gpu: unsafe {
-            let merges: u32;
-            asm!("mov.b32 {0},0; // sm_80: mov.b32 {0},1;", out(reg32) merges, options(pure, nomem, nostack));
-            merges != 0
-        },
-        host: false,
-    }
-}
-
 /// Atomically replaces a word of the block's shared memory with `new` if it is `expected`. Returns
 /// its old value.
 #[inline(always)]

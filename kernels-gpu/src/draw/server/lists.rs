@@ -1,14 +1,14 @@
 //! How a block reads one of its request's lists, and picks out the tokens of its slice of the row.
 
 use cumat_device::algorithm::Global;
-use cumat_device::raw::intrinsics::{block_dim_x, load, merges_increments, opaque, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, load, opaque, thread_idx_x};
 use cumat_device::raw::warp::lane_id;
 use cumat_device::{VECTOR_BYTES, Vector, WARP};
 
 use crate::draw::GROUP;
 use crate::integers::Integers;
 
-/// One for each lane, so that they need not queue.
+/// One for each lane, so that they do not queue for it.
 pub(super) const SPARE_PLACES: u32 = WARP;
 
 /// Loads that a thread has in flight.
@@ -34,7 +34,7 @@ impl Reader {
         Self { request, first: first_group * GROUP as u32, earlier: 0, end: 0 }
     }
 
-    /// Reads whole vectors where it can, for a `note` that stores a word or adds one. The request's line has `len` items.
+    /// Reads whole vectors where it can. The request's line has `len` items.
     #[inline(always)]
     pub unsafe fn read(&mut self, list: &Integers, len: u32, note: impl Fn(u32)) {
         let (start, is_wide) = (list.lines.at(self.request.into(), 0), list.width == 8);
@@ -78,7 +78,7 @@ impl Reader {
             }
             for i in 0..BATCH {
                 if number(i) < len {
-                    self.see(narrow(items[i]), lane_id(), |place| note(place, number(i)));
+                    self.see(narrow(items[i]), |place| note(place, number(i)));
                 }
             }
             first += BATCH as u32 * threads;
@@ -93,8 +93,6 @@ impl Reader {
         next: &mut u32,
         note: &impl Fn(u32),
     ) {
-        // Lanes that share a spare place leave more banks free for the others.
-        let spare = if merges_increments() { 0 } else { lane_id() };
         while *next + (N as u32 - 1) * block_dim_x() < len {
             let mut vectors = [[0; 4]; N];
             for i in 0..N {
@@ -106,11 +104,11 @@ impl Reader {
                 for i in 0..2 * N {
                     let [low, high] =
                         [0, 1].map(|half| u64::from(vectors[i / 2][i % 2 * 2 + half]));
-                    self.see(narrow(high << 32 | low), spare, note);
+                    self.see(narrow(high << 32 | low), note);
                 }
             } else {
                 for i in 0..4 * N {
-                    self.see(vectors[i / 4][i % 4], spare, note);
+                    self.see(vectors[i / 4][i % 4], note);
                 }
             }
             *next = opaque(*next);
@@ -118,11 +116,11 @@ impl Reader {
     }
 
     #[inline(always)]
-    fn see(&mut self, token: u32, spare: u32, note: impl Fn(u32)) {
+    fn see(&mut self, token: u32, note: impl Fn(u32)) {
         let place = token.wrapping_sub(self.first);
         self.end = self.end.max(token.wrapping_add(1));
         self.earlier += place >> 31;
-        note(place.min(block_dim_x() * GROUP as u32 + spare));
+        note(place.min(block_dim_x() * GROUP as u32 + lane_id()));
     }
 }
 
