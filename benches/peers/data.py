@@ -51,6 +51,12 @@ def tensor(operand: Fields, shape: tuple[int, ...] | None = None, device: str = 
     return out.t() if placement["is_col_major"] else out
 
 
+def on_host(values: Tensor, is_page_locked: bool = True) -> Tensor:
+    """A row-major copy in host memory."""
+    pin_memory = is_page_locked and values.is_cuda
+    return torch.empty(values.shape, dtype=values.dtype, pin_memory=pin_memory).copy_(values)
+
+
 def indices(picks: Fields, device: str = DEVICE) -> Tensor:
     """A list of `Picks`."""
     length, limit = picks["len"], picks["limit"]

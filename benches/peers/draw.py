@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-import torch
 from contest import Contest, in_graph, torch_compiled
 from data import Fields, tensor
 from distribution import check_draws
+from eager_draws import nucleus, race
 from timing import Call
 from torch import Tensor
 
@@ -54,13 +54,3 @@ def _filtered(logits: Tensor, temperature: float, k: int, p: float) -> tuple[Ten
     elif p < 1:
         logits, tokens = logits.sort(descending=True)
     return nucleus((logits.float() / temperature).softmax(1), p), tokens
-
-
-def nucleus(weights: Tensor, p: float) -> Tensor:
-    """If `p` is under 1, the weights must descend."""
-    return weights.masked_fill(weights.cumsum(1) - weights >= p, 0) if p < 1 else weights
-
-
-def race(weights: Tensor) -> Tensor:
-    """The winner among exponential clocks, which needs no check on the host."""
-    return (weights / torch.empty_like(weights).exponential_()).argmax(-1, keepdim=True)

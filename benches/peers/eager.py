@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 
 import data
+import eager_host
+import eager_quantised
 import torch
 from data import DEVICE, Fields, expert_ids, indices, tensor
-from serve import scoring, serving
+from eager_draws import drawn, serving, speculating
 from timing import Call
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 
 def prepare(work: Fields) -> Call:
@@ -19,6 +21,15 @@ def prepare(work: Fields) -> Call:
             return partial(tensor(work["src"]).clone, memory_format=torch.contiguous_format)
         case "Gather":
             return partial(tensor(work["table"]).index_select, 0, indices(work["picks"]))
+        case "GatherOr":
+            table, picks = tensor(work["table"]), indices(work["picks"])
+            last = len(table) - 1
+            return lambda: table.index_select(0, picks.clamp(max=last)).masked_fill_(
+                picks[:, None] > last, -1
+            )
+        case "GatherScaled":
+            table, picks = tensor(work["table"]), indices(work["picks"])
+            return lambda: table.index_select(0, picks).mul_(work["scale"]).bfloat16()
         case "GatherCols":
             return partial(tensor(work["table"]).index_select, 1, indices(work["picks"]))
         case "TakeAlong":
@@ -32,6 +43,13 @@ def prepare(work: Fields) -> Call:
         case "Scatter":
             src = tensor(work["src"])
             return partial(_table(work, src).index_copy_, 0, indices(work["picks"]), src)
+        case "ScatterCols":
+            src = tensor(work["src"])
+            table = src.new_zeros((len(src), work["picks"]["limit"]))
+            return partial(table.index_copy_, 1, indices(work["picks"]), src)
+        case "HalfUpdate":
+            src = tensor(work["src"])
+            return partial(_add_stochastically, _table(work, src), indices(work["picks"]), src)
         case "ScatterAdd":
             src = tensor(work["src"])
             return partial(_table(work, src).index_add_, 0, indices(work["picks"]), src)
@@ -42,7 +60,8 @@ def prepare(work: Fields) -> Call:
         case "CopyRows":
             src = tensor(work["src"])
             to, origins = torch.randint(len(src), (2, len(src)), device=DEVICE)
-            return lambda: src.index_copy_(0, to, src.index_select(0, origins))
+            table = src if work["is_within"] else src.contiguous().clone()
+            return lambda: table.index_copy_(0, to, src.index_select(0, origins))
         case "SumByKey":
             src, picks = tensor(work["src"]), indices(work["picks"])[None]
             shape = (work["picks"]["limit"], src.shape[1])
@@ -51,6 +70,15 @@ def prepare(work: Fields) -> Call:
             return partial(torch.cat, data.parts(work["parts"]), int(work["is_side_by_side"]))
         case "Pack":
             return partial(torch.cat, [part.flatten() for part in data.parts(work["parts"])])
+        case "PackScaled":
+            flat = [part.flatten() for part in data.parts(work["parts"])]
+            return lambda: torch.cat(flat).mul_(work["scale"]).bfloat16()
+        case "Split":
+            parts, dim = data.parts(work["parts"]), int(work["is_side_by_side"])
+            sizes = [part.shape[dim] for part in parts]
+            return partial(torch.split_with_sizes_copy, torch.cat(parts, dim), sizes, dim)
+        case "Unpack" | "UnpackScaled":
+            return _unpack(data.parts(work["parts"]), work.get("scale"))
         case "Nonzero":
             return partial(tensor(work["mask"]).flatten().nonzero)
         case "Scan":
@@ -71,6 +99,10 @@ def prepare(work: Fields) -> Call:
             return partial(recurrence_by_doubling, a, b, 1)
         case "OwnFilter":
             return partial(small_values, tensor(work["src"]))
+        case "Reduce" if work["statistic"] == "var":
+            return partial(
+                torch.var_mean, tensor(work["src"]), 0 if work["is_down"] else 1, correction=0
+            )
         case "Reduce" | "Softmax":
             return partial(reduction(work), tensor(work["src"]))
         case "OverBags":
@@ -91,25 +123,32 @@ def prepare(work: Fields) -> Call:
             return partial(tensor(work["keys"]).argmax, 1)
         case "Cast":
             return partial(tensor(work["src"]).to, data.ELEMENTS[work["to"]])
+        case "Scaled":
+            return partial(tensor(work["src"]).to, torch.bfloat16)
+        case "Fill":
+            return partial(torch.empty(work["len"], device=DEVICE).fill_, 1)
+        case "Quantise":
+            return partial(eager_quantised.ENCODERS[work["stored"]], tensor(work["src"]))
+        case "Dequantise":
+            return eager_quantised.reading(work)
         case "Sample":
             return partial(tensor(work["weights"]).add_(1e-9).multinomial, 1)
         case "Draw":
             return partial(
-                _draw, tensor(work["logits"]), work["temperature"], work["top_k"], work["top_p"]
+                drawn, tensor(work["logits"]), work["temperature"], work["top_k"], work["top_p"]
             )
-        case "Serve" | "LogProb":
-            step, operands = serving(work) if "draw" in work else scoring(work)
+        case "Serve" | "Verify":
+            step, operands = serving(work) if "draw" in work else speculating(work)
             return partial(step, *operands)
+        case "LogProb":
+            logits = tensor(work["logits"])
+            tokens = torch.randint(logits.shape[1], (len(logits), 1), device=DEVICE)
+            return lambda: logits.log_softmax(1, dtype=torch.float32).gather(1, tokens)
         case "FillUniform":
             return partial(tensor(work["dst"]).uniform_)
-        case "Upload":
-            return partial(tensor(work["src"]).cpu().to, DEVICE, copy=True)
-        case "Download":
-            return partial(tensor(work["src"]).to, "cpu", copy=True)
-        case "Fetch":
-            values, picks = tensor(work["table"]), indices(work["picks"], "cpu")
-            table = torch.empty(values.shape, pin_memory=values.is_cuda).copy_(values)
-            return lambda: table.index_select(0, picks).to(DEVICE)
+        case "Snapshot":
+            values = torch.arange(work["len"], device=DEVICE)
+            return lambda: (values.clone(), torch.stack(values.aminmax()).tolist())
         case "Arange":
             return partial(torch.arange, work["len"], device=DEVICE)
         case "Unique":
@@ -121,6 +160,8 @@ def prepare(work: Fields) -> Call:
             return lambda: (keys.argsort(stable=True), keys.bincount(minlength=groups))
         case "Dispatch":
             return _dispatch(work["layer"])
+        case "DispatchBlocks":
+            return _dispatch_blocks(work["layer"], work["block"])
         case "Combine":
             return _combine(work["layer"])
         case "PooledGather":
@@ -136,12 +177,14 @@ def prepare(work: Fields) -> Call:
         case "GatherBags":
             return _gather_bags(tensor(work["src"]), work["bag"])
         case "PadBags":
-            src = tensor(work["src"])
-            starts, lengths = _bags(len(src), work["bag"])
-            offsets = torch.cat([starts, starts[-1:] + lengths[-1]])
-            pad = torch.ops.aten._jagged_to_padded_dense_forward
-            return partial(pad, src, [offsets], [work["bag"]])
-    raise ValueError(f"{work['operation']} has no twin")
+            return _pad_bags(tensor(work["src"]), work["bag"], work["is_undone"])
+        case "MakeBags" if work["has_offsets"]:
+            offsets = torch.arange(work["count"] + 1, device=DEVICE) * work["bag"]
+            return lambda: (offsets.clone(), (offsets[1:] >= offsets[:-1]).all())
+        case "MakeBags":
+            lengths = torch.full((work["count"],), work["bag"], device=DEVICE)
+            return lambda: pad(lengths.cumsum(0), (1, 0))
+    return eager_host.prepare(work)
 
 
 def _table(work: Fields, rows: Tensor) -> Tensor:
@@ -152,6 +195,20 @@ def _bags(length: int, size: int) -> tuple[Tensor, Tensor]:
     """The starts and lengths of bags of `size`, and of a last one of what is left."""
     starts = torch.arange(0, length, size, device=DEVICE)
     return starts, (length - starts).clamp(max=size)
+
+
+def _add_stochastically(table: Tensor, picks: Tensor, src: Tensor) -> Tensor:
+    bits = table.float().index_add_(0, picks, src.float()).view(torch.int32)
+    bits.add_(torch.randint_like(bits, 1 << 16)).bitwise_and_(-1 << 16)
+    return table.copy_(bits.view(torch.float32))
+
+
+def _unpack(parts: list[Tensor], scale: float | None) -> Call:
+    flat, sizes = torch.cat([it.flatten() for it in parts]), [it.numel() for it in parts]
+    if scale is None:
+        return partial(torch.split_with_sizes_copy, flat, sizes)
+    halves = flat.bfloat16()
+    return lambda: halves.float().mul_(scale).split(sizes)
 
 
 def _pool_gradient(work: Fields) -> Call:
@@ -184,6 +241,15 @@ def _gather_bags(src: Tensor, size: int) -> Call:
     return call
 
 
+def _pad_bags(src: Tensor, size: int, is_undone: bool) -> Call:
+    starts, lengths = _bags(len(src), size)
+    offsets = [torch.cat([starts, starts[-1:] + lengths[-1]])]
+    padded = partial(torch.ops.aten._jagged_to_padded_dense_forward, src, offsets, [size])
+    if not is_undone:
+        return padded
+    return partial(torch.ops.aten._padded_dense_to_jagged_forward, padded(), offsets)
+
+
 def _dispatch(layer: Fields) -> Call:
     tokens, ids, choices = tensor(layer["tokens"]), expert_ids(layer).flatten(), layer["choices"]
     places = torch.arange(len(ids), device=DEVICE)
@@ -201,23 +267,29 @@ def _dispatch(layer: Fields) -> Call:
     return call
 
 
+def _dispatch_blocks(layer: Fields, block: int) -> Call:
+    tokens, ids, experts = tensor(layer["tokens"]), expert_ids(layer).flatten(), layer["experts"]
+    ranks, bounds = (torch.arange(end, device=DEVICE) for end in (len(ids), experts + 1))
+    firsts = torch.arange(0, len(ids) + min(experts, len(ids)) * (block - 1), block, device=DEVICE)
+
+    def call() -> object:
+        in_order, order = ids.sort(stable=True)
+        starts = torch.searchsorted(in_order, bounds)
+        padded = pad(((starts.diff() + block - 1) // block * block).cumsum(0), (1, 0))
+        inverse = torch.empty_like(order).scatter_(0, order, ranks + (padded - starts)[in_order])
+        rows = tokens.new_zeros((len(firsts) * block, tokens.shape[1]))
+        rows[inverse.view(len(tokens), -1)] = tokens[:, None]
+        return rows, inverse, torch.searchsorted(padded[1:], firsts, right=True)
+
+    return call
+
+
 def _combine(layer: Fields) -> Call:
     ids = expert_ids(layer)
     inverse = ids.flatten().argsort(stable=True).argsort().view(ids.shape)
     rows = tensor(layer["tokens"], (ids.numel(), layer["tokens"]["shape"][1]))
     weights = torch.rand(ids.shape, dtype=rows.dtype, device=DEVICE)
     return partial(embedding_bag, inverse, rows, mode="sum", per_sample_weights=weights)
-
-
-def _draw(logits: Tensor, temperature: float, k: int | None, p: float) -> Tensor:
-    if temperature != 1:
-        logits = logits / temperature
-    if k is None and p == 1:
-        return logits.softmax(1).multinomial(1)
-    values, tokens = logits.topk(k or logits.shape[1])
-    weights = values.softmax(1)
-    weights.masked_fill_(weights.cumsum(1) - weights >= p, 0)
-    return tokens.gather(1, weights.multinomial(1))
 
 
 def bag_lengths(work: Fields, items: int) -> Tensor:

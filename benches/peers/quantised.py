@@ -5,12 +5,13 @@ from functools import partial
 
 import torch
 from contest import Contest, torch_compiled
-from data import DEVICE, ELEMENTS, Fields, indices, tensor
+from data import DEVICE, ELEMENTS, Fields, indices, on_host, tensor
+from eager_quantised import GROUP, to_fp8, to_i8, unpack_bytes, unpack_nibbles
 from timing import Call
 from torch import Tensor
 
 # Also in `src/workloads/quantised.rs`.
-GROUP, DISTINCT_ROWS = 128, 65_521
+DISTINCT_ROWS = 65_521
 
 Peers = dict[str, Callable[[], Call]]
 
@@ -19,11 +20,6 @@ def quantise(work: Fields) -> Contest:
     src = tensor(work["src"])
     if work["stored"] != "Fp8" or src.shape[1] % GROUP:
         raise ValueError("the peers write only fp8, in whole groups")
-
-    def encode(rows: Tensor) -> tuple[Tensor, Tensor]:
-        groups = rows.float().view(len(rows), -1, GROUP)
-        scales = (groups.abs().amax(2, keepdim=True) / 448).clamp(min=1e-38)
-        return (groups / scales).to(torch.float8_e4m3fn), scales
 
     def peer(function: Callable[..., object]) -> Call:
         def call() -> object:
@@ -34,8 +30,8 @@ def quantise(work: Fields) -> Contest:
         return call
 
     peers: Peers = {
-        "torch": lambda: peer(encode),
-        "torch.compile": lambda: peer(torch_compiled(encode)),
+        "torch": lambda: peer(to_fp8),
+        "torch.compile": lambda: peer(torch_compiled(to_fp8)),
     }
     # A code is within a sixteenth of its value.
     return Contest(peers, expected=src.float(), tolerance=0.065)
@@ -54,7 +50,7 @@ def dequantise(work: Fields) -> Contest:
     few = getattr(torch.ops.quantized, f"{stem}_prepack")(distinct)
     values = getattr(torch.ops.quantized, f"{stem}_unpack")(few).to(DEVICE)[sources[picks]]
     table = few.to(DEVICE)[sources]
-    unpack = _unpack_bytes if work["stored"] == "Packed8" else _unpack_nibbles
+    unpack = unpack_bytes if work["stored"] == "Packed8" else unpack_nibbles
     if work["reading"] == "Fetch":
         return Contest(_fetch(table, picks.cpu(), unpack), expected=values, tolerance=1e-5)
 
@@ -71,8 +67,7 @@ def dequantise(work: Fields) -> Contest:
 
 
 def _gather(distinct: Tensor, sources: Tensor, picks: Tensor, dtype: torch.dtype) -> Contest:
-    few_scales = distinct.abs().amax(1, keepdim=True) / 127
-    codes, scales = (distinct / few_scales).round().to(torch.int8)[sources], few_scales[sources]
+    codes, scales = (it[sources] for it in to_i8(distinct))
 
     def gather(table: Tensor, of_rows: Tensor, at: Tensor) -> Tensor:
         return (table[at] * of_rows[at]).to(dtype)
@@ -86,21 +81,10 @@ def _gather(distinct: Tensor, sources: Tensor, picks: Tensor, dtype: torch.dtype
 
 def _fetch(table: Tensor, picks: Tensor, unpack: Callable[[Tensor], Tensor]) -> Peers:
     """Every call starts from indices in ordinary host memory, and waits for the bytes."""
-    is_gpu = DEVICE == "cuda"
-    on_host = torch.empty(table.shape, dtype=table.dtype, pin_memory=is_gpu).copy_(table)
+    is_gpu, rows = DEVICE == "cuda", on_host(table)
 
     def staged() -> Call:
         staging = torch.empty((len(picks), table.shape[1]), dtype=table.dtype, pin_memory=is_gpu)
-        return lambda: unpack(torch.index_select(on_host, 0, picks, out=staging).to(DEVICE))
+        return lambda: unpack(torch.index_select(rows, 0, picks, out=staging).to(DEVICE))
 
     return {"torch staged": staged}
-
-
-def _unpack_bytes(rows: Tensor) -> Tensor:
-    tail = rows[..., -8:].contiguous().view(torch.float32)
-    return rows[..., :-8] * tail[..., :1] + tail[..., 1:]
-
-
-def _unpack_nibbles(rows: Tensor) -> Tensor:
-    pairs, tail = rows[..., :-4], rows[..., -4:].contiguous().view(torch.float16).float()
-    return torch.stack([pairs & 15, pairs >> 4], -1).flatten(-2) * tail[..., :1] + tail[..., 1:]

@@ -70,8 +70,8 @@ macro_rules! operations {
     };
 }
 
-/// Those that have a twin in `peers/eager.py`, and so are among the random calls.
-pub const WITH_TWINS: &[Operation] = operations! {
+/// Each has a twin in `peers/eager.py`, for the random calls.
+pub const OPERATIONS: &[Operation] = operations! {
     copy in ANY, PLACED => |it| copy(it.matrix()),
     transpose in ANY => |it| copy(it.matrix().shaped((it.cols, it.rows)).placed(Placement::COLUMNS)),
     gather in ANY, INDEXED => |it| Gather { picks: it.picks(), ..Gather::new(it.matrix(), it.rows, Lookup::Lenient) },
@@ -109,12 +109,16 @@ pub const WITH_TWINS: &[Operation] = operations! {
     sum_down in REDUCED, PLACED => |it| Reduce::new(it.matrix(), Statistic::Sum, true),
     mean in FLOATS, PLACED => |it| Reduce::new(it.matrix(), Statistic::Mean, false),
     max in REDUCED, PLACED => |it| Reduce::new(it.matrix(), Statistic::Max, false),
+    max_down in REDUCED, PLACED => |it| Reduce::new(it.matrix(), Statistic::Max, true),
     argmin_down in REDUCED, PLACED => |it| Reduce::new(it.matrix(), Statistic::ArgMin, true),
     var in FLOATS, PLACED => |it| Reduce::new(it.matrix(), Statistic::Var, false),
+    var_down in FLOATS, PLACED => |it| Reduce::new(it.matrix(), Statistic::Var, true),
     log_sum_exp in FLOATS, LOGITS => |it| Reduce::new(it.matrix(), Statistic::LogSumExp, false),
     softmax in FLOATS, LOGITS => |it| Softmax::new(it.matrix(), false),
+    softmax_down in FLOATS, LOGITS => |it| Softmax { src: it.matrix(), is_log: false, is_down: true },
     log_softmax in FLOATS, LOGITS => |it| Softmax::new(it.matrix(), true),
     bags_sum in FLOATS, PLACED => |it| it.over_bags(BagWork::Reduce(Statistic::Sum)),
+    bags_mean in FLOATS, PLACED => |it| it.over_bags(BagWork::Reduce(Statistic::Mean)),
     bags_max in FLOATS, PLACED => |it| it.over_bags(BagWork::Reduce(Statistic::Max)),
     bags_scan in FLOATS, PLACED => |it| it.over_bags(BagWork::Scan),
     bags_softmax in FLOATS, PLACED => |it| it.over_bags(BagWork::Softmax),
@@ -145,29 +149,30 @@ pub const WITH_TWINS: &[Operation] = operations! {
     bag_ids in &[I64] => |it| BagIds { len: it.len(), bag: it.few },
     gather_bags in ANY, &[Columns] => |it| GatherBags { src: it.matrix(), bag: it.bag() },
     pad_bags in ANY, &[Columns] => |it| PadBags { src: it.matrix(), bag: it.bag(), is_undone: false },
-};
-
-const WITHOUT_TWINS: &[Operation] = operations! {
-    dispatch_blocks in ANY => |it| DispatchBlocks { layer: it.layer(), block: 16 },
-    verify in &[Bf16] => |it| Verify { logits: it.matrix().shaped((it.rows.next_multiple_of(4), it.cols)), drafts: 3, temperature: 1.0, noise: 0.3 },
+    dispatch_blocks in ANY, &[Columns] => |it| DispatchBlocks { layer: it.layer(), block: 16 },
+    verify in &[Bf16], &[Columns, Flat, Normal] => |it| Verify { logits: it.matrix().shaped((it.rows.next_multiple_of(4), it.cols)), drafts: 3, temperature: 1.0, noise: 0.3 },
     fill in &[F32] => |it| Fill { len: it.len(), waits: false },
-    scaled in &[F32] => |it| Scaled { src: it.matrix() },
-    gather_or in &[F32] =>
-        |it| GatherOr { table: it.matrix(), picks: Picks::uniform(it.rows, it.rows + it.rows / 8) },
-    gather_scaled in &[F32] => |it| GatherScaled { table: it.matrix(), picks: it.picks(), scale: SCALE },
-    quantise_fp8 in &[Bf16, F32] => |it| Quantise { src: it.matrix(), stored: Stored::Fp8 },
-    quantise_packed8 in &[Bf16, F32] => |it| Quantise { src: it.matrix(), stored: Stored::Packed8 },
-    gather_i8 in &[Bf16, F32] => |it| it.dequantise(Stored::I8, Reading::Gather),
-    pool_packed8 in &[Bf16, F32] => |it| it.dequantise(Stored::Packed8, Reading::Pool(it.bag())),
-    fetch_packed8 in &[Bf16, F32] => |it| it.dequantise(Stored::Packed8, Reading::Fetch),
-    scatter_cols in &[F32] => |it| ScatterCols { src: it.matrix(), picks: it.col_picks() },
-    copy_rows in ANY => |it| CopyRows { src: it.matrix(), is_within: false },
+    scaled in &[F32], &[Columns] => |it| Scaled { src: it.matrix() },
+    gather_or in &[F32], &[Columns, Skewed] =>
+        |it| GatherOr { table: it.matrix(), picks: it.twist.picks(it.rows, it.rows + it.rows / 8) },
+    gather_scaled in &[F32], &[Columns, Skewed] => |it| GatherScaled { table: it.matrix(), picks: it.picks(), scale: SCALE },
+    quantise_fp8 in &[Bf16, F32], &[Columns] => |it| it.quantise(Stored::Fp8),
+    quantise_i8 in &[Bf16, F32], &[Columns] => |it| it.quantise(Stored::I8),
+    quantise_packed8 in &[Bf16, F32], &[Columns] => |it| it.quantise(Stored::Packed8),
+    quantise_packed4 in &[Bf16, F32], &[Columns] => |it| it.in_pairs().quantise(Stored::Packed4),
+    gather_fp8 in &[Bf16, F32], &[Skewed] => |it| it.dequantise(Stored::Fp8, Reading::Gather),
+    gather_i8 in &[Bf16, F32], &[Skewed] => |it| it.dequantise(Stored::I8, Reading::Gather),
+    pool_packed8 in &[Bf16, F32], &[Skewed] => |it| it.dequantise(Stored::Packed8, Reading::Pool(it.bag())),
+    pool_packed4 in &[Bf16, F32], &[Skewed] => |it| it.in_pairs().dequantise(Stored::Packed4, Reading::Pool(it.bag())),
+    fetch_packed8 in &[Bf16, F32], &[Skewed] => |it| it.dequantise(Stored::Packed8, Reading::Fetch),
+    scatter_cols in &[F32], &[Columns, Skewed] => |it| ScatterCols { src: it.matrix(), picks: it.col_picks() },
+    copy_rows in ANY, &[Columns] => |it| CopyRows { src: it.matrix(), is_within: false },
     split_rows in &[F32] => |it| Split { parts: it.stacked(), is_side_by_side: false },
     split_cols in &[F32] => |it| Split { parts: it.side_by_side(), is_side_by_side: true },
     pack_scaled in &[F32] => |it| PackScaled { parts: it.stacked(), scale: SCALE },
     unpack in &[F32] => |it| Unpack { parts: it.stacked() },
     unpack_scaled in &[F32] => |it| UnpackScaled { parts: it.stacked(), scale: SCALE },
-    unpad_bags in ANY => |it| PadBags { src: it.matrix(), bag: it.bag(), is_undone: true },
+    unpad_bags in ANY, &[Columns] => |it| PadBags { src: it.matrix(), bag: it.bag(), is_undone: true },
     bag_lengths in &[I64] => |it| MakeBags { count: it.len(), bag: it.few, has_offsets: false },
     bag_offsets in &[I64] => |it| MakeBags { count: it.len(), bag: it.few, has_offsets: true },
     indices in &[I64] => |it| Snapshot { len: it.len() },
@@ -175,14 +180,14 @@ const WITHOUT_TWINS: &[Operation] = operations! {
     download_slice in &[F32] => |it| Download { src: it.matrix(), host: Host::Slice },
     upload_locked in &[F32] => |it| Upload { src: it.matrix(), host: Host::PageLocked },
     download_locked in &[F32] => |it| Download { src: it.matrix(), host: Host::PageLocked },
-    fetch_pageable in &[F32] =>
+    fetch_pageable in &[F32], &[Skewed] =>
         |it| Fetch { table: it.matrix(), picks: it.picks(), source: Source::Pageable },
     fetch_scaled in &[F32] => |it| FetchScaled { table: it.matrix(), picks: it.picks(), scale: SCALE },
     fetch_back in &[F32] =>
         |it| FetchBack { src: it.matrix(), picks: Picks { spread: Spread::Distinct, ..it.picks() } },
     fetch_cached in &[F32] =>
         |it| Fetch { table: it.matrix(), picks: it.hot_picks(), source: Source::Cached },
-    stochastic_update in &[Bf16] => |it| HalfUpdate { src: it.matrix(), picks: it.picks(), is_stochastic: true },
+    stochastic_update in &[Bf16], &[Columns, Skewed] => |it| HalfUpdate { src: it.matrix(), picks: it.picks(), is_stochastic: true },
     cached_pool in &[F32] => |it| it.cached(Access::Pool),
     cached_scatter in &[F32] => |it| it.cached(Access::Scatter),
     cached_scatter_add in &[F32] => |it| it.cached(Access::ScatterAdd),
@@ -194,14 +199,15 @@ const WITHOUT_TWINS: &[Operation] = operations! {
 
 /// The names of a small and a large case of each operation.
 pub fn names() -> impl Iterator<Item = String> {
-    let all = WITH_TWINS.iter().chain(WITHOUT_TWINS);
-    all.flat_map(|operation| SIZES.map(|(size, _)| format!("{}-{size}", operation.name)))
+    OPERATIONS
+        .iter()
+        .flat_map(|operation| SIZES.map(|(size, _)| format!("{}-{size}", operation.name)))
 }
 
 /// The workload of one of the [`names`], with `scale` times the rows.
 pub(crate) fn named(name: &str, scale: f64) -> Option<Box<dyn Workload>> {
     let (name, size) = name.split_once('-')?;
-    let operation = WITH_TWINS.iter().chain(WITHOUT_TWINS).find(|it| it.name == name)?;
+    let operation = OPERATIONS.iter().find(|it| it.name == name)?;
     let (_, bytes) = SIZES.into_iter().find(|it| it.0 == size)?;
     let element = if operation.elements.contains(&F32) { F32 } else { operation.elements[0] };
     let (cols, few) = (1024, 7);
@@ -298,6 +304,15 @@ impl Size {
 
     fn draw(self) -> Draw {
         Draw { logits: self.matrix(), temperature: 1.0, top_k: None, top_p: 1.0 }
+    }
+
+    /// Codes of 4 bits fill whole bytes.
+    fn in_pairs(self) -> Self {
+        Self { cols: self.cols.next_multiple_of(2), ..self }
+    }
+
+    fn quantise(self, stored: Stored) -> Quantise {
+        Quantise { src: self.matrix(), stored }
     }
 
     fn dequantise(self, stored: Stored, reading: Reading) -> Dequantise {

@@ -1,12 +1,12 @@
 //! Ways in which a random call departs from dense rows of uniform values.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Element;
 use crate::data::{Operand, Picks, Placement, Spread, Values};
 
 /// What is unusual about a call's operands.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Twist {
     /// Nothing.

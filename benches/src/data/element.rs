@@ -4,10 +4,10 @@ use std::fmt;
 
 use cumat::{Pod, bf16};
 use fastrand::Rng;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The type of a matrix's elements. It prints as in Rust.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "each is the type of that name")]
 pub enum Element {

@@ -2,6 +2,7 @@
 
 use cumat::{AsIndices, Bags, Device, Indices, Lenient, Matrix, Result};
 use fastrand::Rng;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::fill_random;
@@ -51,10 +52,12 @@ impl Picks {
             Spread::Sorted => Vec::from_iter((0..len).map(|i| (i * self.limit / len) as i64)),
             Spread::Zipf { exponent } => {
                 let (ranked, mut total) = (shuffled(), 0.0);
-                let sums = Vec::from_iter((1..=limit).map(|rank| {
-                    total += (rank as f64).powf(-exponent);
-                    total
-                }));
+                let ranks = (1..self.limit + 1).into_par_iter();
+                let mut sums = Vec::from_par_iter(ranks.map(|rank| (rank as f64).powf(-exponent)));
+                for sum in &mut sums {
+                    total += *sum;
+                    *sum = total;
+                }
                 random(len, |rng| {
                     let share = rng.f64() * total;
                     ranked[sums.partition_point(|&sum| sum < share)]

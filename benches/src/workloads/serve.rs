@@ -212,10 +212,10 @@ impl Workload for Verify {
                 softmax(row.map(|(logit, &noise)| (logit.to_f64() + f64::from(noise)) * scale))
             }));
         let shares = Operand::new(Element::F64, (count, k)).host::<f64>();
-        let drafts = Vec::from_iter(
-            proposals.iter().zip(shares).map(|(row, share)| pick(row, share) as i64),
+        let drafts = Vec::from_par_iter(
+            proposals.par_iter().zip(shares).map(|(row, share)| pick(row, share) as i64),
         );
-        let narrow = Vec::from_iter(proposals.iter().flatten().map(|&it| it as f32));
+        let narrow = Vec::from_par_iter(proposals.par_iter().flatten_iter().map(|&it| it as f32));
         let (logits, draft_probs) = (
             operand.matrix::<bf16>(device)?,
             Matrix::from_slice(device, (count * k, cols), &narrow)?,

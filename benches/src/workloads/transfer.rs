@@ -37,12 +37,12 @@ impl Workload for Upload {
         job!(|step| {
             match (step, host, &locked) {
                 (Check, ..) => return check_equal(&dst.to_vec()?, &values),
-                (Allocate, ..) => {
+                (Allocate, Host::New, _) => {
                     return Ok(Matrix::from_slice(&device, src.shape, &values).map(drop)?);
                 }
-                (Reuse, _, Some(locked)) => dst.copy_from(locked)?,
-                (Reuse, Host::Slice, _) => dst.copy_from_slice(&values)?,
-                (Reuse, ..) => dst = Matrix::from_slice(&device, src.shape, &values)?,
+                (_, _, Some(locked)) => dst.copy_from(locked)?,
+                (_, Host::Slice, _) => dst.copy_from_slice(&values)?,
+                _ => dst = Matrix::from_slice(&device, src.shape, &values)?,
             }
             dst.wait()?
         })
