@@ -122,9 +122,9 @@ def prepare(work: Fields) -> Call:
         case "Argmax":
             return partial(tensor(work["keys"]).argmax, 1)
         case "Cast":
-            return partial(tensor(work["src"]).to, data.ELEMENTS[work["to"]])
+            return _cast(tensor(work["src"]), data.ELEMENTS[work["to"]])
         case "Scaled":
-            return partial(tensor(work["src"]).to, torch.bfloat16)
+            return _cast(tensor(work["src"]), torch.bfloat16)
         case "Fill":
             return partial(torch.empty(work["len"], device=DEVICE).fill_, 1)
         case "Quantise":
@@ -187,6 +187,11 @@ def prepare(work: Fields) -> Call:
     return eager_host.prepare(work)
 
 
+def _cast(src: Tensor, dtype: torch.dtype) -> Call:
+    """The result is row-major, like cumat's."""
+    return partial(src.to, dtype, memory_format=torch.contiguous_format)
+
+
 def _table(work: Fields, rows: Tensor) -> Tensor:
     return rows.new_zeros((work["picks"]["limit"], rows.shape[1]))
 
@@ -221,11 +226,12 @@ def _pool_gradient(work: Fields) -> Call:
 def _pool_max(work: Fields) -> Call:
     table, picks = tensor(work["table"]), indices(work["picks"])
     starts, _ = _bags(len(picks), work["bag"])
-    forward = partial(embedding_bag, picks, table, starts, mode="max")
     if not work["is_backward"]:
-        return forward
-    table.requires_grad_()
-    maxima = forward()
+        return partial(embedding_bag, picks, table, starts, mode="max")
+    # PyTorch has this gradient only for wider floats.
+    maxima = embedding_bag(picks, table.requires_grad_().float(), starts, mode="max").to(
+        table.dtype
+    )
     return partial(torch.autograd.grad, maxima, table, maxima.detach(), retain_graph=True)
 
 
@@ -247,6 +253,9 @@ def _pad_bags(src: Tensor, size: int, is_undone: bool) -> Call:
     padded = partial(torch.ops.aten._jagged_to_padded_dense_forward, src, offsets, [size])
     if not is_undone:
         return padded
+    if not src.is_floating_point():
+        # PyTorch's own operator takes no bytes.
+        return partial(padded().__getitem__, torch.arange(size, device=DEVICE) < lengths[:, None])
     return partial(torch.ops.aten._padded_dense_to_jagged_forward, padded(), offsets)
 
 

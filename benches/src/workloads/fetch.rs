@@ -154,7 +154,7 @@ impl Workload for Exchange {
     }
 }
 
-/// A new loader's shuffled epoch over a page-locked table.
+/// One of a loader's shuffled epochs over a page-locked table. As in training, the loader is started once.
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "operation")]
 pub struct Epoch {
@@ -169,10 +169,12 @@ impl Workload for Epoch {
 
     fn prepare(&self, device: &Device) -> Result<Job> {
         let (table, batch) = (Arc::new(self.table.page_locked(device)?), self.batch);
-        let device = device.clone();
+        let mut loader =
+            Loader::new(device, table.clone(), LoaderOptions::new(batch).epochs(u64::MAX))?;
+        let batches = loader.batches_per_epoch();
         job!(|step| {
             let mut rows = 0;
-            for batch in Loader::new(&device, table.clone(), LoaderOptions::new(batch).epochs(1))? {
+            for batch in loader.by_ref().take(batches) {
                 let batch = batch?;
                 rows += batch.indices().len();
                 if step == Check {

@@ -31,8 +31,12 @@ impl Workload for Upload {
     fn prepare(&self, device: &Device) -> Result<Job> {
         let Self { src, host } = *self;
         let (mut dst, values) = (Matrix::zeros(device, src.shape)?, src.host::<f32>());
-        let locked =
-            matches!(host, Host::PageLocked).then(|| src.page_locked(device)).transpose()?;
+        let mut locked = None;
+        if matches!(host, Host::PageLocked) {
+            // The device fills it, as it does PyTorch's. PCIe reads more slowly from the host's caches.
+            let locked = locked.insert(HostMatrix::zeros(device, src.shape)?);
+            locked.copy_from(&Matrix::from_slice(device, src.shape, &values)?)?;
+        }
         let device = device.clone();
         job!(|step| {
             match (step, host, &locked) {
