@@ -1,7 +1,7 @@
 //! Owned bytes in ordinary host memory.
 
 use std::alloc::{self, Layout};
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 
 use bytemuck::Pod;
 
@@ -107,6 +107,15 @@ pub(crate) fn try_vec<T>(operation: &'static str, len: usize) -> Result<Vec<T>> 
     match values.try_reserve_exact(len) {
         Ok(()) => Ok(values),
         Err(_) => Err(Error::OutOfMemory { operation, bytes, memory: "host memory" }),
+    }
+}
+
+/// Makes room that is about to be filled quicker to fault in, if it is so large that the allocator has mapped it afresh.
+pub(crate) fn prepare_to_fill<T>(room: &mut [MaybeUninit<T>]) {
+    /// From this size on, glibc never reuses a block.
+    const FRESH_BYTES: usize = 32 << 20;
+    if size_of_val(room) >= FRESH_BYTES {
+        pages::ask_for_huge_pages(room.as_mut_ptr().expose_provenance(), size_of_val(room));
     }
 }
 

@@ -17,7 +17,9 @@ pub(crate) use check::{check_len, check_limit, check_shape};
 pub use error::{Error, FromVecError, IntoShapeError, Result};
 pub(crate) use error::{counted, ids};
 pub(crate) use fault::Fault;
-pub(crate) use host_memory::{ALLOCATION_ALIGN, HostMemory, address_of, pointer, try_vec};
+pub(crate) use host_memory::{
+    ALLOCATION_ALIGN, HostMemory, address_of, pointer, prepare_to_fill, try_vec,
+};
 pub(crate) use layout::check_range;
 pub use layout::{Axis, Layout, Order, Shape};
 pub(crate) use region::{Blocks, Region, longest_rows};

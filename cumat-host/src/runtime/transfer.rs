@@ -11,7 +11,7 @@ use super::call::rehearse;
 use super::gpu::{Gpu, Stage, staging_bytes};
 use super::host::copy_when_ready;
 use super::{Call, Input, Output, Steps};
-use crate::base::{Blocks, Error, Fault, Region, Result, pointer, try_vec};
+use crate::base::{Blocks, Error, Fault, Region, Result, pointer, prepare_to_fill, try_vec};
 use crate::driver::Step;
 
 /// A plan that copies a region to another of the same shape, and touches nothing else.
@@ -81,6 +81,7 @@ pub(crate) unsafe fn new_vec<T: Pod>(
 ) -> Result<Vec<T>> {
     let len = (region.rows * region.cols) as usize;
     let mut values = try_vec::<T>(operation, len)?;
+    prepare_to_fill(values.spare_capacity_mut());
     if !region.is_empty() {
         let (start, bytes) = (values.as_mut_ptr(), len * size_of::<T>());
         assert_eq!(bytes, byte_len(region));

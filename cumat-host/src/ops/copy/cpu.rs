@@ -16,6 +16,9 @@ pub(super) const BLOCK_SIDE: u64 = 128;
 /// A result this large leaves the caches before it can be read.
 const UNCACHED_BYTES: u64 = 32 << 20;
 
+/// To look a row up takes at least as long as to copy this much.
+const LOOKUP_BYTES: u64 = 16;
+
 /// How far ahead random rows are requested. The hardware only foresees the rest of a long one.
 const PREFETCH_BYTES: usize = 4096;
 
@@ -55,7 +58,8 @@ pub(crate) unsafe fn gather_for_device(src: Region, index: &Index, dst: Region) 
 unsafe fn gather_with(src: Region, index: &Index, dst: Region, bypasses_cache: bool) {
     let is_dense = src.has_dense_rows() && dst.has_dense_rows();
     let blocks = if is_dense {
-        dst.chunks(TASK_BYTES)
+        let least = if index.width == 0 { 1 } else { LOOKUP_BYTES };
+        dst.chunks(TASK_BYTES * dst.row_bytes().clamp(1, least) / least)
     } else {
         let area = BLOCK_SIDE * BLOCK_SIDE;
         let cols = (area / dst.rows.min(BLOCK_SIDE)).min(dst.cols);

@@ -1,5 +1,7 @@
 //! Copying rows both ways between two pools.
 
+use std::mem::replace;
+
 use bytemuck::Pod;
 
 use super::row_copy::{self, IndexedRows, RowCopy};
@@ -8,6 +10,7 @@ use crate::base::{Result, try_vec};
 use crate::indices::IndexSource;
 use crate::matrix::storage::StorageMut;
 use crate::matrix::{AsViewMut, MatrixBase, output};
+use crate::runtime::transfer::zeroed_vec;
 use crate::runtime::{Call, Output, Steps};
 
 impl<T: Pod, S: StorageMut> MatrixBase<T, S> {
@@ -50,8 +53,9 @@ fn exchange(
     check_pools(OPERATION, *ours, *theirs)?;
     let ([out_from, out_to], [in_from, in_to]) = (unzip(outgoing)?, unzip(incoming)?);
     let has_both = !outgoing.is_empty() && !incoming.is_empty();
-    let at_once =
-        has_both && is_independent(&out_from, &in_to)? && is_independent(&in_from, &out_to)?;
+    let at_once = has_both
+        && is_independent(&out_from, &in_to, ours.nrows())?
+        && is_independent(&in_from, &out_to, theirs.nrows())?;
 
     // A copy one way runs on the stream of its destination.
     let mut call =
@@ -85,8 +89,17 @@ fn unzip(pairs: &[(usize, usize)]) -> Result<[Vec<usize>; 2]> {
     Ok(lists.into())
 }
 
-/// Whether each of the rows `written` is there once, and is not among those `read`.
-fn is_independent(read: &[usize], written: &[usize]) -> Result<bool> {
+/// Whether each of the rows `written` is there once, and is not among those `read`. If any is not among a
+/// pool's `rows`, the answer does not matter.
+fn is_independent(read: &[usize], written: &[usize], rows: usize) -> Result<bool> {
+    // A mark for each row is many times quicker than a sort, unless few of the pool's rows move.
+    if rows / 64 <= written.len() {
+        let mut marks = zeroed_vec::<u8>(OPERATION, rows)?;
+        let mut is_first = |&row: &usize| marks.get_mut(row).is_some_and(|it| replace(it, 1) == 0);
+        return Ok(
+            written.iter().all(&mut is_first) && read.iter().all(|&row| marks.get(row) == Some(&0))
+        );
+    }
     let mut sorted = try_vec(OPERATION, written.len())?;
     sorted.extend_from_slice(written);
     sorted.sort_unstable();
