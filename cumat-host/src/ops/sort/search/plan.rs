@@ -67,7 +67,9 @@ pub(crate) fn launch(
     // which is 7% quicker where most loads miss its own cache and hit the L2 cache.
     let fits_l2 = sorted.span().end - sorted.span().start <= steps.card.l2_bytes / 2;
     let is_bound_by_l2 = fits_l2 && sorted.row_bytes() >= 2 << 20;
-    let threads = steps.card.tuned(if is_bound_by_l2 { WARP } else { 128 }, 64);
+    // A GPU starts about one block in a nanosecond, which is longer than 128 searches of short rows take.
+    let usual = if count > steps.card.sms * 2048 { 256 } else { 128 };
+    let threads = steps.card.tuned(if is_bound_by_l2 { WARP } else { usual }, 64);
     let grid =
         LaunchShape { blocks: count.div_ceil((threads / lanes).into()), threads, shared_bytes: 0 };
     steps.launch(kernel, grid, &params(side, sorted, queries, dst));
