@@ -35,7 +35,8 @@ modules! {
     argsort_pass_2
     argsort_pass_4
     argsort_pass_8
-    bag_offsets
+    bag_offsets_long
+    bag_offsets_short
     bincount_few_4
     bincount_few_8
     bincount_many_4
@@ -64,6 +65,11 @@ modules! {
     combine_items_bf16
     combine_items_f16
     combine_items_f32
+    combine_many_alike_bf16
+    combine_many_alike_f16
+    combine_many_bf16
+    combine_many_f16
+    combine_many_f32
     combine_packed4
     combine_packed8
     combine_vectors_alike_bf16
@@ -199,6 +205,10 @@ modules! {
     log_sum_exp_bags_f16
     log_sum_exp_bags_f32
     log_sum_exp_bags_f64
+    log_sum_exp_thin_bf16
+    log_sum_exp_thin_f16
+    log_sum_exp_thin_f32
+    log_sum_exp_thin_f64
     log_sum_exp_totals_f32
     log_sum_exp_totals_f64
     log_sum_exp_wide_bags_bf16
@@ -269,6 +279,10 @@ modules! {
     mean_var_bags_i32
     mean_var_bags_i64
     mean_var_bags_i8
+    mean_var_thin_bf16
+    mean_var_thin_f16
+    mean_var_thin_f32
+    mean_var_thin_f64
     mean_var_totals_f32
     mean_var_totals_f64
     mean_var_totals_i32
@@ -582,6 +596,12 @@ modules! {
     softmax_f16_f32
     softmax_f32
     softmax_f64
+    softmax_short_bf16
+    softmax_short_bf16_f32
+    softmax_short_f16
+    softmax_short_f16_f32
+    softmax_short_f32
+    softmax_short_f64
     sort_bags_2
     sort_bags_4
     sort_bags_8
@@ -629,6 +649,10 @@ modules! {
     sum_bags_i32
     sum_bags_i64
     sum_bags_i8
+    sum_thin_bf16
+    sum_thin_f16
+    sum_thin_f32
+    sum_thin_f64
     sum_totals_f32
     sum_totals_f64
     sum_totals_i32

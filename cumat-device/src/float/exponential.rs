@@ -40,12 +40,13 @@ fn later_terms<T: Format, const FUSED: bool>(rest: T, addend: T) -> T {
 }
 
 #[inline(always)]
-pub(super) fn exp<T: Format>(x: T) -> T {
+pub(crate) fn exp<T: Format>(x: T) -> T {
     let (rounded, rest) = reduce(x.within(range::<T>()));
     exp_of_rest(rest).scaled(rounded)
 }
 
-/// As accurate as [`exp`], for the reductions. Any CPU runs it in vector instructions.
+/// As accurate as [`exp`], for the CPU's reductions. Any CPU runs it in vector instructions.
+#[cfg(not(target_arch = "nvptx64"))]
 #[inline(always)]
 pub(crate) fn unfused_exp<T: Format>(x: T) -> T {
     let (x, [high, low]) = (x.within(range::<T>()), ln_2::<T>());

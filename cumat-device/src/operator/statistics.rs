@@ -132,7 +132,17 @@ impl<F: Real> Operator<ExpSum<F>> for LogSumExp {
 
     #[inline(always)]
     fn combine(self, left: ExpSum<F>, right: ExpSum<F>) -> ExpSum<F> {
-        self.combine_all(left, 1, inlined!(|_| right))
+        if size_of::<F>() < 8 {
+            return self.combine_all(left, 1, inlined!(|_| right));
+        }
+        // The exponential of an `f64` is slow, and that of the larger side is known: one, unless it is not finite.
+        let (larger, smaller) = if left.max >= right.max { (left, right) } else { (right, left) };
+        let (pivot, power) = match larger.max {
+            max if max.is_finite() => (max, F::ONE),
+            max => (F::ZERO, if max < F::ZERO { F::ZERO } else { max }),
+        };
+        let sum = larger.sum * power + smaller.sum * (smaller.max - pivot).quick_exp();
+        ExpSum { max: larger.max, sum }
     }
 
     #[inline(always)]

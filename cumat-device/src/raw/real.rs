@@ -3,7 +3,7 @@
 use core::ops::{Add, Div, Mul, Sub};
 
 use super::number::Accumulator;
-use crate::float::exponential::unfused_exp;
+use crate::float::exponential;
 use crate::float::logarithm::ln;
 
 /// `f32` or `f64`.
@@ -74,7 +74,13 @@ macro_rules! reals {
 
 reals! {
     f32: quick_exp_f32;
-    f64: unfused_exp;
+    f64: quick_exp_f64;
+}
+
+/// Fusing halves a GPU's instructions.
+#[inline(always)]
+fn quick_exp_f64(x: f64) -> f64 {
+    gpu_or_host! { gpu: exponential::exp(x), host: exponential::unfused_exp(x) }
 }
 
 /// The CPU's polynomial, unlike its library's function, is compiled to vector instructions.
@@ -84,7 +90,7 @@ fn quick_exp_f32(x: f32) -> f32 {
         gpu: super::intrinsics::exp2(x * core::f32::consts::LOG2_E),
         // Subnormal results, and those that underflow, would cost a CPU a hundred cycles each.
         host: {
-            let power = unfused_exp(if x < -87.336 { -87.336 } else { x });
+            let power = exponential::unfused_exp(if x < -87.336 { -87.336 } else { x });
             if x < -87.336 { 0.0 } else { power }
         },
     }

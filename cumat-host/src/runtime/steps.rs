@@ -13,7 +13,6 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 use cumat_kernels::check::*;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::index::Index;
-use cumat_kernels::scan::LookBack;
 use cumat_kernels::zero::{ZeroParams, zero};
 use cumat_kernels::{Kernel, VECTOR_BYTES, Vector};
 
@@ -153,14 +152,6 @@ impl Steps<'_> {
     /// Such a matrix in the shape of `region`.
     pub fn matrix_like(&mut self, region: Region, item_bytes: u64) -> Region {
         self.matrix((region.rows, region.cols), item_bytes)
-    }
-
-    /// The look-back of one scan over `tiles`, with its scratch memory cleared.
-    pub fn look_back(&mut self, tiles: u64, fan_log2: u32, value_bytes: u64) -> LookBack {
-        // The executor refuses a grid of more tiles than these bits count.
-        let mut look_back = LookBack::new(tiles.min(u32::MAX.into()) as u32, fan_log2);
-        look_back.scratch = self.zeroed::<u8>(look_back.scratch_bytes(1, value_bytes)).address;
-        look_back
     }
 
     /// Runs part of a plan, whose scratch later steps may then have.

@@ -1,7 +1,8 @@
 //! Sums the lines at each token's places, times their weights, in the order of its choices.
 //!
 //! That is a pooled gather whose bags have one length. A thread takes two aligned vectors of a line in
-//! `combine_vectors_T`, and eight items anywhere in `combine_items_T`.
+//! `combine_vectors_T`, and eight items anywhere in `combine_items_T`. In `combine_many_T` it takes one item, and
+//! loads many choices at once.
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
@@ -24,6 +25,9 @@ pub const VECTORS_PER_THREAD: usize = 2;
 
 /// The same for `combine_items`.
 pub const ITEMS_PER_THREAD: usize = 8;
+
+/// The choices that a thread of `combine_many` loads at once.
+pub const MANY_CHOICES: usize = 16;
 
 /// What a combine reads and writes.
 #[repr(C)]
@@ -52,11 +56,13 @@ pub struct CombineParams {
 kernel_tables! { CombineParams, T in scaled:
     combine_vectors = by_vectors::<T, f32, { size_of::<Vector>() / size_of::<T>() }>, registers = 64;
     combine_items = by_items::<T, f32>, registers = 80;
+    combine_many = combine::<T, f32, 1, 1, MANY_CHOICES>, registers = 128;
 }
 
 kernel_tables! { CombineParams, T in halves:
     combine_vectors_alike = by_vectors::<T, T, { size_of::<Vector>() / size_of::<T>() }>, registers = 64;
     combine_items_alike = by_items::<T, T>, registers = 80;
+    combine_many_alike = combine::<T, T, 1, 1, MANY_CHOICES>, registers = 128;
 }
 
 /// For the CPU: combines some items of some tokens, which have this many choices. The operands are host memory, of

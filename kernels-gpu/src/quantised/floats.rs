@@ -1,7 +1,7 @@
 //! A matrix of `f32`, `f16` or `bf16`, whose type is known only at run time.
 
 use bytemuck::{Pod, Zeroable};
-use cumat_device::algorithm::{Global, Memory, Place, Rounded, Run, Store};
+use cumat_device::algorithm::{Global, Load, Memory, Place, Rounded, Run, Store};
 
 use crate::ElementType;
 use crate::lines::Lines;
@@ -51,25 +51,29 @@ impl Floats {
         }
     }
 
-    /// The values of each run, and then zeros. A run may be empty.
+    /// The values of each run, and then zeros. A run may be empty, but its line is not.
     #[inline(always)]
     pub(super) unsafe fn read<M: Memory, const N: usize, const K: usize>(
         &self,
         mut runs: [Run; K],
     ) -> [[f32; N]; K] {
-        let mut exists = [true; K];
+        let exists = runs.map(|run| run.len > 0);
+        // An empty run reads the first again, or any item, which spares a branch among the loads.
+        let stand_in = if exists[0] { runs[0] } else { Run::single(runs[0].start.line, 0) };
         for k in 0..K {
-            exists[k] = runs[k].len > 0;
-            // So that it does not keep the others from wide loads.
-            runs[k].len = if exists[k] { runs[k].len } else { N as u32 };
+            runs[k] = if exists[k] { runs[k] } else { stand_in };
         }
-        // SAFETY: the caller vouches for the runs that are not empty.
-        unsafe {
-            if self.is(ElementType::F32) {
-                return self.lines.typed::<f32>().read_some::<M, N, K>(runs, Some(exists));
+        // SAFETY: the caller vouches for the line, and for the runs that are not empty.
+        let mut values = unsafe {
+            match self.is(ElementType::F32) {
+                true => self.lines.typed::<f32>().read::<M, N, K>(runs),
+                false => self.widen(self.lines.typed::<u16>().read::<M, N, K>(runs)),
             }
-            self.widen(self.lines.typed::<u16>().read_some::<M, N, K>(runs, Some(exists)))
+        };
+        for k in 0..K {
+            values[k] = if exists[k] { values[k] } else { [0.0; N] };
         }
+        values
     }
 }
 

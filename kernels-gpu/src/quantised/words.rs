@@ -3,6 +3,8 @@
 use cumat_device::algorithm::{Memory, Ptr};
 use cumat_device::raw::intrinsics::opaque;
 
+use crate::key::Bits;
+
 /// How the bytes of lines lie.
 #[derive(Clone, Copy)]
 pub(super) struct Pieces {
@@ -76,6 +78,14 @@ impl Pieces {
                         M::write(Ptr::new(address).byte_add(4 * w as u64), words[w]);
                     }
                 }
+            } else if self.stride == 1 {
+                let mut rest = Unwritten { address, len, bits: bytemuck::cast(words) };
+                rest.write_if::<M, u8>(rest.address & 1 != 0);
+                rest.write_if::<M, u16>(rest.address & 2 != 0);
+                rest.write_if::<M, u32>(true);
+                rest.write_if::<M, u32>(true);
+                rest.write_if::<M, u16>(true);
+                rest.write_if::<M, u8>(true);
             } else {
                 let (bits, mut byte) = (bytemuck::cast::<_, u64>(words), 0);
                 while byte < len {
@@ -89,5 +99,26 @@ impl Pieces {
     #[inline(always)]
     fn at(self, address: u64, byte: u32) -> Ptr<u8> {
         Ptr::new(address).byte_add(self.stride.wrapping_mul(byte.into()))
+    }
+}
+
+/// Adjacent bytes on their way to any address, in pieces that grow with its alignment, and then shrink.
+struct Unwritten {
+    address: u64,
+    len: u32,
+    bits: u64,
+}
+
+impl Unwritten {
+    /// Writes the next bytes as a `T`, if that is wanted and there are enough. The address is then aligned for it.
+    #[inline(always)]
+    unsafe fn write_if<M: Memory, T: Bits>(&mut self, is_wanted: bool) {
+        let bytes = size_of::<T>() as u32;
+        if is_wanted & (self.len >= bytes) {
+            // SAFETY: the caller vouches for the bytes, and for their alignment.
+            unsafe { M::write(Ptr::new(self.address), T::truncate(self.bits)) };
+            self.address += u64::from(bytes);
+            (self.len, self.bits) = (self.len - bytes, self.bits >> (8 * bytes));
+        }
     }
 }

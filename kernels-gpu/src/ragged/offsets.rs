@@ -1,29 +1,20 @@
 //! Making offsets: one pass that finds each one's *term*, and scans the terms.
 //!
-//! Whatever the terms, the offsets ascend and fit an `i64`, so bags never overlap. A block takes one
-//! tile, and each of its warps some rows of 32 consecutive offsets.
-
-use core::array::from_fn;
+//! Whatever the terms, the offsets ascend and fit an `i64`, so bags never overlap.
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Params;
+use cumat_device::algorithm::scan::{Scan, Schedule, Sizes};
+use cumat_device::algorithm::{Load, Memory, Place, Ptr, Run, Strided};
 use cumat_device::operator::Operator;
-use cumat_device::raw::block::BlockScan;
-use cumat_device::raw::intrinsics::{block_dim_x, index_1d, store, sync_threads, thread_idx_x};
-use cumat_device::raw::look_back::{ByWarp, LookBack};
-use cumat_device::raw::shared::{SharedLayout, SharedSlice};
-use cumat_device::raw::warp::{self, lane_id, warp_id};
-use cumat_device::{Params, WARP};
 
 use super::Offsets;
-use crate::check::{Checks, Note, for_own};
+use crate::check::{Checks, Note};
 use crate::element::kernels;
 use crate::index::Index;
 
-/// Offsets that a thread makes.
-pub const OFFSETS_PER_THREAD: usize = 8;
-
-/// The widest look-back.
-pub const OFFSETS_FAN_LOG2: u32 = ByWarp::MAX_FAN_LOG2;
+/// Offsets that a thread makes at a time.
+const RUN_LEN: usize = 16;
 
 /// Sums of lengths stop here.
 pub const MAX_OFFSET: u64 = i64::MAX as u64;
@@ -54,25 +45,95 @@ impl Terms {
     fn join(&self) -> Join {
         Join { adds: self.method != Self::OFFSETS }
     }
+}
 
-    /// The terms of these offsets, of which `bags + 1` exist. Later ones repeat the last.
+/// One line, with the term of each offset.
+#[derive(Clone, Copy)]
+struct EachTerm<'a>(&'a OffsetsParams);
+
+impl EachTerm<'_> {
+    /// The terms of the offsets at some `steps` after the `first`, which ascend.
     #[inline(always)]
-    unsafe fn at<const N: usize>(&self, numbers: [u64; N], bags: u64) -> [u64; N] {
+    unsafe fn at<const K: usize>(&self, first: u64, steps: [u32; K]) -> [u64; K] {
+        let OffsetsParams { terms: terms @ Terms { entries, .. }, bags, descent, .. } = self.0;
         // A length is the term of the offset after it, so the first offset has none.
-        let shift = u64::from(self.join().adds);
-        if bags < shift {
-            return [0; N];
+        let shift = u32::from(terms.join().adds);
+        if *bags < shift.into() {
+            return [0; K];
         }
-        // SAFETY: the numbers are clamped to the entries, and `bag` takes any number.
+        // SAFETY: each offset has an entry, and `bag` takes any number.
         unsafe {
-            let entries = self.entries.lookup(numbers.map(|it| it.min(bags).saturating_sub(shift)));
-            let terms = match self.method {
-                Self::PICKED => entries.map(|entry| self.source.bag(entry).1),
-                Self::UNIFORM => [self.source.len; N],
-                _ => entries,
-            };
-            let counts = |i: usize| (numbers[i] >= shift) & (entries[i] < self.entries.limit);
-            from_fn(|i| if counts(i) { terms[i] } else { 0 })
+            let mut found = self.entries(first, steps, shift);
+            if descent.is_wanted() {
+                self.check_ascent(first, steps, found);
+            }
+            for k in 0..K {
+                let counts =
+                    (first + u64::from(steps[k]) >= shift.into()) & (found[k] < entries.limit);
+                found[k] = if counts { found[k] } else { u64::MAX };
+            }
+            match terms.method {
+                Terms::PICKED => found.map(|pick| terms.source.bag(pick).1),
+                Terms::UNIFORM => found.map(|it| if it == u64::MAX { 0 } else { terms.source.len }),
+                _ => found.map(|it| if it == u64::MAX { 0 } else { it }),
+            }
+        }
+    }
+
+    /// The entries that are `back` places before those offsets' own, or else the first.
+    #[inline(always)]
+    unsafe fn entries<const K: usize>(&self, first: u64, steps: [u32; K], back: u32) -> [u64; K] {
+        let (origin, back) = if first == 0 { (0, back) } else { (first - u64::from(back), 0) };
+        // SAFETY: the caller vouches for the entries.
+        unsafe {
+            self.0.terms.entries.entries(origin, u32::MAX, steps.map(|it| it.saturating_sub(back)))
+        }
+    }
+
+    /// Reports the first of those offsets that is out of range, or below the one before it.
+    #[inline(always)]
+    unsafe fn check_ascent<const K: usize>(&self, first: u64, steps: [u32; K], offsets: [u64; K]) {
+        // SAFETY: the launch contract; there is an entry for each offset.
+        unsafe {
+            let (before, mut fault) = (self.entries(first, steps, 1), None);
+            for k in (0..K).rev() {
+                let is_good = (before[k] <= offsets[k]) & (offsets[k] < self.0.terms.entries.limit);
+                fault = if is_good { fault } else { Some((steps[k], offsets[k])) };
+            }
+            if let Some((step, offset)) = fault {
+                self.0.descent.report(first + u64::from(step), offset);
+            }
+        }
+    }
+}
+
+impl Load for EachTerm<'_> {
+    type Item = u64;
+    type Value = u64;
+
+    #[inline(always)]
+    unsafe fn read<M: Memory, const N: usize, const K: usize>(
+        &self,
+        runs: [Run; K],
+    ) -> [[u64; N]; K] {
+        const { assert!(N == 1 && !M::IS_HOST, "a scan on a GPU reads such a load by single items") };
+        let first = runs[0].start.item;
+        // SAFETY: the scan's runs are offsets that exist, and ascend within one tile.
+        unsafe { self.at(first, runs.map(|run| (run.start.item - first) as u32)) }
+            .map(|term| [term; N])
+    }
+
+    #[inline(always)]
+    fn value(&self, term: u64, _: Place) -> u64 {
+        term
+    }
+
+    #[inline(always)]
+    unsafe fn prefetch(&self, Place { item, .. }: Place) {
+        let entries = &self.0.terms.entries;
+        if entries.width != 0 && item > 0 {
+            // SAFETY: each offset but the first has an entry of the number before its own.
+            unsafe { entries.entries_as::<u8>().prefetch(Place { line: 0, item: item - 1 }) }
         }
     }
 }
@@ -92,7 +153,7 @@ impl Operator<u64> for Join {
     }
 }
 
-/// Parameters of the kernel. The grid has a block of whole warps for each tile.
+/// Parameters of the kernels, which are named for their methods. The grid is that of a scan along one line, of `bags + 1` items.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct OffsetsParams {
@@ -102,96 +163,40 @@ pub struct OffsetsParams {
     pub dst: u64,
     /// How many bags there are.
     pub bags: u64,
-    /// A tree over the tiles.
-    pub look_back: LookBack,
+    /// How threads share them.
+    pub schedule: Schedule,
     /// For [`Terms::OFFSETS`]: receives the first that is out of range, or below the one before it.
     pub descent: Note,
     /// Lists that are checked first.
     pub checks: Checks,
 }
 
-struct Shared {
-    scan: BlockScan<u64>,
-    tile_prefix: SharedSlice<u64>,
-    tile: SharedSlice<u32>,
-    bytes: u32,
-}
-
-const SHARED: Shared = {
-    let mut layout = SharedLayout::new();
-    Shared {
-        scan: BlockScan::new(&mut layout),
-        tile_prefix: layout.slice(1),
-        tile: layout.slice(1),
-        bytes: layout.bytes(),
+impl OffsetsParams {
+    /// What the scan's plan must know.
+    pub fn sizes() -> Sizes {
+        Self::zeroed().scan().sizes::<RUN_LEN>()
     }
-};
 
-/// Shared memory for a block of any size.
-pub const OFFSETS_SHARED_BYTES: u32 = SHARED.bytes;
+    #[inline(always)]
+    fn scan(&self) -> Scan<EachTerm<'_>, Join, Strided<u64>> {
+        let store = Strided { origin: Ptr::new(self.dst), line_stride: 0, item_stride: 8 };
+        Scan { load: EachTerm(self), operator: self.terms.join(), store, exclusive: None }
+    }
+}
 
-kernels! { OffsetsParams, registers = 96:
-    bag_offsets = scan::<OFFSETS_PER_THREAD>,
+kernels! { OffsetsParams, registers = 128:
+    bag_offsets_short = scan::<false>,
+    bag_offsets_long = scan::<true>,
 }
 
 #[inline(always)]
-unsafe fn check_ascent(p: &OffsetsParams) {
-    let (entries, len) = (&p.terms.entries, if p.descent.is_wanted() { p.bags + 1 } else { 0 });
-    // SAFETY: the launch contract; there is an entry for each offset.
-    for_own(
-        index_1d(),
-        len,
-        #[inline(always)]
-        |number| unsafe {
-            let [before, offset] = entries.lookup([number.saturating_sub(1), number]);
-            let is_good = (before <= offset) & (offset < entries.limit);
-            if !is_good {
-                p.descent.report(number, offset);
-            }
-            is_good
-        },
-    );
-}
-
-#[inline(always)]
-unsafe fn scan<const N: usize>(p: Params<OffsetsParams>) {
+unsafe fn scan<const IS_LONG: bool>(p: Params<OffsetsParams>) {
     // SAFETY: the launch contract.
     unsafe {
         p.checks.run();
-        check_ascent(&p);
-    }
-    let join = p.terms.join();
-    // SAFETY: the launch contract. Every thread gets to the end, barriers follow the writes to shared
-    // memory, and only offsets that exist are stored.
-    unsafe {
-        let tile = u64::from(p.look_back.first_tile(SHARED.tile));
-        let first_thread = tile * u64::from(block_dim_x()) + u64::from(warp_id() * WARP);
-        let first = first_thread * N as u64 + u64::from(lane_id());
-        let numbers: [u64; N] = from_fn(|i| first + u64::from(i as u32 * WARP));
-
-        let (mut offsets, mut warp_total) = (p.terms.at(numbers, p.bags), 0);
-        for i in 0..N {
-            offsets[i] = join.combine(warp_total, warp::inclusive_scan(offsets[i], join));
-            warp_total = warp::shuffle(offsets[i], WARP - 1);
-        }
-        // Only the last lane adds its warp, so the others get the total of the earlier warps.
-        let own = if lane_id() == WARP - 1 { warp_total } else { 0 };
-        let earlier_warps = warp::shuffle(SHARED.scan.inclusive(own, join), 0);
-
-        if thread_idx_x() >= block_dim_x() - WARP {
-            let total = join.combine(earlier_warps, warp_total);
-            let earlier_tiles = p.look_back.leaf(0, tile).exchange(total, join, ByWarp);
-            if lane_id() == 0 {
-                SHARED.tile_prefix.store(0, earlier_tiles);
-            }
-        }
-        sync_threads();
-
-        let prefix = join.combine(SHARED.tile_prefix.load(0), earlier_warps);
-        for i in 0..N {
-            if numbers[i] <= p.bags {
-                store(p.dst + 8 * numbers[i], join.combine(prefix, offsets[i]));
-            }
+        match IS_LONG {
+            true => p.scan().long::<RUN_LEN>(&p.schedule),
+            false => p.scan().short::<RUN_LEN>(&p.schedule),
         }
     }
 }

@@ -4,11 +4,12 @@
 //! |---|---|
 //! | `NAME_along_T` | items, for a result of each line |
 //! | `NAME_across_T` | items, for a result of each position across the lines |
+//! | `NAME_thin_T` | the same with the same bits, for floats in too few or too short lines to fill a GPU with runs |
 //! | `NAME_totals_T` | along lines of the totals that an earlier launch has left, one for each span |
 //! | `NAME_bags_T` | items, for a line of results for each bag of lines |
 //! | `NAME_wide_bags_T` | the same, for `f32`s and halves in lines of at least a run |
 //!
-//! Any of the first three can leave totals, or finish.
+//! Any of the first four can leave totals, or finish.
 
 mod bags;
 mod job;
@@ -27,7 +28,7 @@ pub use stage::{Operands, Part, ReduceParams, Stage, along_run_len};
 pub use term::Term;
 
 use crate::lines::Lines;
-use crate::{ByElement, ElementType};
+use crate::{ByElement, ElementType, Kernel};
 
 /// How items of type `T` become results.
 pub trait Reduction<T: Term> {
@@ -36,6 +37,9 @@ pub trait Reduction<T: Term> {
 
     /// The lines that a thread takes of each tile of bags.
     const TILE_LINES: usize = lines_per_thread::<Self::Total>();
+
+    /// Whether any order of joining totals gives the same bits.
+    const IS_EXACT: bool = false;
 
     /// Joins two totals.
     fn operator() -> impl Operator<Self::Total>;
@@ -62,15 +66,27 @@ fn totals_of<T: Term, R: Reduction<T>>(items: Lines, job: &Job) -> impl Load<Val
 /// The code of one [`Reduction`].
 pub struct Stages {
     items: ByElement<[Stage; 2]>,
+    thin: ByElement<Kernel<ReduceParams>>,
     totals: ByElement<Stage>,
     bags: ByElement<BagStage>,
     wide_bags: ByElement<BagKernel>,
+    are_exact: ByElement<bool>,
 }
 
 impl Stages {
     /// The stage that reads the items.
     pub fn first(&self, items: ElementType, is_across: bool) -> &Stage {
         &self.items[items.reduced_as()][usize::from(is_across)]
+    }
+
+    /// A kernel for that stage across lines whose runs are single items, if it has one.
+    pub fn thin(&self, items: ElementType) -> Option<&Kernel<ReduceParams>> {
+        self.thin.get(items)
+    }
+
+    /// Its [`Reduction::IS_EXACT`].
+    pub fn is_exact(&self, items: ElementType) -> bool {
+        self.are_exact[items.reduced_as()]
     }
 
     /// The only stage of a reduction over bags.

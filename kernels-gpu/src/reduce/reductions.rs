@@ -16,10 +16,12 @@ const fn plain_registers(items: ElementType) -> [u32; 5] {
     }
 }
 
-stages!(SUM = Sum as "sum", T in reduced and totals and scaled, registers = plain_registers(ELEMENT));
+stages!(SUM = Sum as "sum", T in reduced and totals and scaled and floats, registers = plain_registers(ELEMENT));
 
 impl<T: Term> Reduction<T> for Sum {
     type Total = T::Sum;
+
+    const IS_EXACT: bool = T::IS_INTEGER;
 
     #[inline(always)]
     fn operator() -> impl Operator<T::Sum> {
@@ -40,7 +42,7 @@ impl<T: Term> Reduction<T> for Sum {
     }
 }
 
-stages!(LONG_MEAN = LongMean as "long_mean", T in long and long and none, registers = plain_registers(ELEMENT));
+stages!(LONG_MEAN = LongMean as "long_mean", T in long and long and none and none, registers = plain_registers(ELEMENT));
 
 impl<T: Term> Reduction<T> for LongMean {
     type Total = T::Real;
@@ -61,13 +63,16 @@ impl<T: Term> Reduction<T> for LongMean {
     }
 }
 
-stages!(MAX = Max as "max", T in reduced and totals and scaled, registers = plain_registers(ELEMENT));
+stages!(MAX = Max as "max", T in reduced and totals and scaled and none, registers = plain_registers(ELEMENT));
 
 impl<T: Term> Reduction<T> for Max
 where
     Maximum: Operator<T::Key>,
 {
     type Total = T::Key;
+
+    // Floats can be equal and have different bits.
+    const IS_EXACT: bool = T::IS_INTEGER;
 
     #[inline(always)]
     fn operator() -> impl Operator<T::Key> {
@@ -85,13 +90,15 @@ where
     }
 }
 
-stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and scaled, registers = [96, 128, 64, 80, 104]);
+stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and scaled and none, registers = [96, 128, 64, 80, 104]);
 
 impl<T: Term> Reduction<T> for ArgMax
 where
     Maximum: Operator<T::Key>,
 {
     type Total = Placed<T::Key>;
+
+    const IS_EXACT: bool = true;
 
     #[inline(always)]
     fn operator() -> impl Operator<Self::Total> {
@@ -114,7 +121,7 @@ where
     }
 }
 
-stages!(MEAN_VAR = MeanVar as "mean_var", T in reduced and totals and scaled,
+stages!(MEAN_VAR = MeanVar as "mean_var", T in reduced and totals and scaled and floats,
     registers = [128, if matches!(ELEMENT, ElementType::F32) { 96 } else { 128 }, 96, 128, 128]);
 
 impl<T: Term> Reduction<T> for MeanVar {
@@ -136,7 +143,7 @@ impl<T: Term> Reduction<T> for MeanVar {
     }
 }
 
-stages!(LOG_SUM_EXP = LogSumExp as "log_sum_exp", T in floats and reals and scaled, registers = [78, 96, 80, if ELEMENT.bytes() == 8 { 128 } else { 96 }, 96]);
+stages!(LOG_SUM_EXP = LogSumExp as "log_sum_exp", T in floats and reals and scaled and floats, registers = [78, 96, 80, if ELEMENT.bytes() == 8 { 128 } else { 96 }, 96]);
 
 impl<T: Term> Reduction<T> for LogSumExp {
     type Total = ExpSum<T::Real>;

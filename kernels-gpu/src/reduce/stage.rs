@@ -200,9 +200,9 @@ pub(super) mod on_host {
 }
 
 /// Declares a type that is to be a [`Reduction`], and its [`Stages`](super::Stages), for the items in one set, the totals of those in
-/// another, and the bags of wide lines of those in a third. The register caps are for the kernels along lines, across them, of totals, over bags and over bags of wide lines, and may use `T`.
+/// another, the bags of wide lines of those in a third, and thin kernels for those in a fourth. The register caps are for the kernels along lines, across them, of totals, over bags and over bags of wide lines, and may use `T`.
 macro_rules! stages {
-    ($static:ident = $reduction:ident as $name:literal, $alias:ident in $items:ident and $totals:ident and $wide:ident,
+    ($static:ident = $reduction:ident as $name:literal, $alias:ident in $items:ident and $totals:ident and $wide:ident and $thin:ident,
      registers = $cap:expr) => {
         struct $reduction;
 
@@ -217,6 +217,10 @@ macro_rules! stages {
                     stages!(@stage $name along $alias $reduction, along_batch::<$alias, Total<$alias>>(), $cap[0]),
                     stages!(@stage $name across $alias $reduction, across_batch::<$alias, Total<$alias>>(), $cap[1]),
                 ]),
+                thin: $crate::by_element!($alias in $thin => $crate::Kernel::new(cumat_device::raw_kernel!(
+                    concat!($name, "_thin_", $alias!()), ReduceParams, if size_of::<$alias>() == 8 { 96 } else { 64 },
+                    across::<$alias, $reduction, 1, { across_batch::<$alias, Total<$alias>>().1 }>
+                ))),
                 totals: $crate::by_element!($alias in $totals =>
                     stages!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap[2])
                 ),
@@ -227,6 +231,7 @@ macro_rules! stages {
                 wide_bags: $crate::by_element!($alias in $wide => stages!(
                     @bags $name "_wide_bags_" $alias $reduction, super::bags::wide_batch::<$alias, Total<$alias>>(), $cap[4]
                 )),
+                are_exact: $crate::by_element!($alias in $items => <$reduction as Reduction<$alias>>::IS_EXACT),
             }
         };
     };

@@ -16,6 +16,9 @@ pub trait Term: Pod {
     /// What it is averaged as.
     type Real: Real;
 
+    /// Whether it is one.
+    const IS_INTEGER: bool = false;
+
     /// A key that is larger for an item that is wanted more.
     fn key(self, job: &Job) -> Self::Key;
     /// The bits of the item that has a key.
@@ -36,6 +39,8 @@ macro_rules! integers {
             type Key = $key;
             type Sum = i64;
             type Real = f64;
+
+            const IS_INTEGER: bool = true;
 
             #[inline(always)]
             fn key(self, job: &Job) -> $key {

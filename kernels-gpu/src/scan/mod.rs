@@ -30,7 +30,6 @@ use cumat_device::algorithm::bags::{self, Offsets, lines_per_thread};
 pub use cumat_device::algorithm::scan::{Method, Plan, Schedule, Sizes, Tuning};
 use cumat_device::algorithm::{Load, Store, scan::Scan};
 use cumat_device::operator::Operator;
-pub use cumat_device::raw::look_back::LookBack;
 pub use operands::{Operands, Options};
 
 use crate::Kernel;

@@ -1,6 +1,7 @@
 //! The work of cumat's own reductions.
 
 use cumat_device::algorithm::reduce::Schedule;
+use cumat_kernels::Kernel;
 use cumat_kernels::reduce::{Job, Operands, Part, ReduceParams, Stage, Stages, Variant};
 
 use super::Source;
@@ -14,6 +15,10 @@ use crate::runtime::host::fastest;
 pub(crate) struct Own {
     first: &'static Stage,
     later: &'static Stage,
+    thin_kernel: Option<&'static Kernel<ReduceParams>>,
+    /// Whether that takes the first stage's place.
+    is_thin: bool,
+    is_exact: bool,
     job: Job,
 }
 
@@ -35,13 +40,18 @@ impl Pass<Own> {
             _ => [is_across.into(), (!is_across).into()],
         };
         let (first, later) = (stages.first(source.items, is_across), stages.later(source.items));
-        Self { reading, work: Own { first, later, job } }
+        let (thin_kernel, is_exact) = (stages.thin(source.items), stages.is_exact(source.items));
+        Self { reading, work: Own { first, later, thin_kernel, is_thin: false, is_exact, job } }
     }
 }
 
 impl Own {
     fn stage(&self, reading: &Reading) -> &'static Stage {
         if reading.reads_totals { self.later } else { self.first }
+    }
+
+    fn thin_for(&self, reading: &Reading) -> Option<&'static Kernel<ReduceParams>> {
+        self.thin_kernel.filter(|_| self.is_thin && reading.is_across)
     }
 
     fn operands(&self, reading: &Reading, totals: Option<Region>) -> Operands {
@@ -55,11 +65,20 @@ impl Own {
 
 impl Work for Own {
     fn batch(&self, reading: &Reading) -> (usize, usize) {
-        self.stage(reading).batch
+        let (run_len, batch_runs) = self.stage(reading).batch;
+        (if self.thin_for(reading).is_some() { 1 } else { run_len }, batch_runs)
     }
 
     fn total_bytes(&self) -> u64 {
         self.first.total_bytes
+    }
+
+    fn is_exact(&self) -> bool {
+        self.is_exact
+    }
+
+    fn thin(&self) -> Option<Self> {
+        self.thin_kernel.map(|_| Self { is_thin: true, ..*self })
     }
 
     fn launch(
@@ -70,7 +89,7 @@ impl Work for Own {
         (schedule, grid): (Schedule, LaunchShape),
     ) {
         let params = ReduceParams { operands: self.operands(reading, totals), schedule };
-        steps.launch(&self.stage(reading).kernel, grid, &params);
+        steps.launch(self.thin_for(reading).unwrap_or(&self.stage(reading).kernel), grid, &params);
     }
 
     unsafe fn on_host(

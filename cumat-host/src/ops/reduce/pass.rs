@@ -67,6 +67,17 @@ pub(crate) trait Work: Copy {
     /// The items in a run, and the runs in a batch, of the kernel for a reading.
     fn batch(&self, reading: &Reading) -> (usize, usize);
     fn total_bytes(&self) -> u64;
+
+    /// Whether any order of combining gives the same bits.
+    fn is_exact(&self) -> bool {
+        false
+    }
+
+    /// The same work and bits, with runs of one item across lines.
+    fn thin(&self) -> Option<Self> {
+        None
+    }
+
     fn launch(
         &self,
         steps: &mut Steps,

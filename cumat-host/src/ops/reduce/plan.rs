@@ -1,5 +1,5 @@
 //! Reductions on a GPU. A schedule decides the order of additions, so it may depend on the length of a line, but
-//! never on how many there are or where they lie.
+//! never on how many there are or where they lie, unless the order makes no difference.
 
 use cumat_device::algorithm::reduce::{Schedule, Shares, across_shared_bytes, along_shared_bytes};
 
@@ -42,7 +42,9 @@ impl Tuning {
         if pass.is_across {
             // The rest of the block reads adjacent items, and further blocks are usually beside it.
             let (threads, team) = (card.tuned(256, 64), (1, card.tuned(8, 2)));
-            Self { threads, team, batches: card.tuned(8, 1), spans: card.tuned(1024, 3), ..along }
+            let (batches, spans) = (card.tuned(8, 1), card.tuned(1024, 3));
+            // But if the lines are short, only the spans give a GPU enough threads.
+            Self { threads, team, batches, spans, most_batches: card.tuned(16, 2), ..along }
         } else if pass.reads_totals {
             // There are few, so only their latency counts.
             Self { team: (8, card.tuned(512, 64)), batches: 1, ..along }
@@ -72,30 +74,60 @@ impl Tuning {
     }
 }
 
+/// Cuts an exact reduction across lines into more spans, if it would otherwise leave most of a GPU idle.
+fn spread(card: &Card, pass: &Reading, shares: Shares, total_bytes: u64) -> Shares {
+    /// Half of the scratch memory that any reduction may take.
+    const SPARE_BYTES: u64 = 512 << 10;
+    // The launch for the totals takes about as long as this many batches.
+    if shares.batches <= card.tuned(4, 1) {
+        return shares;
+    }
+    let ((results, len), team) = (pass.size(), u64::from(shares.team));
+    let span_threads = results.div_ceil(shares.run_len as u64) * team;
+    let spans = (card.sms * 1024 / span_threads).min(SPARE_BYTES / (results * total_bytes)).max(1);
+    let batches = len.div_ceil(spans * team * shares.batch_runs as u64).max(card.tuned(2, 1));
+    Shares { batches: batches.min(shares.batches.into()) as u32, ..shares }
+}
+
+/// Gives each thread across lines one result rather than a run of them, if the runs would be part empty, or too few to
+/// keep a warp on each of a GPU's schedulers. A batch then takes a fraction of the instructions.
+fn thinned<W: Work>(card: &Card, pass: Pass<W>) -> Pass<W> {
+    let Some(thin) = pass.work.thin().filter(|_| pass.reading.is_across) else { return pass };
+    let (reading, work) = (&pass.reading, &pass.work);
+    let (batch @ (run_len, _), (results, len)) = (work.batch(reading), reading.size());
+    let shares = Tuning::of(card, reading).shares(reading, batch, work.total_bytes());
+    let thread_lines = u64::from(shares.batches) * shares.batch_runs as u64;
+    let threads = results.div_ceil(run_len as u64) * len.div_ceil(thread_lines);
+    // A launch takes longer than two batches.
+    let is_sparse = shares.batches > 2 && threads <= card.sms * 128;
+    let is_thin = results < run_len as u64 || is_sparse;
+    if is_thin { Pass { work: thin, ..pass } } else { pass }
+}
+
 pub(crate) fn reduce<W: Work>(steps: &mut Steps, first: Pass<W>) {
     steps.scope(|steps| {
-        let mut next = Some(first);
+        let mut next = Some(thinned(steps.card, first));
         while let Some(pass) = next {
-            let Pass { reading, work } = &pass;
-            let (schedule, grid) =
-                schedule(steps.card, reading, work.batch(reading), work.total_bytes());
+            let (schedule, grid) = schedule(steps.card, &pass);
             let address =
                 pass.totals_bytes(schedule.spans()).map(|bytes| steps.scratch::<u8>(bytes).address);
             let totals;
             (totals, next) = pass.leaving(schedule.spans(), address);
-            work.launch(steps, reading, totals, (schedule, grid));
+            pass.work.launch(steps, &pass.reading, totals, (schedule, grid));
         }
     });
 }
 
 fn schedule(
     card: &Card,
-    pass: &Reading,
-    batch: (usize, usize),
-    total_bytes: u64,
+    Pass { reading: pass, work }: &Pass<impl Work>,
 ) -> (Schedule, LaunchShape) {
-    let tuning = Tuning::of(card, pass);
-    let ((results, len), shares) = (pass.size(), tuning.shares(pass, batch, total_bytes));
+    let (tuning, total_bytes) = (Tuning::of(card, pass), work.total_bytes());
+    let ((results, len), mut shares) =
+        (pass.size(), tuning.shares(pass, work.batch(pass), total_bytes));
+    if pass.is_across && work.is_exact() && results > 0 {
+        shares = spread(card, pass, shares, total_bytes);
+    }
     let threads = tuning.threads.max(shares.team);
     if pass.is_across {
         let schedule = Schedule::across(results, len, shares, threads / shares.team);
@@ -129,8 +161,8 @@ pub(crate) fn whole_lines(
         return None;
     }
     let all = lines.cols.div_ceil((run_len * batch_runs) as u64) as u32;
-    // A multiprocessor holds only one block of 512, which pays only if a line fits its registers or is very long.
-    let most = card.tuned(if (513..=2048).contains(&all) { 256 } else { 512 }, 64);
+    // A multiprocessor holds only one block of 512, which pays only if a line about fills its registers or is very long.
+    let most = card.tuned(if matches!(all, 0..=384 | 513..=2048) { 256 } else { 512 }, 64);
     let team = all.next_power_of_two().min(most);
     let shares = Shares { team, batches: all.div_ceil(team), run_len, batch_runs };
     Some(along(Schedule::along(lines.rows, lines.cols, shares), team.max(card.tuned(128, 64))))

@@ -112,7 +112,7 @@ pub static WHOLE: ByFormat<Kernel<EncodeParams>> = by_format!(FORMAT, name => Ke
 
 /// That for any groups and layouts.
 pub static ANY: ByFormat<Kernel<EncodeParams>> = by_format!(FORMAT, name => Kernel::new(
-    cumat_device::raw_kernel!(concat!("encode_any_", name!()), EncodeParams, 112, team::encode_any::<FORMAT>)
+    cumat_device::raw_kernel!(concat!("encode_any_", name!()), EncodeParams, 128, team::encode_any::<FORMAT>)
 ));
 
 /// The position of a value in the source, and its bits.

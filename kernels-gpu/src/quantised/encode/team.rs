@@ -201,13 +201,15 @@ unsafe fn encode(p: &EncodeParams, job: &Encode, format: Format, is_whole: bool)
             // The general kernels have no room for a second, quicker way.
             let (codes, misfits) =
                 encoder.codes(batch.values, if is_whole { batch.extent } else { Extent::ANY });
-            let (runs, mut copy, mut to) =
-                (member.runs(group.line, first..end, is_whole), copies.start, first_to);
+            let (mut copy, mut to) = (copies.start, first_to);
             loop {
                 if (to < job.to.limit) & !is_superseded {
                     if is_leader & (first == start) {
                         group.write_scale::<Global>(&encoder, to);
                     }
+                    // The general kernels have no room to keep their runs from one copy to the next.
+                    let number = if is_whole { member.number } else { opaque(member.number) };
+                    let runs = Member { number, ..member }.runs(group.line, first..end, is_whole);
                     for k in 0..RUNS {
                         group.write_codes::<Global>(runs[k], codes[k], to);
                     }

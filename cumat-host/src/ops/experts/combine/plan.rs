@@ -25,6 +25,11 @@ pub(crate) fn combine(steps: &mut Steps, job: &Combine) {
         }
         false => ([&combine_items, &combine_items_alike], ITEMS_PER_THREAD),
     };
+    // A token's choices are added in turn, so with few threads the time is that of waiting for two after two.
+    let threads = dst.rows * dst.cols.div_ceil(thread_items as u64);
+    let has_many = positions.cols >= MANY_CHOICES as u64 && threads <= steps.card.sms * 128;
+    let (kernels, thread_items) =
+        if has_many { ([&combine_many, &combine_many_alike], 1) } else { (kernels, thread_items) };
     let (shape, grid) = grid(steps.card, job, dst.cols, thread_items);
     let operands = job.operands(steps.take_screen(positions));
     steps.launch(

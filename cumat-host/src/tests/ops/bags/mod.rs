@@ -110,6 +110,8 @@ pub fn lenient_bags<I: IntegerIndex>(device: &Target, offsets: &[I]) -> Result<B
 
 /// The bags are enough for a look-back, and their positions for two levels of windows.
 fn reach_kernels(device: &Target) -> Result<()> {
+    // More than one block scans.
+    check(&Bags::uniform(device, 5000, 3)?.offsets().to_matrix()?, &|_, bag| 3 * bag)?;
     let (count, length) = (2100, |bag: usize| if bag == 5 { 9000 } else { bag % 2 });
     let bags = Bags::from_lengths(&matrix::<i32>(device, (count, 1), &|row, _| length(row))?)?;
     let one = matrix::<u32>(device, (1, 1), &|_, _| 1)?;

@@ -175,7 +175,7 @@ fn combine_in_every_layout(device: &Target) -> Result<()> {
         let size = [random_len(rng, 2 * len), cols, len, rng.usize(1..10)];
         combine_each_type(device, rng, size, false)?;
     }
-    Ok(())
+    combine_each_type(device, rng, [30, 13, 5, 37], false)
 }
 
 fn combine_of_whole_vectors(device: &Target) -> Result<()> {

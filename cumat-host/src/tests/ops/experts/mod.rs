@@ -94,5 +94,9 @@ where
         check(&rows.combine_rows(&inverse, &weights)?, &|row, col| 3 * pattern(row, col))?;
         check(&rows.combine_rows(&inverse, &alike)?, &|row, col| 3 * pattern(row, col))?;
     }
-    Ok(())
+    // Of many choices, all but one are weighed with zero.
+    let (rows, places) = (matrix::<T>(device, (ROWS, 3), &pattern)?, matrix::<i32>(device, (17, 17), &|_, choice| choice % ROWS)?);
+    let (own, expected) = (&|token, choice| usize::from(token == choice), &|token, col| pattern(token % ROWS, col));
+    check(&rows.combine_rows(&places, &matrix::<f32>(device, (17, 17), own)?)?, expected)?;
+    check(&rows.combine_rows(&places, &matrix::<T>(device, (17, 17), own)?)?, expected)
 }

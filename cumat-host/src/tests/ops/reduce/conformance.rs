@@ -8,6 +8,7 @@ use crate::{Axis, Device, Matrix, Order, Real, Result, bf16, op};
 conformance!(
     every_type_in_every_layout,
     long_lines,
+    short_lines,
     empty_shapes,
     a_line_has_the_same_bits_in_any_batch,
     destinations_choose_their_type_and_shape,
@@ -39,6 +40,17 @@ fn long_lines(device: &Target) -> Result<()> {
     }
     TYPES[10].check(device, rng, Order::RowMajor, (3, len / 3), Axis::Rows)?;
     TYPES[11].check(device, rng, Order::ColMajor, (3, len / 3), Axis::All)
+}
+
+/// There are enough for several tiles, of which the last is not full.
+fn short_lines(device: &Target) -> Result<()> {
+    let (rng, items) = (&mut Rng::with_seed(7), size_for(device, 20_001, 601));
+    for (len, &element) in [1, 2, 7, 16, 33, 64].into_iter().zip(TYPES[8..].iter().rev().cycle()) {
+        for order in [Order::RowMajor, Order::ColMajor] {
+            element.check(device, rng, order, (items / len, len), Axis::Rows)?;
+        }
+    }
+    Ok(())
 }
 
 fn empty_shapes(device: &Target) -> Result<()> {

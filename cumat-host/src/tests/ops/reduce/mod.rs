@@ -124,6 +124,8 @@ fn reach_kernels(device: &Target) -> Result<()> {
         for axis in AXES {
             element.check(device, rng, Order::RowMajor, (9, 37), axis)?;
         }
+        element.check(device, rng, Order::RowMajor, (37, 1), Axis::Cols)?;
+        element.check(device, rng, Order::RowMajor, (2, 65), Axis::Rows)?;
     }
     Ok(())
 }
