@@ -166,6 +166,13 @@ impl<T: Number, const R: usize, W: Weight<T::Sum>> Load for Gathered<T, R, W> {
         unsafe { Self { lines, weights }.read::<Global, N, K>(runs) }
     }
 
+    /// A line's load waits for that of its member, which would otherwise be another trip to memory.
+    #[inline(always)]
+    unsafe fn prefetch(&self, Place { line, .. }: Place) {
+        // SAFETY: each position has a member.
+        unsafe { self.lines.members.entries_as::<u8>().prefetch(Place { line: 0, item: line }) }
+    }
+
     #[inline(always)]
     fn value(&self, (item, weight): Self::Item, _: Place) -> T::Sum {
         item.widen().times(weight)

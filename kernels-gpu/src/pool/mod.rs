@@ -70,7 +70,8 @@ macro_rules! pooler {
                 BagParams<Operands>,
                 match size_of::<$items>() {
                     2 => 96,
-                    4 => 72,
+                    4 if ELEMENT.is_float() => 72,
+                    4 => 80,
                     _ => 88,
                 },
                 pool::<$items, $results, { run_len::<$items>() }, STREAM_LINES>
