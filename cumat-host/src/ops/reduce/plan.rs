@@ -67,6 +67,10 @@ impl Tuning {
         if batches > self.lone_batches {
             let team_bytes = team * batch_items * pass.src.item_bytes;
             let least = self.batches.max((self.scratch_ratio * total_bytes).div_ceil(team_bytes));
+            // Where that is very many, spans that are all equal need only half of the ratio.
+            let line_bytes = pass.size().1 * pass.src.item_bytes;
+            let equal_spans = (2 * line_bytes / (self.scratch_ratio * total_bytes).max(1)).max(1);
+            let least = least.min(batches.div_ceil(equal_spans).max(self.most_batches));
             let most = (batches / self.spans).min(self.most_batches).max(least);
             batches = batches.div_ceil(batches.div_ceil(most));
         }

@@ -15,7 +15,7 @@ fn every_shape_fits_with_few_launches_and_little_scratch() {
     let sizes = || (0..37).flat_map(|power| [1 << power, (1 << power) + 1, 3 << power]);
     let shapes = sizes().flat_map(|rows: u64| sizes().map(move |cols| (rows, cols)));
     for shape in shapes.filter(|(rows, cols)| rows.saturating_mul(*cols) <= 1 << 36) {
-        for (stages, items) in [(&SUM, F32), (&SUM, U8), (&ARGMAX, Bf16), (&ARGMAX, U8), (&MEAN_VAR, U8), (&MEAN_VAR, F64)] {
+        for (stages, items) in [(&SUM, F32), (&SUM, U8), (&ARGMAX, Bf16), (&ARGMAX, U8), (&MEAN_VAR, U8), (&MEAN_VAR, Bf16), (&MEAN_VAR, F64)] {
             for axis in AXES {
                 let region = Region::dense(256, shape, items.bytes());
                 let source = Source { region, order: Order::RowMajor, items, axis };
