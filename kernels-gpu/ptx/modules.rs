@@ -357,9 +357,19 @@ modules! {
     random_advance
     random_uniform_4
     random_uniform_8
+    sample_descend_bf16
+    sample_descend_f16
+    sample_descend_f32
+    sample_descend_f64
+    sample_nodes_f32
+    sample_nodes_f64
     sample_thread_f32
     sample_thread_f64
     sample_thread_wide
+    sample_tiles_bf16
+    sample_tiles_f16
+    sample_tiles_f32
+    sample_tiles_f64
     sample_warp_f32
     sample_warp_f64
     sample_warp_wide

@@ -17,6 +17,7 @@
 pub mod extremes;
 mod operands;
 pub mod products;
+pub mod sample;
 pub mod sums;
 mod weights;
 mod widening;

@@ -1,13 +1,14 @@
 //! Scans on a GPU. Tiles decide the order of additions, so they may depend on the shape and the storage
 //! order, but never on an address or a leading dimension.
 
+use cumat_kernels::WARP;
 use cumat_kernels::scan::{Method, Plan, Ptr, ScanParams, Schedule, Sizes, Tuning};
 
 use super::Scan;
 use super::job::{Job, Variant};
 use crate::base::Region;
 use crate::base::number::ElementType;
-use crate::driver::LaunchShape;
+use crate::driver::{Card, LaunchShape};
 use crate::ops::copy;
 use crate::ops::copy::method::sector_lead;
 use crate::runtime::Steps;
@@ -21,6 +22,27 @@ pub(crate) fn scan(steps: &mut Steps, items: ElementType, scan: Scan, src: Regio
 /// Like [`scan`] along rows, into `f32`s or `f64`s. A negative weight counts as NaN.
 pub(crate) fn sum_weights(steps: &mut Steps, items: ElementType, src: Region, dst: Region) {
     run(steps, Job::of_weights(items, src, dst));
+}
+
+/// The warps in a tile of [`sum_weights`] and the base-2 logarithm of its look-back's fan-out, if these dense rows are
+/// longer than a tile.
+pub(crate) fn long_tree(
+    card: &Card,
+    items: ElementType,
+    src: Region,
+    sum_bytes: u64,
+) -> Option<(u32, u32)> {
+    let sizes = (Variant::sum(items, sum_bytes).kernels.sizes)();
+    let plan = Plan::along((src.rows, src.cols), sizes, &tuning(card));
+    (plan.schedule.method() == Method::Long)
+        .then(|| (plan.threads / WARP, card.tuned(WARP.ilog2(), 1)))
+}
+
+fn tuning(card: &Card) -> Tuning {
+    card.tuned(
+        Tuning::new(card.sms, card.shared_bytes_per_sm, card.l2_bytes),
+        Tuning::small_tiles(card.sms),
+    )
 }
 
 pub(crate) fn run(steps: &mut Steps, job: Job) {
@@ -68,18 +90,13 @@ pub(crate) fn schedule(
     (is_along, overlaps): (bool, bool),
     sizes: Sizes,
 ) -> (Schedule, LaunchShape) {
-    let card = steps.card;
-    let tuning = &card.tuned(
-        Tuning::new(card.sms, card.shared_bytes_per_sm, card.l2_bytes),
-        Tuning::small_tiles(card.sms),
-    );
     let plan = match (is_along, overlaps) {
         (true, _) => Plan::along,
         (false, false) => Plan::across,
         (false, true) => Plan::across_unaligned,
     };
     let Plan { schedule, blocks, threads, shared_bytes, scratch_bytes } =
-        plan((lines.rows, lines.cols), sizes, tuning);
+        plan((lines.rows, lines.cols), sizes, &tuning(steps.card));
     let scratch = Ptr::new(steps.zeroed::<u8>(scratch_bytes).address);
     (schedule.with_scratch(scratch), LaunchShape { blocks, threads, shared_bytes })
 }

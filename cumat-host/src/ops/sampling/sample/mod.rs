@@ -40,7 +40,8 @@ impl<T: Weight, S: Storage> MatrixBase<T, S> {
     /// therefore right to about 2^-24, and one with a smaller share may never be drawn. That suits a
     /// vocabulary; for millions of weights, use [`sample_f64`](Self::sample_f64).
     ///
-    /// The sums take scratch memory of 4 bytes a weight (8 for `f64`), which is kept for later calls.
+    /// The sums take scratch memory of 4 bytes a weight (8 for `f64`), which is kept for later calls. On a GPU, a
+    /// few draws from each long row of a row-major matrix take under 1% of that.
     ///
     /// ```
     /// # use cumat::{Device, Matrix};

@@ -1,6 +1,6 @@
 use std::fmt::Debug;
 
-use crate::{Lenient, Matrix, Order, Result, Scan, Weight, bf16, f16};
+use crate::{Lenient, Matrix, Order, Result, Scan, Shape, Summable, Weight, bf16, f16};
 use fastrand::Rng;
 
 use crate::tests::support::*;
@@ -10,6 +10,7 @@ conformance!(
     narrow_draws_refuse_rows_that_they_cannot_cover,
     picks_match_exact_sums_in_every_layout,
     picks_follow_the_devices_own_sums,
+    wide_picks_follow_the_devices_own_sums,
     zeros_at_either_end_are_never_picked,
     tiny_and_huge_totals_keep_their_proportions,
     a_negative_weight_spoils_only_its_row,
@@ -100,17 +101,43 @@ fn picks_match_exact_sums_in_every_layout(device: &Target) -> Result<()> {
     run(device, rng, f64::from)
 }
 
+/// Half of the numbers are at the very edge between two columns, where any change in rounding would show.
 fn picks_follow_the_devices_own_sums(device: &Target) -> Result<()> {
-    let rng = &mut Rng::with_seed(2);
-    let (rows, cols) = (3, 128_256);
-    let weights = Vec::from_iter((0..rows * cols).map(|_| (-30.0 * rng.f32()).exp()));
-    let weights = Matrix::from_slice(device, (rows, cols), &weights)?;
-    let sums = weights.prefix_sum(Scan::along_rows())?.to_vec()?;
-    for draws in [1, 5, 500] {
-        let uniforms = random_uniforms(rng, rows * draws);
-        let found = weights.sample(&Matrix::from_slice(device, (rows, draws), &uniforms)?)?;
-        assert_same(&found.to_vec()?, &first_above(rows, &sums, &uniforms), draws);
+    fn run<T: Weight + Debug + Summable<f32>>(
+        device: &Target,
+        (shape @ (rows, cols), draws): (Shape, usize),
+        convert: fn(f32) -> T,
+    ) -> Result<()> {
+        let rng = &mut Rng::with_seed(2);
+        let weights = Vec::from_iter((0..rows * cols).map(|_| convert((-9.0 * rng.f32()).exp())));
+        let weights = Placed::with_values(device, rng, Order::RowMajor, shape, Some(&weights))?;
+        let mut sums = Matrix::<f32>::zeros(device, shape)?;
+        weights.view().prefix_sum_into(Scan::along_rows(), &mut sums)?;
+        let (sums, mut uniforms) = (sums.to_vec()?, random_uniforms(rng, rows * draws));
+        for (draw, uniform) in uniforms.iter_mut().enumerate().step_by(2) {
+            let sums = &sums[draw / draws * cols..][..cols];
+            *uniform = (sums[rng.usize(..cols)] / sums[cols - 1]).min(ALMOST_ONE);
+        }
+        let found = weights.view().sample(&Matrix::from_slice(device, (rows, draws), &uniforms)?)?;
+        assert_same(&found.to_vec()?, &first_above(rows, &sums, &uniforms), (weights.layout, draws));
+        Ok(())
     }
+    for case in [((3, 128_256), 100), ((2, 30_000), 500), ((1, 200_003), 150), ((3, 8193), 8)] {
+        run(device, case, f32::from)?;
+    }
+    run(device, ((2, 40_001), 39), f16::from_f32)?;
+    run(device, ((2, 40_001), 39), bf16::from_f32)
+}
+
+fn wide_picks_follow_the_devices_own_sums(device: &Target) -> Result<()> {
+    let (rng, cols, draws) = (&mut Rng::with_seed(7), 90_001, 150);
+    let weights = Vec::from_iter((0..cols).map(|_| (-9.0 * rng.f64()).exp()));
+    let weights = Matrix::from_slice(device, (1, cols), &weights)?;
+    let sums = weights.prefix_sum(Scan::along_rows())?.to_vec()?;
+    let uniforms = Vec::from_iter((0..draws).map(|_| sums[rng.usize(..cols - 1)] / sums[cols - 1]));
+    let pick = |uniform: &f64| sums.partition_point(|&sum| sum <= uniform * sums[cols - 1]) as i64;
+    let found = weights.sample_f64(&Matrix::from_slice(device, (1, draws), &uniforms)?)?;
+    assert_same(&found.to_vec()?, &Vec::from_iter(uniforms.iter().map(pick)), cols);
     Ok(())
 }
 

@@ -57,6 +57,9 @@ let picks = |row, col| 2 * pattern(row, col) + 1;
 let wide = uniforms.to_vec()?.into_iter().map(f64::from).collect::<Vec<_>>();
 check(&odd_columns.sample_f64(&Matrix::from_slice(device, (2, draws), &wide)?)?, &picks)?;
     }
+    // So long that its tiles have parents.
+    let long = matrix::<T>(device, (1, 170_000), &|_, col| usize::from(col == 165_000))?;
+    check(&long.sample(&Matrix::zeros(device, (1, 1))?)?, &|_, _| 165_000)?;
     Ok(())
 }
 
