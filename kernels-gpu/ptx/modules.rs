@@ -682,9 +682,15 @@ modules! {
     top_k_first_2
     top_k_first_4
     top_k_first_8
+    top_k_first_wide_2
+    top_k_first_wide_4
+    top_k_first_wide_8
     top_k_leads_2
     top_k_leads_4
     top_k_leads_8
+    top_k_leads_across_2
+    top_k_leads_across_4
+    top_k_leads_across_8
     top_k_long_2
     top_k_long_4
     top_k_long_8
@@ -699,6 +705,9 @@ modules! {
     top_k_tally_2
     top_k_tally_4
     top_k_tally_8
+    top_k_tiny_2
+    top_k_tiny_4
+    top_k_tiny_8
     transpose_words_1
     transpose_words_2
     transpose_words_4

@@ -40,6 +40,53 @@ kernel_tables! { LeadParams, K in [2 4 8]:
     top_k_leads = find_leads::<K>, registers = 48;
 }
 
+/// Parameters of `top_k_leads_across`, whose grid has a thread for each row of each group.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct AcrossParams {
+    /// The rows, which are not dense.
+    pub src: Source,
+    /// As for `top_k_leads`.
+    pub leads: Lines,
+    /// How many rows there are.
+    pub rows: Divisor,
+    /// As for `top_k_leads`.
+    pub group_bits: u32,
+    /// As for `top_k_leads`.
+    pub groups: u32,
+}
+
+kernel_tables! { AcrossParams, K in [2 4 8]:
+    top_k_leads_across = find_leads_across::<K>, registers = if size_of::<K>() == 8 { 64 } else { 48 };
+}
+
+/// Adjacent lanes take adjacent rows, and so adjacent keys of a column-major matrix.
+#[inline(always)]
+unsafe fn find_leads_across<K: Key>(p: Params<AcrossParams>) {
+    /// Keys that are loaded together.
+    const BATCH: usize = 16;
+
+    let (group, number) = p.rows.div_rem(index_1d());
+    if group >= p.groups.into() {
+        return;
+    }
+    let (first, mut lead) = (group << p.group_bits, K::Ordinal::MAX);
+    // SAFETY: the row has the group's first key, and only this thread has the place for its lead.
+    unsafe {
+        if first < p.src.cols {
+            let (part, mut next) = (p.src.row(number).part(first, 1 << p.group_bits), 0);
+            while next < part.len as u32 {
+                let keys: [K; BATCH] = part.keys(next, 1);
+                for i in 0..BATCH {
+                    lead = lead.min(keys[i].ordinal(&part.order));
+                }
+                next = opaque(next + BATCH as u32);
+            }
+        }
+        store(p.leads.at(number, group), lead);
+    }
+}
+
 #[inline(always)]
 unsafe fn find_leads<K: Key>(p: Params<LeadParams>) {
     let (row, span) = p.row_spans.div_rem(index_1d() / u64::from(WARP));
@@ -54,7 +101,8 @@ unsafe fn find_leads<K: Key>(p: Params<LeadParams>) {
     }
 }
 
-/// A row, cut into groups that start on whole vectors. So the first may lack some keys, as the last may.
+/// A row, cut into groups. Those of a dense one start on whole vectors, so the first may lack some keys, as the
+/// last may.
 #[derive(Clone, Copy)]
 pub(super) struct Groups {
     pub row: Row,
@@ -67,7 +115,9 @@ pub(super) struct Groups {
 impl Groups {
     #[inline(always)]
     pub fn new<K: Key>(row: Row, bits: u32) -> Self {
-        let skew = (row.address % VECTOR_BYTES) as u32 / size_of::<K>() as u32;
+        let is_dense = row.stride == size_of::<K>() as u64;
+        let skew =
+            if is_dense { (row.address % VECTOR_BYTES) as u32 / size_of::<K>() as u32 } else { 0 };
         Self { row, bits, skew }
     }
 
@@ -136,10 +186,7 @@ unsafe fn least_of_vectors<K: Key>(row: &Row, first: u64, team: Team) -> K::Ordi
     let mut least = K::Ordinal::MAX;
     for i in 0..LANE_VECTORS {
         for key in 0..size_of::<Vector>() / size_of::<K>() {
-            let word = key * size_of::<K>() / 4;
-            let words = u64::from(vectors[i][word]) | u64::from(vectors[i][word | 1]) << 32;
-            let key = K::truncate(words >> (key * size_of::<K>() % 4 * 8));
-            least = least.min(key.ordinal(&row.order));
+            least = least.min(K::unpack(vectors[i], key).ordinal(&row.order));
         }
     }
     least

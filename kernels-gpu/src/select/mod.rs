@@ -7,9 +7,12 @@
 //! | Kernel | For | A row takes |
 //! |---|---|---|
 //! | [`first::top_k_first`] | a `k` of one, unless rows are long | from a thread to a block |
+//! | [`first::top_k_first_wide`] | the same, with whole vectors of a dense row | from part of a warp to a block |
+//! | [`tiny::top_k_tiny`] | tiny rows, unless `k` is a small part | a thread for each key |
 //! | [`short::top_k_short`] | short rows and a small `k` | a warp, or part of one |
 //! | [`long::top_k_long`] | other rows | a block |
 //! | [`leads::top_k_leads`] | finding the leads beforehand, if rows are too few to fill the GPU | many blocks |
+//! | [`leads::top_k_leads_across`] | the same, if the matrix is column-major | a lane of many warps |
 //!
 //! A `k` that a block's shared memory cannot hold takes another way: [`threshold`] finds the `k`th
 //! ordinal, and [`compact`] copies the keys up to it for a sort.
@@ -20,8 +23,10 @@ pub mod leads;
 pub mod long;
 pub mod short;
 pub mod threshold;
+pub mod tiny;
 
 use bytemuck::{Pod, Zeroable};
+use cumat_device::Vector;
 use cumat_device::raw::block::Ordinal;
 use cumat_device::raw::intrinsics::{load, store};
 
@@ -38,6 +43,14 @@ pub trait Key: Bits {
     #[inline(always)]
     fn ordinal(self, order: &KeyOrder) -> Self::Ordinal {
         order.ordinal(Self::Ordinal::from(self))
+    }
+
+    /// The key at `index` among those that a vector holds.
+    #[inline(always)]
+    fn unpack(vector: Vector, index: usize) -> Self {
+        let word = index * size_of::<Self>() / 4;
+        let words = u64::from(vector[word]) | u64::from(vector[word | 1]) << 32;
+        Self::truncate(words >> (index * size_of::<Self>() % 4 * 8))
     }
 }
 

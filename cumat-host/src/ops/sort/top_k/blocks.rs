@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::key::KeyOrder;
-use cumat_kernels::select::leads::{LANE_BYTES, LeadParams, WARP_BYTES, top_k_leads};
+use cumat_kernels::select::leads::*;
 use cumat_kernels::select::long::{LeadSearch, LongParams, shared_bytes, top_k_long};
 use cumat_kernels::{MAX_THREADS, VECTOR_BYTES, WARP};
 
@@ -11,6 +11,7 @@ use super::{TopK, plan};
 use crate::base::Region;
 use crate::base::number::ElementType;
 use crate::driver::{Card, LaunchShape};
+use crate::ops::copy::plan::thread_for_each;
 use crate::runtime::Steps;
 
 /// Every GPU has this much for a block, so the same `k` fit on all.
@@ -70,7 +71,11 @@ impl Blocks {
         // A block reads this much in the time that another launch takes. Longer rows need two blocks for
         // each SM to keep the memory busy.
         let is_quick = src.row_bytes() <= card.tuned(128 << 10, 1 << 10);
-        if own_bits <= most_bits && (is_quick || src.rows >= 2 * card.sms) {
+        // A block takes a sector for each key of a column-major matrix. That beats a second launch only for a few
+        // short rows.
+        let is_across = plan::is_across(src)
+            && (src.cols >= card.tuned(4096, 0) || src.rows * src.cols >= 1 << 20);
+        if own_bits <= most_bits && !is_across && (is_quick || src.rows >= 2 * card.sms) {
             return finish(Some(own_bits), None, src.row_bytes());
         }
 
@@ -143,6 +148,13 @@ fn threads(card: &Card, src: Region, blocks: u64, bytes: u64, capacity: u32) -> 
 fn find_leads(steps: &mut Steps, top_k: &TopK, search: &LeadSearch) -> Region {
     let (&LeadSearch { groups, group_bits, .. }, src) = (search, top_k.src);
     let leads = steps.matrix((src.rows, groups.into()), lead_bytes(src));
+    if plan::is_across(src) {
+        let (lines, rows) = (leads.as_lines(), Divisor::new(src.rows));
+        let params = AcrossParams { src: top_k.source(), leads: lines, rows, group_bits, groups };
+        let grid = thread_for_each(steps.card, leads.rows * leads.cols);
+        steps.launch(&top_k_leads_across[src.item_bytes], grid, &params);
+        return leads;
+    }
     let spans = leads.cols.div_ceil((WARP_BYTES / (src.item_bytes << group_bits)).max(1));
     // Small blocks spread one row over many SMs.
     let threads = steps.card.tuned(128, 64);

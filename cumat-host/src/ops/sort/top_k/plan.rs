@@ -1,9 +1,11 @@
 //! Top-k on a GPU: which kernels take a shape, and the plans for short rows.
 
-use cumat_kernels::select::first::{FIRST_BATCH, FIRST_SHARED_BYTES, FirstParams, top_k_first};
+use cumat_kernels::divisor::TileDivisor;
+use cumat_kernels::select::first::*;
 use cumat_kernels::select::short::{ShortParams, shared_bytes, top_k_short};
+use cumat_kernels::select::tiny::{self, TinyParams, top_k_tiny};
 use cumat_kernels::select::{Results, Source};
-use cumat_kernels::{MAX_THREADS, WARP};
+use cumat_kernels::{MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, WARP};
 
 use super::blocks::Blocks;
 use super::{TopK, large_k};
@@ -20,12 +22,16 @@ pub(crate) fn top_k(steps: &mut Steps, top_k: &TopK) {
     // A team takes a step for each of the `k`. A block takes about as long as 12 steps, and as many
     // instructions as 32 steps of a whole warp.
     let most_steps = if src.rows <= 4 * card.sms { 12 } else { 1024 >> team_bits };
+    // Ranking costs each key a step for each other key. A team's step costs each lane about ten of those.
+    let is_tiny = src.cols <= card.tuned(160, 40) && src.cols * src.cols < (10 * k) << team_bits;
     // A thread for each row of one key would be bound by the rate at which blocks start.
     if src.cols == 1 && (top_k.values.is_none() || src.rows > card.tuned(1 << 18, 8)) {
         fill(steps, top_k.positions, [0; 4]);
         top_k.values.into_iter().for_each(|values| copy(steps, src, values));
     } else if k == 1 && suits_plain_reading(card, src) {
         first_keys(steps, top_k);
+    } else if is_tiny {
+        by_ranks(steps, top_k);
     } else if 1 << team_bits <= card.tuned(u64::from(WARP), 8) && k <= most_steps {
         by_teams(steps, top_k, team_bits);
     } else if let Some(blocks) = Blocks::new(card, src, k) {
@@ -52,6 +58,19 @@ impl TopK {
     }
 }
 
+fn by_ranks(steps: &mut Steps, top_k: &TopK) {
+    let (src, dst) = (top_k.source(), top_k.results());
+    let block_rows = steps.card.tuned(256, 64) / src.cols;
+    let threads = ((block_rows * src.cols) as u32).next_multiple_of(WARP);
+    let grid = LaunchShape {
+        blocks: src.rows.div_ceil(block_rows),
+        threads,
+        shared_bytes: tiny::shared_bytes(threads),
+    };
+    let params = TinyParams { src, dst, cols: TileDivisor::new(src.cols as u32), block_rows };
+    steps.launch(&top_k_tiny[top_k.src.item_bytes], grid, &params);
+}
+
 fn by_teams(steps: &mut Steps, top_k: &TopK, team_bits: u32) {
     let (src, dst, key_bytes) = (top_k.source(), top_k.results(), top_k.src.item_bytes);
     let groups = src.cols.div_ceil(1 << team_bits) as u32;
@@ -65,22 +84,40 @@ fn by_teams(steps: &mut Steps, top_k: &TopK, team_bits: u32) {
     steps.launch(&top_k_short[key_bytes], grid, &ShortParams { src, dst, team_bits, groups });
 }
 
-/// Whether rows are too short for leads to repay what they cost. Narrow keys gain sooner, since leads are
-/// found with whole vectors.
+/// Whether adjacent lanes should take adjacent rows: the keys of a column are adjacent, and fill a sector.
+pub(super) fn is_across(src: Region) -> bool {
+    !src.has_dense_rows() && src.t().has_dense_rows() && src.t().row_bytes() >= SECTOR_BYTES
+}
+
+/// Whether rows are too short for leads to repay what they cost.
 fn suits_plain_reading(card: &Card, src: Region) -> bool {
-    src.cols <= card.tuned(if src.item_bytes == 8 { 16_384 } else { 256 }, 150)
+    // Threads for whole rows of a column-major matrix read it well only if the rows fill the GPU.
+    let most = if is_across(src) && src.rows < 256 * card.sms { 256 } else { 16_384 };
+    src.cols <= card.tuned(most, 150)
 }
 
 fn first_keys(steps: &mut Steps, top_k: &TopK) {
-    let (card, src, dst) = (steps.card, top_k.source(), top_k.results());
-    let batches = src.cols.div_ceil(FIRST_BATCH as u64).next_power_of_two();
-    // More than a warp pay only if they still have several batches each, or if the GPU has room.
-    let many = (batches / 8).max((card.sms * 1024 / src.rows).next_power_of_two());
-    let most = card.tuned(many.clamp(WARP.into(), MAX_THREADS.into()), 64);
-    let row_threads = batches.min(most) as u32;
+    let (card, keys) = (steps.card, top_k.src);
+    // A shorter row has too few vectors for the threads that its ends need.
+    let is_wide = keys.has_dense_rows() && keys.row_bytes() >= card.tuned(256, 128);
+    let (kernel, batch_keys, least) = match VECTOR_BYTES / keys.item_bytes {
+        vector if is_wide => (&top_k_first_wide, VECTOR_BATCH as u64 * vector, vector),
+        _ => (&top_k_first, FIRST_BATCH as u64, 1),
+    };
+    let batches = keys.cols.div_ceil(batch_keys).next_power_of_two();
+    // More threads pay only if they still have several batches each, or if the GPU has room. But single keys are
+    // best loaded by a whole warp from one row, unless adjacent rows are adjacent in memory.
+    let filling = (card.sms * 1024 / keys.rows).next_power_of_two();
+    let many = match () {
+        _ if is_across(keys) => filling,
+        _ if is_wide => filling.max(batches / 8),
+        _ => filling.max(batches / 8).max(WARP.into()),
+    };
+    let most = many.min(card.tuned(MAX_THREADS, 64).into());
+    let row_threads = batches.min(most).max(least) as u32;
     let threads = if row_threads > WARP { row_threads } else { card.tuned(256, 64) };
-    let blocks = src.rows.div_ceil((threads / row_threads).into());
+    let blocks = keys.rows.div_ceil((threads / row_threads).into());
     let grid = LaunchShape { blocks, threads, shared_bytes: FIRST_SHARED_BYTES };
-    let params = FirstParams { src, dst, thread_bits: row_threads.ilog2().into() };
-    steps.launch(&top_k_first[top_k.src.item_bytes], grid, &params);
+    let (src, dst, thread_bits) = (top_k.source(), top_k.results(), row_threads.ilog2().into());
+    steps.launch(&kernel[keys.item_bytes], grid, &FirstParams { src, dst, thread_bits });
 }

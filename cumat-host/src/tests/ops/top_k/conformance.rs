@@ -6,11 +6,13 @@ use rayon::prelude::*;
 
 use crate::Direction::{self, Ascending, Descending};
 use crate::tests::support::*;
-use crate::{Matrix, Result, Shape, Sortable, bf16, f16};
+use crate::{Matrix, Order, Result, Shape, Sortable, bf16, f16};
 
 conformance!(
     every_type_and_layout_matches_a_stable_sort,
     each_class_of_shape_in_each_order_of_keys,
+    column_major_rows_in_batches,
+    the_largest_is_found_at_either_end_of_a_skewed_row,
     ties_go_to_the_lowest_positions,
     special_keys_keep_their_bits,
     the_last_key_of_the_order_is_not_taken_for_padding,
@@ -51,11 +53,22 @@ fn first_positions(
 fn check<T: Key>(
     device: &Target,
     rng: &mut Rng,
-    (shape @ (rows, cols), keys): (Shape, &[T]),
+    (shape, keys): (Shape, &[T]),
     k: usize,
     direction: Direction,
 ) -> Result<()> {
     let order = random_order(rng);
+    check_in(order, device, rng, (shape, keys), k, direction)
+}
+
+fn check_in<T: Key>(
+    order: Order,
+    device: &Target,
+    rng: &mut Rng,
+    (shape @ (rows, cols), keys): (Shape, &[T]),
+    k: usize,
+    direction: Direction,
+) -> Result<()> {
     let src = Placed::with_values(device, rng, order, shape, Some(keys))?;
     let context = (std::any::type_name::<T>(), src.layout, k, direction);
     let expected = first_positions(shape, k, direction, &|a, b| nan_last(&keys[a], &keys[b]));
@@ -128,11 +141,32 @@ fn check_orders(device: &Target, shapes: &[(Shape, usize)]) -> Result<()> {
 }
 
 fn each_class_of_shape_in_each_order_of_keys(device: &Target) -> Result<()> {
-    let short = [((70, 1), 1), ((9, 16), 16), ((3, 1024), 9)];
+    let short = [((70, 1), 1), ((9, 16), 16), ((50, 7), 2), ((3, 150), 140), ((3, 1024), 9)];
     let long = [((2, 300), 70), ((1, 1025), 1), ((5, 1025), 5), ((1, 8193), 300), ((1, 20_000), 40)];
     // With small tiles, these leads take two batches and a ranking, and this `k` a radix select.
     let staged = [((9, 4200), 2), ((2, 1000), 90)];
     [&short[..], &long, &staged].iter().try_for_each(|shapes| check_orders(device, shapes))
+}
+
+fn column_major_rows_in_batches(device: &Target) -> Result<()> {
+    let (rng, many) = (&mut Rng::with_seed(9), if device.is_cuda() { 40_000 } else { 19 });
+    for (shape @ (rows, cols), k) in [((many, 300), 1), ((many, 1101), 3), ((17, 4099), 20), ((16, 40_001), 1)] {
+        let keys = Vec::from_iter((0..rows * cols).map(|_| rng.u16(..3000)));
+        check_in(Order::ColMajor, device, rng, (shape, &keys), k, Descending)?;
+        let keys = Vec::from_iter(keys.iter().map(|&key| f64::from(key)));
+        check_in(Order::ColMajor, device, rng, (shape, &keys), k, Ascending)?;
+    }
+    Ok(())
+}
+
+/// Each row has its largest key at the place with its number, and again at the end. Odd lengths give every skew.
+fn the_largest_is_found_at_either_end_of_a_skewed_row(device: &Target) -> Result<()> {
+    fn run<T: Key + From<bool>>(device: &Target) -> Result<()> {
+        let (rng, cols) = (&mut Rng::with_seed(10), 139);
+        let keys = Vec::from_iter((0..cols * cols).map(|i| T::from(i % cols == i / cols || i % cols == cols - 1)));
+        check_in(Order::RowMajor, device, rng, ((cols, cols), &keys), 1, Descending)
+    }
+    [run::<u16>, run::<u32>, run::<u64>].iter().try_for_each(|run| run(device))
 }
 
 gpu_test! {

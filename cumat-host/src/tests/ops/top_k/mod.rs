@@ -102,6 +102,12 @@ fn reach<T: Number + Sortable>(device: &Target) -> Result<()> {
             check_both(&values, &positions)?;
         }
     }
+    // Column-major rows, which are long enough for leads, and their tiny starts.
+    let keys = matrix::<T>(device, (66_001, 16), &|col, row| (row + col) % 20)?.into_transposed();
+    for (cols, k) in [(66_001, 4), (20, 1), (20, 20)] {
+        let (values, _) = keys.cols(..cols)?.top_k::<i64>(k, Direction::Descending)?;
+        check(&values, &|_, rank| if cols == 20 { 19 - rank } else { 19 })?;
+    }
     Ok(())
 }
 

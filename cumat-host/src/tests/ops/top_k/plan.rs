@@ -25,7 +25,10 @@ fn any_k_up_to_1024_fits_each_card_with_bounded_scratch() {
             for key in [ElementType::Bf16, ElementType::F32, ElementType::U64] {
                 let bytes = u64::saturating_mul(shape.0, shape.1 * key.bytes());
                 for card in CARDS.iter().filter(|card| bytes <= card.memory_bytes as u64) {
-                    check(card, &dense(key, shape, shape.1.min(k)));
+                    let top_k = dense(key, shape, shape.1.min(k));
+                    check(card, &top_k);
+                    let src = Region::dense(256, (shape.1, shape.0), key.bytes()).t();
+                    check(card, &TopK { src, ..top_k });
                 }
             }
         }
