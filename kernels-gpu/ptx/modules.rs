@@ -93,6 +93,9 @@ modules! {
     dispatch_blocks
     dispatch_sources
     dispatch_vectors
+    draw_crowded_bf16
+    draw_crowded_f16
+    draw_crowded_f32
     draw_edit_bf16
     draw_edit_f16
     draw_edit_f32

@@ -1,7 +1,8 @@
 //! Top-k, top-p and min-p, as one cut.
 //!
 //! The leads alone give a *bound* that the cut cannot pass, since each is a logit too. Only the groups
-//! whose leads are within it are *chosen*, and read again.
+//! whose leads are within it are *chosen*, and read again. Where that bound would be loose, a likely one is tried
+//! first. That changes only the time: if the cut proves to be beyond it, the search goes on to the sure one.
 
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{
@@ -31,6 +32,24 @@ impl Chosen {
     }
 }
 
+/// The last ordinal that the cut probably needs, and the last that it can.
+#[derive(Clone, Copy)]
+struct Bounds {
+    likely: u32,
+    sure: u32,
+}
+
+impl Bounds {
+    #[inline(always)]
+    fn sure(sure: u32) -> Self {
+        Self { likely: sure, sure }
+    }
+}
+
+/// A bit for each filter that is still to be applied.
+const TOP_K: u32 = 2;
+const TOP_P: u32 = 1;
+
 /// Shared memory in which a block filters its row. The whole block makes each call.
 #[derive(Clone, Copy)]
 pub(super) struct BlockFilter {
@@ -52,11 +71,11 @@ impl BlockFilter {
     }
 
     /// The cut, and groups that hold all that it keeps. Their list overwrites the row's sums.
-    /// `least_lead` is the least finite one that this thread has seen.
+    /// `least_lead` is the least finite one that this thread has seen. Getting the row anew saves registers.
     #[inline(always)]
     pub unsafe fn apply<L: Logits>(
         self,
-        row: &Row<L>,
+        row: impl Fn() -> Row<L>,
         softmax: &Softmax,
         filters: &Filters,
         least_lead: f32,
@@ -66,94 +85,124 @@ impl BlockFilter {
         // Top-p takes its share of all that top-k leaves, whatever min-p then drops.
         let bound = if top_k.is_some() & top_p.is_some() { LAST_ORDINAL } else { cut.ordinal() };
         // SAFETY: every branch turns on values that all threads share, and the select is given the groups
-        // that were chosen.
+        // that were chosen. A barrier follows every read of their list.
         unsafe {
-            let (mut bound, mut goal) = self.bound::<L>(row, softmax, filters, least_lead, bound);
-            let chosen = self.choose(row, logit(bound));
-            // One copy of the select serves top-k and then top-p, which keeps the kernel small.
-            let mut is_top_k = top_k.is_some();
-            while is_top_k | top_p.is_some() {
+            let (Bounds { likely, mut sure }, weight) =
+                self.bounds::<L>(&row(), softmax, filters, least_lead, bound);
+            let (mut window, mut goal) =
+                (OrdinalRange::new(softmax, likely), Goal::exactly(weight));
+            let mut pending =
+                u32::from(top_k.is_some()) * TOP_K + u32::from(top_p.is_some()) * TOP_P;
+            let (mut len, share) = (u32::MAX, top_p.unwrap_or(0));
+            // One copy of each step serves all filters, which keeps the kernel small.
+            loop {
+                // If there are many groups, a cut may have left far fewer.
+                if opaque(len) > 2 * block_dim_x() {
+                    len = self.choose(&row(), logit(window.last));
+                }
+                let (row, is_top_k) = (row(), opaque(pending) & TOP_K != 0);
+                let chosen = Chosen { list: row.sums(), len };
+                if opaque(pending) == 0 {
+                    return (cut, chosen);
+                }
                 let weigh = |logit: f32| if is_top_k { 1 } else { softmax.mass(logit) };
-                let (last, lacking) = self.histogram.select::<L>(
-                    OrdinalRange::new(softmax, bound),
-                    goal,
-                    chosen.len,
+                let (OrdinalRange { first, last }, lacking) = self.histogram.select::<L>(
+                    window,
+                    (goal, share),
+                    len,
                     #[inline(always)]
                     |number, bins| {
-                        let add = |_, logit| bins.add(logit, weigh(logit));
-                        row.logits.visit_group(chosen.group(number), |logit| bins.has(logit), add);
+                        row.logits.visit_group(
+                            chosen.group(number),
+                            |logit| bins.has(logit),
+                            #[inline(always)]
+                            |_, logit| bins.add(logit, weigh(logit)),
+                        );
                     },
                 );
-                cut = cut.min(Cut::making_up(last, weigh(logit(last)), lacking));
-                let (true, Some(share)) = (is_top_k, top_p) else { break };
-                // Those are the ties that top-k keeps. The next select's first round weighs all the rest.
-                let weight = part_of(lacking * softmax.mass(logit(last)), share);
-                (bound, goal) = (last, Goal { weight, share, slack: 0 });
-                // If the compiler knew that this is false, it would make two copies after all.
-                is_top_k = opaque(0) != 0;
+                if (first > last) & (last < sure) {
+                    // The cut is beyond the likely bound, so more groups must be chosen.
+                    window = OrdinalRange { first: last, last: sure };
+                    (goal, len) = (Goal::exactly(lacking), u32::MAX);
+                    continue;
+                }
+                (cut, sure) = (cut.min(Cut::making_up(last, weigh(logit(last)), lacking)), 0);
+                pending = if is_top_k { pending & TOP_P } else { 0 };
+                window = OrdinalRange::new(softmax, cut.ordinal());
+                if pending != 0 {
+                    // Those are the ties that top-k keeps. The next select's first round weighs all the rest.
+                    let weight = part_of(lacking * softmax.mass(logit(last)), share);
+                    (window.last, goal) = (last, Goal { weight, has_share: true, slack: 0 });
+                }
             }
-            (cut, chosen)
         }
-    }
-
-    /// Chooses anew if there are many groups, since the cut may be far tighter than the bound was.
-    #[inline(always)]
-    pub unsafe fn narrow<L>(self, row: &Row<L>, cut: Cut, chosen: Chosen) -> Chosen {
-        if chosen.len <= 2 * block_dim_x() {
-            return chosen;
-        }
-        // SAFETY: all threads take this arm, and a barrier has followed every read of the list.
-        unsafe { self.choose(row, logit(cut.ordinal())) }
     }
 
     /// Tightens a bound by the leads. It also returns the goal of the first of top-k and top-p.
     #[inline(always)]
-    unsafe fn bound<L: Logits>(
+    unsafe fn bounds<L: Logits>(
         self,
         row: &Row<L>,
         softmax: &Softmax,
         filters: &Filters,
         least_lead: f32,
-        mut bound: u32,
-    ) -> (u32, Goal) {
+        mut sure: u32,
+    ) -> (Bounds, u64) {
+        let step = 1 << L::SPARE_BITS;
         // SAFETY: every branch turns on values that all threads share. Each reduction has its own memory,
         // and the select is given the pieces that the leads have.
         unsafe {
             // A few more groups than are needed, the slack, cost less than another round.
-            let (weight, slack, end) = match (filters.top_k, filters.top_p) {
-                (None, None) => return (bound, Goal::exactly(0)),
-                (Some(1), _) => return (ordinal(softmax.max), Goal::exactly(1)),
-                (Some(k), _) if k > row.groups => return (bound, Goal::exactly(k.into())),
+            let (weight, margin, slack, end) = match (filters.top_k, filters.top_p) {
+                (None, None) => return (Bounds::sure(sure), 0),
+                (Some(1), _) => return (Bounds::sure(ordinal(softmax.max)), 1),
+                // In a random row of `n` groups, about `n * ln(n)` logits are within the last lead.
+                (Some(k), _) if k > row.groups * (row.groups | 1).ilog2() / 4 * 3 => {
+                    return (Bounds::sure(sure), k.into());
+                }
                 (Some(k), _) => {
                     // Leaving out the ordinals after the last lead's often saves a round.
-                    let last_lead = !self.least_lead.min(!ordinal(least_lead));
-                    (k.into(), (k / 4 + 16).into(), bound.min(last_lead + (1 << L::SPARE_BITS)))
+                    let likely = sure.min(!self.least_lead.min(!ordinal(least_lead)) + step);
+                    if k > row.groups {
+                        return (Bounds { likely, sure }, k.into());
+                    }
+                    (k.into(), 0, (k / 4 + 16).into(), likely)
                 }
                 (None, Some(p)) => {
                     let total = self.total_mass(row, softmax);
                     let dropped = total - part_of(total, p);
                     // Even a whole row of lighter tokens could not hold the mass that is to be dropped.
                     let light = dropped as f32 / (row.cols as f32 * softmax.unit);
-                    bound = bound.min(last_from::<L>(softmax, log2(light)));
-                    (total - dropped, dropped / 8, bound)
+                    sure = sure.min(last_from::<L>(softmax, log2(light)));
+                    (total - dropped, dropped / 16, dropped / 16, sure)
                 }
             };
-            let (last, _) = self.histogram.select::<L>(
+            let (OrdinalRange { last, .. }, _) = self.histogram.select::<L>(
                 OrdinalRange::new(softmax, end),
-                Goal { weight, share: 0, slack },
+                (Goal { weight: weight + margin, has_share: false, slack }, 0),
                 row.lead_pieces(),
                 #[inline(always)]
                 |piece, bins| {
-                    let weigh = |lead| if filters.top_k.is_some() { 1 } else { softmax.mass(lead) };
+                    // In normal rows, about half of the rest of a chosen group's mass is within the bound too.
+                    // The margin covers rows in which less is.
+                    let weigh = |group, lead| match filters.top_k {
+                        Some(_) => 1,
+                        None => softmax.group_mass(lead, (1.0 + row.summary(group).sum) * 0.5),
+                    };
                     row.visit_leads(
                         piece,
                         |lead| bins.has(lead),
-                        |_, lead| bins.add(lead, weigh(lead)),
+                        |place, lead| bins.add(lead, weigh(piece * PIECE as u32 + place, lead)),
                     );
                 },
             );
-            // Leads that fall short of the goal bound nothing.
-            (if last < end { last } else { bound }, Goal::exactly(weight))
+            let bounds = match filters.top_k {
+                // Leads that fall short of the goal bound nothing.
+                _ if last >= end => Bounds::sure(sure),
+                Some(_) => Bounds::sure(last),
+                None => Bounds { likely: last + step, sure },
+            };
+            (bounds, weight)
         }
     }
 
@@ -170,9 +219,9 @@ impl BlockFilter {
         }
     }
 
-    /// Lists the groups with a finite lead of at least `least`. It ends with a barrier.
+    /// Lists the groups with a finite lead of at least `least`, and counts them. It ends with a barrier.
     #[inline(always)]
-    unsafe fn choose<L>(self, row: &Row<L>, least: f32) -> Chosen {
+    unsafe fn choose<L>(self, row: &Row<L>, least: f32) -> u32 {
         let (least, list, mut first, mut len) = (least.max(f32::MIN), row.sums(), 0, 0);
         while first < row.lead_pieces() {
             let (piece, mut wanted) = (first + thread_idx_x(), 0u32);
@@ -195,7 +244,7 @@ impl BlockFilter {
                 (first, len) = (first + block_dim_x(), len + total);
             }
         }
-        Chosen { list, len }
+        len
     }
 }
 

@@ -88,14 +88,14 @@ pub(super) unsafe fn load_vectors<T: Logit, const N: usize>(address: u64, skew: 
     words
 }
 
-/// A bit for each logit of such a group that is `wanted`. Shifting the bits takes far fewer registers than
-/// moving the logits.
+/// A bit for each logit that is `wanted`, among a group's number of them from the start of a vector, and those of one
+/// more vector if it `has_beyond`. Shifting the bits takes far fewer registers than moving the logits.
 #[inline(always)]
 pub(super) unsafe fn wanted_places<T: Logit>(
-    address: u64,
-    skew: u32,
+    mut address: u64,
+    has_beyond: bool,
     wanted: &impl Fn(f32) -> bool,
-) -> u32 {
+) -> u64 {
     /// A batch of vectors, and the start of the next. The first two are in different sectors, since registers
     /// may allow no more in flight.
     const ORDER: [usize; BATCH + 1] = [0, 2, 1, 3, BATCH];
@@ -109,8 +109,8 @@ pub(super) unsafe fn wanted_places<T: Logit>(
         }
         places
     };
-    let (mut address, mut places) = (address - u64::from(skew), 0u32);
-    // SAFETY: each vector is aligned, and holds at least one of the logits.
+    let mut places = 0u32;
+    // SAFETY: the caller vouches for the vectors.
     unsafe {
         // If ptxas knew the count, it would widen all logits before it tests any, and spill.
         for _ in 0..opaque((GROUP / items / BATCH) as u32) {
@@ -125,8 +125,43 @@ pub(super) unsafe fn wanted_places<T: Logit>(
             }
             address += BATCH as u64 * VECTOR_BYTES;
         }
-        let beyond = if skew == 0 { 0 } else { places_in(load(address)) };
-        ((u64::from(beyond) << GROUP | u64::from(places)) >> (skew / size_of::<T>() as u32)) as u32
+        let beyond = if has_beyond { places_in(load(address)) } else { 0 };
+        u64::from(beyond) << GROUP | u64::from(places)
+    }
+}
+
+/// Calls `visit` with the place and the value of the logits at `places` in the group at `address`. It reads them four at
+/// a time, so each must be in a vector that may be read whole.
+#[inline(always)]
+pub(super) unsafe fn visit_fours<T: Logit>(
+    address: u64,
+    places: u32,
+    visit: &mut impl FnMut(u32, f32),
+) {
+    let (bytes, word_items) = (4 * size_of::<T>() as u32, 4 / size_of::<T>());
+    let skew = address as u32 % bytes / size_of::<T>() as u32;
+    let (mut address, mut places) = (address & !u64::from(bytes - 1), u64::from(places) << skew);
+    let mut first = skew.wrapping_neg();
+    while places != 0 {
+        let mut words = Vector::zeroed();
+        // SAFETY: the four are aligned, and in the vector of a logit that is to be visited.
+        unsafe {
+            match size_of::<T>() {
+                _ if places & 0xf == 0 => {}
+                2 => [words[0], words[1]] = load(address),
+                _ => words = load(address),
+            }
+        }
+        for i in 0..4 {
+            if places >> i & 1 != 0 {
+                visit(
+                    first.wrapping_add(i as u32),
+                    T::unpack(words[i / word_items], i % word_items),
+                );
+            }
+        }
+        (address, places, first) =
+            (address + u64::from(bytes), places >> 4, opaque(first.wrapping_add(4)));
     }
 }
 

@@ -2,13 +2,13 @@
 //! and a warp picks within that.
 
 use cumat_device::WARP;
-use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{Team, lane_id, shuffle, warp_id};
 
 use super::PIECE;
 use super::rules::part_of;
+use super::sums::BusySums;
 
 /// The tokens that equal a cut's last logit, of which only the first are kept.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub(super) struct Ties {
     pub mass: u64,
 }
 
-/// The part in which the share is passed.
+/// The first of a few parts, in one of which the share is passed.
 #[derive(Clone, Copy)]
 pub(super) struct Spot {
     pub part: u32,
@@ -31,8 +31,8 @@ pub(super) struct Spot {
 /// Shared memory for one search.
 #[derive(Clone, Copy)]
 pub(super) struct BlockLocate {
-    ties: BlockReduce<u32>,
-    masses: BlockReduce<u64>,
+    ties: BusySums<u32>,
+    masses: BusySums<u64>,
     rest: SharedSlice<u64>,
     /// The first part of the run that has the spot, its length, and the ties that are left.
     run: SharedSlice<[u32; 4]>,
@@ -42,19 +42,19 @@ impl BlockLocate {
     #[inline(always)]
     pub const fn new(layout: &mut SharedLayout) -> Self {
         Self {
-            ties: BlockReduce::new(layout),
-            masses: BlockReduce::new(layout),
+            ties: BusySums::new(layout),
+            masses: BusySums::new(layout),
             rest: layout.slice(1),
             run: layout.slice(1),
         }
     }
 
-    /// `measure` gives a part's mass without its ties, and their number. Some part has a mass that is
-    /// kept, and the whole block makes this call.
+    /// Narrows the parts to at most `few`. `measure` gives a part's mass without its ties, and their number.
+    /// Some part has a mass that is kept, and the whole block makes this call.
     #[inline(always)]
     pub unsafe fn locate(
         self,
-        mut parts: u32,
+        (mut parts, few): (u32, u32),
         mut share: u64,
         ties: Ties,
         measure: impl Fn(u32) -> (u64, u32),
@@ -63,6 +63,8 @@ impl BlockLocate {
         loop {
             // Each thread sums a run of parts, and the next turn divides one run.
             let run = (parts + block_dim_x() - 1) >> block_dim_x().trailing_zeros();
+            // A division would cost more than the warps that this count includes needlessly.
+            let busy = (((parts - 1) >> (run | 1).ilog2()) + 1).min(block_dim_x());
             let skipped = (thread_idx_x() * run).min(parts);
             let (first, len) = (spot.part + skipped, run.min(parts - skipped));
             let (mut mass, mut own_ties, mut ties_left) = (0, 0, 0);
@@ -74,10 +76,10 @@ impl BlockLocate {
             // and barriers separate that thread's writes from the reads on both sides.
             unsafe {
                 if ties.mass != 0 {
-                    ties_left = spot.ties.saturating_sub(self.ties.sum_before(own_ties));
+                    ties_left = spot.ties.saturating_sub(self.ties.sums(own_ties, busy).0);
                     mass += u64::from(own_ties.min(ties_left)) * ties.mass;
                 }
-                let (before, total) = self.masses.sums(mass);
+                let (before, total) = self.masses.sums(mass, busy);
                 let rest = spot.rest + part_of(total, core::mem::take(&mut share));
                 if (before..before + mass).contains(&rest) {
                     self.rest.store(0, rest - before);
@@ -87,7 +89,7 @@ impl BlockLocate {
                 [spot.part, parts, spot.ties, _] = self.run.load(0);
                 spot.rest = self.rest.load(0);
             }
-            if parts <= 1 {
+            if parts <= few {
                 return spot;
             }
         }
@@ -105,7 +107,7 @@ impl BlockLocate {
         // SAFETY: the whole block searches, and then whole warps go on.
         unsafe {
             let spot = self.locate(
-                pieces,
+                (pieces, 1),
                 share,
                 Ties { kept: 0, mass: 0 },
                 #[inline(always)]
@@ -128,12 +130,21 @@ impl BlockLocate {
 /// lane has a mass.
 #[inline(always)]
 pub(super) unsafe fn pick_lane(mass: u64, rest: u64) -> (u32, u64) {
-    let warp = Team::new(WARP);
+    // SAFETY: all lanes are here.
+    unsafe { pick_summed_lane(mass, Team::new(WARP).sums(mass), rest) }
+}
+
+/// The same, given the warp's [sums](Team::sums) of the masses.
+#[inline(always)]
+pub(super) unsafe fn pick_summed_lane(
+    mass: u64,
+    (before, total): (u64, u64),
+    rest: u64,
+) -> (u32, u64) {
+    let rest = rest.min(total - 1);
     // SAFETY: all lanes are here, and the last one's running mass is the total.
     unsafe {
-        let (before, total) = warp.sums(mass);
-        let rest = rest.min(total - 1);
-        let lane = warp.first(rest < before + mass);
+        let lane = Team::new(WARP).first(rest < before + mass);
         (lane, rest - shuffle(before, lane))
     }
 }

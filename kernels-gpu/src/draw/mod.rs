@@ -4,7 +4,9 @@
 //! |---|---|---|
 //! | [`summary::draw_summary`] | a thread for each group | The only pass over all of the logits. |
 //! | [`token::draw_token`] | a block | Applies the filters and picks the token. It reads only the groups that can matter. |
-//! | [`short::draw_short`], [`short::draw_medium`] | a warp, or part of one | All of a draw, for a row that fits in its registers. |
+//! | [`short::draw_short`] | a warp, or part of one | All of a draw, for a row that fits in its registers. |
+//! | [`short::draw_crowded`] | half as many lanes | The same, for many such rows. |
+//! | [`short::draw_medium`] | a warp | The same, for a row of up to twice the length. |
 //!
 //! [`server`] builds masks, penalties, log-probabilities and speculation from the same parts.
 //!
@@ -27,6 +29,7 @@ pub mod rules;
 pub mod server;
 pub mod short;
 pub mod summary;
+mod sums;
 pub mod token;
 
 use bytemuck::{Pod, Zeroable};

@@ -6,7 +6,7 @@ use core::num::NonZeroU32;
 use cumat_device::VECTOR_BYTES;
 use cumat_device::raw::intrinsics::{exp2, f32_to_u64, load, prefetch, store};
 
-use super::load::{Logit, load_singly, load_vectors, unpack, wanted_places};
+use super::load::{Logit, load_singly, load_vectors, unpack, visit_fours, wanted_places};
 use super::rules::Softmax;
 use super::summary::Summary;
 use super::{Batch, GROUP, PIECE};
@@ -19,14 +19,30 @@ pub(super) trait Logits: Copy {
     /// The logit at any position. Past the end, it is negative infinity.
     unsafe fn logit(&self, position: u32) -> f32;
 
-    /// Calls `visit` with the place in its group, and the value, of each logit that is `wanted`. It may
-    /// leave out negative infinity.
+    /// Calls `visit` with the place in its group, and the value, of each logit that is `wanted`, in any
+    /// order. It may leave out negative infinity.
     unsafe fn visit_group(
         &self,
         group: u32,
         wanted: impl Fn(f32) -> bool,
         visit: impl FnMut(u32, f32),
     );
+}
+
+/// What whole vectors tell of a group, with a bit for each place.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    /// The logits that are wanted.
+    pub known: u32,
+    /// Those that no vector of the row holds, and that must be read singly.
+    pub unknown: u32,
+}
+
+impl Wanted {
+    #[inline(always)]
+    pub fn possible(self) -> u32 {
+        self.known | self.unknown
+    }
 }
 
 /// The logits of one row as they lie in memory, which is dense and not empty.
@@ -53,12 +69,24 @@ impl<T: Logit> Logits for Stored<T> {
         &self,
         group: u32,
         wanted: impl Fn(f32) -> bool,
-        visit: impl FnMut(u32, f32),
+        mut visit: impl FnMut(u32, f32),
     ) {
-        // SAFETY: both stay within the row.
+        /// Going through all places is quicker than loading this many logits alone. With 12, so many warps took
+        /// both ways that rows with a third of their logits wanted lost time.
+        const MANY: u32 = 22;
+
+        let first = group * GROUP as u32;
+        // SAFETY: the places that are known lie in whole vectors of the row, and single logits are clamped to it.
         unsafe {
-            let places = self.wanted_places(group, &wanted).unwrap_or(u32::MAX);
-            visit_places(places, |place| self.logit(group * GROUP as u32 + place), wanted, visit);
+            let Wanted { mut known, unknown } = self.wanted_places(group, &wanted);
+            if known.count_ones() >= MANY {
+                visit_fours::<T>(
+                    self.address_and_skew(first).0,
+                    core::mem::take(&mut known),
+                    &mut visit,
+                );
+            }
+            visit_places(known | unknown, |place| self.logit(first + place), wanted, visit);
         }
     }
 }
@@ -69,16 +97,26 @@ impl<T: Logit> Stored<T> {
         Self { address, cols, element: PhantomData }
     }
 
-    /// A bit for each logit of a group that is `wanted`, unless the group must be read singly.
+    /// Which logits of a group are `wanted`.
     #[inline(always)]
-    pub unsafe fn wanted_places(&self, group: u32, wanted: &impl Fn(f32) -> bool) -> Option<u32> {
-        let first = group * GROUP as u32;
-        let (address, skew) = self.address_and_skew(first);
-        match self.has_vectors(first, GROUP) {
-            // SAFETY: the vectors lie within the row.
-            true => Some(unsafe { wanted_places::<T>(address, skew, wanted) }),
-            false => None,
+    pub unsafe fn wanted_places(&self, group: u32, wanted: &impl Fn(f32) -> bool) -> Wanted {
+        let (first, items) =
+            (group * GROUP as u32, (VECTOR_BYTES as usize / size_of::<T>()) as u32);
+        let exists = !u32::MAX.unbounded_shl(self.cols.saturating_sub(first));
+        // The row's whole vectors start at `head`, and a group touches `len` logits of them.
+        let head = (self.address as u32).wrapping_neg() / size_of::<T>() as u32 % items;
+        let len = GROUP as u32 + if head == 0 { 0 } else { items };
+        if self.cols < head + len {
+            return Wanted { known: 0, unknown: exists };
         }
+        // At either end of the row, the nearest vectors within it are read.
+        let start = head + (first.saturating_sub(head).min(self.cols - head - len) & !(items - 1));
+        // SAFETY: those are `len` logits of the row, from the start of a vector.
+        let places =
+            unsafe { wanted_places::<T>(self.address_and_skew(start).0, head != 0, wanted) };
+        let own =
+            |places: u64| ((places << items) >> (first + items - start).min(u64::BITS - 1)) as u32;
+        Wanted { known: own(places), unknown: exists & !own((1 << len) - 1) }
     }
 
     /// The logits of any group. Past the end, they are negative infinity.

@@ -1,10 +1,12 @@
 //! A team of lanes for each short row, which they hold in registers.
 
+use core::ops::Sub;
+
 use bytemuck::{Pod, Zeroable};
 use cumat_device::algorithm::Global;
 use cumat_device::operator::{Addend, Unsigned};
 use cumat_device::raw::intrinsics::{index_1d, load, log2, opaque};
-use cumat_device::raw::warp::{Team, any};
+use cumat_device::raw::warp::{Team, all, any};
 use cumat_device::{Params, WARP};
 
 use super::Batch;
@@ -15,10 +17,11 @@ use crate::element::kernel_tables;
 /// The adjacent logits that a lane of `draw_short` holds.
 pub const LANE_LOGITS: usize = 8;
 
-/// The most that one of `draw_medium` does. Its teams are warps, whose lanes take equal parts of the row.
+/// The most that one of `draw_crowded` or `draw_medium` does. Their lanes take equal parts of the row, of
+/// more than [`LANE_LOGITS`].
 pub const MOST_LANE_LOGITS: usize = 16;
 
-/// Parameters of both kernels, whose grids cover the rows with teams, in whole warps.
+/// Parameters of the kernels, whose grids cover the rows with teams, in whole warps.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ShortParams {
@@ -29,16 +32,17 @@ pub struct ShortParams {
 }
 
 kernel_tables! { ShortParams, T in scaled as "":
-    draw_short = draw::<T, LANE_LOGITS>, registers = 80;
-    draw_medium = draw::<T, MOST_LANE_LOGITS>, registers = 128;
+    draw_short = draw::<T, LANE_LOGITS, false>, registers = 80;
+    draw_crowded = draw::<T, MOST_LANE_LOGITS, false>, registers = 128;
+    draw_medium = draw::<T, MOST_LANE_LOGITS, true>, registers = 128;
 }
 
+/// Knowing that a team `IS_WARP` saves an eighth of the time.
 #[inline(always)]
-unsafe fn draw<T: Logit, const N: usize>(p: Params<ShortParams>) {
-    let (batch, team_bits, len) = match N {
-        LANE_LOGITS => (&p.batch, p.team_bits as u32, N as u32),
-        _ => (&p.batch, WARP.ilog2(), p.batch.cols.div_ceil(WARP)),
-    };
+unsafe fn draw<T: Logit, const N: usize, const IS_WARP: bool>(p: Params<ShortParams>) {
+    let (batch, team_bits) = (&p.batch, if IS_WARP { WARP.ilog2() } else { p.team_bits as u32 });
+    let len =
+        if N == LANE_LOGITS { N as u32 } else { (batch.cols + (1 << team_bits) - 1) >> team_bits };
     let team = Team::new(1 << team_bits);
     let (number, first) = (index_1d() >> team_bits, team.member * len);
     // Spare teams repeat the last row, to keep their warp whole.
@@ -146,21 +150,36 @@ impl<const N: usize> Part<N> {
         // SAFETY: all lanes are here, and votes choose the arms.
         unsafe {
             let (first, mut span) = (valid.map_or(0, |it| ordinal(it.1.max)), u32::MAX);
+            let is_alone = N == LANE_LOGITS && self.team.lanes == 1;
             if any(top_k.is_some()) {
                 let (weights, goal) = ([1; N], top_k.unwrap_or(u32::MAX));
-                let end = match any(top_k > Some(1)) {
-                    true => self.end_of_run::<T, u32>(weights, goal, (0, span)),
-                    false => (top_k.and(valid).map_or(u32::MAX, |it| ordinal(it.1.max)), 0),
-                };
-                self.keep_run(weights, goal, end);
-                // Every team of the warp takes as many turns as the one that needs most.
-                span = !Team::new(WARP).min(!end.0.saturating_sub(first));
+                if is_alone {
+                    self.keep_by_pairs(weights, goal);
+                } else {
+                    let end = match any(top_k > Some(1)) {
+                        true => self
+                            .end_of_run::<T, u32>(weights, goal, (0, span), |count, _| count == 1),
+                        false => (top_k.and(valid).map_or(u32::MAX, |it| ordinal(it.1.max)), 0),
+                    };
+                    self.keep_run(weights, goal, end);
+                    // Every team of the warp takes as many turns as the one that needs most.
+                    span = !Team::new(WARP).min(!end.0.saturating_sub(first));
+                }
             }
             if any(top_p.is_some()) {
                 let total = self.team.total(self.mass());
                 let goal = top_p.map_or(u64::MAX, |share| part_of(total, share).max(1));
-                let end = self.end_of_run::<T, u64>(self.masses, goal, (first, span));
-                self.keep_run(self.masses, goal, end);
+                // Two logits before `end` weigh more than this, however their masses are rounded.
+                let is_one = |mass: u64, end: u32| {
+                    let least = valid.map_or(0, |it| it.1.mass(logit(end.min(LAST_ORDINAL))));
+                    mass < (least + least / 2).saturating_sub(2)
+                };
+                if is_alone {
+                    self.keep_by_pairs(self.masses, goal);
+                } else {
+                    let end = self.end_of_run::<T, u64>(self.masses, goal, (first, span), is_one);
+                    self.keep_run(self.masses, goal, end);
+                }
             }
         }
         for i in 0..N {
@@ -168,24 +187,58 @@ impl<const N: usize> Part<N> {
         }
     }
 
+    /// Keeps the shortest start of the order whose weight reaches `goal`, if this lane has the whole row.
+    #[inline(always)]
+    fn keep_by_pairs<W: Unsigned + Addend>(&mut self, weights: [W; N], goal: W) {
+        let mut ahead = [W::MIN; N];
+        for later in 1..N {
+            for earlier in 0..later {
+                let is_in_order = self.ordinals[earlier] <= self.ordinals[later];
+                ahead[later] =
+                    ahead[later].plus(if is_in_order { weights[earlier] } else { W::MIN });
+                ahead[earlier] =
+                    ahead[earlier].plus(if is_in_order { W::MIN } else { weights[later] });
+            }
+        }
+        for i in 0..N {
+            self.masses[i] = if ahead[i] < goal { self.masses[i] } else { 0 };
+        }
+    }
+
     /// The last ordinal in the shortest start of the row's order whose weight reaches `goal`, which is not
     /// zero, and the weight of all earlier ordinals. It is at most `span` after `first`, and that distance is found a
-    /// bit at a time.
+    /// bit at a time. `is_one` tells whether some logits, which have this weight and are all before this ordinal, can
+    /// only be one.
     #[inline(always)]
-    unsafe fn end_of_run<T: Logit, W: Unsigned + Addend>(
+    unsafe fn end_of_run<T: Logit, W: Unsigned + Addend + Sub<Output = W>>(
         &self,
         weights: [W; N],
         goal: W,
         (first, span): (u32, u32),
+        is_one: impl Fn(W, u32) -> bool,
     ) -> (u32, W) {
         let (mut last, mut ahead, mut bit) = (first, W::MIN, 1 << (span | 1).ilog2());
-        while bit >= 1 << T::SPARE_BITS {
-            let next = last.saturating_add(bit);
-            let own = self.weight_of(weights, |ordinal| ordinal < next);
-            // SAFETY: all lanes are here, and take as many turns.
-            let weight = unsafe { self.team.total(own) };
-            (last, ahead) = if weight < goal { (next, weight) } else { (last, ahead) };
-            bit = opaque(bit >> 1);
+        // The run ends before `end`, and `through` is the weight before that.
+        let (mut end, mut through) = (u32::MAX, W::MAX);
+        // SAFETY: all lanes are here, and take as many turns.
+        unsafe {
+            while bit >= 1 << T::SPARE_BITS {
+                let next = last.saturating_add(bit);
+                let weight = self.team.total(self.weight_of(weights, |ordinal| ordinal < next));
+                match weight < goal {
+                    true => (last, ahead) = (next, weight),
+                    false => (end, through) = (next, weight),
+                }
+                // An `f32` has twice the bits that it takes to part most logits.
+                if T::SPARE_BITS == 0 && all(is_one(through - ahead, end)) {
+                    let mut least = u32::MAX;
+                    for i in 0..N {
+                        least = least.min(self.ordinals[i].wrapping_sub(last));
+                    }
+                    return (last + self.team.min(least), ahead);
+                }
+                bit = opaque(bit >> 1);
+            }
         }
         (last, ahead)
     }

@@ -5,12 +5,12 @@ use cumat_device::algorithm::Global;
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, opaque, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
-use cumat_device::raw::warp::{ballot, lane_id, rank};
+use cumat_device::raw::warp::{Team, any, ballot, lane_id, rank};
 use cumat_device::{Params, WARP};
 
 use super::filter::{BlockFilter, Chosen};
 use super::load::Logit;
-use super::locate::{BlockLocate, Spot, Ties, pick_lane};
+use super::locate::{BlockLocate, Spot, Ties, pick_summed_lane};
 use super::row::{Logits, Row, Stored};
 use super::rules::{Cut, Filters, LAST_ORDINAL, NO_TOKEN, Softmax, logit, ordinal};
 use super::summary::Summary;
@@ -19,6 +19,9 @@ use crate::element::kernel_tables;
 
 /// Stands for an invalid random number. No `f64` is this close to one.
 const NO_SHARE: u64 = u64::MAX;
+
+/// A warp goes through this many groups sooner than a block narrows them to one.
+const FEW_GROUPS: u32 = 8;
 
 kernel_tables! { Batch, T in scaled as "":
     draw_token = draw::<T>, registers = 64;
@@ -120,21 +123,17 @@ impl BlockDraw {
             let (cut, chosen, spot) = if filters.keep_all() {
                 (Cut::through(LAST_ORDINAL), 0, self.among_all(&row, &softmax))
             } else {
-                let (cut, chosen) = self.filter.apply(&row, &softmax, &filters, least_lead);
                 // Otherwise the address of the leads is held in registers through the filters.
-                let row = row_of(opaque(block_idx_x()));
-                let chosen = self.filter.narrow(&row, cut, chosen);
-                (cut, chosen.len, self.among_kept(&row.logits, &softmax, cut, chosen))
+                let row = || row_of(opaque(block_idx_x()));
+                let (cut, chosen) = self.filter.apply(row, &softmax, &filters, least_lead);
+                (cut, chosen.len, self.among_kept(&row().logits, &softmax, cut, chosen))
             };
             // Otherwise the warp's number is held in a register until now.
             if opaque(thread_idx_x()) >= WARP {
                 return;
             }
-            let (first, last) = (spot.part * GROUP as u32, logit(cut.ordinal()));
-            let own = row_of(opaque(block_idx_x())).logits.logit(first + lane_id());
-            let is_kept = (own > last) | (own == last) & (rank(ballot(own == last)) < spot.ties);
-            let (lane, _) = pick_lane(if is_kept { softmax.mass(own) } else { 0 }, spot.rest);
-            finish(Drawn { token: (first + lane).into(), cut, chosen, max });
+            let token = pick_token(&row_of(opaque(block_idx_x())), &softmax, (cut, chosen), spot);
+            finish(Drawn { token: token.into(), cut, chosen, max });
         }
     }
 
@@ -174,7 +173,7 @@ impl BlockDraw {
         }
     }
 
-    /// The group that has the token, among those that the filters chose.
+    /// A few of the chosen groups, of which one has the token.
     #[inline(always)]
     unsafe fn among_kept(
         self,
@@ -186,22 +185,54 @@ impl BlockDraw {
         let last = logit(cut.ordinal());
         // SAFETY: the search gives a chosen group with a mass that is kept.
         unsafe {
-            let spot = self.search.locate(
-                chosen.len,
+            self.search.locate(
+                (chosen.len, FEW_GROUPS),
                 self.share.load(0),
                 Ties { kept: cut.ties(), mass: softmax.mass(last) },
                 #[inline(always)]
                 |number| {
                     let (mut mass, mut ties) = (0, 0);
-                    let add = |_, logit| {
-                        mass += if logit > last { softmax.mass(logit) } else { 0 };
-                        ties += u32::from(logit == last);
-                    };
-                    logits.visit_group(chosen.group(number), |logit| logit >= last, add);
+                    logits.visit_group(
+                        chosen.group(number),
+                        |logit| logit >= last,
+                        #[inline(always)]
+                        |_, logit| {
+                            mass += if logit > last { softmax.mass(logit) } else { 0 };
+                            ties += u32::from(logit == last);
+                        },
+                    );
                     (mass, ties)
                 },
-            );
-            Spot { part: chosen.group(spot.part), ..spot }
+            )
+        }
+    }
+}
+
+/// The token at a spot among the `chosen` groups, or in a group of the row if none was chosen. The whole warp makes this
+/// call.
+#[inline(always)]
+unsafe fn pick_token(
+    row: &Row<impl Logits>,
+    softmax: &Softmax,
+    (cut, chosen): (Cut, u32),
+    mut spot: Spot,
+) -> u32 {
+    let (last, chosen) = (logit(cut.ordinal()), Chosen { list: row.sums(), len: chosen });
+    loop {
+        // SAFETY: all lanes are here. The masses of chosen groups are exact, so one from the spot on has the rest.
+        unsafe {
+            let first =
+                GROUP as u32 * if chosen.len == 0 { spot.part } else { chosen.group(spot.part) };
+            let own = row.logits.logit(first + lane_id());
+            let ties = ballot(own == last);
+            let is_kept = (own > last) | (own == last) & (rank(ties) < spot.ties);
+            let mass = if is_kept { softmax.mass(own) } else { 0 };
+            let sums @ (_, total) = Team::new(WARP).sums(mass);
+            if any((spot.rest < total) | (chosen.len == 0)) {
+                return first + pick_summed_lane(mass, sums, spot.rest).0;
+            }
+            let ties = spot.ties.saturating_sub(ties.count_ones());
+            spot = Spot { part: opaque(spot.part + 1), rest: spot.rest - total, ties };
         }
     }
 }

@@ -8,7 +8,7 @@ use super::patches::{GroupPatches, Record};
 use super::{Mask, Requests, Task};
 use crate::draw::GROUP;
 use crate::draw::load::Logit;
-use crate::draw::row::{Logits, Row, Stored, visit_places};
+use crate::draw::row::{Logits, Row, Stored, Wanted, visit_places};
 
 #[derive(Clone, Copy)]
 pub(super) struct Edited<T> {
@@ -88,12 +88,11 @@ impl<T: Logit> Edited<T> {
         // SAFETY: the caller vouches for the group.
         unsafe {
             let ((kept, patches), wanted) = (self.edits(group), |logit| logit >= least);
-            let (known, unknown) = match self.stored.wanted_places(group, &wanted) {
-                Some(places) => (places & kept & !patches.places(), patches.places()),
-                None => (0, kept),
-            };
-            let mut count = known.count_ones();
-            self.visit((group, patches), unknown, wanted, |_, _| count += 1);
+            let Wanted { known, unknown } = self.stored.wanted_places(group, &wanted);
+            let mut count = (known & kept & !patches.places()).count_ones();
+            self.visit((group, patches), unknown & kept | patches.places(), wanted, |_, _| {
+                count += 1
+            });
             count
         }
     }
@@ -125,7 +124,7 @@ impl<T: Logit> Logits for Edited<T> {
         // SAFETY: the caller vouches for the group.
         unsafe {
             let (kept, patches) = self.edits(group);
-            let stored = self.stored.wanted_places(group, &wanted).unwrap_or(u32::MAX);
+            let stored = self.stored.wanted_places(group, &wanted).possible();
             self.visit((group, patches), stored & kept | patches.places(), wanted, visit);
         }
     }
@@ -187,7 +186,7 @@ impl<T: Logit> Logits for Remembered<T> {
         // that they name.
         unsafe {
             let (edited, (kept, patches)) = (&self.edited, self.edited.edits(group));
-            let stored = edited.stored.wanted_places(group, &wanted).unwrap_or(u32::MAX);
+            let stored = edited.stored.wanted_places(group, &wanted).possible();
             let (own, patched) = (self.own(), patches.places());
             if patched != 0 && own.load(GROUP as u32) != group {
                 own.store(GROUP as u32, group);

@@ -67,12 +67,10 @@ unsafe fn draw<T: Logit>(p: Params<Draws>) {
             }
         };
         let row = Row::<Edited<T>>::edited(requests, task);
-        match row
-            .map(|it| Row::new(&requests.batch, task.number, Remembered::new(it.logits, words)))
-        {
-            Some(row) => block.run(
+        match row.map(|it| Remembered::new(it.logits, words)) {
+            Some(logits) => block.run(
                 #[inline(always)]
-                |_| row,
+                |number| Row::new(&requests.batch, number.into(), logits),
                 requests.batch.filters::<Global>(task.request),
                 #[inline(always)]
                 || requests.random_share::<Global>(task.request, 0),

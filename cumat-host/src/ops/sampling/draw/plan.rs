@@ -3,7 +3,7 @@
 
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::draw::short::{
-    LANE_LOGITS, MOST_LANE_LOGITS, ShortParams, draw_medium, draw_short,
+    LANE_LOGITS, MOST_LANE_LOGITS, ShortParams, draw_crowded, draw_medium, draw_short,
 };
 use cumat_kernels::draw::summary::{SummaryParams, draw_summary};
 use cumat_kernels::draw::token::{draw_token, shared_bytes};
@@ -21,16 +21,19 @@ use crate::runtime::Steps;
 
 pub(crate) fn draw(steps: &mut Steps, job: &Job) {
     let (Job { element, logits, .. }, batch) = (*job, job.requests.batch);
-    // The ways round differently, so only the length of a row may choose between them.
-    match logits.cols.div_ceil(LANE_LOGITS as u64).next_power_of_two() {
-        lanes if lanes <= WARP.into() => by_teams(steps, &draw_short[element], batch, lanes),
-        _ if logits.cols <= MOST_LANE_LOGITS as u64 * u64::from(WARP) => {
-            by_teams(steps, &draw_medium[element], batch, WARP.into());
-        }
-        _ => {
-            let logits = with_dense_rows(steps, logits).as_lines();
-            by_blocks(steps, element, Batch { logits, ..batch });
-        }
+    let lanes = |logits_each: usize| logits.cols.div_ceil(logits_each as u64).next_power_of_two();
+    let (many, few) = (lanes(LANE_LOGITS), lanes(MOST_LANE_LOGITS));
+    // Teams and blocks round differently, so only the length of a row may choose between them.
+    if few > WARP.into() {
+        let logits = with_dense_rows(steps, logits).as_lines();
+        return by_blocks(steps, element, Batch { logits, ..batch });
+    }
+    // Fewer lanes take fewer instructions for a row, but longer. That pays once they fill the GPU.
+    let fills_gpu = batch.rows * few >= steps.card.sms * steps.card.tuned(256, 8);
+    match () {
+        _ if many > WARP.into() => by_teams(steps, &draw_medium[element], batch, few),
+        _ if few < many && fills_gpu => by_teams(steps, &draw_crowded[element], batch, few),
+        _ => by_teams(steps, &draw_short[element], batch, many),
     }
 }
 
@@ -57,7 +60,9 @@ fn by_blocks(steps: &mut Steps, element: ElementType, batch: Batch) {
         &SummaryParams { batch, groups: Divisor::new(groups) },
     );
 
-    let threads = row_threads(steps.card, (rows, groups), 1024);
+    // Of many rows, those of up to 4,097 logits were quickest with one warp, and those of 8,193 with two.
+    let least = (groups / 5).next_power_of_two().min(128);
+    let threads = row_threads(steps.card, (rows, groups), (least, 1024));
     let grid = LaunchShape { blocks: rows, threads, shared_bytes: shared_bytes(threads) };
     steps.launch(&draw_token[element], grid, &batch);
 }
@@ -77,12 +82,16 @@ pub(super) fn with_dense_rows(steps: &mut Steps, logits: Region) -> Region {
     dense
 }
 
-/// The block that picks a row's token, if the kernel's registers allow an SM so many threads. No draw depends
-/// on its size.
-pub(super) fn row_threads(card: &Card, (rows, groups): (u64, u64), sm_threads: u32) -> u32 {
+/// The block that picks a row's token, if the kernel's registers allow an SM so many threads. Many rows do not
+/// take it below `least`. No draw depends on its size.
+pub(super) fn row_threads(
+    card: &Card,
+    (rows, groups): (u64, u64),
+    (least, sm_threads): (u64, u32),
+) -> u32 {
     // While all rows run at once, more threads finish sooner. Beyond that, smaller blocks spend less on
-    // their sums, but under 128 threads a select has so few bins that it takes more rounds.
-    let most = 1 << (card.sms * u64::from(sm_threads) / rows).max(128).ilog2();
+    // their sums.
+    let most = 1 << (card.sms * u64::from(sm_threads) / rows).max(least).ilog2();
     let threads = groups.next_power_of_two().min(most);
     threads.clamp(WARP.into(), card.tuned(MAX_THREADS, 64).into()) as u32
 }

@@ -10,6 +10,8 @@ use crate::{Draw, Error, Logit, Matrix, Order, Random, Result, Shape, bf16, f16}
 conformance!(
     any_rows_match_the_reference,
     long_rows_match_the_reference,
+    many_short_rows_match_the_reference,
+    a_cut_beyond_its_likely_bound_is_found,
     a_row_draws_alike_in_any_batch,
     the_generator_gives_its_documented_numbers,
     filters_at_their_edges,
@@ -165,6 +167,29 @@ fn any_rows_match_the_reference(device: &Target) -> Result<()> {
         matches_the_reference(device, rng, (12, cols))?;
     }
     Ok(())
+}
+
+/// They fill the GPU, so each has fewer lanes.
+fn many_short_rows_match_the_reference(device: &Target) -> Result<()> {
+    let rng = &mut Rng::with_seed(11);
+    for cols in [9, 16, 17, 50, 65, 129, 256] {
+        matches_the_reference(device, rng, (if device.is_cuda() { 600_000 / cols } else { 24 }, cols))?;
+    }
+    Ok(())
+}
+
+/// Each group has one large logit among small ones, so the leads suggest a cut that is too early.
+fn a_cut_beyond_its_likely_bound_is_found(device: &Target) -> Result<()> {
+    let (rng, cols) = (&mut Rng::with_seed(12), 4099);
+    let mut rows = Rows::<f32>::random(rng, (24, cols));
+    for (place, logit) in rows.logits.iter_mut().enumerate() {
+        *logit = rng.f32() + if place % cols % 32 == 2 { 4.0 } else { 0.0 };
+    }
+    for (row, options) in rows.options.iter_mut().enumerate() {
+        let (top_k, top_p) = [(0, 0.6), (0, 0.7), (200, 1.0), (300, 0.99)][row % 4];
+        *options = Options { top_k, top_p, ..PLAIN };
+    }
+    rows.draw(device, rng).map(|tokens| rows.check(&tokens))
 }
 
 /// A thread has several pieces of leads: with small tiles from 16,385 logits, and otherwise from 131,073.

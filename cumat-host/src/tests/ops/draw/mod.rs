@@ -80,5 +80,8 @@ fn reach<T: Number + Logit>(device: &Target) -> Result<()> {
         let tokens = logits.cols(..cols)?.draw::<i32>(options.for_all_rows(), Random::uniforms(&uniforms))?;
         check(&tokens, &|row, _| 20 * rank + 19 - row)?;
     }
-    Ok(())
+    // So many short rows that they fill the GPU.
+    let logits = matrix::<T>(device, (3200, 140), &|row, col| (row + col) % 20)?;
+    let tokens = logits.draw::<i32>(COLD.for_all_rows(), Random::uniforms(&Matrix::<f32>::zeros(device, (3200, 1))?))?;
+    check(&tokens, &|row, _| 19 - row % 20)
 }

@@ -98,7 +98,8 @@ fn slice_threads(card: &Card, requests: &Requests, items: u64) -> u32 {
 fn draw(steps: &mut Steps, job: &Job, draws: Draws) {
     let (Batch { rows: tasks, groups, .. }, has_drafts) = (draws.requests.batch, job.shape().1 > 1);
     let shared_bytes = |threads| token::shared_bytes(threads, job.is_patched);
-    let mut threads = row_threads(steps.card, (tasks, groups.into()), token::SM_THREADS);
+    // Under 128 threads, its select has so few bins that it takes more rounds.
+    let mut threads = row_threads(steps.card, (tasks, groups.into()), (128, token::SM_THREADS));
     while shared_bytes(threads) > steps.card.shared_bytes_per_block {
         threads /= 2;
     }
