@@ -1,7 +1,9 @@
 //! Scatters single items within their lines, each by an index of its own. Among equal entries the last wins.
 //!
-//! A block takes whole lines, a tile at a time, and finds each tile's duplicates by hashing. `scatter_along_W`
+//! A block takes whole lines, a tile at a time, and finds each tile's duplicates in shared memory. `scatter_along_W`
 //! moves an item in pieces of `W` bytes, and needs both matrices aligned to that.
+
+use core::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
@@ -19,6 +21,9 @@ use crate::lines::Lines;
 
 /// Items that a thread moves at once.
 pub const ITEMS_PER_THREAD: usize = 4;
+
+/// In lines of up to this many items, comparing each with those after it takes fewer instructions than hashing.
+const MOST_COMPARED: u32 = 24;
 
 /// Parameters of every kernel. A block's threads are a power of two.
 #[repr(C)]
@@ -49,7 +54,7 @@ pub struct ScatterAlongParams {
 }
 
 kernel_tables! { ScatterAlongParams, W in [1 2 4 8 16]:
-    scatter_along = scatter_lines::<W>, registers = if size_of::<W>() >= 8 { 80 } else { 64 };
+    scatter_along = scatter_lines::<W>, registers = match size_of::<W>() { 16 => 88, 8 => 80, _ => 64 };
 }
 
 /// The table of a block of this many threads, and its size.
@@ -85,18 +90,43 @@ unsafe fn scatter_lines<W: Pod>(p: Params<ScatterAlongParams>) {
             let (own, found) = (TileKeys::own_lines::<N>(), places());
             let mut targets =
                 load_integers(found.map(|it| tile_of(p.entries).at_place(it)), p.entry_width);
-            let mut first_bad = None;
+            // If the tile's lines of the destination are short, the table has a slot for each of their items.
+            let line_slots = opaque(p.limit.min(table.slots() as u64 + 1) as u32);
+            let is_direct = p.tile_lines as u32 * line_slots <= table.slots();
+            let (mut superseded, mut first_bad) = (0, None);
+            if is_direct {
+                superseded = table.superseded::<N>(from_fn(|i| {
+                    match (own[i] < len) & (targets[i] < p.limit) {
+                        true => found[i].0 * line_slots + targets[i] as u32,
+                        false => u32::MAX,
+                    }
+                }));
+            }
             for i in (0..N).rev() {
                 let (entry, is_inside) = (targets[i], own[i] < len);
                 first_bad =
                     if is_inside & (entry >= p.limit) { Some((own[i], entry)) } else { first_bad };
                 let target = p.dst.at(line + u64::from(found[i].0), entry);
-                targets[i] = if is_inside & (entry < p.limit) { target } else { SKIPPED };
+                let is_written = is_inside & (entry < p.limit) & (superseded >> i & 1 == 0);
+                targets[i] = if is_written { target } else { SKIPPED };
             }
             if let Some((place, entry)) = first_bad {
                 p.note.report(line * p.items + first + u64::from(place), entry);
             }
-            if p.items > 1 {
+            let rivals = if is_direct { 0 } else { opaque(p.tile_items.get() as u32) - 1 };
+            if (1..MOST_COMPARED).contains(&rivals) {
+                table.list(targets, len);
+                let mut step = opaque(1);
+                while step <= rivals {
+                    for i in 0..N {
+                        let later = opaque(thread_idx_x()) + step + i as u32 * block_dim_x();
+                        if (later < len) & (table.key(later.min(len - 1)) == targets[i]) {
+                            targets[i] = SKIPPED;
+                        }
+                    }
+                    step = opaque(step + 1);
+                }
+            } else if rivals != 0 {
                 table.fill_with(targets, len, SKIPPED);
                 for i in 0..N {
                     if (targets[i] != SKIPPED) && table.last_line(targets[i]) != Some(own[i]) {

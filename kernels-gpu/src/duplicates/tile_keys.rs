@@ -1,6 +1,6 @@
 //! A hash table in shared memory, from the keys of a tile's lines to the last line that has each.
 
-use cumat_device::raw::intrinsics::{block_dim_x, sync_threads, thread_idx_x};
+use cumat_device::raw::intrinsics::{block_dim_x, opaque, sync_threads, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
 use super::hash;
@@ -46,20 +46,71 @@ impl TileKeys {
         // SAFETY: each thread writes vectors and keys of its own, and after the barrier only atomic
         // updates touch the slots.
         unsafe {
-            let mut vector = thread_idx_x();
-            while vector < 1 << (self.slots_log2 - 2) {
-                self.slots.cast::<Vector>().store(vector, [0; 4]);
-                vector += block_dim_x();
-            }
+            self.clear();
+            self.list(keys, lines);
             for i in 0..N {
-                if own[i] < lines {
-                    self.keys.store(own[i], keys[i]);
+                if (own[i] < lines) & (keys[i] < limit) {
+                    self.insert(keys[i], own[i]);
+                }
+            }
+            sync_threads();
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn clear(self) {
+        let mut vector = thread_idx_x();
+        while vector < 1 << (self.slots_log2 - 2) {
+            // SAFETY: the vector exists, and is this thread's own.
+            unsafe { self.slots.cast::<Vector>().store(vector, [0; 4]) };
+            vector += block_dim_x();
+        }
+    }
+
+    /// How many slots there are.
+    #[inline(always)]
+    pub(crate) fn slots(self) -> u32 {
+        1 << self.slots_log2
+    }
+
+    /// Sets bit `i` if a later line has the key of this thread's `i`th. Each key is a slot, so none is hashed. Any
+    /// that is past the slots is ignored.
+    ///
+    /// # Safety
+    /// The whole block must make this call, after a barrier that follows any earlier use.
+    #[inline(always)]
+    pub(crate) unsafe fn superseded<const N: usize>(self, keys: [u32; N]) -> u32 {
+        let (line, mut bits) = (|i: usize| opaque(thread_idx_x()) + i as u32 * block_dim_x(), 0);
+        // SAFETY: keys are checked, and barriers separate clearing the slots, raising them and reading them.
+        unsafe {
+            self.clear();
+            sync_threads();
+            for i in 0..N {
+                if keys[i] < self.slots() {
+                    self.slots.atomic_max(keys[i], line(i));
                 }
             }
             sync_threads();
             for i in 0..N {
-                if (own[i] < lines) & (keys[i] < limit) {
-                    self.insert(keys[i], own[i]);
+                bits |=
+                    u32::from(keys[i] < self.slots() && self.slots.load(keys[i]) != line(i)) << i;
+            }
+        }
+        bits
+    }
+
+    /// Notes the keys of this thread's lines for [`TileKeys::key`], without entering them. It ends with a block barrier.
+    ///
+    /// # Safety
+    /// The whole block must make this call, after a barrier that follows any earlier use.
+    #[inline(always)]
+    pub(crate) unsafe fn list<const N: usize>(self, keys: [u64; N], lines: u32) {
+        let own = Self::own_lines::<N>();
+        // SAFETY: each thread writes keys of its own.
+        unsafe {
+            for i in 0..N {
+                if own[i] < lines {
+                    self.keys.store(own[i], keys[i]);
                 }
             }
             sync_threads();

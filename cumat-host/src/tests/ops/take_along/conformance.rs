@@ -45,8 +45,10 @@ fn elements_match_a_loop_in_every_layout(device: &Target) -> Result<()> {
 fn the_last_of_a_row_wins_in_every_layout(device: &Target) -> Result<()> {
     fn run<T: Pod + Debug>(device: &Target, rng: &mut Rng, shape: Option<Shape>) -> Result<()> {
         let shape @ (rows, len) = shape.unwrap_or_else(|| random_shape(rng, 1500));
-        let cols = random_len(rng, 2 * len + 3);
-        let picks = Vec::from_iter((0..rows * len).map(|_| rng.i32(-1..=cols as i32)));
+        // Duplicates are found in other ways if the rows are much longer than their lists.
+        let (places, step) = (random_len(rng, 2 * len + 3), [1, 9][rng.usize(..2)]);
+        let cols = places * step;
+        let picks = Vec::from_iter((0..rows * len).map(|_| rng.i32(-1..=places as i32) * step as i32));
         let (order, src) = (random_order(rng), Placed::<T>::random(device, rng, shape)?);
         let indices = Placed::with_values(device, rng, order, shape, Some(&picks))?;
         let mut dst = Placed::random(device, rng, (rows, cols))?;
@@ -63,6 +65,9 @@ fn the_last_of_a_row_wins_in_every_layout(device: &Target) -> Result<()> {
     }
     let (rng, scale) = (&mut Rng::with_seed(3), if device.is_cuda() { 100 } else { 1 });
     (0..3).try_for_each(|_| for_each_size!(run(device, rng, None)))?;
+    for len in [2, 3, 24, 25] {
+        (0..6).try_for_each(|_| run::<u32>(device, rng, Some((50 * scale, len))))?;
+    }
     [(3 * scale, 4500), (1, 11_000 * scale), (2, 3000 * scale)].into_iter().try_for_each(|it| run::<u32>(device, rng, Some(it)))
 }
 
