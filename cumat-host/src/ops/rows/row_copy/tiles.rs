@@ -26,7 +26,9 @@ pub(crate) fn most_marked(keys: &Index) -> u64 {
 fn is_short(card: &Card, len: u64, blocks: u64) -> bool {
     // An SM reads this many entries in the time that those take.
     const ENTRIES: u64 = 32_768;
-    let is_cheap = len <= ENTRIES && blocks.saturating_mul(len) <= card.sms * ENTRIES;
+    // One block alone reads fewer, since it waits for each batch.
+    const BLOCK_ENTRIES: u64 = 20_480;
+    let is_cheap = len <= BLOCK_ENTRIES && blocks.saturating_mul(len) <= card.sms * ENTRIES;
     card.tuned(len <= 1024 || is_cheap, len <= 300)
 }
 
