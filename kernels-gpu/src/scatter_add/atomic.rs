@@ -24,7 +24,7 @@ use crate::tiling::{Tile, Tiling};
 pub const ITEMS_PER_THREAD: usize = 8;
 
 /// The most lines in a tile, for each thread.
-pub const LINES_PER_THREAD: usize = 2;
+pub const LINES_PER_THREAD: usize = 4;
 
 /// Parameters of the kernels. Each block takes one tile.
 #[repr(C)]
