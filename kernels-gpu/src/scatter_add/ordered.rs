@@ -11,6 +11,7 @@ use cumat_device::algorithm::runs::{Reduction, Schedule};
 use cumat_device::algorithm::spacing::{Aligned, Interleaved};
 use cumat_device::algorithm::{Load, Ptr, Store};
 use cumat_device::raw::block::BlockReduce;
+use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 
@@ -43,6 +44,8 @@ pub struct OrderedParams {
     pub operands: Operands,
     /// Its lanes are at most a warp.
     pub schedule: Schedule,
+    /// How many blocks in a row take the same stretch of the lines: one, or one for each band of tiles.
+    pub stretch_blocks: Divisor,
     /// The keys, and what they stand for.
     pub list: SortedList,
     /// How many there are.
@@ -127,7 +130,9 @@ pub(super) unsafe fn reduce<R: Recipe, S: Slots, const N: usize, const K: usize>
     // SAFETY: the launch contract.
     unsafe { p.checks.run() };
     let shared = p.shared(block_dim_x(), size_of::<[R::Value; N]>());
-    let (block, tile) = (&shared.block, p.schedule.tiling.tile(block_idx_x().into()));
+    let (number, band) = p.stretch_blocks.div_rem_u32(block_idx_x());
+    let number = number + band * p.schedule.tiling.line_tiles() as u32;
+    let (block, tile) = (&shared.block, p.schedule.tiling.tile(number.into()));
     let (Operands { src, dst, old, .. }, items) = (p.operands, p.schedule.items);
     let recipe = R::new(&p.operands);
     // SAFETY: the launch contract. All threads take the same arms, and both ways to fill the entries end with a

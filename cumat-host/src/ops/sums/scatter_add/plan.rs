@@ -3,14 +3,15 @@
 use bytemuck::Zeroable;
 use cumat_device::algorithm::Ptr;
 use cumat_device::algorithm::runs::Schedule;
+use cumat_kernels::divisor::Divisor;
 use cumat_kernels::index::Index;
 use cumat_kernels::scatter_add::atomic::{AtomicParams, ITEMS_PER_THREAD, LINES_PER_THREAD};
 use cumat_kernels::scatter_add::ordered::{OrderedParams, Stage};
 use cumat_kernels::scatter_add::{
-    MOST_KEYS_PER_THREAD, Optional, SortedList, extremes, sums, winners,
+    MOST_KEYS_PER_THREAD, Old, Optional, SortedList, extremes, sums, winners,
 };
 use cumat_kernels::tiling::Tiling;
-use cumat_kernels::{Kernel, MAX_THREADS, VECTOR_BYTES, WARP};
+use cumat_kernels::{Kernel, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, WARP};
 
 use super::job::{Combine, Scatter};
 use crate::base::Region;
@@ -146,7 +147,15 @@ impl Scatter {
         schedule: Schedule,
     ) -> OrderedParams {
         let (operands, len) = (self.operands(), len as u32);
-        OrderedParams { operands, schedule, list, len, stage, ..Zeroable::zeroed() }
+        let stretch_blocks =
+            Divisor::new(if self.is_by_stretches() { schedule.tiling.bands() } else { 1 });
+        OrderedParams { operands, schedule, stretch_blocks, list, len, stage, ..Zeroable::zeroed() }
+    }
+
+    /// A sector of a column-major source has items for several tiles. It is still in the cache for the later ones only
+    /// if one stretch of the rows is finished before the next.
+    fn is_by_stretches(&self) -> bool {
+        !self.src.has_dense_rows() && self.src.t().has_dense_rows()
     }
 
     fn shared_bytes(&self, params: &OrderedParams, threads: u32) -> u32 {
@@ -191,14 +200,25 @@ impl Scatter {
         let slots = self.slots();
         let is_misaligned =
             slots > WARP.into() && !self.dst.row_bytes().is_multiple_of(VECTOR_BYTES);
-        let threads = card.tuned(if is_misaligned { MAX_THREADS } else { 128 }, WARP);
+        // A large block has its SM to itself, which costs sums by key of very long lines more than it saves.
+        let is_large = is_misaligned && (self.old == Old::KEPT || slots <= 1024);
+        let threads = card.tuned(if is_large { MAX_THREADS } else { 128 }, WARP);
         let lanes = stretch(slots, card.tuned(WARP.into(), 8));
         let teams = threads / lanes;
         // A thread loads four lines at a time, and a second turn pays only on a GPU that is full. An odd
         // share spreads the teams over the banks of shared memory.
         let fills_gpu = len * slots >= card.sms * 4096;
         let share = SHORTEST_TILE.div_ceil(teams).max(if fills_gpu { 7 } else { 4 });
-        (self.schedule(len, teams * card.tuned(share, 3), lanes), threads)
+        let tile_len = teams * card.tuned(share, 3);
+        // A stretch that is finished first should fit in the cache, but still write whole sectors. The teams stay as
+        // they are, and with them the order of each sum.
+        let fitting = card.l2_bytes / 2 / (self.src.rows * self.slot_items() * self.src.item_bytes);
+        let narrow =
+            card.tuned((1 << fitting.max(1).ilog2()).max(SECTOR_BYTES / self.dst.item_bytes), 4);
+        if self.is_by_stretches() && narrow < lanes.into() {
+            return (self.schedule(len, tile_len, narrow as u32), teams * narrow as u32);
+        }
+        (self.schedule(len, tile_len, lanes), threads)
     }
 
     /// The same for partial results. Few of those are used, so tiles are narrow and long, to save launches.
