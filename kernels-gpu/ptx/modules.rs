@@ -41,6 +41,15 @@ modules! {
     bincount_few_8
     bincount_many_4
     bincount_many_8
+    bucket_partition
+    bucket_sums_rows_bf16
+    bucket_sums_rows_f16
+    bucket_sums_rows_f32
+    bucket_sums_rows_f64
+    bucket_sums_single_bf16
+    bucket_sums_single_f16
+    bucket_sums_single_f32
+    bucket_sums_single_f64
     cast_1_1
     cast_1_2
     cast_1_4

@@ -1,14 +1,16 @@
 //! Scatters that combine the lines with one key, and then that result with the key's line of the destination.
 //!
-//! A *recipe* has the arithmetic: that of [`sums`], [`extremes`] or [`winners`]. Each runs in three ways.
+//! A *recipe* has the arithmetic: that of [`sums`], [`extremes`] or [`winners`]. They run in these ways:
 //!
 //! | Way | Is | For |
 //! |---|---|---|
 //! | [`ordered`] | [`runs`](cumat_device::algorithm::runs), over a list that is sorted or short | Anything |
 //! | [`atomic`] | Atomic updates, with no sort | Items of 4 or 8 bytes in device memory, whose order makes no difference |
+//! | [`buckets`] | Integer sums in shared memory, with no sort | Sums of many narrow rows of floats |
 //! | [`OnHostFn`] | The same `runs` in plain loops | The CPU device |
 
 pub mod atomic;
+pub mod buckets;
 mod class;
 pub mod extremes;
 pub mod gradient;

@@ -1,5 +1,6 @@
-//! Adding rows by index, in a fixed order.
+//! Adding rows by index, repeatably.
 
+mod buckets;
 pub(crate) mod cpu;
 pub(crate) mod job;
 pub(crate) mod plan;
@@ -18,9 +19,10 @@ table_methods!(
         /// scale, this is a step of sparse SGD. A [`Lenient`](crate::Lenient) index that is out of range
         /// is skipped. [`add_gradient`](Self::add_gradient) also takes pooled rows, and narrower ones.
         ///
-        /// The rows for one destination are summed in a fixed order, and the sum is scaled and added
-        /// once. So the same input gives the same bits on the same kind of device, and `f16` and `bf16`
-        /// are summed in `f32` and rounded once. It stays fast when one row gets many updates.
+        /// The rows for one destination are summed, and the sum is scaled and added once. The same input
+        /// gives the same bits on the same kind of device: terms are added in a fixed order or, if there are
+        /// many narrow rows, as fixed-point numbers with more digits than a float has. `f16` and `bf16` are
+        /// summed as `f32` is, and rounded once. It stays fast when one row gets many updates.
         ///
         /// Scratch memory is at most 31 bytes for each index, and a sixtieth of `src` (for 2-byte
         /// elements, a thirtieth). The size of this matrix does not count.

@@ -13,6 +13,7 @@ use cumat_kernels::scatter_add::{
 use cumat_kernels::tiling::Tiling;
 use cumat_kernels::{Kernel, MAX_THREADS, SECTOR_BYTES, VECTOR_BYTES, WARP};
 
+use super::buckets::Buckets;
 use super::job::{Combine, Scatter};
 use crate::base::Region;
 use crate::base::number::ElementType;
@@ -32,7 +33,9 @@ const SM_THREADS: u64 = 896;
 /// Combines each row of the source with the row that its key names.
 pub(crate) fn scatter(steps: &mut Steps, job: &Scatter, keys: Index) {
     let (src, len) = (job.src, job.src.rows);
-    if job.suits_atomics(steps.card) {
+    if let Some(buckets) = Buckets::new(steps.card, job) {
+        buckets.run(steps, keys);
+    } else if job.suits_atomics(steps.card) {
         job.atomically(steps, keys);
     } else if let Some((schedule, threads)) = job.by_classes(steps.card) {
         job.launch(
@@ -116,7 +119,7 @@ impl Scatter {
     }
 
     /// The size of a total in a kernel.
-    fn total_bytes(&self) -> u64 {
+    pub(super) fn total_bytes(&self) -> u64 {
         self.dst.item_bytes.max(4)
     }
 

@@ -16,12 +16,15 @@ conformance!(
     pools_rows_between_any_layouts,
     one_row_can_get_most_updates,
     lists_of_any_length_and_skew_are_added,
+    narrow_rows_are_added_however_their_keys_gather,
+    long_lists_of_narrow_rows_keep_every_kind_of_float,
     integers_wrap,
     tens_of_long_integer_rows_are_added,
     halves_are_pooled_into_f32,
     halves_are_rounded_once,
     sums_repeat_bit_for_bit_and_stay_accurate,
     pooled_bits_do_not_depend_on_address_or_timing,
+    bits_do_not_depend_on_the_storage_order,
     long_sums_do_not_drift,
     non_finite_values_stay_in_their_row_and_column,
     empty_shapes_and_bags_give_zeros,
@@ -200,8 +203,10 @@ fn lists_of_any_length_and_skew_are_added(device: &Target) -> Result<()> {
     };
     for &(len, cols) in shapes {
         for popular_tenths in [0, 6, 10] {
-            let rows = len / 2;
-            let mut key = || if rng.u8(..10) < popular_tenths { 7 } else { rng.i64(-1..=rows as i64) };
+            // Single items are sorted only if their table is much longer than the list.
+            let step = if cols == 1 { 10 } else { 1 };
+            let rows = len / 2 * step;
+            let mut key = || if rng.u8(..10) < popular_tenths { 7 } else { rng.i64(-1..=len as i64 / 2) * step as i64 };
             let keys = Vec::from_iter((0..len).map(|_| key()));
             let terms = Vec::from_iter((0..len * cols).map(|_| f32::from(rng.i8(-3..4))));
             let mut expected = vec![0.0; rows * cols];
@@ -215,6 +220,73 @@ fn lists_of_any_length_and_skew_are_added(device: &Target) -> Result<()> {
             assert!(table.to_vec()? == expected, "{len} x {cols}, {popular_tenths} tenths popular");
         }
     }
+    Ok(())
+}
+
+/// Such lists go by buckets. Keys that gather split some of those, in a few tiles or in all.
+fn narrow_rows_are_added_however_their_keys_gather(device: &Target) -> Result<()> {
+    fn run<T: Whole>(device: &Target, rng: &mut Rng) -> Result<()> {
+        for kind in (0..4).cycle().take(8) {
+            let len = if device.is_cuda() { rng.usize(9000..250_000) } else { rng.usize(300..2500) };
+            let (cols, rows) = (random_len(rng, 9), random_len(rng, len));
+            let mut keys = random_indices(rng, len, rows);
+            match kind {
+                0 => keys.fill_with(|| rng.i64(-1..=rows as i64)),
+                1 => keys.fill(rows as i64 - 1),
+                2 => keys.sort_unstable(),
+                _ => {}
+            }
+            let (src, terms) = place(device, rng, (len, cols), T::of)?;
+            let (mut dst, mut expected) = place(device, rng, (rows, cols), T::of)?;
+            let list = Matrix::from_slice(device, (len, 1), &keys)?;
+            dst.view_mut().scatter_add_rows(&Lenient::new(&list)?, &src.view(), T::factor(3))?;
+            for (terms, &row) in terms.chunks(cols).zip(&keys) {
+                let sums = expected.chunks_mut(cols).nth(row as usize).unwrap_or_default();
+                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += 3 * term);
+            }
+            dst.assert_holds(&Vec::from_iter(expected.into_iter().map(T::of)), (len, cols, rows, kind));
+        }
+        Ok(())
+    }
+    let rng = &mut Rng::with_seed(10);
+    run::<f16>(device, rng)?;
+    run::<bf16>(device, rng)?;
+    run::<f32>(device, rng)?;
+    run::<f64>(device, rng)
+}
+
+/// Buckets add floats as integers. Each row has terms of its own size, and the last have none.
+fn long_lists_of_narrow_rows_keep_every_kind_of_float(device: &Target) -> Result<()> {
+    macro_rules! run {
+        ($($float:ident),+) => {$({
+            use std::$float::consts::PI;
+            let (rng, len) = (&mut Rng::with_seed(11), if device.is_cuda() { 200_000 } else { 2000 });
+            let (least, most, infinity) = ($float::from_bits(1), $float::MAX, $float::INFINITY);
+            let mut rows = vec![
+                vec![-0.0, -0.0], vec![-0.0, 0.0], vec![PI, -PI], vec![least; 3], vec![-$float::MIN_POSITIVE, least],
+                vec![most, least], vec![-most, -most], vec![infinity, 1.0], vec![-infinity, -infinity, 1.0],
+                vec![infinity, -infinity], vec![$float::NAN, 1.0], vec![1.0, $float::EPSILON], vec![-PI],
+            ];
+            let exact_rows = rows.len();
+            while rows.len() < len / 2 {
+                let size = $float::powi(2.0, rng.i32($float::MIN_EXP..$float::MAX_EXP - 3));
+                rows.push((0..rng.usize(..5)).map(|_| size * (rng.f64() - 0.5) as $float).collect());
+            }
+            rows.resize(len, Vec::new());
+            let mut entries = Vec::from_iter(rows.iter().enumerate().flat_map(|(row, terms)| terms.iter().map(move |&term| (row, term))));
+            rng.shuffle(&mut entries);
+            let (keys, terms): (Vec<_>, Vec<_>) = entries.into_iter().unzip();
+            let mut table = Matrix::from_slice(device, (len, 1), &vec![-0.0; len])?;
+            table.scatter_add_rows(&keys, &Matrix::from_slice(device, (keys.len(), 1), &terms)?, 1.0)?;
+            for (row, (found, terms)) in table.to_vec()?.into_iter().zip(&rows).enumerate() {
+                let (sum, size) = terms.iter().fold((-0.0, 0.0), |(sum, size): ($float, $float), it| (sum + it, size + it.abs()));
+                let is_same = found.to_bits() == sum.to_bits() || found.is_nan() && sum.is_nan();
+                let is_near = row >= exact_rows && terms.len() > 1 && (found - sum).abs() <= 3.0 * $float::EPSILON * size;
+                assert!(is_same || is_near, "{terms:?} gave {found}");
+            }
+        })+};
+    }
+    run!(f32, f64);
     Ok(())
 }
 
@@ -302,6 +374,24 @@ fn sums_repeat_bit_for_bit_and_stay_accurate(device: &Target) -> Result<()> {
                 .all(|(&sum, exact)| (f64::from(sum) - exact).abs() <= 1e-5 * exact)
         );
         assert_same(&sums, first.get_or_insert(sums.clone()), src.layout);
+    }
+    Ok(())
+}
+
+/// A column-major source is summed in narrower stretches.
+fn bits_do_not_depend_on_the_storage_order(device: &Target) -> Result<()> {
+    let (rng, len) = (&mut Rng::with_seed(12), if device.is_cuda() { 200_000 } else { 700 });
+    for cols in [1, 64, 67] {
+        let values = Vec::from_iter((0..len * cols).map(|_| rng.f32() - 0.5));
+        let indices = Vec::from_iter((0..len).map(|_| random_len(rng, 50) - 1));
+        let mut first = None;
+        for order in [crate::Order::RowMajor, crate::Order::ColMajor] {
+            let src = Placed::with_values(device, rng, order, (len, cols), Some(&values))?;
+            let mut table = Matrix::zeros(device, (50, cols))?;
+            table.scatter_add_rows(&indices, &src.view(), 1.0)?;
+            let sums = table.to_vec()?;
+            assert_same(&sums, first.get_or_insert(sums.clone()), src.layout);
+        }
     }
     Ok(())
 }

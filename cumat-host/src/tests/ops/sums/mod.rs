@@ -130,6 +130,14 @@ fn reach<T: Number + Summable<Accumulator: Number>>(device: &Target) -> Result<(
         let (rows, bags) = (Vec::from_iter(0..groups.len()), Bags::from_slice(device, &offsets)?);
         check(&src.gather_rows_pooled(&rows, &bags, Pool::sum())?, &sums)?;
     }
+    // So many narrow rows of floats go by buckets.
+    let rows = 4100;
+    let twice = Vec::from_iter((0..2 * rows).map(|position| position % rows));
+    for cols in [1, 2] {
+        let mut dst = Matrix::zeros(device, (rows, cols))?;
+        dst.scatter_add_rows(&twice, &matrix::<T>(device, (2 * rows, cols), &pattern)?, Number::of(1))?;
+        check(&dst, &|row, col| pattern(row, col) + pattern(rows + row, col))?;
+    }
     Ok(())
 }
 

@@ -27,6 +27,19 @@ fn scratch_memory_follows_the_indices_and_not_the_table() {
 }
 
 #[test]
+fn many_narrow_rows_take_three_launches_and_bounded_scratch() {
+    for card in &CARDS {
+        for (len, cols) in [(8192, 1), (8192, 16), (40_000, 5), (1 << 19, 1), (1 << 17, 3)] {
+            for rows in [1, 1000, len] {
+                let (all, bytes) = plan(card, ElementType::F32, (len, cols), rows);
+                assert!(all.len() == 3 && bytes <= 31 * len, "{len} x {cols} into {rows}: {bytes}");
+                assert!(all.iter().all(|it| it.grid.shared_bytes <= card.shared_bytes_per_block));
+            }
+        }
+    }
+}
+
+#[test]
 fn short_lists_and_integers_take_one_launch_and_no_scratch() {
     for card in &CARDS {
         for (items, shape) in [
