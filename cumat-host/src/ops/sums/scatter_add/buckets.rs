@@ -36,8 +36,8 @@ pub(super) struct Buckets<'a> {
 fn suits(card: &Card, job: &Scatter) -> bool {
     let (len, cols, rows) = (job.src.rows, job.src.cols, job.dst.rows);
     let is_float_sum = matches!(job.combine, Combine::Add { .. }) && job.items.is_float();
-    // A shorter list takes one launch, and even a popular key does not hold that up for long.
-    let is_long = len >= card.tuned(8192, 300);
+    // A shorter list takes one launch. From here on, a popular key holds that up for longer than three take.
+    let is_long = len >= card.tuned(if cols <= 4 { 3000 } else { 8192 }, 300);
     // Buckets take several times the instructions for each item, and save only the sort's for each row.
     let is_narrow = cols <= card.tuned(16, 9) && len * cols * cols <= 15 << 20;
     // Rows of several items are read twice, in no order.

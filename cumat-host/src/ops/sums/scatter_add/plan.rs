@@ -267,7 +267,10 @@ impl Scatter {
         // A narrow tile has many lines, and so spares a popular row many updates.
         let narrow = dst.cols.min(steps.card.tuned(32, 8));
         let capacity = u64::from(threads) * ITEMS_PER_THREAD as u64;
-        let most_lines = (capacity / narrow).min(u64::from(threads) * LINES_PER_THREAD as u64);
+        // Full threads take fewer instructions for each line, but a list of a few waves ends sooner in smaller tiles.
+        let is_long = src.rows >= steps.card.tuned(steps.card.sms * 16_384, 1000);
+        let thread_lines = if is_long { LINES_PER_THREAD } else { LINES_PER_THREAD / 2 };
+        let most_lines = (capacity / narrow).min(u64::from(threads) * thread_lines as u64);
         let lines = src.rows.min(most_lines);
         let (lines, items) =
             (lines as u32, dst.cols.min(capacity / lines / narrow * narrow) as u32);

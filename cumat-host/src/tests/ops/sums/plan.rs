@@ -29,7 +29,7 @@ fn scratch_memory_follows_the_indices_and_not_the_table() {
 #[test]
 fn many_narrow_rows_take_three_launches_and_bounded_scratch() {
     for card in &CARDS {
-        for (len, cols) in [(8192, 1), (8192, 16), (40_000, 5), (1 << 19, 1), (1 << 17, 3)] {
+        for (len, cols) in [(3000, 1), (3000, 4), (8192, 16), (40_000, 5), (1 << 19, 1), (1 << 17, 3)] {
             for rows in [1, 1000, len] {
                 let (all, bytes) = plan(card, ElementType::F32, (len, cols), rows);
                 assert!(all.len() == 3 && bytes <= 31 * len, "{len} x {cols} into {rows}: {bytes}");
