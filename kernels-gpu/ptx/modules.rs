@@ -34,13 +34,18 @@ modules! {
     argmax_wide_bags_f32
     argsort_pass_2
     argsort_pass_4
-    argsort_pass_8
+    argsort_passes_2
+    argsort_passes_4
+    argsort_passes_8
     bag_offsets_long
     bag_offsets_short
     bincount_few_4
     bincount_few_8
     bincount_many_4
     bincount_many_8
+    bincount_partition_4
+    bincount_partition_8
+    bincount_pieces
     bucket_partition
     bucket_sums_rows_bf16
     bucket_sums_rows_f16
@@ -129,6 +134,9 @@ modules! {
     draw_score_bf16
     draw_score_f16
     draw_score_f32
+    draw_score_short_bf16
+    draw_score_short_f16
+    draw_score_short_f32
     draw_short_bf16
     draw_short_f16
     draw_short_f32
@@ -637,6 +645,11 @@ modules! {
     sort_pass_2
     sort_pass_4
     sort_pass_8
+    sort_passes_2
+    sort_passes_4
+    sort_passes_8
+    sort_runs_4
+    sort_runs_8
     sort_short_2
     sort_short_4
     sort_short_8

@@ -19,6 +19,8 @@ pub trait Bits:
     fn minus(self, other: Self) -> Self;
     /// The 32 bits from bit `first` up, which is one of this type's.
     fn word_from(self, first: u32) -> u32;
+    /// The bits moved up by fewer places than they have.
+    fn shifted_up(self, bits: u32) -> Self;
     /// The bits rotated to the right.
     fn rotated(self, bits: u32) -> Self;
 }
@@ -44,6 +46,11 @@ macro_rules! bits {
             #[inline(always)]
             fn word_from(self, first: u32) -> u32 {
                 self.wrapping_shr(first) as u32
+            }
+
+            #[inline(always)]
+            fn shifted_up(self, bits: u32) -> Self {
+                self.wrapping_shl(bits)
             }
 
             #[inline(always)]

@@ -110,6 +110,8 @@ pub(super) struct Launch<'a, 'm> {
     spinning: Vec<ThreadId>,
     /// Whether an atomic write has happened since the spinning threads were last woken.
     has_signal: bool,
+    /// Whether a thread that spins may have missed a signal, as it can if it votes on what it has loaded first.
+    may_be_stale: bool,
 }
 
 impl<'a, 'm> Launch<'a, 'm> {
@@ -122,8 +124,20 @@ impl<'a, 'm> Launch<'a, 'm> {
     ) -> Self {
         let mut unstarted = Vec::from_iter(0..grid.blocks as u32);
         rng.shuffle(&mut unstarted);
-        let (blocks, ready, spinning, has_signal) = Default::default();
-        Self { machine, rng, stacks, entry, grid, unstarted, blocks, ready, spinning, has_signal }
+        let (blocks, ready, spinning, has_signal, may_be_stale) = Default::default();
+        Self {
+            machine,
+            rng,
+            stacks,
+            entry,
+            grid,
+            unstarted,
+            blocks,
+            ready,
+            spinning,
+            has_signal,
+            may_be_stale,
+        }
     }
 
     /// Runs the grid, with `resident` blocks alive at once.
@@ -151,7 +165,11 @@ impl<'a, 'm> Launch<'a, 'm> {
         let draw = self.rng.u64(..);
         let is_rare = draw.is_multiple_of(64);
         if self.has_signal && (is_rare || self.ready.is_empty()) {
-            self.has_signal = false;
+            (self.has_signal, self.may_be_stale) = (false, true);
+            self.ready.append(&mut self.spinning);
+        }
+        if self.may_be_stale && self.ready.is_empty() {
+            self.may_be_stale = false;
             self.ready.append(&mut self.spinning);
         }
         let last = self.ready.len().checked_sub(1)?;

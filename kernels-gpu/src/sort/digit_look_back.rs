@@ -6,8 +6,14 @@
 //! A tile publishes its own count, walks back until it meets a running total, and publishes its own.
 //! Totals have 30 bits, so a very long line is several *chains*, whose totals are added up.
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
-use cumat_device::raw::intrinsics::{load_relaxed_u32, spin_loop, store_relaxed_u32};
+use cumat_device::raw::intrinsics::{
+    block_dim_x, load_relaxed_u32, opaque, spin_loop, store, store_relaxed_u32, thread_idx_x,
+};
+
+use cumat_device::raw::warp::{all, any};
 
 use super::DIGITS;
 
@@ -35,6 +41,18 @@ impl DigitLookBack {
     /// Scratch memory for this many tiles, in all lines. A window may reach before the first.
     pub fn scratch_bytes(tiles: u64) -> u64 {
         (WINDOW as u64 + tiles) * TILE_BYTES
+    }
+
+    /// Clears the cells of the tiles with these numbers. The whole block must make this call.
+    #[inline(always)]
+    pub(super) unsafe fn clear(&self, tiles: Range<u32>) {
+        let first = self.cell(tiles.start, 0, 0, 0).address;
+        let mut cell = thread_idx_x();
+        while cell < tiles.len() as u32 * DIGITS {
+            // SAFETY: the caller vouches for the tiles, and no other thread has this cell.
+            unsafe { store(first + 4 * u64::from(cell), 0u32) };
+            cell = opaque(cell + block_dim_x());
+        }
     }
 
     /// The cell of `digit` in the tile with this `number` among all, and among those of its line,
@@ -85,7 +103,8 @@ impl Cell {
         unsafe { self.write(count | if self.in_chain() == 0 { RUNNING_TOTAL } else { OWN_COUNT }) }
     }
 
-    /// Waits for the total of the line's earlier tiles, after [`Cell::publish`] of `count`.
+    /// Waits for the total of the line's earlier tiles, after [`Cell::publish`] of `count`. The whole warp must make this
+    /// call, for cells of one tile. Its lanes wait together, or ptxas would guard every vote of the next tile.
     #[inline(always)]
     pub unsafe fn total_before(&self, count: u32) -> u64 {
         let (mut total, mut next) = (0u32, self.address - TILE_BYTES);
@@ -93,12 +112,12 @@ impl Cell {
         // SAFETY: a chain's first tile only ever has a running total, so the walk ends there at the
         // latest. Every tile that it waits for has a lower number, so it is running or done.
         unsafe {
-            while !is_done {
+            while any(!is_done) {
                 let mut cells = [0; WINDOW];
                 for i in 0..WINDOW {
                     cells[i] = self.read(next - i as u64 * TILE_BYTES);
                 }
-                let (mut is_open, mut taken) = (true, 0u32);
+                let (mut is_open, mut taken) = (!is_done, 0u32);
                 for i in 0..WINDOW {
                     if is_open & (cells[i] >= OWN_COUNT) {
                         (total, taken) = (total.wrapping_add(cells[i]), i as u32 + 1);
@@ -108,8 +127,8 @@ impl Cell {
                 next -= u64::from(taken) * TILE_BYTES;
                 // The top bits of the sum count the cells, and one more for a running total.
                 total = total.wrapping_sub(taken.wrapping_mul(OWN_COUNT));
-                is_done = total >= OWN_COUNT;
-                if taken == 0 {
+                is_done |= total >= OWN_COUNT;
+                if all(taken == 0) {
                     spin_loop();
                 }
             }
@@ -117,13 +136,13 @@ impl Cell {
             self.write(RUNNING_TOTAL | (total + count));
 
             let (mut total, mut behind) = (u64::from(total), self.in_chain() + 1);
-            while behind <= self.in_line {
-                match self.read(self.address - u64::from(behind) * TILE_BYTES) {
-                    cell @ RUNNING_TOTAL.. => {
-                        total += u64::from(cell % OWN_COUNT);
-                        behind += 1 << self.chain_log2;
-                    }
-                    _ => spin_loop(),
+            while any(behind <= self.in_line) {
+                let cell = self.read(self.address - u64::from(behind) * TILE_BYTES);
+                if all(cell >= RUNNING_TOTAL) {
+                    total += u64::from(cell % OWN_COUNT);
+                    behind += 1 << self.chain_log2;
+                } else {
+                    spin_loop();
                 }
             }
             total

@@ -1,7 +1,7 @@
 //! The first step of a long sort: one read of the keys finds where each digit of each pass starts.
 //!
-//! The grid has the same number of blocks for each line, and they take its tiles in turn. Those of
-//! `sort_histogram_listed` take equal parts of a [`TileList`].
+//! The grid has the same number of blocks for each line, and they take its tiles in turn. Before them come
+//! those of the [`Survey`]. The blocks of `sort_histogram_listed` take equal parts of a [`TileList`].
 
 use core::array::from_fn;
 
@@ -10,14 +10,16 @@ use cumat_device::operator::{Add, Or};
 use cumat_device::raw::block::BlockHistogram;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
-    atomic_add_u64, atomic_or, block_dim_x, block_idx_x, grid_dim_x, load, opaque, store,
-    sync_threads, thread_idx_x,
+    atomic_add_u64, block_dim_x, block_idx_x, grid_dim_x, load, opaque, store, sync_threads,
+    thread_idx_x,
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id, warp_id};
 use cumat_device::{Params, WARP};
 
-use super::{DIGITS, ListedTile, TileList, nonzero_bytes};
+use super::findings::Findings;
+use super::survey::survey;
+use super::{DIGITS, DigitLookBack, ListedTile, Survey, TileList, nonzero_bytes};
 use crate::element::{kernel_tables, kernels};
 use crate::key::{Bits, KeyOrder};
 use crate::lines::Lines;
@@ -44,10 +46,12 @@ pub struct HistogramParams {
     /// For each line, byte and digit, a `u64` that is zero at launch. It receives the number of keys
     /// with a lower digit.
     pub starts: u64,
-    /// A `u32`, zero at launch. Bit `i` is set if byte `i` varies within some line.
-    pub varying: u64,
+    /// A `u32`, zero at launch. It learns which bytes vary, and what the survey finds.
+    pub findings: u64,
     /// Low bits of the ordinals that are ignored.
     pub first_bit: u64,
+    /// Only `sort_histogram` has one, for keys of 4 or 8 bytes.
+    pub survey: Survey,
 }
 
 kernel_tables! { HistogramParams, K in [2 4 8]:
@@ -73,7 +77,9 @@ pub struct ListedHistogramParams {
     /// As in [`HistogramParams`], but the numbers are added to what it holds.
     pub starts: u64,
     /// As in [`HistogramParams`].
-    pub varying: u64,
+    pub findings: u64,
+    /// Its cells of those tiles are cleared.
+    pub look_back: DigitLookBack,
 }
 
 kernel_tables! { ListedHistogramParams, K in [2 4 8]:
@@ -107,7 +113,12 @@ impl HistogramShared {
 
 #[inline(always)]
 unsafe fn histogram<S: Bits, K: Bits>(p: Params<HistogramParams>) {
-    let (block, line) = p.lines.div_rem(block_idx_x().into());
+    let has_survey = size_of::<S>() == size_of::<K>() && size_of::<K>() >= 4;
+    if has_survey && block_idx_x() < p.survey.blocks {
+        // SAFETY: the launch contract.
+        return unsafe { survey::<K>(&p) };
+    }
+    let (block, line) = p.lines.div_rem((block_idx_x() - p.survey.blocks).into());
     let start = block * u64::from(block_dim_x()) * HISTOGRAM_BATCH as u64;
     // SAFETY: the launch contract.
     unsafe { count::<S, K>(&p, line, 0, start) }
@@ -115,13 +126,14 @@ unsafe fn histogram<S: Bits, K: Bits>(p: Params<HistogramParams>) {
 
 #[inline(always)]
 unsafe fn listed<K: Bits>(p: Params<ListedHistogramParams>) {
-    let ListedHistogramParams { order, src, list, tile_len, starts, varying } = *p;
+    let ListedHistogramParams { order, src, list, tile_len, starts, findings, look_back } = *p;
     let src = Lines { address: src, line_stride: 0, item_stride: size_of::<K>() as u64 };
     // SAFETY: the tiles are listed, and all threads take the same ones. A line's follow one another.
     unsafe {
         let part = list.len().div_ceil(grid_dim_x().max(1));
         let mut number = block_idx_x() * part;
         let end = list.len().min(number + part);
+        look_back.clear(number..end);
         while number < end {
             let ListedTile { start, left, line, in_line } = list.get(number);
             let len = left.min(u64::from(end - number) * tile_len) as u32;
@@ -131,7 +143,7 @@ unsafe fn listed<K: Bits>(p: Params<ListedHistogramParams>) {
                 len: start + u64::from(len),
                 line_blocks: 1,
                 starts,
-                varying,
+                findings,
                 ..Zeroable::zeroed()
             };
             count::<K, K>(&stretch, line.into(), start - u64::from(in_line) * tile_len, start);
@@ -191,7 +203,7 @@ unsafe fn count<S: Bits, K: Bits>(p: &HistogramParams, line: u64, origin: u64, m
         }
         let varying = warp::reduce(nonzero_bytes(differences), Or);
         if (lane_id() == 0) & (varying != 0) {
-            atomic_or(p.varying, varying);
+            Findings::of_varying(varying).add_to(p.findings);
         }
         sync_threads();
         add_starts(&shared, bytes, p.starts + 8 * line * u64::from(bytes * DIGITS));

@@ -4,25 +4,34 @@
 //! |---|---|---|
 //! | [`tiny`] | Several to a block | Each thread counts the keys that come before its own. |
 //! | [`short`] | One to a block | A radix sort in shared memory. |
-//! | [`histogram`], then [`pass`] for each byte | Longer | Onesweep: a radix sort that reads and writes each key once a pass. |
+//! | [`histogram`], then [`pass`] | Longer | Onesweep: a radix sort that reads and writes each key once for each byte. |
+//! | Those, then [`runs`] | Of millions of keys | Onesweep by the high bytes, and a bucket sort in shared memory by the others. |
 //!
-//! [`bags`] sorts each bag of one line by the same three methods.
+//! [`bags`] sorts each bag of one line by the first three methods.
 //!
 //! The radix sorts go from the lowest byte up, and skip those that are the same in all keys.
 
 pub mod bags;
 mod digit_look_back;
+mod findings;
 pub mod histogram;
+mod long_lines;
 pub mod pass;
+pub mod runs;
 pub mod short;
 mod sorted_tile;
+mod survey;
 mod tile_list;
 pub mod tiny;
+mod turns;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::block::BlockRadixRank;
 pub use digit_look_back::DigitLookBack;
+pub use long_lines::LongLines;
+pub use survey::Survey;
 pub use tile_list::{ListedTile, TileList};
+pub use turns::{DenseLines, Pairs, Turns};
 
 use crate::key::{Bits, KeyOrder};
 use crate::lines::Lines;

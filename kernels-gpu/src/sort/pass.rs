@@ -1,47 +1,24 @@
-//! One pass of a long sort, which moves every key to its place by one byte.
+//! The passes of a long sort, each of which moves every key to its place by one byte.
 //!
-//! A block sorts a tile in shared memory, learns by a look-back where each digit's keys go, and writes
-//! them in runs. The grid has a block for each tile of each line, or of a [`TileList`].
-//!
-//! Passes alternate between the destination and a spare copy. Only the device knows which bytes vary,
-//! so each pass works out for itself whether it runs, and which way.
+//! A block sorts a tile in shared memory, learns by a look-back where each digit's keys go, and writes them in runs.
+//! [`Turns`] tell it which tile and which pass.
 
 use core::hint::select_unpredictable;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::block::{BlockRadixRank, Counted};
-use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
-    atomic_add, block_dim_x, block_idx_x, load, opaque, prefetch, sync_threads, thread_idx_x,
+    block_dim_x, load, opaque, prefetch, sync_threads, thread_idx_x,
 };
-use cumat_device::raw::shared::{SharedLayout, SharedSlice};
-use cumat_device::raw::warp::{lane_id, warp_id};
+use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::warp::{any, lane_id, warp_id};
 use cumat_device::{Params, WARP};
 
 use super::sorted_tile::{Destination, SortedTile};
-use super::{DIGITS, DigitLookBack, ListedTile, TileList, for_each_round};
+use super::turns::Turn;
+use super::{DIGITS, DigitLookBack, Turns, for_each_round};
 use crate::element::kernel_tables;
 use crate::key::{Bits, KeyOrder};
-
-/// Contiguous lines.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct DenseLines {
-    /// The first item of the first line.
-    pub address: u64,
-    /// Bytes from one line to the next.
-    pub stride: u64,
-}
-
-/// Where keys and their positions lie between passes. Positions are `u32`s until the last.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub struct Pairs {
-    /// The keys.
-    pub keys: DenseLines,
-    /// Their positions, if the kernel has any.
-    pub positions: DenseLines,
-}
 
 /// Parameters of the kernels.
 #[repr(C)]
@@ -49,37 +26,15 @@ pub struct Pairs {
 pub struct PassParams {
     /// How the keys compare.
     pub order: KeyOrder,
-    /// What the first pass reads. If the positions' address is zero, they count up.
-    pub src: Pairs,
-    /// What the last pass writes.
-    pub dst: Pairs,
-    /// What the pass before it writes.
-    pub spare: Pairs,
-    /// Keys in a line. With positions, there are at most 2^32.
-    pub len: u64,
-    /// Tiles in a line.
-    pub line_tiles: Divisor,
-    /// Unless it is [`TileList::NONE`], the tiles to take instead. All strides are then zero.
-    pub list: TileList,
-    /// What the histogram found.
-    pub starts: u64,
-    /// The same.
-    pub varying: u64,
-    /// A `u32`, zero at launch, from which blocks take their tiles' numbers.
-    pub counter: u64,
+    /// What is moved, and where.
+    pub turns: Turns,
     /// It has cells for all tiles.
     pub look_back: DigitLookBack,
-    /// The byte of the ordinals that this pass sorts by, counted from `first_bit`.
-    pub byte: u32,
-    /// Low bits of the ordinals that are ignored.
-    pub first_bit: u32,
-    /// Bit `i` is set if the pass for byte `i` runs even if that does not vary.
-    pub forced: u32,
-    /// Bytes in a position that the last pass writes: 4 or 8.
-    pub position_width: u32,
     /// Keys that a thread takes: a multiple of [`ROUND_BATCH`](super::ROUND_BATCH), up to
     /// [`most_rounds`].
-    pub rounds: u64,
+    pub rounds: u32,
+    /// For a kernel that makes one pass: its number, which may be more than are needed.
+    pub pass: u32,
 }
 
 /// The most keys that a thread takes. Larger tiles write longer runs, which decides a pass's speed.
@@ -92,39 +47,35 @@ pub const fn most_rounds(key_bytes: usize, has_positions: bool) -> usize {
     }
 }
 
-/// An SM holds two blocks of up to 20 rounds, or one of more.
+/// The blocks that an SM has registers for.
+pub const fn sm_blocks(key_bytes: usize, has_positions: bool) -> u32 {
+    if most_rounds(key_bytes, has_positions) > 20 { 1 } else { 2 }
+}
+
 const fn registers<K>(has_positions: bool) -> u32 {
-    if most_rounds(size_of::<K>(), has_positions) > 20 { 128 } else { 64 }
+    128 / sm_blocks(size_of::<K>(), has_positions)
 }
 
+// One pass, with a block for each tile.
 kernel_tables! { PassParams, K in [2 4 8]:
-    sort_pass = pass::<K, false, { most_rounds(size_of::<K>(), false) }>,
-        registers = registers::<K>(false);
-    argsort_pass = pass::<K, true, { most_rounds(size_of::<K>(), true) }>,
-        registers = registers::<K>(true);
+    sort_pass = one_pass::<K, false, { most_rounds(size_of::<K>(), false) }>, registers = registers::<K>(false);
 }
 
-/// A block's tile. Threads read each part when they need it, as they have no
-/// registers to keep it in.
-#[derive(Clone, Copy)]
-struct OwnTile {
-    /// Where its first key and that key's position are read from.
-    keys: SharedSlice<u64>,
-    positions: SharedSlice<u64>,
-    /// What that position is if positions count up, in which case their address is zero.
-    first_position: SharedSlice<u32>,
-    len: SharedSlice<u32>,
-    line: SharedSlice<u32>,
-    in_line: SharedSlice<u32>,
-    /// Among all tiles.
-    number: SharedSlice<u32>,
-    /// Those that run.
-    passes: SharedSlice<u32>,
+kernel_tables! { PassParams, K in [2 4]:
+    argsort_pass = one_pass::<K, true, { most_rounds(size_of::<K>(), true) }>, registers = registers::<K>(true);
+}
+
+// All passes, with no more blocks than the GPU holds.
+kernel_tables! { PassParams, K in [2 4 8]:
+    sort_passes = all_passes::<K, false, { most_rounds(size_of::<K>(), false) }>,
+        registers = registers::<K>(false);
+    argsort_passes = all_passes::<K, true, { most_rounds(size_of::<K>(), true) }>,
+        registers = registers::<K>(true);
 }
 
 /// A block's shared memory.
 pub struct PassShared {
-    own: OwnTile,
+    own: Turn,
     rank: BlockRadixRank,
     sorted: SortedTile,
     /// The size of all of it.
@@ -137,16 +88,7 @@ impl PassShared {
     pub const fn new(threads: u32, rounds: u32, key_bytes: u32, has_positions: bool) -> Self {
         let mut layout = SharedLayout::new();
         Self {
-            own: OwnTile {
-                keys: layout.slice(1),
-                positions: layout.slice(1),
-                first_position: layout.slice(1),
-                len: layout.slice(1),
-                line: layout.slice(1),
-                in_line: layout.slice(1),
-                number: layout.slice(1),
-                passes: layout.slice(1),
-            },
+            own: Turn::new(&mut layout),
             rank: BlockRadixRank::new(&mut layout, threads),
             sorted: SortedTile::new(&mut layout, threads * rounds, key_bytes, has_positions),
             bytes: layout.bytes(),
@@ -154,106 +96,84 @@ impl PassShared {
     }
 }
 
-impl DenseLines {
-    #[inline(always)]
-    fn at(&self, line: u64, byte: u64) -> u64 {
-        self.address + line * self.stride + byte
-    }
-}
-
-/// A pass's part among those that run.
-struct PassRole {
-    src: Pairs,
-    dst: Pairs,
-    earlier_passes: u32,
-    is_last: bool,
-}
-
-impl PassParams {
-    /// Tells the block which tile it has. One thread makes this call.
-    #[inline(always)]
-    unsafe fn locate(&self, number: u32, tile_len: u32, passes: u32, key_bytes: u64, own: OwnTile) {
-        let src = self.role(passes).src;
-        // SAFETY: the list has this tile, and the other threads wait at a barrier.
-        unsafe {
-            let ListedTile { start, left, line, in_line } = match self.list.exists() {
-                true => self.list.get(number),
-                false => {
-                    let (line, in_line) = self.line_tiles.div_rem(number.into());
-                    let start = in_line * u64::from(tile_len);
-                    ListedTile {
-                        start,
-                        left: self.len - start,
-                        line: line as u32,
-                        in_line: in_line as u32,
-                    }
-                }
-            };
-            own.keys.store(0, src.keys.at(line.into(), start * key_bytes));
-            let counts_up = src.positions.address == 0;
-            own.positions
-                .store(0, if counts_up { 0 } else { src.positions.at(line.into(), start * 4) });
-            own.first_position.store(0, start as u32);
-            own.len.store(0, left.min(tile_len.into()) as u32);
-            own.line.store(0, line);
-            own.in_line.store(0, in_line);
-            own.number.store(0, number);
-            own.passes.store(0, passes);
-        }
-    }
-
-    /// A bit for each pass that runs. If no byte varies, the first runs alone, as a copy.
-    #[inline(always)]
-    fn passes(&self, varying: u32) -> u32 {
-        if self.forced == 0 { varying.max(1) } else { self.forced }
-    }
-
-    /// This pass is among the `passes`.
-    #[inline(always)]
-    fn role(&self, passes: u32) -> PassRole {
-        let from_here = (passes >> self.byte).count_ones();
-        let earlier_passes = passes.count_ones() - from_here;
-        let (src, dst) =
-            if from_here % 2 == 1 { (self.spare, self.dst) } else { (self.dst, self.spare) };
-        let src = if earlier_passes == 0 { self.src } else { src };
-        PassRole { src, dst, earlier_passes, is_last: from_here == 1 }
-    }
-}
-
-/// Runs `visit` for each digit that this thread looks after.
+/// Runs `visit` for each digit that this thread looks after. The whole warp must make this call, and stays together.
 #[inline(always)]
-fn for_own_digits(mut visit: impl FnMut(u32)) {
-    let mut digit = thread_idx_x();
-    while digit < DIGITS {
+unsafe fn for_own_digits(mut visit: impl FnMut(u32)) {
+    let mut digit = opaque(thread_idx_x());
+    // SAFETY: all lanes are here.
+    while unsafe { any(digit < DIGITS) } {
         visit(digit);
         digit += block_dim_x();
     }
 }
 
 #[inline(always)]
-unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<PassParams>) {
-    let (rounds, key_bytes) = (p.rounds as u32, size_of::<K>() as u64);
-    let PassShared { own, rank, sorted, .. } =
-        PassShared::new(block_dim_x(), rounds, key_bytes as u32, POSITIONS);
-    let tile_len = block_dim_x() * rounds;
-    let digit_of = |key: K| p.order.digit(key, p.first_bit + 8 * p.byte);
+unsafe fn one_pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<PassParams>) {
+    let shared = PassShared::new(block_dim_x(), p.rounds, size_of::<K>() as u32, POSITIONS);
+    // SAFETY: all threads agree on the turn, which a barrier follows. The vote shows ptxas that no warp splits.
+    unsafe {
+        if thread_idx_x() == 0 {
+            p.turns.take_in(p.pass, block_dim_x() * p.rounds, size_of::<K>() as u64, shared.own);
+        }
+        shared.rank.clear();
+        sync_threads();
+        if any(shared.own.len.load(0) != 0) {
+            move_tile::<K, POSITIONS, MOST>(&p, p.rounds, shared, || ());
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn all_passes<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<PassParams>) {
+    let (tile_len, key_bytes) = (|| block_dim_x() * p.rounds, size_of::<K>() as u32);
+    let shared = || PassShared::new(opaque(block_dim_x()), p.rounds, key_bytes, POSITIONS);
+    // SAFETY: as for one pass, with each turn.
+    unsafe {
+        if thread_idx_x() == 0 {
+            p.turns.take_first(tile_len(), key_bytes.into(), shared().own);
+        }
+        loop {
+            let PassShared { own, rank, .. } = shared();
+            rank.clear();
+            sync_threads();
+            p.turns.wait(own);
+            if any(own.len.load(0) == 0) {
+                return;
+            }
+            move_tile::<K, POSITIONS, MOST>(
+                &p,
+                opaque(p.rounds),
+                shared(),
+                #[inline(always)]
+                || {
+                    if thread_idx_x() == 0 {
+                        p.turns.take_next(tile_len(), key_bytes.into(), own);
+                    }
+                },
+            );
+        }
+    }
+}
+
+/// The whole block must make this call, after a barrier that follows the clearing of its ranks. Once the block has nothing
+/// left to wait for, and no more use for its turn, it calls `when_free`.
+#[inline(always)]
+unsafe fn move_tile<K: Bits, const POSITIONS: bool, const MOST: usize>(
+    p: &PassParams,
+    rounds: u32,
+    shared: PassShared,
+    when_free: impl FnOnce(),
+) {
+    let key_bytes = size_of::<K>() as u64;
+    let PassShared { own, rank, sorted, .. } = shared;
     // SAFETY: loads are checked against the tile's length. The histogram counted these same keys, so
     // each gets a place of its own in the line. All threads reach the barriers, which separate each
     // slice's writes from its reads.
     unsafe {
-        if p.list.exists() && block_idx_x() >= p.list.len() {
-            return;
-        }
-        let passes = p.passes(load(p.varying));
-        let taken = if thread_idx_x() == 0 { atomic_add(p.counter, 1) } else { 0 };
-        if passes >> p.byte & 1 == 0 {
-            return;
-        }
-        if thread_idx_x() == 0 {
-            p.locate(taken, tile_len, passes, key_bytes, own);
-        }
-        rank.clear();
-        sync_threads();
+        let digits = || {
+            let first_bit = own.first_bit.load(0);
+            move |key: K| p.order.digit(key, first_bit)
+        };
         let len = || own.len.load(0);
 
         // Round `i` is `WARP * i` places on from `first`. Each loop hides the place from the compiler
@@ -274,18 +194,18 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         if has_positions() & (lane_id() < rounds) & (ahead < len()) {
             prefetch(own.positions.load(0) + 4 * u64::from(ahead));
         }
-        let (mut counted, exist) = ([Counted::default(); MOST], left());
+        let (mut counted, exist, digit_of) = ([Counted::default(); MOST], left(), digits());
         for_each_round!(i in rounds, MOST => {
             // Places past the end of the line come last, and no later tile counts them.
             counted[i] = rank.count(select_unpredictable(step(i) < exist, digit_of(keys[i]), DIGITS - 1))
         });
         rank.scan();
 
-        let role = || p.role(own.passes.load(0));
         let cell = |digit| {
-            p.look_back.cell(own.number.load(0), own.in_line.load(0), digit, role().earlier_passes)
+            p.look_back.cell(own.number.load(0), own.in_line.load(0), digit, own.pass.load(0))
         };
-        let end = |digit| if digit + 1 < DIGITS { rank.start(digit + 1) } else { tile_len };
+        let end =
+            |digit| if digit + 1 < DIGITS { rank.start(digit + 1) } else { block_dim_x() * rounds };
         for_own_digits(|digit| cell(digit).publish(end(digit) - rank.start(digit)));
 
         let mut places = [0; MOST];
@@ -293,7 +213,7 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
         for_each_round!(i in rounds, MOST => sorted.set_key(places[i], keys[i]));
         if POSITIONS {
             let (mut positions, place) = ([0; MOST], first());
-            let first = own.first_position.load(0).wrapping_add(place);
+            let first = own.start.load(0).wrapping_add(place);
             let address = own.positions.load(0) + 4 * u64::from(place);
             let exist = if has_positions() { left() } else { 0 };
             for_each_round!(i in rounds, MOST => {
@@ -305,20 +225,21 @@ unsafe fn pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<Pass
             for_each_round!(i in rounds, MOST => sorted.set_position(places[i], positions[i]));
         }
 
-        let (line, PassRole { dst, is_last, .. }) = (u64::from(own.line.load(0)), role());
         let dst = Destination::<K, POSITIONS>::new(
-            dst.keys.at(line, 0),
-            dst.positions.at(line, 0),
-            is_last & (p.position_width == 8),
+            own.dst_keys.load(0),
+            own.dst_positions.load(0),
+            own.is_wide.load(0) != 0,
         );
-        let starts = p.starts + 8 * (line * key_bytes + u64::from(p.byte)) * u64::from(DIGITS);
+        let starts = own.starts.load(0);
         for_own_digits(|digit| {
             let (in_line, in_tile) =
                 (load::<u64>(starts + 8 * u64::from(digit)), rank.start(digit));
             let place = in_line + cell(digit).total_before(end(digit) - in_tile);
             sorted.aim(&dst, digit, in_tile, place);
         });
+        let (len, digit_of) = (len(), digits());
         sync_threads();
-        sorted.write(&dst, warp_start(), len().min(warp_start() + WARP * rounds), digit_of);
+        when_free();
+        sorted.write(&dst, warp_start(), len.min(warp_start() + WARP * rounds), digit_of);
     }
 }

@@ -1,13 +1,17 @@
-//! Sorts of rows that no block can hold: a histogram, and then a pass for each byte.
+//! Sorts of rows that no block can hold: a histogram, and then a pass for each byte that needs one.
 
 use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::sort::histogram::*;
 use cumat_kernels::sort::pass::*;
-use cumat_kernels::sort::{DIGITS, DigitLookBack, ROUND_BATCH, TileList};
-use cumat_kernels::{MAX_THREADS, WARP};
+use cumat_kernels::sort::{
+    DIGITS, DenseLines, DigitLookBack, Pairs, ROUND_BATCH, Survey, TileList, Turns,
+};
+use cumat_kernels::{ByWidth, MAX_THREADS, WARP};
 
 use super::RowSort;
+use super::listed::ListedSort;
+use super::runs::Runs;
 use crate::base::Region;
 use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::plan::copy;
@@ -20,21 +24,20 @@ const SPARE_BYTES: u64 = 1 << 20;
 /// Smaller tiles spend longer looking back than they gain by spreading over more SMs.
 const SHORTEST_TILE: u64 = 2048;
 
-/// The tile counters of the passes, and the mask of varying bytes, each have a cache line.
+/// The histogram's findings, and the passes' two counters of turns, each have a cache line.
 const CONTROL_STRIDE: u64 = 128;
+pub(super) const CONTROL_BYTES: u64 = 3 * CONTROL_STRIDE;
 
 /// Sorts as many rows at a time as the bound on scratch memory allows.
 pub(super) fn rows(steps: &mut Steps, sort: &RowSort) {
     let (all, cols) = (sort.src.rows, sort.src.cols);
-    let results = sort.src.row_bytes() + sort.positions.map_or(0, |it| it.row_bytes());
-    let allowed = all * results + all * results / 20 + SPARE_BYTES;
-    let spare = cols * (sort.src.item_bytes + if sort.positions.is_some() { 4 } else { 0 });
     let staged =
         [Some(sort.values), sort.positions].into_iter().flatten().filter(|it| !is_direct(it));
-    let each = spare
-        + staged.map(|it| it.row_bytes()).sum::<u64>()
-        + LongSort::new(*sort).table_bytes(steps.card, 1);
-    let batch = all.div_ceil(all.div_ceil((allowed / each).max(1)));
+    let long = LongSort::new(*sort);
+    let each = long.row_scratch(steps.card) + staged.map(|it| it.row_bytes()).sum::<u64>();
+    let most =
+        if Runs::of(&long, steps.card).is_some() { 1 } else { long.allowed_scratch(all) / each };
+    let batch = all.div_ceil(all.div_ceil(most.max(1)));
     for first in (0..all).step_by(batch as usize) {
         let part = |region: Region| region.block(first..all.min(first + batch), 0..cols);
         let (values, positions) = (part(sort.values), sort.positions.map(part));
@@ -75,23 +78,27 @@ fn dense_lines(region: Option<Region>) -> DenseLines {
     })
 }
 
+/// The look-back of the passes, whose cells are at this address.
+pub(super) fn look_back(card: &Card, scratch: u64) -> DigitLookBack {
+    // No tile has 2^14 keys.
+    DigitLookBack { scratch, chain_log2: card.tuned(15, 1) }
+}
+
 /// What the passes work in and by.
 #[derive(Clone, Copy)]
 pub(super) struct Passes {
-    /// The keys that the first reads.
-    pub src: Region,
+    /// The keys that the first reads, and what travels with them, unless that is their positions.
+    pub src: (Region, Option<Region>),
     /// Keys and positions, from [`LongSort::spare`].
     pub spare: (Region, Option<Region>),
-    /// [`LongSort::control_bytes`] that are zero before the histogram, whose mask of varying bytes comes first.
+    /// [`CONTROL_BYTES`] that are zero before the histogram, whose findings come first.
     pub control: u64,
     pub starts: u64,
     /// Cleared cells for all tiles.
-    pub look_back: u64,
+    pub look_back: DigitLookBack,
     /// How many tiles there are, or with a list at most.
     pub tiles: u64,
     pub list: TileList,
-    /// A bit for each byte that gets a pass, unless it is those that vary.
-    pub forced: u32,
 }
 
 /// A sort whose destinations have dense rows in device memory. Its values may be narrower than its
@@ -100,7 +107,7 @@ pub(crate) struct LongSort {
     pub sort: RowSort,
     /// Low bits of the ordinals that are ignored.
     pub first_bit: u32,
-    /// How many bytes above those to sort by. If the host does not say, it is those that vary.
+    /// How many bytes above those to sort by, if not all.
     pub bytes: Option<u32>,
     /// Whether some of those bytes are likely not to vary, which is worth a third copy of the keys.
     pub may_skip: bool,
@@ -113,7 +120,7 @@ impl LongSort {
         Self { sort, first_bit: 0, bytes: None, may_skip: false, payload: None }
     }
 
-    fn key_bytes(&self) -> u64 {
+    pub(super) fn key_bytes(&self) -> u64 {
         self.sort.values.item_bytes
     }
 
@@ -146,19 +153,27 @@ impl LongSort {
         self.sort.src.cols.div_ceil(self.tile_len(card))
     }
 
-    pub(super) fn control_bytes(&self) -> u64 {
-        (self.key_bytes() + 1) * CONTROL_STRIDE
-    }
-
     pub(super) fn starts_bytes(&self, rows: u64) -> u64 {
         rows * self.key_bytes() * u64::from(DIGITS) * size_of::<u64>() as u64
     }
 
-    /// All that must be zero at the start.
-    fn table_bytes(&self, card: &Card, rows: u64) -> u64 {
-        self.control_bytes()
-            + self.starts_bytes(rows)
-            + DigitLookBack::scratch_bytes(rows * self.line_tiles(card))
+    /// All that must be zero at the start, with a look-back for this many tiles.
+    fn table_bytes(&self, rows: u64, tiles: u64) -> u64 {
+        CONTROL_BYTES + self.starts_bytes(rows) + DigitLookBack::scratch_bytes(tiles)
+    }
+
+    /// The scratch that the passes need for a row.
+    pub(super) fn row_scratch(&self, card: &Card) -> u64 {
+        let position_bytes = if self.sort.positions.is_some() { 4 } else { 0 };
+        self.sort.src.cols * (self.key_bytes() + position_bytes)
+            + self.table_bytes(1, self.line_tiles(card))
+    }
+
+    /// The documented bound on the scratch of a sort of this many rows.
+    pub(super) fn allowed_scratch(&self, rows: u64) -> u64 {
+        let RowSort { values, positions, .. } = self.sort;
+        let results = rows * (values.row_bytes() + positions.map_or(0, |it| it.row_bytes()));
+        results + results / 20 + SPARE_BYTES
     }
 
     /// Room for the keys and positions between passes.
@@ -174,68 +189,92 @@ impl LongSort {
     pub fn run(&self, steps: &mut Steps) {
         let (RowSort { src, values, .. }, card) = (self.sort, steps.card);
         let (key_bytes, spare) = (self.key_bytes(), self.spare(steps));
-        let control = steps.zeroed::<u8>(self.table_bytes(card, src.rows)).address;
-        let starts = control + self.control_bytes();
+        let runs = Runs::of(self, card).filter(|_| src.rows == 1);
+        let tiles = src.rows * self.line_tiles(card);
+        let (for_runs, cells) =
+            runs.as_ref().map_or((0, tiles), |it| (ListedSort::ZEROED_BYTES, it.most_tiles(card)));
+        let zeroed = steps.zeroed::<u8>(for_runs + self.table_bytes(src.rows, cells)).address;
+        let (control, starts) = (zeroed + for_runs, zeroed + for_runs + CONTROL_BYTES);
 
-        // Keys that the passes cannot read in place are copied to where the first does not write. So
-        // the host must know how many passes there are, unless the copy has memory of its own.
+        // Keys that the passes cannot read in place are copied to where the first is not expected to write. If it
+        // does, that costs a pass.
         let is_copied = !is_direct(&src) || src.item_bytes != key_bytes;
-        let bytes = self.pass_count();
-        let is_fixed = !self.may_skip && (is_copied || self.bytes.is_some());
-        let forced = if is_fixed { (1 << bytes) - 1 } else { 0 };
-        let copy = is_copied.then(|| match bytes.is_multiple_of(2) {
+        let copy = is_copied.then(|| match self.pass_count().is_multiple_of(2) {
             _ if self.may_skip => steps.matrix_like(src, key_bytes),
             true => values,
             false => spare.0,
         });
-        self.histogram(steps, copy, starts, control);
-        let (look_back, tiles) =
-            (starts + self.starts_bytes(src.rows), src.rows * self.line_tiles(card));
-        let (src, list) = (copy.unwrap_or(src), TileList::NONE);
-        self.passes(steps, Passes { src, spare, control, starts, look_back, tiles, list, forced });
+        let survey = runs.as_ref().map_or(Survey::zeroed(), |it| it.survey(card));
+        self.histogram(steps, copy, (starts, control), survey);
+        let passes = Passes {
+            src: (copy.unwrap_or(src), self.payload),
+            spare,
+            control,
+            starts,
+            look_back: look_back(card, starts + self.starts_bytes(src.rows)),
+            tiles,
+            list: TileList::NONE,
+        };
+        self.passes(steps, passes);
+        runs.inspect(|runs| runs.sort(steps, passes, zeroed));
     }
 
     pub(super) fn passes(&self, steps: &mut Steps, passes: Passes) {
-        let Passes { src, spare, control, starts, look_back, tiles, list, forced } = passes;
+        let Passes { src, spare, control, starts, look_back, tiles, list } = passes;
         let RowSort { order, values, positions, .. } = self.sort;
         let (card, key_bytes) = (steps.card, self.key_bytes());
-        let ((threads, rounds), line_tiles) = (self.tile(card), self.line_tiles(card));
-        let shared_bytes = self.shared_bytes(threads, rounds);
-        let grid = LaunchShape { blocks: tiles, threads, shared_bytes };
-        let kernel =
-            if positions.is_some() { &argsort_pass[key_bytes] } else { &sort_pass[key_bytes] };
-        let pairs = |keys, positions| Pairs {
+        let (threads, rounds) = self.tile(card);
+        let pairs = |(keys, positions)| Pairs {
             keys: dense_lines(Some(keys)),
             positions: dense_lines(positions),
         };
-        for byte in 0..self.pass_count() {
-            let params = PassParams {
-                order,
-                src: pairs(src, self.payload),
-                dst: pairs(values, positions),
-                spare: pairs(spare.0, spare.1),
-                len: src.cols,
-                line_tiles: Divisor::new(line_tiles),
-                list,
-                starts,
-                varying: control,
-                counter: control + u64::from(byte + 1) * CONTROL_STRIDE,
-                look_back: DigitLookBack {
-                    scratch: look_back,
-                    // No tile has 2^14 keys.
-                    chain_log2: card.tuned(15, 1),
-                },
-                byte,
-                first_bit: self.first_bit,
-                forced,
-                position_width: positions.map_or(0, |it| it.item_bytes as u32),
-                rounds: rounds.into(),
-            };
-            steps.launch(kernel, grid, &params);
+        let turns = Turns {
+            src: pairs(src),
+            dst: pairs((values, positions)),
+            spare: pairs(spare),
+            len: values.cols,
+            line_tiles: Divisor::new(self.line_tiles(card)),
+            list,
+            starts,
+            findings: control,
+            taken: control + CONTROL_STRIDE,
+            finished: control + 2 * CONTROL_STRIDE,
+            tiles: tiles as u32,
+            bytes: self.pass_count(),
+            first_bit: self.first_bit,
+            position_width: positions.map_or(4, |it| it.item_bytes as u32),
+        };
+        let shared_bytes = self.shared_bytes(threads, rounds);
+        let mut launch = |kernels: [&ByWidth<_>; 2], blocks, pass| {
+            let kernel = &kernels[usize::from(positions.is_some())][key_bytes];
+            let params = PassParams { order, turns, look_back, rounds, pass };
+            steps.launch(kernel, LaunchShape { blocks, threads, shared_bytes }, &params);
+        };
+        // Listed tiles are often none, and then one launch that does nothing is enough.
+        if list.tiles != 0 || self.has_one_launch() {
+            let sm_blocks =
+                sm_blocks(key_bytes as usize, positions.is_some()) * (MAX_THREADS / threads);
+            let blocks = tiles.min(card.tuned(card.sms * u64::from(sm_blocks), 3));
+            launch([&sort_passes, &argsort_passes], blocks, 0);
+        } else {
+            (0..self.pass_count())
+                .for_each(|pass| launch([&sort_pass, &argsort_pass], tiles, pass));
         }
     }
 
-    fn histogram(&self, steps: &mut Steps, copy: Option<Region>, starts: u64, varying: u64) {
+    /// Whether one launch makes all passes, so that those that do not run cost nothing. Where two blocks share an SM,
+    /// such passes take up to 8% longer.
+    pub(super) fn has_one_launch(&self) -> bool {
+        self.key_bytes() == 8 && self.sort.positions.is_some()
+    }
+
+    fn histogram(
+        &self,
+        steps: &mut Steps,
+        copy: Option<Region>,
+        (starts, findings): (u64, u64),
+        survey: Survey,
+    ) {
         let (src, card) = (self.sort.src, steps.card);
         let kernel = match self.key_bytes() == src.item_bytes {
             true => &sort_histogram[src.item_bytes],
@@ -245,8 +284,11 @@ impl LongSort {
         let tiles = src.cols.div_ceil(u64::from(threads) * HISTOGRAM_BATCH as u64);
         // One wave of blocks, since each ends with an atomic addition for every digit.
         let wave = card.tuned(card.sms * if src.item_bytes == 8 { 2 } else { 3 }, 3);
-        let line_blocks = (wave / src.rows).max(src.cols.div_ceil(1 << 31)).min(tiles);
-        let shared_bytes = HistogramShared::new(self.key_bytes() as u32).bytes;
+        let counting = wave.saturating_sub(survey.blocks.into());
+        let line_blocks = (counting / src.rows).max(src.cols.div_ceil(1 << 31)).min(tiles);
+        let blocks = u64::from(survey.blocks) + src.rows * line_blocks;
+        let shared_bytes =
+            HistogramShared::new(self.key_bytes() as u32).bytes.max(Survey::SHARED_BYTES);
         let params = HistogramParams {
             order: self.sort.order,
             src: src.as_lines(),
@@ -255,13 +297,10 @@ impl LongSort {
             len: src.cols,
             line_blocks,
             starts,
-            varying,
+            findings,
+            survey,
             first_bit: self.first_bit.into(),
         };
-        steps.launch(
-            kernel,
-            LaunchShape { blocks: src.rows * line_blocks, threads, shared_bytes },
-            &params,
-        );
+        steps.launch(kernel, LaunchShape { blocks, threads, shared_bytes }, &params);
     }
 }

@@ -4,8 +4,10 @@
 mod bytes;
 pub(crate) mod cpu;
 mod list;
-pub(crate) mod long;
+pub(crate) mod listed;
+mod long;
 pub(crate) mod plan;
+mod runs;
 
 pub(crate) mod bags;
 pub(crate) mod bincount;

@@ -4,7 +4,7 @@ use cumat_kernels::MODULES;
 
 use crate::tests::model::Form;
 use crate::tests::model::case::{Case, ON_DEVICE, SMALL, calls};
-use crate::tests::ops::{SUITES, search};
+use crate::tests::ops::{SUITES, bincount, search, sort};
 use crate::tests::support::spy::Spy;
 use crate::{Emulation, Result};
 
@@ -24,7 +24,10 @@ fn launch_every_kernel(mut spy: Spy) -> Result<()> {
     drop(device);
     // With real sizes, a search would need 200,000 queries to get a tree.
     (spy.card.sms, spy.card.small_tiles) = (2, true);
-    (search::SUITE.reach_kernels)(&spy.open().unwrap())?;
+    let device = spy.open().unwrap();
+    (search::SUITE.reach_kernels)(&device)?;
+    bincount::reach_with_small_tiles(&device)?;
+    sort::reach_with_small_tiles(&device)?;
     let launched = spy.books().launched.clone();
     let missed =
         Vec::from_iter(MODULES.iter().map(|it| it.name).filter(|it| !launched.contains(it)));

@@ -5,6 +5,7 @@ use cumat_device::operator::Add;
 use cumat_device::raw::block::BlockReduce;
 use cumat_device::raw::intrinsics::{block_dim_x, exp2, sync_threads, thread_idx_x};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
+use cumat_device::raw::warp::{Team, lane_id, shuffle};
 
 use super::Task;
 use super::rules::Distribution;
@@ -114,9 +115,7 @@ impl BlockSettle {
             let max = logit(self.max.min(ordinal(own.lead)));
             (max, self.sums.reduce(own.sum_under(max, scale), Add))
         };
-        let (scale, last) = (scale.below(max), f32::NEG_INFINITY);
-        let distribution = Distribution { scale, max, total, last, last_tie: 0 };
-        max.is_finite().then_some(Settled { distribution, kept: u32::MAX })
+        keeping_all(max, total, scale).map(|distribution| Settled { distribution, kept: u32::MAX })
     }
 
     #[inline(always)]
@@ -172,6 +171,30 @@ impl BlockSettle {
             }
         }
     }
+}
+
+/// What [`BlockSettle::unfiltered`] gives in one warp whose other lanes have no logits. The whole warp must make this call.
+#[inline(always)]
+pub(super) unsafe fn settle_in_team(
+    team: Team,
+    own: Summary,
+    scale: Scale,
+) -> Option<Distribution> {
+    // SAFETY: all lanes are here, and each partner is in the team.
+    unsafe {
+        let max = logit(team.min(ordinal(own.lead)));
+        let (mut total, mut gap) = (own.sum_under(max, scale), 1);
+        while gap < team.lanes {
+            (total, gap) = (total + shuffle(total, lane_id() ^ gap), 2 * gap);
+        }
+        keeping_all(max, total, scale)
+    }
+}
+
+#[inline(always)]
+fn keeping_all(max: f32, total: f32, scale: Scale) -> Option<Distribution> {
+    let (scale, last) = (scale.below(max), f32::NEG_INFINITY);
+    max.is_finite().then_some(Distribution { scale, max, total, last, last_tie: 0 })
 }
 
 /// This thread's share of a row's summaries, as one.

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use cumat_device::algorithm::{Global, Memory, Ptr};
 use cumat_device::raw::block::{BlockReduce, BlockSelect, sort_distinct};
 use cumat_device::raw::intrinsics::{
-    block_dim_x, block_idx_x, load, see_earlier_kernels, sync_threads, thread_idx_x,
+    block_dim_x, block_idx_x, index_1d, load, see_earlier_kernels, sync_threads, thread_idx_x,
     wait_for_previous_kernel,
 };
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
@@ -12,7 +12,7 @@ use cumat_device::raw::warp::Team;
 use cumat_device::{Params, WARP};
 
 use super::Task;
-use super::distribution::{BATCH, BlockSettle, Settled};
+use super::distribution::{BATCH, BlockSettle, Settled, settle_in_team};
 use super::edited::Edited;
 use super::rules::Distribution;
 use super::token::Draws;
@@ -94,25 +94,29 @@ impl Scores {
     }
 }
 
-/// Parameters of both kernels, whose grids have a block for each task. Its threads are a power of two, on
+/// Parameters of the kernels, whose grids have a block for each task. Its threads are a power of two, on
 /// which the bits of the results depend.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct ScoreParams {
     /// The tasks, with their tokens.
     pub draws: Draws,
-    /// The results. `draw_score_alone` has no top `n`.
+    /// The results. Only `draw_score` has a top `n`.
     pub scores: Scores,
     /// For tokens that the caller gave.
     pub screen: Screen,
     /// Not zero if the logits are raw, and the launch before is the `draw_edited` that writes the tokens. All but
     /// the token's own results are then found while that runs.
-    pub is_early: u64,
+    pub is_early: u32,
+    /// For `draw_score_short`, whose grid has a team of this many lanes for each task instead: a power of two, and at
+    /// least a row's groups.
+    pub lanes: u32,
 }
 
 kernel_tables! { ScoreParams, T in scaled as "":
     draw_score = score::<T>, registers = 64;
     draw_score_alone = score_alone::<T>, registers = 64;
+    draw_score_short = score_short::<T>, registers = 64;
 }
 
 /// The shared memory of a block of this many threads, for the top `n`.
@@ -152,7 +156,7 @@ unsafe fn score<T: Logit>(p: Params<ScoreParams>) {
             let rank = if is_ranked { block.counts.sums(count_from(&row, own)).1 } else { 0 };
             found = Some((distribution, own, rank.min(kept)));
         }
-        p.finish(task, token, found);
+        p.finish(thread_idx_x() == 0, task, token, found);
         let mut place = thread_idx_x();
         while place < n {
             let entry = found.as_ref().filter(|_| place < top_len).map(|(distribution, ..)| {
@@ -179,17 +183,49 @@ unsafe fn score_alone<T: Logit>(p: Params<ScoreParams>) {
             let (own, scale) = (stored.logit(token as u32), Scale::new(temperature));
             let (mut group, mut summary, mut count) = (thread_idx_x(), Summary::EMPTY, 0);
             while group < groups {
-                let logits = stored.group(group);
-                for i in 0..GROUP {
-                    count += u32::from(logits[i] >= own);
-                }
-                summary = summary.join(Summary::of(logits, scale), scale);
+                count += summary.add_group(stored.group(group), own, scale);
                 group += block_dim_x();
             }
             let rank = block.counts.sums(count).1;
             found = block.settle.unfiltered(summary, scale).map(|it| (it.distribution, own, rank));
         }
-        p.finish(task, token, found);
+        p.finish(thread_idx_x() == 0, task, token, found);
+    }
+}
+
+/// Like [`score_alone`], with the same bits, for rows of at most a warp's groups.
+#[inline(always)]
+unsafe fn score_short<T: Logit>(p: Params<ScoreParams>) {
+    let (batch, team) = (&p.draws.requests.batch, Team::new(p.lanes));
+    let number = index_1d() >> p.lanes.trailing_zeros();
+    let task = p.draws.requests.task(number.min(batch.rows - 1));
+    let scale = Scale::new(f32::from_bits(batch.settings.temperature.value as u32));
+    // SAFETY: the task exists, and so does each group that is read. All lanes reach the teams' steps.
+    unsafe {
+        let (token, row) = p.token_and_row::<T>(task);
+        let (mut own, mut summary, mut count) = (0.0, Summary::EMPTY, 0);
+        if let Some(Row { logits: Edited { stored, .. }, groups, .. }) = row
+            && team.member < groups
+        {
+            own = stored.logit(token as u32);
+            count = summary.add_group(stored.group(team.member), own, scale);
+        }
+        let (rank, distribution) = (team.sums(count).1, settle_in_team(team, summary, scale));
+        let found = distribution.map(|it| (it, own, rank));
+        p.finish((team.member == 0) & (number < batch.rows), task, token, found);
+    }
+}
+
+impl Summary {
+    /// Joins a group to the summary, and counts its logits that are at least `least`.
+    #[inline(always)]
+    fn add_group(&mut self, logits: [f32; GROUP], least: f32, scale: Scale) -> u32 {
+        let mut count = 0;
+        for i in 0..GROUP {
+            count += u32::from(logits[i] >= least);
+        }
+        *self = self.join(Self::of(logits, scale), scale);
+        count
     }
 }
 
@@ -206,9 +242,15 @@ impl ScoreParams {
     }
 
     #[inline(always)]
-    unsafe fn finish(&self, task: Task, token: u64, found: Option<(Distribution, f32, u32)>) {
+    unsafe fn finish(
+        &self,
+        is_writer: bool,
+        task: Task,
+        token: u64,
+        found: Option<(Distribution, f32, u32)>,
+    ) {
         let cols = self.draws.requests.batch.cols;
-        if thread_idx_x() == 0 {
+        if is_writer {
             let found = found.as_ref().map(|(distribution, own, rank)| (distribution, *own, *rank));
             // SAFETY: only this thread writes these results.
             unsafe {

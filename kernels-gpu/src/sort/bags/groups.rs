@@ -6,14 +6,14 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::intrinsics::{index_1d, load, store};
-use cumat_device::raw::search::by_team;
+use cumat_device::raw::search::{bisect, by_team};
 use cumat_device::raw::warp::{any, lane_id, shuffle};
 use cumat_device::{Params, WARP};
 
-use super::LongBags;
 use crate::check::Checks;
 use crate::element::kernels;
 use crate::ragged::Offsets;
+use crate::sort::LongLines;
 
 /// The most groups that begin in a window.
 pub const WINDOW_GROUPS: u64 = 2;
@@ -69,8 +69,8 @@ pub struct GroupBagsParams {
     pub room: u64,
     /// Receives each window's first [`Group`], and then each one's second.
     pub groups: u64,
-    /// Receives the bags that are in no group.
-    pub long: LongBags,
+    /// Receives the bags that are in no group. It has room for as many as fit in the line.
+    pub long: LongLines,
     /// Lists that are checked first.
     pub checks: Checks,
 }
@@ -118,7 +118,23 @@ unsafe fn group(p: Params<GroupBagsParams>) {
             group.store(p.groups, u64::from(lane_id()) * p.windows + window);
         }
         if any(is_long) {
-            p.long.add(bags, end_offset - 1);
+            list_bag(&p, end_offset - 1);
+        }
+    }
+}
+
+/// One whole warp must make this call.
+#[inline(always)]
+unsafe fn list_bag(GroupBagsParams { bags, long, .. }: &GroupBagsParams, bag: u64) {
+    // SAFETY: all lanes are here. Listed bags do not overlap, so there is room for this one.
+    unsafe {
+        let (begin, len) = bags.bag(bag);
+        // The passes would leave their memory if bags overlapped, as those of offsets that go back can. Even
+        // among those, a bisection's result ascends with its goal, so two bags that pass this test are apart.
+        let ends = [begin + 1, begin + len];
+        let [low, high] = bisect(0, bags.bags + 1, |i, number| bags.get(number) < ends[i]);
+        if !any(!long.list.exists() | (low != bag) | (high != bag)) {
+            long.add(begin, len);
         }
     }
 }

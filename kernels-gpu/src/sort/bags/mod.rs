@@ -10,7 +10,6 @@
 mod first;
 mod groups;
 mod heads;
-mod long;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
@@ -22,7 +21,6 @@ use cumat_device::raw::warp::any;
 pub use first::{FirstOfBagsParams, first_of_bags};
 pub use groups::{Group, GroupBagsParams, WINDOW_GROUPS, group_bags};
 pub(super) use heads::Heads;
-pub use long::LongBags;
 
 use super::short::{MAX_ROUNDS, ShortLine, ShortSortShared, sort_line};
 use super::tiny::rank_among;

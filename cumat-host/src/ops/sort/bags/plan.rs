@@ -4,11 +4,8 @@ use bytemuck::Zeroable;
 use cumat_kernels::divisor::Divisor;
 use cumat_kernels::ragged::Offsets;
 use cumat_kernels::sort::bags::*;
-use cumat_kernels::sort::histogram::{
-    HistogramShared, ListedHistogramParams, sort_histogram_listed,
-};
 use cumat_kernels::sort::short::MAX_ROUNDS;
-use cumat_kernels::sort::{DIGITS, DigitLookBack, ListedTile, ROUND_BATCH, TileList};
+use cumat_kernels::sort::{DigitLookBack, LongLines, ROUND_BATCH};
 use cumat_kernels::{MAX_THREADS, WARP};
 
 use super::BagTopK;
@@ -17,14 +14,12 @@ use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::plan::{copy, threads};
 use crate::ops::sort::RowSort;
 use crate::ops::sort::bytes::with_wide_keys;
-use crate::ops::sort::long::{LongSort, Passes, is_direct, with_direct_results};
+use crate::ops::sort::listed::ListedSort;
+use crate::ops::sort::long::{LongSort, is_direct, with_direct_results};
 use crate::runtime::{Scratch, Steps};
 
 /// A window is shorter than a block's room by one part in this many, so that its last bag mostly fits too.
 const SLACK: u64 = 16;
-
-/// Holds the counts of the long bags and of their tiles.
-const COUNTS_BYTES: u64 = 128;
 
 /// The operands of `list` are one row each, and not empty. No bag has more keys than `longest`.
 pub(crate) fn sort(steps: &mut Steps, list: &RowSort, bags: Offsets, longest: u64) {
@@ -32,7 +27,7 @@ pub(crate) fn sort(steps: &mut Steps, list: &RowSort, bags: Offsets, longest: u6
     with_wide_keys(steps, (order, src, Some(values)), |steps, order, src, wide| {
         let list = RowSort { order, src, values: wide.unwrap_or(values), positions };
         if longest <= u64::from(block_threads(steps.card, src)) * MAX_ROUNDS as u64 {
-            let groups = find_groups(steps, src, bags, LongBags::zeroed());
+            let groups = find_groups(steps, src, bags, LongLines::zeroed());
             return sort_groups(steps, &list, bags, groups);
         }
         with_direct_results(steps, list, |steps, mut list| {
@@ -84,7 +79,7 @@ fn block_threads(card: &Card, keys: Region) -> u32 {
 }
 
 /// Groups the bags that a block holds, and lists the others in `long`.
-fn find_groups(steps: &mut Steps, src: Region, bags: Offsets, long: LongBags) -> Scratch<Group> {
+fn find_groups(steps: &mut Steps, src: Region, bags: Offsets, long: LongLines) -> Scratch<Group> {
     let card = steps.card;
     let threads = block_threads(card, src);
     let batch = u64::from(threads) * ROUND_BATCH as u64;
@@ -128,43 +123,12 @@ fn sort_groups(steps: &mut Steps, list: &RowSort, bags: Offsets, groups: Scratch
 fn any_bags(steps: &mut Steps, list: RowSort, bags: Offsets) {
     let (card, src, sort) = (steps.card, list.src, LongSort::new(list));
     let shortest = u64::from(block_threads(card, src)) * MAX_ROUNDS as u64 + 1;
-    let (lines, tile_len) = (bags.bags.min(src.cols / shortest), sort.tile_len(card));
-    let tiles = src.cols / tile_len + lines.max(1);
-
-    let spare = sort.spare(steps);
-    let starts = steps.scratch::<u8>(sort.starts_bytes(lines)).address;
-    let listed = steps.scratch::<ListedTile>(tiles).address;
-    let cleared = COUNTS_BYTES + sort.control_bytes() + DigitLookBack::scratch_bytes(tiles);
-    let counts = steps.zeroed::<u8>(cleared).address;
-    let (control, tile_list) = (counts + COUNTS_BYTES, TileList { tiles: listed, count: counts });
-    let long = LongBags {
-        list: tile_list,
-        tile_len: Divisor::new(tile_len),
-        count: counts + 4,
-        starts,
-        line_starts: src.item_bytes * u64::from(DIGITS),
-    };
-    let groups = find_groups(steps, src, bags, long);
-
-    let params = ListedHistogramParams {
-        order: list.order,
-        src: src.address,
-        list: tile_list,
-        tile_len,
-        starts,
-        varying: control,
-    };
-    // One wave of blocks, unless one would then have too many keys. No tile has 2^14.
-    let blocks = card.tuned(2 * card.sms, 3).max(tiles.div_ceil(1 << 17)).min(tiles);
-    let shared_bytes = HistogramShared::new(src.item_bytes as u32).bytes;
-    let grid = LaunchShape { blocks, threads: card.tuned(MAX_THREADS, WARP), shared_bytes };
-    steps.launch(&sort_histogram_listed[src.item_bytes], grid, &params);
-
-    let look_back = control + sort.control_bytes();
-    sort.passes(
-        steps,
-        Passes { src, spare, control, starts, look_back, tiles, list: tile_list, forced: 0 },
-    );
-    // These come last: between passes, long bags keep 32-bit positions where wide ones of other bags belong.
+    let lines = bags.bags.min(src.cols / shortest);
+    let (spare, zeroed) = (sort.spare(steps), steps.zeroed::<u8>(ListedSort::ZEROED_BYTES).address);
+    let cells = steps
+        .scratch::<u8>(DigitLookBack::scratch_bytes(ListedSort::most_tiles(&sort, card, lines)));
+    let long = ListedSort::new(steps, &sort, lines, zeroed);
+    let groups = find_groups(steps, src, bags, long.lines);
+    long.run(steps, (src, None), spare, cells.address);
     sort_groups(steps, &list, bags, groups);
 }

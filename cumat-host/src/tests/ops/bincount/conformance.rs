@@ -68,6 +68,9 @@ fn counts_match_a_loop_in_every_layout(device: &Target) -> Result<()> {
     // Several of the CPU's tasks, or whole tiles.
     let long = if device.emulator.is_some() { 8200 } else { 100_000 };
     check_each_kind(device, rng, ((1, long), 20))?;
+    // With small tiles, these are partitioned.
+    check_each_kind(device, rng, ((1, long), 500))?;
+    check_each_kind(device, rng, ((70, 41), 65))?;
     check(device, rng, ((long, 1), 130_000), &|rng| (rng.f64().powi(9) * 14e4) as i64 - 1)?;
     check_each_kind(device, rng, ((0, 5), 7))
 }
@@ -77,6 +80,8 @@ gpu_test! {
         let (device, rng) = (&Target::cuda()?, &mut Rng::with_seed(2));
         check_each_kind(device, rng, ((1, 1_700_001), 256))?;
         check_each_kind(device, rng, ((700, 501), 50_257))?;
+        check_each_kind(device, rng, ((2001, 1501), 3_000_001))?;
+        check_each_kind(device, rng, ((1, 5_000_011), 50_257))?;
         check_each_kind(device, rng, ((1, 1_000_003), 1 << 17))
     }
 }

@@ -42,6 +42,12 @@ fn reach_kernels(device: &Target) -> Result<()> {
     Matrix::from_slice(device, (2, 2), &[-1; 4])?.bincount::<i64>(0)?.stream().synchronize()
 }
 
+/// With real sizes, only millions of keys are partitioned.
+pub fn reach_with_small_tiles(device: &Target) -> Result<()> {
+    each!(reach(device): u32, i64);
+    Ok(())
+}
+
 /// Few bins are counted in shared memory, in one window or several, and many through a hash table.
 fn reach<K: Number + IntegerIndex>(device: &Target) -> Result<()> {
     let keys = matrix::<K>(device, (50, 100), &|_, col| col)?;

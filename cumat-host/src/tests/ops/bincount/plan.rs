@@ -3,16 +3,17 @@ use crate::ops::sort::bincount::plan::bincount;
 use crate::tests::support::launches::*;
 
 #[test]
-fn only_counts_on_the_host_take_scratch_memory_and_blocks_fit_any_card() {
+fn scratch_is_within_its_bound_and_blocks_fit_any_card() {
     for card in CARDS {
-        for (len, bins) in [(10, 12 << 10), (1 << 30, 1), (1 << 30, 50_257), (1 << 30, 30_000_000)] {
+        for (len, bins) in [(10, 12 << 10), (1 << 30, 1), (1 << 30, 50_257), (1 << 30, 1 << 22), (1 << 30, 30_000_000)] {
             for on_host in [false, true] {
                 let keys = Region::dense(256, (1, len), 8);
                 let counts = Region { on_host, ..Region::dense(256, (1, bins), 8) };
                 let (launches, scratch) =
                     launches(&card, |steps| bincount(steps, keys, bins as u32, counts));
-                assert_eq!(scratch, if on_host { 8 * bins } else { 0 });
-                assert!(launches.iter().all(|it| it.grid.shared_bytes <= 48 << 10));
+                let partition = if (50_000..=1 << 22).contains(&bins) { len * 9 / 4 + 4096 } else { 0 };
+                assert!(scratch <= partition + if on_host { 8 * bins } else { 0 }, "{scratch} for {bins} bins");
+                assert!(launches.iter().all(|it| it.grid.shared_bytes <= card.shared_bytes_per_block));
             }
         }
     }

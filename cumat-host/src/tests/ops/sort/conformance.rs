@@ -11,6 +11,7 @@ conformance!(
     rows_match_a_stable_sort_in_every_layout,
     lengths_at_the_edges_of_each_kernel,
     rows_that_are_in_order_already,
+    long_rows_with_clusters_of_any_size,
     special_keys_come_in_numpys_order_with_their_bits,
     bad_arguments_leave_the_destinations_alone,
 );
@@ -107,6 +108,31 @@ fn rows_that_are_in_order_already(device: &Target) -> Result<()> {
     Ok(())
 }
 
+/// Keys that are spread over their low `bits`, but for some that are equal, and some that differ only in two bytes.
+fn clustered(rng: &mut Rng, len: usize, bits: u32, [equal, near]: [usize; 2]) -> Vec<u64> {
+    let mut keys = Vec::from_iter((0..len).map(|_| rng.u64(..) >> (64 - bits)));
+    let (first, last) = (keys[0], keys[len - 1]);
+    keys[..equal].fill(first);
+    keys[len - near..].iter_mut().for_each(|key| *key = last ^ *key & 0xffff);
+    rng.shuffle(&mut keys);
+    keys
+}
+
+/// With small tiles, these are sorted by their high bytes first. The clusters overfill a bucket, or outgrow a block.
+fn long_rows_with_clusters_of_any_size(device: &Target) -> Result<()> {
+    let rng = &mut Rng::with_seed(7);
+    let clusters = [[0, 0], [40, 200], [300, 0], [0, 700], [700, 400]];
+    for sorter in sorters().into_iter().filter(|it| it.0.bytes >= 4) {
+        for clusters in clusters {
+            let bits = if sorter.0.bytes == 8 { [64, 40, 30][rng.usize(..3)] } else { [32, 21][rng.usize(..2)] };
+            let len = rng.usize(2500..4000);
+            let keys = clustered(rng, len, bits, clusters);
+            check(device, rng, sorter, (1, len), &keys)?;
+        }
+    }
+    Ok(())
+}
+
 fn special_keys_come_in_numpys_order_with_their_bits(device: &Target) -> Result<()> {
     let rng = &mut Rng::with_seed(3);
     for sorter in sorters() {
@@ -145,6 +171,11 @@ gpu_test! {
         let [_, _, wide, _, _, narrow, float, ..] = sorters();
         for sorter in [float, narrow, wide] {
             let keys = Vec::from_iter((0..len).map(|_| rng.u64(..) >> (64 - 8 * sorter.0.bytes)));
+            check(device, rng, sorter, (1, len), &keys)?;
+        }
+        // These clusters are too small for the survey to mind, and too large for a block.
+        for (sorter, bits) in [(narrow, 32), (narrow, 31), (wide, 40)] {
+            let keys = clustered(rng, len, bits, [1000, 12_000]);
             check(device, rng, sorter, (1, len), &keys)?;
         }
         for keys in [vec![7; len], (0..len as u64).collect(), (0..len as u64).rev().collect()] {

@@ -78,6 +78,19 @@ fn reach_kernels(device: &Target) -> Result<()> {
     check(&table.to_matrix()?, &|row, _| len - 10 + row)
 }
 
+/// With real sizes, a row would need millions of keys to be sorted by its high bytes first.
+pub fn reach_with_small_tiles(device: &Target) -> Result<()> {
+    each!(reach_runs(device): u32, u64);
+    Ok(())
+}
+
+/// The zeros overfill a bucket.
+fn reach_runs<T: Number + Sortable>(device: &Target) -> Result<()> {
+    let key = |rank: usize| rank.saturating_sub(300) * 40_503;
+    let keys = matrix::<T>(device, (1, 3001), &|_, col| key(col * 1234 % 3001))?;
+    check(&keys.argsort::<i64>(Direction::Ascending)?.0, &|_, col| key(col))
+}
+
 fn reach<T: Number + Sortable>(device: &Target) -> Result<()> {
     for len in LENGTHS {
         let keys = matrix::<T>(device, (1, len), &|_, col| col % 10)?;

@@ -125,8 +125,11 @@ fn reach_kernels(device: &Target) -> Result<()> {
 fn reach<T: Number + Sortable>(device: &Target) -> Result<()> {
     let offsets = [0, 300, 8500, 8520];
     let keys = matrix::<T>(device, (1, offsets[3]), &|_, col| 9 - col % 10)?;
+    let bags = Bags::from_slice(device, &offsets)?;
+    let long = keys.sort_bags(&bags, Direction::Ascending)?;
+    check(&long.cols(300..8500)?.to_matrix()?, &|_, col| col / 820)?;
     let best = keys.top_k_bags::<u32>(
-        &Bags::from_slice(device, &offsets)?,
+        &bags,
         2,
         Direction::Ascending,
         T::zeroed(),

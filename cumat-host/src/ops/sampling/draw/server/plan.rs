@@ -6,7 +6,9 @@ use cumat_kernels::divisor::Divisor;
 use cumat_kernels::draw::Batch;
 use cumat_kernels::draw::server::patches::Patches;
 use cumat_kernels::draw::server::rules::Distribution;
-use cumat_kernels::draw::server::score::{self, ScoreParams, Scores, draw_score, draw_score_alone};
+use cumat_kernels::draw::server::score::{
+    self, ScoreParams, Scores, draw_score, draw_score_alone, draw_score_short,
+};
 use cumat_kernels::draw::server::summary::{self, EditParams, draw_edit};
 use cumat_kernels::draw::server::token::{self, Draws, draw_edited};
 use cumat_kernels::draw::server::verify::*;
@@ -153,9 +155,22 @@ fn write_scores(steps: &mut Steps, job: &Job, draws: Draws, scores: Scores) {
         shared_bytes: score::shared_bytes(threads, scores.top as u32),
     };
     let screen = job.given.map_or(Zeroable::zeroed(), |tokens| steps.take_screen(tokens));
-    let kernel = if leads == 0 { &draw_score_alone } else { &draw_score };
+    // A block for each short row would be mostly idle, and a GPU starts only one in a nanosecond.
+    let (lanes, packed) = (groups.next_power_of_two(), steps.card.tuned(128, 64));
+    let (kernel, grid) = match leads {
+        0 if lanes <= WARP => {
+            let blocks = (blocks * u64::from(lanes)).div_ceil(packed.into());
+            (&draw_score_short, LaunchShape { blocks, threads: packed, shared_bytes: 0 })
+        }
+        0 => (&draw_score_alone, grid),
+        _ => (&draw_score, grid),
+    };
     let is_early = (job.are_scores_raw && job.given.is_none() && job.shape().1 == 1).into();
-    steps.launch(&kernel[job.element], grid, &ScoreParams { draws, scores, screen, is_early });
+    steps.launch(
+        &kernel[job.element],
+        grid,
+        &ScoreParams { draws, scores, screen, is_early, lanes },
+    );
 }
 
 /// The block that sums a task's probabilities. Their bits depend on it, so only the length of a row chooses it.

@@ -218,9 +218,15 @@ fn a_seeded_request_is_alike_alone_and_in_any_batch(device: &Target) -> Result<(
     Ok(())
 }
 
-/// Few rows are summarised first, and many are not. A row alone is aligned, and most of a batch's are not.
+/// Few rows are summarised first, and many are not. Short ones share a warp. A row alone is aligned, and most of a
+/// batch's are not.
 fn given_tokens_have_the_same_bits_in_any_batch(device: &Target) -> Result<()> {
-    let (rng, (rows, cols)) = (&mut Rng::with_seed(5), if device.is_cuda() { (300, 50_257) } else { (3, 8301) });
+    let long = if device.is_cuda() { (300, 50_257) } else { (3, 8301) };
+    [long, (37, 2), (11, 77), (5, 1024)].into_iter().try_for_each(|shape| given_tokens_have_the_same_bits(device, shape))
+}
+
+fn given_tokens_have_the_same_bits(device: &Target, (rows, cols): (usize, usize)) -> Result<()> {
+    let rng = &mut Rng::with_seed(5);
     let values = Vec::from_iter((0..rows * cols).map(|_| bf16::from_f32(3.0 * normal(rng))));
     let (logits, mut state) = (Matrix::from_slice(device, (rows, cols), &values)?, Matrix::zeros(device, (1, 2))?);
     let (mut drawn, mut ranks) = (Matrix::zeros(device, (rows, 1))?, Matrix::<i64>::zeros(device, (rows, 1))?);

@@ -100,6 +100,9 @@ fn reach<T: Number + Logit>(device: &Target) -> Result<()> {
     check(&ranks, &|_, _| 100)?;
     check(&top, &|_, place| 19 + 20 * place)?;
     assert_eq!(logits.draw::<i32>(options.drafts(&history), Random::uniforms(&half))?.to_vec()?, [79, -1]);
-    logits.cols(..200)?.log_probs_into(Draw::new(), &matrix::<i32>(device, (1, 2), &|_, _| 18)?, LogProbs::new(&mut values).ranks(&mut ranks))?;
-    check(&ranks, &|_, _| 20)
+    for cols in [200, 2000] {
+        logits.cols(..cols)?.log_probs_into(Draw::new(), &matrix::<i32>(device, (1, 2), &|_, _| 18)?, LogProbs::new(&mut values).ranks(&mut ranks))?;
+        check(&ranks, &|_, _| cols / 10)?;
+    }
+    Ok(())
 }

@@ -1,15 +1,18 @@
 //! Adds the number of keys of each value to its bin. A key out of range is in no bin.
 //!
-//! Atomic additions to one address in global memory take turns, so both kernels add up in shared
+//! Atomic additions to one address in global memory take turns, so all kernels add up in shared
 //! memory first. Slots are keys, of `W` bytes.
 //!
 //! | Kernel | Shared memory has | A block takes |
 //! |---|---|---|
 //! | `bincount_few_W` | a counter for each bin of a window | many tiles, of under 2^32 keys in all |
 //! | `bincount_many_W` | a hash table of a tile's keys | one tile. Its threads are a power of two |
+//! | Those of [`partition`] | a tile that is sorted by window, and then a window's counters | one tile, and then parts of many |
 //!
-//! A *window* is a range of the bins. Neighbouring blocks take the same tiles for different windows,
+//! A *window* is a range of the bins. Neighbouring blocks of `bincount_few` take the same tiles for different windows,
 //! so that all but one of them find the keys in the L2 cache.
+
+pub mod partition;
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::Params;
@@ -50,7 +53,7 @@ pub struct BincountParams {
     pub bins: u32,
     /// Bytes in a count: 4 or 8.
     pub width: u32,
-    /// For `bincount_few`: how many windows cover the bins. It divides the number of blocks.
+    /// How many windows cover the bins. It divides the number of blocks of `bincount_few`.
     pub windows: u32,
     /// And the bins in each.
     pub window_bins: u32,
