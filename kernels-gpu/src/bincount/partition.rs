@@ -79,7 +79,7 @@ unsafe fn partition<W: Bits>(p: Params<PartitionParams>) {
     let (words, windows) = (counters.cast::<u32>(), p.count.windows);
     let (window_log2, copies) = (
         p.count.window_bins.trailing_zeros(),
-        4 * block_dim_x() >> (u32::BITS - (windows - 1).leading_zeros()),
+        (4 * block_dim_x()) >> (u32::BITS - (windows - 1).leading_zeros()),
     );
     let counter =
         |bin: u32| (bin >> window_log2).min(windows - 1) * copies + (thread_idx_x() & (copies - 1));
@@ -182,7 +182,7 @@ unsafe fn count_pieces(p: Params<PartitionParams>) {
         // A team of lanes takes a piece, and the mean one in about two batches.
         let [window, block, blocks, keys] = task.load(0);
         let lanes_log2 =
-            (keys / tiles.max(1) / (BATCH as u32 * VECTOR_KEYS) | 1).ilog2().min(WARP.ilog2());
+            ((keys / tiles.max(1) / (BATCH as u32 * VECTOR_KEYS)) | 1).ilog2().min(WARP.ilog2());
         let (member, step) =
             (thread_idx_x() & !(u32::MAX << lanes_log2), VECTOR_KEYS << lanes_log2);
         let mut tile = (thread_idx_x() >> lanes_log2) * blocks + block;

@@ -8,6 +8,8 @@
 
 mod tile;
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::intrinsics::{block_dim_x, block_idx_x, load};
 use cumat_device::raw::search::by_team;
@@ -74,7 +76,7 @@ unsafe fn sort<K: Bits, const ROUNDS: usize>(p: Params<RunSortParams>) {
         let first = block_idx_x() * p.section_len;
         let [mut start, end] =
             run_starts::<K>(&p, low_bits, [first, first.saturating_add(p.section_len)]);
-        let mut unsorted = u32::MAX..0;
+        let mut unsorted = Range { start: u32::MAX, end: 0 };
         while any(start < end) {
             // The last warp's worth of places lets the stores be aligned, and ends the last bucket.
             let len = (end - start).min(block_dim_x() * ROUNDS as u32 - WARP);
