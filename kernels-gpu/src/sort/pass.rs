@@ -112,8 +112,8 @@ unsafe fn one_pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<
     let shared = PassShared::new(block_dim_x(), p.rounds, size_of::<K>() as u32, POSITIONS);
     // SAFETY: all threads agree on the turn, which a barrier follows. The vote shows ptxas that no warp splits.
     unsafe {
-        if thread_idx_x() == 0 {
-            p.turns.take_in(p.pass, block_dim_x() * p.rounds, size_of::<K>() as u64, shared.own);
+        if !p.turns.take_in(p.pass, block_dim_x() * p.rounds, size_of::<K>() as u64, shared.own) {
+            return;
         }
         shared.rank.clear();
         sync_threads();

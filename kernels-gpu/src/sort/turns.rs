@@ -10,7 +10,9 @@
 
 use bytemuck::{Pod, Zeroable};
 use cumat_device::raw::divisor::Divisor;
-use cumat_device::raw::intrinsics::{atomic_add, load_relaxed_u32, spin_loop, sync_threads};
+use cumat_device::raw::intrinsics::{
+    atomic_add, load_relaxed_u32, spin_loop, sync_threads, thread_idx_x,
+};
 use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{any, lane_id, warp_id};
 use cumat_device::thread::device_fence;
@@ -156,24 +158,40 @@ impl Passes {
 }
 
 impl Turns {
-    /// Takes a block's only turn, in a launch for one pass of tiles that are not listed. One thread makes this call.
+    /// Takes a block's only turn, in a launch for one pass of tiles that are not listed. The whole block makes this call.
+    /// If that pass is plainly not needed, it gives `false`, and the block can return without a barrier.
     #[inline(always)]
-    pub(super) unsafe fn take_in(&self, pass: u32, tile_len: u32, key_bytes: u64, own: Turn) {
-        // SAFETY: earlier launches have written the findings, and taken all earlier turns.
+    pub(super) unsafe fn take_in(
+        &self,
+        pass: u32,
+        tile_len: u32,
+        key_bytes: u64,
+        own: Turn,
+    ) -> bool {
+        // SAFETY: earlier launches have written the findings, and taken all earlier turns. One thread fills in the turn.
         unsafe {
-            let number = atomic_add(self.taken, 1) - pass * self.tiles;
-            let passes = self.passes(Findings::load(self.findings));
-            if pass >= passes.count.into() {
-                return own.len.store(0, 0);
+            let findings = Findings::load(self.findings);
+            let turn = if thread_idx_x() == 0 { atomic_add(self.taken, 1) } else { 0 };
+            // There is a pass for each byte that varies or else one copy, and at most one is made twice.
+            if pass > findings.varying().max(1).count_ones() {
+                return false;
             }
-            own.pass.store(0, pass);
-            own.number.store(0, number);
-            self.locate(
-                self.even_tile(number, tile_len),
-                (passes, pass),
-                (tile_len, key_bytes),
-                own,
-            );
+            if thread_idx_x() == 0 {
+                let (passes, number) = (self.passes(findings), turn - pass * self.tiles);
+                if pass < passes.count.into() {
+                    own.pass.store(0, pass);
+                    own.number.store(0, number);
+                    self.locate(
+                        self.even_tile(number, tile_len),
+                        (passes, pass),
+                        (tile_len, key_bytes),
+                        own,
+                    );
+                } else {
+                    own.len.store(0, 0);
+                }
+            }
+            true
         }
     }
 

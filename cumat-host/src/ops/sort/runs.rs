@@ -12,12 +12,6 @@ use crate::base::Region;
 use crate::driver::{Card, LaunchShape};
 use crate::runtime::Steps;
 
-/// If the keys do not suit, three launches do nothing. In a shorter row, they could take over a twentieth of the time.
-const SHORTEST_ROW: u64 = 3 << 22;
-
-/// The same if the passes are one launch, which makes up for those.
-const SHORTEST_IN_ONE_LAUNCH: u64 = 1 << 22;
-
 /// A block holds at least this many runs of the mean length. The one that its tile ends in is read again.
 const TILE_RUNS: u64 = 3;
 
@@ -38,10 +32,15 @@ impl<'a> Runs<'a> {
     /// For one row of a sort, if that is worth a survey.
     pub fn of(sort: &'a LongSort, card: &Card) -> Option<Self> {
         let (len, key_bytes) = (sort.sort.src.cols, sort.key_bytes());
-        let shortest = if sort.has_one_launch() { SHORTEST_IN_ONE_LAUNCH } else { SHORTEST_ROW };
-        // Two passes of narrow keys alone take hardly longer than the sort of the runs.
-        let gains = key_bytes == 8 || key_bytes == 4 && sort.sort.positions.is_some();
-        if !gains || sort.bytes.is_some() || !(card.tuned(shortest, 1000)..1 << 31).contains(&len) {
+        // If the keys do not suit, three launches do nothing. In a shorter row, they could take over a twentieth of the
+        // time, unless the passes are one launch. Two passes of narrow keys alone take hardly longer than the runs.
+        let shortest = match (key_bytes, sort.sort.positions) {
+            _ if sort.has_one_launch() => 1 << 22,
+            (8, _) => 1 << 24,
+            (4, Some(_)) => 1 << 25,
+            _ => return None,
+        };
+        if sort.bytes.is_some() || !(card.tuned(shortest, 1000)..1 << 31).contains(&len) {
             return None;
         }
         let most = card.tuned(MAX_THREADS, WARP);

@@ -173,13 +173,21 @@ gpu_test! {
             let keys = Vec::from_iter((0..len).map(|_| rng.u64(..) >> (64 - 8 * sorter.0.bytes)));
             check(device, rng, sorter, (1, len), &keys)?;
         }
-        // These clusters are too small for the survey to mind, and too large for a block.
-        for (sorter, bits) in [(narrow, 32), (narrow, 31), (wide, 40)] {
-            let keys = clustered(rng, len, bits, [1000, 12_000]);
-            check(device, rng, sorter, (1, len), &keys)?;
-        }
         for keys in [vec![7; len], (0..len as u64).collect(), (0..len as u64).rev().collect()] {
             check(device, rng, float, (1, len), &keys)?;
+        }
+        Ok(())
+    }
+}
+
+gpu_test! {
+    /// These clusters are too small for the survey to mind, and too large for a block.
+    fn rows_of_millions_with_clusters() {
+        let (device, rng) = (&Target::cuda()?, &mut Rng::with_seed(8));
+        let [_, narrow, _, wide, ..] = sorters();
+        for (sorter, len, bits) in [(narrow, 1 << 25, 32), (wide, 1 << 24, 40), (wide, 1 << 24, 64)] {
+            let keys = clustered(rng, len + 1, bits, [1000, 12_000]);
+            check(device, rng, sorter, (1, len + 1), &keys)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::tests::support::launches::{CARDS, launches};
 
 #[test]
 fn launches_fit_each_card_and_scratch_is_one_copy_of_the_results() {
-    let lengths = [1, 65, 4097, 8192, 8193, 20_000, 128_256, 1 << 22, 6_000_000, 3 << 22, (1 << 24) + 1, 1 << 32];
+    let lengths = [1, 65, 4097, 8192, 8193, 20_000, 128_256, 1 << 22, 6_000_000, (1 << 24) + 1, 1 << 25, 1 << 32];
     for (card, cols) in CARDS.iter().flat_map(|card| lengths.map(|cols| (card, cols))) {
         for key in [ElementType::Bf16, ElementType::F32, ElementType::I64] {
             for (rows, width, is_turned) in [1, 3, 1000]
