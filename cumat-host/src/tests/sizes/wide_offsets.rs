@@ -10,6 +10,7 @@ use cumat_kernels::copy::scatter_tile::ScatterTileParams;
 use cumat_kernels::index::Index;
 use cumat_kernels::pool::Operands as PoolOperands;
 use cumat_kernels::ragged::{Offsets, POSITIONS_PER_THREAD, PositionsParams};
+use cumat_kernels::scan::sample::DescentParams;
 use cumat_kernels::scatter_add::Old;
 use cumat_kernels::scatter_add::atomic::AtomicParams;
 use cumat_kernels::scatter_add::ordered::OrderedParams;
@@ -212,11 +213,15 @@ fn search_and_sample() {
     let SearchParams { dst, .. } = search.params();
     assert_eq!(dst.at(ROWS - 1, COLS - 1), BASE + (ROWS * COLS - 1) * 8);
 
-    let [uniforms, dst] = [4, 8].map(|bytes| Region::dense(BASE, (ROWS, 1), bytes));
-    let draws = Draws { items: ElementType::F16, weights: table(2), uniforms, dst };
-    let SearchParams { sorted, .. } =
-        last_launch(|steps| sample::plan::sample(steps, &draws)).params();
+    let last_sample = |count: u64| {
+        let [uniforms, dst] = [4, 8].map(|bytes| Region::dense(BASE, (ROWS, count), bytes));
+        let draws = Draws { items: ElementType::F16, weights: table(2), uniforms, dst };
+        last_launch(|steps| sample::plan::sample(steps, &draws))
+    };
+    let SearchParams { sorted, .. } = last_sample(100).params();
     assert_eq!(sorted.at(ROWS - 1, COLS), SCRATCH + ROWS * COLS * 4);
+    let DescentParams { trees, .. } = last_sample(1).params();
+    assert_eq!(trees.weights.at(ROWS - 1, COLS), BASE + ROWS * COLS * 2);
 }
 
 #[test]

@@ -13,8 +13,8 @@ conformance!(
     it_alone_gets_the_gradient,
     nans_spread_and_padding_never_wins,
     halves_widen_and_cached_tables_agree,
-    bad_input_names_the_remedy,
 );
+late_tests!(bad_input_names_the_remedy);
 
 /// Few distinct items, so that there are ties. Bags may be empty, hold only padding, and leave indices out.
 struct Case {
