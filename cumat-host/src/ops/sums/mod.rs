@@ -1,4 +1,4 @@
-//! Sums of groups of rows, in a fixed order: pooled gathers, scatter-adds and gradients.
+//! Repeatable sums of groups of rows: pooled gathers, scatter-adds and gradients.
 //!
 //! `segment` has no API of its own. The others are built on it.
 
