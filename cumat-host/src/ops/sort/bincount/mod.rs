@@ -45,7 +45,8 @@ impl<K: Countable, S: Storage> MatrixBase<K, S> {
     /// One row of `bins` counts: how many of this matrix's elements are 0, how many are 1, and so on.
     ///
     /// -1 is padding, and is not counted. Unlike NumPy's and PyTorch's, this never needs the largest
-    /// element, and does not wait.
+    /// element, and does not wait. On a GPU, many keys in tens of thousands of bins or more can take about 2.25 bytes of
+    /// scratch memory each.
     ///
     /// ```
     /// # use cumat::{Device, Matrix};
