@@ -12,7 +12,8 @@ fn scratch_is_within_its_bound_and_blocks_fit_any_card() {
                 let (launches, scratch) =
                     launches(&card, |steps| bincount(steps, keys, bins as u32, counts));
                 let partition = if (50_000..=1 << 22).contains(&bins) { len * 9 / 4 + 4096 } else { 0 };
-                assert!(scratch <= partition + if on_host { 8 * bins } else { 0 }, "{scratch} for {bins} bins");
+                let counts = if on_host { 8 * bins } else { 0 };
+                assert!((counts..=counts + partition).contains(&scratch), "{scratch} for {bins} bins");
                 assert!(launches.iter().all(|it| it.grid.shared_bytes <= card.shared_bytes_per_block));
             }
         }
