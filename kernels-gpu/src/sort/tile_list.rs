@@ -31,8 +31,9 @@ impl TileList {
     /// No list.
     pub const NONE: Self = Self { tiles: 0, count: 0 };
 
+    /// Whether it is not [`TileList::NONE`].
     #[inline(always)]
-    pub(super) fn exists(&self) -> bool {
+    pub fn exists(&self) -> bool {
         self.tiles != 0
     }
 

@@ -251,7 +251,7 @@ impl LongSort {
             steps.launch(kernel, LaunchShape { blocks, threads, shared_bytes }, &params);
         };
         // Listed tiles are often none, and then one launch that does nothing is enough.
-        if list.tiles != 0 || self.has_one_launch() {
+        if list.exists() || self.has_one_launch() {
             let sm_blocks =
                 sm_blocks(key_bytes as usize, positions.is_some()) * (MAX_THREADS / threads);
             let blocks = tiles.min(card.tuned(card.sms * u64::from(sm_blocks), 3));
