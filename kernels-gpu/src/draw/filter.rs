@@ -12,7 +12,7 @@ use cumat_device::raw::shared::SharedLayout;
 
 use super::PIECE;
 use super::histogram::{Goal, Histogram, OrdinalRange};
-use super::row::{Logits, Row};
+use super::row::{Cost, Logits, Row};
 use super::rules::{Cut, Filters, LAST_ORDINAL, Softmax, logit, ordinal, part_of};
 
 /// The chosen groups of a row, in its order.
@@ -105,18 +105,18 @@ impl BlockFilter {
                 if opaque(pending) == 0 {
                     return (cut, chosen);
                 }
-                let weigh = |logit: f32| if is_top_k { 1 } else { softmax.mass(logit) };
                 let (OrdinalRange { first, last }, lacking) = self.histogram.select::<L>(
                     window,
                     (goal, share),
-                    len,
+                    len * L::LANES,
                     #[inline(always)]
                     |number, bins| {
                         row.logits.visit_group(
-                            chosen.group(number),
+                            chosen.group(number / L::LANES),
+                            if is_top_k { Cost::Light } else { Cost::Heavy },
                             |logit| bins.has(logit),
                             #[inline(always)]
-                            |_, logit| bins.add(logit, weigh(logit)),
+                            |_, logit| bins.add(logit, (!is_top_k).then(|| softmax.mass(logit))),
                         );
                     },
                 );
@@ -126,7 +126,8 @@ impl BlockFilter {
                     (goal, len) = (Goal::exactly(lacking), u32::MAX);
                     continue;
                 }
-                (cut, sure) = (cut.min(Cut::making_up(last, weigh(logit(last)), lacking)), 0);
+                let each = if is_top_k { 1 } else { softmax.mass(logit(last)) };
+                (cut, sure) = (cut.min(Cut::making_up(last, each, lacking)), 0);
                 pending = if is_top_k { pending & TOP_P } else { 0 };
                 window = OrdinalRange::new(softmax, cut.ordinal());
                 if pending != 0 {
@@ -186,8 +187,10 @@ impl BlockFilter {
                     // In normal rows, about half of the rest of a chosen group's mass is within the bound too.
                     // The margin covers rows in which less is.
                     let weigh = |group, lead| match filters.top_k {
-                        Some(_) => 1,
-                        None => softmax.group_mass(lead, (1.0 + row.summary(group).sum) * 0.5),
+                        Some(_) => None,
+                        None => {
+                            Some(softmax.group_mass(lead, (1.0 + row.summary(group).sum) * 0.5))
+                        }
                     };
                     row.visit_leads(
                         piece,

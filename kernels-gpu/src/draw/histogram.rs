@@ -14,7 +14,7 @@ use super::rules::{Softmax, logit, ordinal, part_of};
 use super::sums::BusySums;
 
 /// Each thread sums this many counters. If that gives each ordinal of the window a thread, they are copies of one bin,
-/// so at most four lanes of a warp ever queue for one bank. Otherwise each is a bin, which saves rounds.
+/// so at most four lanes of a warp ever queue for one bank. Otherwise each can be a bin, which saves rounds.
 const COPIES: u32 = 8;
 
 /// The copies of a bin's ends, which are one vector.
@@ -121,9 +121,12 @@ impl Histogram {
             let OrdinalRange { first, last } = window;
             let bits = u32::BITS - (last - first - 1).leading_zeros();
             let shift = bits.saturating_sub(block_dim_x().trailing_zeros());
-            // The ends of bins are tracked only for one in each thread.
-            let bin_bits =
-                if self.ends.is_none() & (shift > L::SPARE_BITS) { COPIES.ilog2() } else { 0 };
+            // The ends of bins are tracked only for one in each thread. Draws from `f32`s took longer with more.
+            let bin_bits = if self.ends.is_none() & (1..shift).contains(&L::SPARE_BITS) {
+                COPIES.ilog2()
+            } else {
+                0
+            };
             let round = Round {
                 window,
                 shift: shift.saturating_sub(bin_bits).max(L::SPARE_BITS),
@@ -276,16 +279,17 @@ impl Bins {
         (logit > self.below) & (logit <= self.most)
     }
 
-    /// Adds the weight of a logit that it has.
+    /// Adds the mass of a logit that it has, or else counts it, which needs no carry.
     #[inline(always)]
-    pub unsafe fn add(self, logit: f32, weight: u64) {
+    pub unsafe fn add(self, logit: f32, mass: Option<u64>) {
         let bin = (ordinal(logit) - self.first) >> self.shift;
         // SAFETY: the bin was cleared before a barrier, and is only added to until the next.
         unsafe {
-            let low = self.lows.atomic_add(bin, weight as u32);
-            let high = ((weight + u64::from(low)) >> 32) as u32;
-            if high != 0 {
-                self.highs.atomic_add(bin, high);
+            if let Some(mass) = mass {
+                let low = self.lows.atomic_add(bin, mass as u32);
+                self.highs.atomic_add(bin, ((mass + u64::from(low)) >> 32) as u32);
+            } else {
+                self.lows.atomic_add(bin, 1);
             }
             if let Some([last, first]) = self.ends {
                 last.atomic_max(bin, ordinal(logit));

@@ -1,5 +1,6 @@
 //! Loads adjacent logits into one thread's registers, with whole vectors wherever they start.
 
+use core::array::from_fn;
 use core::hint::select_unpredictable;
 
 use bytemuck::Zeroable;
@@ -52,13 +53,13 @@ impl Logit for bf16 {
 
 /// Logits as they lie in memory, which takes halves half as many registers. There is room for a group of
 /// `f32`s and one more vector.
-type Packed = [u32; GROUP + 4];
+pub(super) type Packed = [u32; GROUP + 4];
 
-/// The `N` logits at `address`, which is `skew` bytes past the start of a vector. All vectors that they
+/// The `len` logits at `address`, which is `skew` bytes past the start of a vector. All vectors that they
 /// touch are read whole.
 #[inline(always)]
-pub(super) unsafe fn load_vectors<T: Logit, const N: usize>(address: u64, skew: u32) -> Packed {
-    let vectors = N * size_of::<T>() / size_of::<Vector>();
+pub(super) unsafe fn load_vectors<T: Logit>(address: u64, len: usize, skew: u32) -> Packed {
+    let vectors = len * size_of::<T>() / size_of::<Vector>();
     let mut words = Packed::zeroed();
     for i in 0..vectors + 1 {
         let address = address - u64::from(skew) + i as u64 * VECTOR_BYTES;
@@ -130,51 +131,46 @@ pub(super) unsafe fn wanted_places<T: Logit>(
     }
 }
 
-/// Calls `visit` with the place and the value of the logits at `places` in the group at `address`. It reads them four at
-/// a time, so each must be in a vector that may be read whole.
+/// The logit at a place among the first `len`, a power of two. Registers cannot be indexed, so each bit of the place
+/// halves them.
 #[inline(always)]
-pub(super) unsafe fn visit_fours<T: Logit>(
-    address: u64,
-    places: u32,
-    visit: &mut impl FnMut(u32, f32),
-) {
-    let (bytes, word_items) = (4 * size_of::<T>() as u32, 4 / size_of::<T>());
-    let skew = address as u32 % bytes / size_of::<T>() as u32;
-    let (mut address, mut places) = (address & !u64::from(bytes - 1), u64::from(places) << skew);
-    let mut first = skew.wrapping_neg();
-    while places != 0 {
-        let mut words = Vector::zeroed();
-        // SAFETY: the four are aligned, and in the vector of a logit that is to be visited.
-        unsafe {
-            match size_of::<T>() {
-                _ if places & 0xf == 0 => {}
-                2 => [words[0], words[1]] = load(address),
-                _ => words = load(address),
-            }
+pub(super) fn pick<T: Logit>(mut words: Packed, len: usize, place: u32) -> f32 {
+    let word_items = 4 / size_of::<T>();
+    for bit in (0..(len / word_items).ilog2()).rev() {
+        let is_upper = place & (word_items as u32) << bit != 0;
+        for i in 0..1 << bit {
+            words[i] = select_unpredictable(is_upper, words[i + (1 << bit)], words[i]);
         }
-        for i in 0..4 {
-            if places >> i & 1 != 0 {
-                visit(
-                    first.wrapping_add(i as u32),
-                    T::unpack(words[i / word_items], i % word_items),
-                );
-            }
+    }
+    T::unpack(words[0], place as usize % word_items)
+}
+
+/// Calls `visit` with the place and the value of the first `len` logits. Unrolled in full, it would outgrow a module.
+#[inline(always)]
+pub(super) fn visit_all<T: Logit>(mut words: Packed, len: usize, mut visit: impl FnMut(u32, f32)) {
+    const BATCH: usize = 4;
+    let (step, mut first) = (BATCH * size_of::<T>() / 4, 0);
+    while first < len as u32 {
+        let logits = unpack::<T, BATCH>(words);
+        for i in 0..BATCH {
+            visit(first + i as u32, logits[i]);
         }
-        (address, places, first) =
-            (address + u64::from(bytes), places >> 4, opaque(first.wrapping_add(4)));
+        // If they were only shifted, the compiler would unroll the loop after all.
+        words = from_fn(|i| words[(i + step) % (len * size_of::<T>() / 4)]);
+        first = opaque(first + BATCH as u32);
     }
 }
 
-/// The first `len` of the `N` logits at `address`. The rest are not read, and are negative infinity.
+/// The first `present` of the `len` logits at `address`. The rest are not read, and are negative infinity.
 #[inline(always)]
-pub(super) unsafe fn load_singly<T: Logit, const N: usize>(address: u64, len: u32) -> Packed {
+pub(super) unsafe fn load_singly<T: Logit>(address: u64, len: usize, present: u32) -> Packed {
     let (mut words, word_items) = (Packed::zeroed(), 4 / size_of::<T>());
-    for i in 0..N {
+    for i in 0..len {
         let address = address + (i * size_of::<T>()) as u64;
-        // SAFETY: only the first `len` logits are read, each at its own size.
+        // SAFETY: only the logits that are present are read, each at its own size.
         let bits = unsafe {
             match size_of::<T>() {
-                _ if i as u32 >= len => T::MASKED,
+                _ if i as u32 >= present => T::MASKED,
                 2 => load::<u16>(address).into(),
                 _ => load(address),
             }

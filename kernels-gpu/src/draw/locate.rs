@@ -50,29 +50,32 @@ impl BlockLocate {
     }
 
     /// Narrows the parts to at most `few`. `measure` gives a part's mass without its ties, and their number.
-    /// Some part has a mass that is kept, and the whole block makes this call.
+    /// So many adjacent `lanes` each measure a share of the same part. Some part has a mass that is kept, and the
+    /// whole block makes this call.
     #[inline(always)]
     pub unsafe fn locate(
         self,
         (mut parts, few): (u32, u32),
+        lanes: u32,
         mut share: u64,
         ties: Ties,
         measure: impl Fn(u32) -> (u64, u32),
     ) -> Spot {
         let mut spot = Spot { part: 0, rest: 0, ties: ties.kept };
         loop {
-            // Each thread sums a run of parts, and the next turn divides one run.
-            let run = (parts + block_dim_x() - 1) >> block_dim_x().trailing_zeros();
+            // Each team sums a run of parts, and the next turn divides one run.
+            let teams = block_dim_x() / lanes;
+            let run = (parts + teams - 1) >> teams.trailing_zeros();
             // A division would cost more than the warps that this count includes needlessly.
-            let busy = (((parts - 1) >> (run | 1).ilog2()) + 1).min(block_dim_x());
-            let skipped = (thread_idx_x() * run).min(parts);
+            let busy = (((parts - 1) >> (run | 1).ilog2()) + 1).min(teams) * lanes;
+            let skipped = (thread_idx_x() / lanes * run).min(parts);
             let (first, len) = (spot.part + skipped, run.min(parts - skipped));
             let (mut mass, mut own_ties, mut ties_left) = (0, 0, 0);
             for part in first..first + len {
                 let (part_mass, part_ties) = measure(part);
                 (mass, own_ties) = (mass + part_mass, own_ties + part_ties);
             }
-            // SAFETY: all threads take each turn. The rest is under the total, so exactly one run has it,
+            // SAFETY: all threads take each turn. The rest is under the total, so exactly one thread has it,
             // and barriers separate that thread's writes from the reads on both sides.
             unsafe {
                 if ties.mass != 0 {
@@ -81,7 +84,15 @@ impl BlockLocate {
                 }
                 let (before, total) = self.masses.sums(mass, busy);
                 let rest = spot.rest + part_of(total, core::mem::take(&mut share));
-                if (before..before + mass).contains(&rest) {
+                let has_spot = (before..before + mass).contains(&rest);
+                let (before, ties_left) = match lanes {
+                    1 => (before, ties_left),
+                    _ => {
+                        let first = Team::new(lanes).first_lane;
+                        (shuffle(before, first), shuffle(ties_left, first))
+                    }
+                };
+                if has_spot {
                     self.rest.store(0, rest - before);
                     self.run.store(0, [first, len, ties_left, 0]);
                 }
@@ -108,6 +119,7 @@ impl BlockLocate {
         unsafe {
             let spot = self.locate(
                 (pieces, 1),
+                1,
                 share,
                 Ties { kept: 0, mass: 0 },
                 #[inline(always)]

@@ -3,10 +3,13 @@
 use core::marker::PhantomData;
 use core::num::NonZeroU32;
 
-use cumat_device::VECTOR_BYTES;
 use cumat_device::raw::intrinsics::{exp2, f32_to_u64, load, prefetch, store};
+use cumat_device::raw::warp::lane_id;
+use cumat_device::{SECTOR_BYTES, VECTOR_BYTES};
 
-use super::load::{Logit, load_singly, load_vectors, unpack, visit_fours, wanted_places};
+use super::load::{
+    Logit, Packed, load_singly, load_vectors, pick, unpack, visit_all, wanted_places,
+};
 use super::rules::Softmax;
 use super::summary::Summary;
 use super::{Batch, GROUP, PIECE};
@@ -16,17 +19,29 @@ pub(super) trait Logits: Copy {
     /// The low bits that are zero in each.
     const SPARE_BITS: u32;
 
+    /// The adjacent lanes that share the visit of a group. It is a power of two.
+    const LANES: u32 = 1;
+
     /// The logit at any position. Past the end, it is negative infinity.
     unsafe fn logit(&self, position: u32) -> f32;
 
-    /// Calls `visit` with the place in its group, and the value, of each logit that is `wanted`, in any
-    /// order. It may leave out negative infinity.
+    /// Calls `visit` with the place in its group, and the value, of each logit in this lane's share that
+    /// is `wanted`. It may leave out negative infinity.
     unsafe fn visit_group(
         &self,
         group: u32,
+        cost: Cost,
         wanted: impl Fn(f32) -> bool,
         visit: impl FnMut(u32, f32),
     );
+}
+
+/// What the visit of one logit takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cost {
+    /// A few instructions, and no wait. Listing the logits that are wanted would take as long.
+    Light,
+    Heavy,
 }
 
 /// What whole vectors tell of a group, with a bit for each place.
@@ -55,6 +70,7 @@ pub(super) struct Stored<T> {
 
 impl<T: Logit> Logits for Stored<T> {
     const SPARE_BITS: u32 = T::SPARE_BITS;
+    const LANES: u32 = (GROUP / Self::LANE_LOGITS) as u32;
 
     #[inline(always)]
     unsafe fn logit(&self, position: u32) -> f32 {
@@ -68,30 +84,34 @@ impl<T: Logit> Logits for Stored<T> {
     unsafe fn visit_group(
         &self,
         group: u32,
+        cost: Cost,
         wanted: impl Fn(f32) -> bool,
         mut visit: impl FnMut(u32, f32),
     ) {
-        /// Going through all places is quicker than loading this many logits alone. With 12, so many warps took
-        /// both ways that rows with a third of their logits wanted lost time.
-        const MANY: u32 = 22;
-
-        let first = group * GROUP as u32;
-        // SAFETY: the places that are known lie in whole vectors of the row, and single logits are clamped to it.
-        unsafe {
-            let Wanted { mut known, unknown } = self.wanted_places(group, &wanted);
-            if known.count_ones() >= MANY {
-                visit_fours::<T>(
-                    self.address_and_skew(first).0,
-                    core::mem::take(&mut known),
-                    &mut visit,
-                );
-            }
-            visit_places(known | unknown, |place| self.logit(first + place), wanted, visit);
+        let own = lane_id() % Self::LANES * Self::LANE_LOGITS as u32;
+        // SAFETY: any run may be asked for.
+        let words = unsafe { self.run(group * GROUP as u32 + own, Self::LANE_LOGITS) };
+        if cost == Cost::Light {
+            return visit_all::<T>(words, Self::LANE_LOGITS, |place, logit| {
+                if wanted(logit) {
+                    visit(own + place, logit);
+                }
+            });
+        }
+        let (logits, mut places) = (unpack::<T, GROUP>(words), 0);
+        for i in 0..Self::LANE_LOGITS {
+            places |= u32::from(wanted(logits[i])) << i;
+        }
+        for place in Places(places) {
+            visit(own + place, pick::<T>(words, Self::LANE_LOGITS, place));
         }
     }
 }
 
 impl<T: Logit> Stored<T> {
+    /// A lane's share of a group, which stays in its registers. With half as many, top-p took up to a fifth longer.
+    const LANE_LOGITS: usize = 2 * SECTOR_BYTES as usize / size_of::<T>();
+
     #[inline(always)]
     pub fn new(address: u64, cols: u32) -> Self {
         Self { address, cols, element: PhantomData }
@@ -122,15 +142,21 @@ impl<T: Logit> Stored<T> {
     /// The logits of any group. Past the end, they are negative infinity.
     #[inline(always)]
     pub unsafe fn group(&self, group: u32) -> [f32; GROUP] {
-        let first = group * GROUP as u32;
+        // SAFETY: any run may be asked for.
+        unpack::<T, GROUP>(unsafe { self.run(group * GROUP as u32, GROUP) })
+    }
+
+    /// The same for a run of whole vectors' length, as it lies in memory.
+    #[inline(always)]
+    unsafe fn run(&self, first: u32, len: usize) -> Packed {
         let (address, skew) = self.address_and_skew(first);
         // SAFETY: the vectors lie within the row, and single logits stop at its end.
-        unpack::<T, GROUP>(unsafe {
-            match self.has_vectors(first, GROUP) {
-                true => load_vectors::<T, GROUP>(address, skew),
-                false => load_singly::<T, GROUP>(address, self.cols.saturating_sub(first)),
+        unsafe {
+            match self.has_vectors(first, len) {
+                true => load_vectors::<T>(address, len, skew),
+                false => load_singly::<T>(address, len, self.cols.saturating_sub(first)),
             }
-        })
+        }
     }
 
     /// Starts to bring a group into the cache, if the row has it.
@@ -265,7 +291,7 @@ impl<L> Row<L> {
 }
 
 /// Few places are usually set, but most are in some lane. So a warp takes far fewer turns this way than with
-/// a branch for each place. Registers cannot be indexed, so each logit is read again, from the cache.
+/// a branch for each place.
 #[inline(always)]
 pub(super) fn visit_places(
     places: u32,
@@ -300,7 +326,7 @@ impl Iterator for Places {
 pub(super) unsafe fn load_piece(array: u64, piece: u32) -> [f32; PIECE] {
     let address = array + u64::from(piece) * size_of::<[f32; PIECE]>() as u64;
     // SAFETY: the array has this piece, which is whole vectors.
-    unpack::<f32, PIECE>(unsafe { load_vectors::<f32, PIECE>(address, 0) })
+    unpack::<f32, PIECE>(unsafe { load_vectors::<f32>(address, PIECE, 0) })
 }
 
 impl Softmax {

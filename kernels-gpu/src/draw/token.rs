@@ -11,7 +11,7 @@ use cumat_device::{Params, WARP};
 use super::filter::{BlockFilter, Chosen};
 use super::load::Logit;
 use super::locate::{BlockLocate, Spot, Ties, pick_summed_lane};
-use super::row::{Logits, Row, Stored};
+use super::row::{Cost, Logits, Row, Stored};
 use super::rules::{Cut, Filters, LAST_ORDINAL, NO_TOKEN, Softmax, logit, ordinal};
 use super::summary::Summary;
 use super::{Batch, GROUP, PIECE};
@@ -175,9 +175,9 @@ impl BlockDraw {
 
     /// A few of the chosen groups, of which one has the token.
     #[inline(always)]
-    unsafe fn among_kept(
+    unsafe fn among_kept<L: Logits>(
         self,
-        logits: &impl Logits,
+        logits: &L,
         softmax: &Softmax,
         cut: Cut,
         chosen: Chosen,
@@ -187,6 +187,7 @@ impl BlockDraw {
         unsafe {
             self.search.locate(
                 (chosen.len, FEW_GROUPS),
+                L::LANES,
                 self.share.load(0),
                 Ties { kept: cut.ties(), mass: softmax.mass(last) },
                 #[inline(always)]
@@ -194,6 +195,7 @@ impl BlockDraw {
                     let (mut mass, mut ties) = (0, 0);
                     logits.visit_group(
                         chosen.group(number),
+                        Cost::Heavy,
                         |logit| logit >= last,
                         #[inline(always)]
                         |_, logit| {

@@ -12,7 +12,7 @@ use super::rules::Distribution;
 use super::token::Draws;
 use crate::draw::GROUP;
 use crate::draw::filter::Chosen;
-use crate::draw::row::{Logits, Row};
+use crate::draw::row::{Cost, Logits, Row};
 use crate::draw::rules::{Cut, NO_TOKEN, Scale, Softmax, logit, ordinal};
 use crate::draw::summary::Summary;
 
@@ -119,13 +119,14 @@ impl BlockSettle {
     }
 
     #[inline(always)]
-    unsafe fn filtered(
+    unsafe fn filtered<L: Logits>(
         self,
-        logits: &impl Logits,
+        logits: &L,
         softmax: &Softmax,
         cut: Cut,
         chosen: Chosen,
     ) -> Settled {
+        const { assert!(L::LANES == 1) };
         let (last, mut first, mut mass, mut above, mut ties) = (logit(cut.ordinal()), 0, 0, 0, 0);
         // SAFETY: all threads take each turn. At most one has the last tie that is kept, and barriers
         // separate its write from the first and from the reads.
@@ -140,6 +141,7 @@ impl BlockSettle {
                     group = chosen.group(number);
                     logits.visit_group(
                         group,
+                        Cost::Heavy,
                         |logit| logit >= last,
                         |place, logit| {
                             mass += if logit > last { softmax.mass(logit) } else { 0 };

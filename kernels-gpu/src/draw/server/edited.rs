@@ -8,7 +8,7 @@ use super::patches::{GroupPatches, Record};
 use super::{Mask, Requests, Task};
 use crate::draw::GROUP;
 use crate::draw::load::Logit;
-use crate::draw::row::{Logits, Row, Stored, Wanted, visit_places};
+use crate::draw::row::{Cost, Logits, Row, Stored, Wanted, visit_places};
 
 #[derive(Clone, Copy)]
 pub(super) struct Edited<T> {
@@ -118,6 +118,7 @@ impl<T: Logit> Logits for Edited<T> {
     unsafe fn visit_group(
         &self,
         group: u32,
+        _: Cost,
         wanted: impl Fn(f32) -> bool,
         visit: impl FnMut(u32, f32),
     ) {
@@ -179,6 +180,7 @@ impl<T: Logit> Logits for Remembered<T> {
     unsafe fn visit_group(
         &self,
         group: u32,
+        _: Cost,
         wanted: impl Fn(f32) -> bool,
         visit: impl FnMut(u32, f32),
     ) {
