@@ -12,10 +12,12 @@ use cumat_device::algorithm::Global;
 use cumat_device::operator::Addend;
 use cumat_device::raw::divisor::Divisor;
 use cumat_device::raw::intrinsics::{
-    block_dim_x, block_idx_x, grid_dim_x, load, opaque, store, sync_threads, thread_idx_x,
+    atomic_add, block_dim_x, block_idx_x, grid_dim_x, load, opaque, store, sync_threads,
+    thread_idx_x,
 };
-use cumat_device::raw::shared::SharedLayout;
+use cumat_device::raw::shared::{SharedLayout, SharedSlice};
 use cumat_device::raw::warp::{self, lane_id, warp_id};
+use cumat_device::thread::device_fence;
 
 use super::cells::CellSums;
 use super::fixed_point::FixedPoint;
@@ -55,6 +57,7 @@ pub struct CombineParams {
 pub struct CombineShared {
     sums: CellSums,
     segments: Segments,
+    summed_before: SharedSlice<u32>,
     /// The size of it all.
     pub bytes: u32,
 }
@@ -67,9 +70,16 @@ impl CombineShared {
         Self {
             sums: CellSums::new(&mut layout, cells, words),
             segments: Segments::new(&mut layout, tiles),
+            summed_before: layout.slice(1),
             bytes: layout.bytes(),
         }
     }
+}
+
+/// Whether buckets of so many cells are merged by a launch of their own, as one block would take too long.
+#[inline(always)]
+pub const fn has_merging_launch(cells: u32, threads: u32) -> bool {
+    cells > threads
 }
 
 /// Items that a thread loads at once. Eight of the widest would not fit in its registers.
@@ -141,6 +151,32 @@ impl<T: Number<Sum: FixedPoint>, const K: usize, const IS_SINGLE: bool> Block<'_
             let count_bits = u32::BITS - (end - first).leading_zeros();
             self.accumulate(&shared, first * self.cols(), end * self.cols(), count_bits);
             self.write_cells(&shared.sums, split.bucket, count_bits);
+            if (opaque(block_idx_x()) < list.most_parts)
+                & !has_merging_launch(self.cells(), block_dim_x())
+            {
+                self.merge_if_last(shared.summed_before);
+            }
+        }
+    }
+
+    /// Counts the block's part as summed, and merges its bucket if all others are.
+    #[inline(always)]
+    unsafe fn merge_if_last(&self, summed_before: SharedSlice<u32>) {
+        // SAFETY: the whole block is here. With the barriers, the fences order the partial results of each part before
+        // the reads of the last.
+        unsafe {
+            let split = self.p.list.split(block_idx_x());
+            sync_threads();
+            if thread_idx_x() == 0 {
+                device_fence();
+                let counter = self.p.list.summed + 4 * u64::from(split.first_part);
+                summed_before.store(0, atomic_add(counter, 1));
+                device_fence();
+            }
+            sync_threads();
+            if summed_before.load(0) + 1 == u32::from(split.parts) {
+                self.merge_cell(split, thread_idx_x());
+            }
         }
     }
 
@@ -274,10 +310,9 @@ impl<T: Number<Sum: FixedPoint>, const K: usize, const IS_SINGLE: bool> Block<'_
         }
     }
 
-    /// Adds up the parts of each split bucket, in order. A thread takes one cell at a time.
+    /// Merges all split buckets. A thread takes one cell at a time.
     #[inline(always)]
     unsafe fn merge(&self) {
-        const BATCH: usize = 8;
         let (list, threads) = (&self.p.list, block_dim_x().max(1));
         let (stretches, mut number) = (self.cells().div_ceil(threads).max(1), block_idx_x());
         // SAFETY: the launch contract. A listed bucket's parts have written all of their cells.
@@ -287,25 +322,33 @@ impl<T: Number<Sum: FixedPoint>, const K: usize, const IS_SINGLE: bool> Block<'_
                 if split.parts == 0 {
                     return;
                 }
-                let cell = number % stretches * threads + thread_idx_x();
-                let (mut first, mut total) =
-                    (u32::from(split.first_part), (false, T::Sum::IDENTITY));
-                let end = first + u32::from(split.parts);
-                while (first < end) & (cell < self.cells()) {
-                    let partials: [(u8, T::Sum); BATCH] = from_fn(|i| {
-                        let at = self.partial_at((first + i as u32).min(end - 1), cell);
-                        (load(at.0), load(at.1))
-                    });
-                    for i in 0..BATCH {
-                        if (partials[i].0 != 0) & (first + (i as u32) < end) {
-                            total = (true, total.1.plus(partials[i].1));
-                        }
-                    }
-                    first = opaque(first + BATCH as u32);
-                }
-                self.finish(split.bucket, [cell], [total]);
+                self.merge_cell(split, number % stretches * threads + thread_idx_x());
                 number += grid_dim_x();
             }
+        }
+    }
+
+    /// Adds up a split bucket's parts, in order, if it has this cell.
+    #[inline(always)]
+    unsafe fn merge_cell(&self, split: Split, cell: u32) {
+        const BATCH: usize = 8;
+        let (mut first, mut total) = (u32::from(split.first_part), (false, T::Sum::IDENTITY));
+        let end = first + u32::from(split.parts);
+        // SAFETY: the caller vouches that the parts have written their cells, and that no other thread has this one.
+        unsafe {
+            while (first < end) & (cell < self.cells()) {
+                let partials: [(u8, T::Sum); BATCH] = from_fn(|i| {
+                    let at = self.partial_at((first + i as u32).min(end - 1), cell);
+                    (load(at.0), load(at.1))
+                });
+                for i in 0..BATCH {
+                    if (partials[i].0 != 0) & (first + (i as u32) < end) {
+                        total = (true, total.1.plus(partials[i].1));
+                    }
+                }
+                first = opaque(first + BATCH as u32);
+            }
+            self.finish(split.bucket, [cell], [total]);
         }
     }
 }

@@ -1,13 +1,15 @@
 //! Scatter-add of narrow rows of floats in shared memory, with no sort and no global atomics.
 //!
 //! The destination is cut into *buckets* of adjacent rows, each small enough for one block's shared memory. A *cell* is
-//! one item of a bucket. There are three launches:
+//! one item of a bucket. There are up to three launches:
 //!
 //! | Launch | A block takes | And |
 //! |---|---|---|
 //! | [`partition`] | A tile of the list | Orders it by bucket, so that each bucket has one *segment* of each tile |
 //! | [`combine`] | A bucket | Reads its segments, sums their items in its cells, and adds those to the destination |
 //! | The same, to merge | Cells of a split bucket | Adds up the results of its parts |
+//!
+//! If a block has a thread for each cell, the part that is summed last merges its bucket, and there is no third launch.
 //!
 //! With skewed keys one bucket would have most of the work. So one more block of the first launch counts a sample of
 //! the keys, and *splits* each bucket that has many of them. Its *parts* take a range of tiles each.
@@ -46,6 +48,9 @@ pub struct Partitioned {
     /// A [`Split`] for each of the most parts, with the bucket that it is part of. Then as many more, which list each
     /// split bucket once. Those left over have no parts.
     pub splits: u64,
+    /// A `u32` for each of the most parts, which the partition clears. That of a bucket's first counts those of its
+    /// parts that are summed.
+    pub summed: u64,
     /// How many buckets there are.
     pub buckets: u32,
     /// How many tiles there are.

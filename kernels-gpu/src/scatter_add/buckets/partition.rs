@@ -245,6 +245,9 @@ impl PartitionParams {
                     if unused_parts.contains(&number) | (number >= list.most_parts + all / SPLIT) {
                         list.set_split(number, Split::zeroed());
                     }
+                    if number < list.most_parts {
+                        store(list.summed + 4 * u64::from(number), 0u32);
+                    }
                 });
             }
             sync_threads();

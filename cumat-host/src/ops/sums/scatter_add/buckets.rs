@@ -36,7 +36,7 @@ pub(super) struct Buckets<'a> {
 fn suits(card: &Card, job: &Scatter) -> bool {
     let (len, cols, rows) = (job.src.rows, job.src.cols, job.dst.rows);
     let is_float_sum = matches!(job.combine, Combine::Add { .. }) && job.items.is_float();
-    // A shorter list takes one launch. From here on, a popular key holds that up for longer than three take.
+    // A shorter list takes one launch. From here on, a popular key holds that up for longer than these take.
     let is_long = len >= card.tuned(if cols <= 4 { 3000 } else { 8192 }, 300);
     // Buckets take several times the instructions for each item, and save only the sort's for each row.
     let is_narrow = cols <= card.tuned(16, 9) && len * cols * cols <= 15 << 20;
@@ -115,7 +115,7 @@ impl<'a> Buckets<'a> {
     fn most_parts(&self) -> u64 {
         let spare = (SCRATCH_BYTES - 4 - self.listed_item_bytes()) * self.job.src.rows;
         let part_bytes =
-            self.cells() * (self.job.total_bytes() + 1) + 2 * size_of::<Split>() as u64;
+            self.cells() * (self.job.total_bytes() + 1) + 2 * size_of::<Split>() as u64 + 4;
         (spare.saturating_sub(2 * self.starts()) / part_bytes)
             .min(self.samples() / FEWEST_PART_SAMPLES)
     }
@@ -150,6 +150,9 @@ impl<'a> Buckets<'a> {
             LaunchShape { blocks, threads, shared_bytes: self.shared_bytes() },
             &params,
         );
+        if !has_merging_launch(self.cells() as u32, threads) {
+            return;
+        }
         // Few cells are merged, and small blocks spread them over more SMs.
         let (blocks, threads) = card.tuned((2 * card.sms, 256), (3, WARP));
         let params = CombineParams { is_merge: 1, ..params };
@@ -166,6 +169,7 @@ impl<'a> Buckets<'a> {
             items: if item_bytes > 0 { room(item_bytes) } else { 0 },
             starts: steps.scratch::<u16>(self.starts()).address,
             splits: steps.scratch::<Split>(2 * self.most_parts()).address,
+            summed: steps.scratch::<u32>(self.most_parts()).address,
             buckets: self.buckets() as u32,
             tiles: self.tiles() as u32,
             tile_len: self.tile_len() as u32,
