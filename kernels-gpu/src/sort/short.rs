@@ -33,6 +33,8 @@ pub struct ShortSortParams {
     pub len: u32,
     /// Keys that a thread takes: a multiple of [`ROUND_BATCH`](super::ROUND_BATCH), and enough to cover a line.
     pub rounds: u32,
+    /// How many of a line's first places are written. It is at most `len`.
+    pub kept: u64,
 }
 
 kernel_tables! { ShortSortParams, K in [2 4 8]:
@@ -85,6 +87,7 @@ pub(super) struct ShortLine {
     /// As in [`ShortSortParams`].
     pub len: u32,
     pub rounds: u32,
+    pub kept: u32,
 }
 
 impl ShortLine {
@@ -134,8 +137,9 @@ impl ShortLine {
 
 #[inline(always)]
 unsafe fn sort<K: Bits>(p: Params<ShortSortParams>) {
-    let ShortSortParams { operands, len, rounds } = *p;
-    let line = ShortLine { operands, line: block_idx_x().into(), first_position: 0, len, rounds };
+    let ShortSortParams { operands, len, rounds, kept } = *p;
+    let (line, kept) = (block_idx_x().into(), kept as u32);
+    let line = ShortLine { operands, line, first_position: 0, len, rounds, kept };
     let shared = ShortSortShared::new(block_dim_x(), rounds, size_of::<K>() as u32);
     // SAFETY: the launch contract.
     unsafe { sort_line::<K>(|| line, shared, None) }
@@ -204,7 +208,7 @@ pub(super) unsafe fn sort_line<K: Bits>(
         sync_threads();
         p.for_each_key::<K>(|i, key| keys.store(p.place(i), key));
         sync_threads();
-        for_each_round!(i in p.rounds, MAX_ROUNDS => if p.place(i) < p.len {
+        for_each_round!(i in p.rounds, MAX_ROUNDS => if p.place(i) < p.kept {
             p.write(p.place(i), keys.load(entries[i] & POSITION), entries[i] & POSITION)
         });
     }

@@ -59,7 +59,8 @@ fn tiny(steps: &mut Steps, sort: &RowSort) {
     steps.launch(&sort_tiny[src.item_bytes], grid, &params);
 }
 
-fn short(steps: &mut Steps, sort: &RowSort) {
+/// The destinations may have fewer columns than the source, and then get the first keys.
+pub(super) fn short(steps: &mut Steps, sort: &RowSort) {
     let (src, len) = (sort.src, sort.src.cols as u32);
     // Each warp adds to the cost of a pass, but a few rows finish sooner on many warps.
     let is_few = src.rows <= steps.card.sms;
@@ -68,7 +69,7 @@ fn short(steps: &mut Steps, sort: &RowSort) {
     let rounds = rounds.next_multiple_of(ROUND_BATCH as u32);
     let threads = len.div_ceil(rounds).next_multiple_of(WARP);
     let shared_bytes = ShortSortShared::new(threads, rounds, src.item_bytes as u32).bytes;
-    let params = ShortSortParams { operands: sort.operands(), len, rounds };
+    let params = ShortSortParams { operands: sort.operands(), len, rounds, kept: sort.values.cols };
     steps.launch(
         &sort_short[src.item_bytes],
         LaunchShape { blocks: src.rows, threads, shared_bytes },

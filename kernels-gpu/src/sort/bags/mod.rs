@@ -78,7 +78,14 @@ impl BagSortParams {
         let rounds = opaque(batches * ROUND_BATCH as u32);
         (
             group,
-            ShortLine { operands: self.operands, line: first, first_position: first, len, rounds },
+            ShortLine {
+                operands: self.operands,
+                line: first,
+                first_position: first,
+                len,
+                rounds,
+                kept: len,
+            },
         )
     }
 }

@@ -13,6 +13,7 @@ use crate::base::Region;
 use crate::driver::{Card, LaunchShape};
 use crate::ops::copy::fill::plan::fill;
 use crate::ops::copy::plan::copy;
+use crate::ops::sort::{self, RowSort};
 use crate::runtime::Steps;
 
 pub(crate) fn top_k(steps: &mut Steps, top_k: &TopK) {
@@ -22,8 +23,9 @@ pub(crate) fn top_k(steps: &mut Steps, top_k: &TopK) {
     // A team takes a step for each of the `k`. A block takes about as long as 12 steps, and as many
     // instructions as 32 steps of a whole warp.
     let most_steps = if src.rows <= 4 * card.sms { 12 } else { 1024 >> team_bits };
-    // Ranking costs each key a step for each other key. A team's step costs each lane about ten of those.
-    let is_tiny = src.cols <= card.tuned(160, 40) && src.cols * src.cols < (10 * k) << team_bits;
+    // Ranking costs each key a step for each other key. A team's step costs each lane about ten of those. A sort
+    // is quicker than either for longer rows.
+    let is_tiny = src.cols <= card.tuned(96, 40) && src.cols * src.cols < (10 * k) << team_bits;
     // A thread for each row of one key would be bound by the rate at which blocks start.
     if src.cols == 1 && (top_k.values.is_none() || src.rows > card.tuned(1 << 18, 8)) {
         fill(steps, top_k.positions, [0; 4]);
@@ -34,6 +36,9 @@ pub(crate) fn top_k(steps: &mut Steps, top_k: &TopK) {
         by_ranks(steps, top_k);
     } else if 1 << team_bits <= card.tuned(u64::from(WARP), 8) && k <= most_steps {
         by_teams(steps, top_k, team_bits);
+    } else if let Some(values) = top_k.values.filter(|_| suits_sort(card, src, k)) {
+        let positions = Some(top_k.positions);
+        sort::plan::short(steps, &RowSort { order: top_k.order, src, values, positions });
     } else if let Some(blocks) = Blocks::new(card, src, k) {
         blocks.launch(steps, top_k);
     } else {
@@ -87,6 +92,12 @@ fn by_teams(steps: &mut Steps, top_k: &TopK, team_bits: u32) {
 /// Whether adjacent lanes should take adjacent rows: the keys of a column are adjacent, and fill a sector.
 pub(super) fn is_across(src: Region) -> bool {
     !src.has_dense_rows() && src.t().has_dense_rows() && src.t().row_bytes() >= SECTOR_BYTES
+}
+
+/// Whether a block sorts a whole row sooner than it selects from it.
+fn suits_sort(card: &Card, src: Region, k: u64) -> bool {
+    let (each, least) = card.tuned((16, 512), (2, 0));
+    src.cols <= sort::plan::longest_short_row(card, src.item_bytes).min(least + each * k)
 }
 
 /// Whether rows are too short for leads to repay what they cost.

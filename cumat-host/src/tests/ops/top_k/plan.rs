@@ -41,10 +41,10 @@ fn check(card: &Card, top_k: &TopK) {
     let (launches, scratch) = launches(card, |steps| plan::top_k(steps, top_k));
     assert!(scratch <= card.sms * (256 << 10), "{context:?}: {scratch}");
     for Launch { grid, .. } in &launches {
-        let fits = grid.threads <= MAX_THREADS && grid.shared_bytes <= 48 << 10;
+        let fits = grid.threads <= MAX_THREADS && grid.shared_bytes <= card.shared_bytes_per_block;
         assert!(fits && grid.blocks <= i32::MAX as u64, "{context:?}: {grid:?}");
     }
-    if cols <= 1024 || k == 1 && cols <= 16_384 {
+    if cols <= 1024.max(8192.min(512 + 16 * k)) || k == 1 && cols <= 16_384 {
         return;
     }
     let LongParams { search, .. } = launches.last().unwrap().params();
