@@ -112,6 +112,12 @@ impl KeyOrder {
         self.zero != 0
     }
 
+    /// Whether keys with the same ordinal have the same bits. The low bits of an ordinal then follow from the key's.
+    #[inline(always)]
+    pub const fn is_one_to_one(&self) -> bool {
+        (self.sign == 0) & (self.last == u64::MAX)
+    }
+
     /// The same direction, for keys of another type.
     pub const fn for_type(&self, key: ElementType) -> Self {
         Self::new(key, self.flip != 0)

@@ -525,6 +525,8 @@ fn varied(rows: Operand, kind: &str) -> Result<Operand> {
         "descending" => rows.arranged(Arrangement::Descending),
         "equal" => rows.of(Values::Equal),
         "flat" => Twist::Flat.operand(rows),
+        "ids" => Twist::Ids.operand(rows),
+        "times" => Twist::Times.operand(rows),
         "ties" => rows.of(Values::Under { limit: 50 }),
         "colmajor" => rows.placed(Placement::COLUMNS),
         name => Operand { element: element(name)?, ..rows },

@@ -11,7 +11,7 @@ use cumat_device::raw::intrinsics::{
     block_dim_x, load, opaque, prefetch, sync_threads, thread_idx_x,
 };
 use cumat_device::raw::shared::SharedLayout;
-use cumat_device::raw::warp::{any, lane_id, warp_id};
+use cumat_device::raw::warp::{all, any, lane_id, match_byte, shuffle, warp_id};
 use cumat_device::{Params, WARP};
 
 use super::sorted_tile::{Destination, SortedTile};
@@ -118,7 +118,7 @@ unsafe fn one_pass<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Params<
         shared.rank.clear();
         sync_threads();
         if any(shared.own.len.load(0) != 0) {
-            move_tile::<K, POSITIONS, MOST>(&p, p.rounds, shared, || ());
+            move_tile::<K, POSITIONS, MOST>(&p, (p.rounds, !POSITIONS), shared, || ());
         }
     }
 }
@@ -142,7 +142,8 @@ unsafe fn all_passes<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Param
             }
             move_tile::<K, POSITIONS, MOST>(
                 &p,
-                opaque(p.rounds),
+                // A second way to count would not fit in its registers.
+                (opaque(p.rounds), false),
                 shared(),
                 #[inline(always)]
                 || {
@@ -155,12 +156,40 @@ unsafe fn all_passes<K: Bits, const POSITIONS: bool, const MOST: usize>(p: Param
     }
 }
 
+/// Whether a warp should count its keys, which have no positions, in any order. It may if they agree in all bits under
+/// the digit, since they then differ only in bits that later passes sort by. The whole warp must make this call.
+#[inline(always)]
+unsafe fn suits_any_order<K: Bits, const MOST: usize>(
+    p: &PassParams,
+    (keys, rounds): (&[K; MOST], u32),
+    first_bit: u32,
+) -> bool {
+    /// With more lanes for one digit, they wait longer for their turns than a stable count takes.
+    const MOST_PEERS: u32 = 6;
+
+    let is_by_all_bits = p.order.is_one_to_one() & (p.turns.bytes == size_of::<K>() as u32);
+    // SAFETY: all lanes are here, and votes choose the arms.
+    unsafe {
+        let (first, mut differences) = (K::truncate(shuffle(keys[0].into(), 0)), K::zeroed());
+        let below = K::truncate(!(u64::MAX << first_bit));
+        let agree = |differences: K| all(is_by_all_bits & (differences & below == K::zeroed()));
+        // Most warps that do not suit find out from one round.
+        if !agree(keys[0] ^ first)
+            || any(match_byte(p.order.digit(keys[0], first_bit)).count_ones() > MOST_PEERS)
+        {
+            return false;
+        }
+        for_each_round!(i in rounds, MOST => differences = differences | keys[i] ^ first);
+        agree(differences)
+    }
+}
+
 /// The whole block must make this call, after a barrier that follows the clearing of its ranks. Once the block has nothing
 /// left to wait for, and no more use for its turn, it calls `when_free`.
 #[inline(always)]
 unsafe fn move_tile<K: Bits, const POSITIONS: bool, const MOST: usize>(
     p: &PassParams,
-    rounds: u32,
+    (rounds, tries_any_order): (u32, bool),
     shared: PassShared,
     when_free: impl FnOnce(),
 ) {
@@ -195,10 +224,17 @@ unsafe fn move_tile<K: Bits, const POSITIONS: bool, const MOST: usize>(
             prefetch(own.positions.load(0) + 4 * u64::from(ahead));
         }
         let (mut counted, exist, digit_of) = ([Counted::default(); MOST], left(), digits());
-        for_each_round!(i in rounds, MOST => {
-            // Places past the end of the line come last, and no later tile counts them.
-            counted[i] = rank.count(select_unpredictable(step(i) < exist, digit_of(keys[i]), DIGITS - 1))
-        });
+        if tries_any_order
+            && all(step(rounds as usize - 1) < exist)
+            && suits_any_order(p, (&keys, rounds), own.first_bit.load(0))
+        {
+            for_each_round!(i in rounds, MOST => counted[i] = rank.count_in_any_order(digit_of(keys[i])));
+        } else {
+            for_each_round!(i in rounds, MOST => {
+                // Places past the end of the line come last, and no later tile counts them.
+                counted[i] = rank.count(select_unpredictable(step(i) < exist, digit_of(keys[i]), DIGITS - 1))
+            });
+        }
         rank.scan();
 
         let cell = |digit| {

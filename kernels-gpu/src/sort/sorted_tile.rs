@@ -130,7 +130,14 @@ impl SortedTile {
         // SAFETY: places are clamped to the range for a load, and each is in one store's bounds. The
         // lanes agree on the bounds, so all reach the votes and the shuffles.
         unsafe {
-            while warp::any(start < end) {
+            // Stores that may end anywhere need no planning.
+            while granule == 1 && warp::any(start < end) {
+                let places: [u32; BATCH] = from_fn(|i| start + WARP * i as u32 + lane_id());
+                let is_live = places.map(|place| place < end);
+                self.write_batch(dst, places.map(|place| place.min(end - 1)), is_live, &digit_of);
+                start = opaque(start + WARP * BATCH as u32);
+            }
+            while granule > 1 && warp::any(start < end) {
                 // Lane `i` finds where store `i` starts. They are spaced so that none outgrows a warp.
                 let even = start + lane_id() * (WARP + 1 - granule);
                 let probe = even.min(end - 1);

@@ -65,6 +65,19 @@ impl BlockRadixRank {
         Counted(opaque(digit << 16 | rank))
     }
 
+    /// The same in far fewer instructions, for keys that may change places with the warp's others of their digit. Lanes
+    /// with the same digit take turns.
+    ///
+    /// # Safety
+    /// As for [`BlockRadixRank::count`], from which a barrier of the warp must separate it.
+    #[inline(always)]
+    pub unsafe fn count_in_any_order(self, digit: u32) -> Counted {
+        let (pairs, shift) = (self.counters_of(warp_id()).cast::<u32>(), digit % 2 * 16);
+        // SAFETY: the digit has a counter, which cannot overflow into its neighbour.
+        let rank = unsafe { pairs.atomic_add(digit / 2, 1 << shift) } >> shift & 0xffff;
+        Counted(opaque(digit << 16 | rank))
+    }
+
     /// Turns the counts into places. It begins and ends with a block barrier.
     ///
     /// # Safety

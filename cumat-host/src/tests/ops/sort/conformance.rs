@@ -12,6 +12,7 @@ conformance!(
     lengths_at_the_edges_of_each_kernel,
     rows_that_are_in_order_already,
     long_rows_with_clusters_of_any_size,
+    long_rows_of_integers_whose_low_bytes_have_few_values,
     special_keys_come_in_numpys_order_with_their_bits,
     bad_arguments_leave_the_destinations_alone,
 );
@@ -129,6 +130,21 @@ fn long_rows_with_clusters_of_any_size(device: &Target) -> Result<()> {
             let keys = clustered(rng, len, bits, clusters);
             check(device, rng, sorter, (1, len), &keys)?;
         }
+    }
+    Ok(())
+}
+
+/// A warp whose keys agree under the digit counts them in any order. Here each pass has such warps, and others.
+fn long_rows_of_integers_whose_low_bytes_have_few_values(device: &Target) -> Result<()> {
+    let (rng, len) = (&mut Rng::with_seed(9), if device.emulator.is_some() { 2001 } else { 300_001 });
+    for low_bits in [8, 16, 24] {
+        let lows = [(); 3].map(|()| rng.i32(0..1 << low_bits));
+        let mut keys = Vec::from_iter((0..len).map(|_| rng.i32(..) << low_bits | lows[rng.usize(..3)]));
+        let matrix = Matrix::from_slice(device, (1, len), &keys)?;
+        keys.sort();
+        assert_same(&matrix.sort(Ascending)?.to_vec()?, &keys, low_bits);
+        keys.reverse();
+        assert_same(&matrix.sort(Descending)?.to_vec()?, &keys, low_bits);
     }
     Ok(())
 }
