@@ -81,7 +81,7 @@ pub use half::{bf16, f16};
 pub use indices::{AsIndices, Bags, FloatIndex, Indices, IntegerIndex, Lenient, Over};
 #[cfg(feature = "dlpack")]
 pub use interop::DlpackElement;
-pub use interop::{ForeignView, ForeignViewMut, Loan};
+pub use interop::{ForeignView, ForeignViewMut, Imports, Loan};
 pub use launch::{Argument, Arguments, Function, Grid, SharedLen, Signature};
 pub use loader::{Batch, Loader, LoaderOptions, PageableTable, Spliced, Tables};
 pub use matrix::{

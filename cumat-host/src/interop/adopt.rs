@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use crate::base::{Error, Result};
 use crate::driver::RawStream;
 use crate::runtime::gpu::drain_when_this_thread_ends;
-use crate::runtime::{Device, Stream};
+use crate::runtime::{Device, Owner, Stream};
 
 impl Stream {
     /// A handle to another library's `CUstream` or `cudaStream_t`, which cumat never destroys and
@@ -60,6 +60,32 @@ impl Stream {
     /// # Errors
     /// If the stream belongs to another GPU or context, or is -1, which DLPack uses for no stream.
     pub unsafe fn adopt(device: &Device, handle: *mut c_void) -> Result<Self> {
+        // SAFETY: the caller vouches for the stream.
+        unsafe { Self::adopt_with(device, handle, None) }
+    }
+
+    /// Like [`adopt`](Self::adopt), and holds `owner` until the last handle is dropped. So a safe wrapper can give out
+    /// the stream, and matrices that have it as their home.
+    ///
+    /// # Safety
+    /// As for `adopt`, but the stream need only live as long as `owner` does.
+    ///
+    /// # Errors
+    /// As for `adopt`.
+    pub unsafe fn adopt_owned(
+        device: &Device,
+        handle: *mut c_void,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Self> {
+        // SAFETY: the caller vouches for the stream while the owner lives, which the handle sees to.
+        unsafe { Self::adopt_with(device, handle, Some(Box::new(owner))) }
+    }
+
+    unsafe fn adopt_with(
+        device: &Device,
+        handle: *mut c_void,
+        owner: Option<Owner>,
+    ) -> Result<Self> {
         const OPERATION: &str = "Stream::adopt";
         let (own, raw) = (device.stream(), RawStream(handle.expose_provenance()));
         let Some(gpu) = own.gpu() else {
@@ -79,6 +105,6 @@ impl Stream {
         if raw == RawStream::PER_THREAD {
             drain_when_this_thread_ends(own.context());
         }
-        Ok(own.sibling(id))
+        Ok(own.sibling(id, owner))
     }
 }

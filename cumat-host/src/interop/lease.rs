@@ -1,5 +1,6 @@
 //! Another library's memory, from the checks on its way in until it is handed back.
 
+use super::Imports;
 use crate::base::{Error, Layout, Result};
 use crate::driver::Place;
 use crate::runtime::{Buffer, Stream};
@@ -20,25 +21,30 @@ impl Lease {
         pointer: *const T,
         layout: Layout,
     ) -> Result<Self> {
-        let address = pointer.expose_provenance();
-        let Some(end) = end_address::<T>(address, layout) else {
-            let (elements, size) = (layout.end(), size_of::<T>());
-            let reason = format_args!(
-                "{elements} elements of {size} bytes at {pointer:p} do not fit in the address space"
-            );
-            return Err(Error::layout(operation, reason));
-        };
-        let bytes = if layout.is_empty() { 0 } else { end - address };
+        let (address, bytes) = extent(operation, pointer, layout)?;
         let mut host = None;
         if bytes > 0 {
-            check_pointer(operation, pointer)?;
             let skipped = layout.offset() * size_of::<T>();
             if let Place::Host(first) = locate(operation, owner, address + skipped)? {
                 host = first.checked_sub(skipped as u64);
             }
-            locate(operation, owner, end - 1)?;
+            locate(operation, owner, address + bytes - 1)?;
         }
-        let buffer = Buffer::foreign(owner, address as u64, bytes, host);
+        let buffer = Buffer::foreign((owner, None), address as u64, bytes, host);
+        let buffer = buffer.map_err(|fault| fault.during(operation))?;
+        Ok(Self { buffer, owner: owner.clone(), release: None })
+    }
+
+    /// # Safety
+    /// As for [`Imports::view`].
+    pub unsafe fn among<T>(
+        operation: &'static str,
+        Imports { owner, ready }: &Imports,
+        pointer: *const T,
+        layout: Layout,
+    ) -> Result<Self> {
+        let (address, bytes) = extent(operation, pointer, layout)?;
+        let buffer = Buffer::foreign((owner, *ready), address as u64, bytes, None);
         let buffer = buffer.map_err(|fault| fault.during(operation))?;
         Ok(Self { buffer, owner: owner.clone(), release: None })
     }
@@ -71,6 +77,23 @@ impl Drop for Lease {
             release();
         }
     }
+}
+
+/// The address of the buffer, and the bytes from there that the layout reaches.
+fn extent<T>(operation: &'static str, pointer: *const T, layout: Layout) -> Result<(usize, usize)> {
+    let address = pointer.expose_provenance();
+    let Some(end) = end_address::<T>(address, layout) else {
+        let (elements, size) = (layout.end(), size_of::<T>());
+        let reason = format_args!(
+            "{elements} elements of {size} bytes at {pointer:p} do not fit in the address space"
+        );
+        return Err(Error::layout(operation, reason));
+    };
+    let bytes = if layout.is_empty() { 0 } else { end - address };
+    if bytes > 0 {
+        check_pointer(operation, pointer)?;
+    }
+    Ok((address, bytes))
 }
 
 fn end_address<T>(address: usize, layout: Layout) -> Option<usize> {

@@ -6,6 +6,7 @@ mod cust;
 #[cfg(feature = "dlpack")]
 pub(crate) mod dlpack;
 mod foreign;
+mod imports;
 pub(crate) mod kinds;
 mod lease;
 mod lend;
@@ -15,4 +16,5 @@ mod ndarray;
 #[cfg(feature = "dlpack")]
 pub use dlpack::DlpackElement;
 pub use foreign::{ForeignView, ForeignViewMut};
+pub use imports::Imports;
 pub use lend::Loan;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::gpu::{Access, Allocation, HostOwner};
+use super::gpu::{Access, Allocation, HostOwner, Ticket};
 use super::{Context, Stream};
 use crate::base::{ALLOCATION_ALIGN, Fault, HostMemory, Region};
 
@@ -91,9 +91,9 @@ impl Buffer {
     }
 
     /// Another library's memory, whose record the caller must [`disown`](Self::disown). `host` is its
-    /// address on the host, if it is page-locked.
+    /// address on the host, if it is page-locked. `ready` is as for [`Gpu::borrow`](super::gpu::Gpu::borrow).
     pub(crate) fn foreign(
-        owner: &Stream,
+        (owner, ready): (&Stream, Option<Ticket>),
         address: u64,
         bytes: usize,
         host: Option<u64>,
@@ -101,7 +101,8 @@ impl Buffer {
         let Some(gpu) = owner.gpu() else {
             return Ok(Self::on_host(owner, None, HostMemory::borrowed(address)));
         };
-        let allocation = (bytes > 0).then(|| gpu.borrow(owner.id(), address, bytes)).transpose()?;
+        let allocation =
+            (bytes > 0).then(|| gpu.borrow((owner.id(), ready), address, bytes)).transpose()?;
         Ok(Self::with(owner, allocation, host.map(HostMemory::borrowed).map(HostOwner::Own)))
     }
 

@@ -24,4 +24,5 @@ pub use device::{Device, MemoryUsage};
 pub use graph::Graph;
 pub(crate) use operand::{Input, Output};
 pub(crate) use steps::{Needs, Places, Scratch, Steps};
+pub(crate) use stream::Owner;
 pub use stream::Stream;

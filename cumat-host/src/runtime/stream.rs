@@ -34,7 +34,11 @@ pub struct Stream(Arc<Handle>);
 struct Handle {
     context: Arc<Context>,
     id: StreamId,
+    /// What keeps another library's stream alive. It is dropped after the stream is closed.
+    _owner: Option<Owner>,
 }
+
+pub(crate) type Owner = Box<dyn Send + Sync>;
 
 impl Stream {
     /// A stream on `device` that nobody else holds. It may be one that was dropped with work queued.
@@ -50,12 +54,12 @@ impl Stream {
         let own = device.stream();
         let id = own.gpu().map_or(Ok(StreamId::OWN), |gpu| gpu.open_stream(urgent));
         let id = id.map_err(|fault| fault.during(operation))?;
-        Ok(own.sibling(id))
+        Ok(own.sibling(id, None))
     }
 
     /// A handle to a stream of the same device that has just been opened or adopted.
-    pub(crate) fn sibling(&self, id: StreamId) -> Self {
-        Self(Arc::new(Handle { context: self.context().clone(), id }))
+    pub(crate) fn sibling(&self, id: StreamId, owner: Option<Owner>) -> Self {
+        Self(Arc::new(Handle { context: self.context().clone(), id, _owner: owner }))
     }
 
     /// The device that runs the stream.
@@ -141,7 +145,7 @@ impl Stream {
     }
 
     pub(crate) fn own(context: Arc<Context>) -> Self {
-        Self(Arc::new(Handle { context, id: StreamId::OWN }))
+        Self(Arc::new(Handle { context, id: StreamId::OWN, _owner: None }))
     }
 
     #[inline]

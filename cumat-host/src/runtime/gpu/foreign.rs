@@ -6,7 +6,7 @@
 use std::thread::{self, ThreadId};
 
 use super::timeline::Timeline;
-use super::{Allocation, Gpu, State, StreamId, recorder, thread_end};
+use super::{Allocation, Gpu, State, StreamId, Ticket, recorder, thread_end};
 use crate::base::{Fault, lock, lock_briefly};
 use crate::driver::{Capture, Driver, Place, RawStream};
 
@@ -143,12 +143,34 @@ impl Gpu {
         self.driver.locate(address, self.raw_stream(owner))
     }
 
-    /// Tracks foreign memory. Every use of it will follow the work now on `owner`.
-    pub fn borrow(&self, owner: StreamId, address: u64, bytes: usize) -> Result<Allocation, Fault> {
+    /// Issues a ticket that stands for all that is on `stream` by now, unless that is being captured.
+    pub fn mark_if_running(&self, stream: StreamId) -> Result<Option<Ticket>, Fault> {
+        self.check().and_then(|()| recorder::check_closed())?;
+        let mut turn = self.turn(stream);
+        if capture_on(&*self.driver, turn.foreign)?.is_some() {
+            return Ok(None);
+        }
+        turn.submit(self.state()?, [], |_| Ok(()))?;
+        Ok(Some(turn.last_ticket()))
+    }
+
+    /// Tracks foreign memory. Every use of it will follow the ticket at which it is `ready`, or else the work now on `owner`.
+    pub fn borrow(
+        &self,
+        (owner, ready): (StreamId, Option<Ticket>),
+        address: u64,
+        bytes: usize,
+    ) -> Result<Allocation, Fault> {
         recorder::check_closed()?;
-        let allocation = self.state()?.track(address, bytes);
+        let mut state = self.state()?;
+        let allocation = state.track(address, bytes);
+        if let Some(ticket) = ready {
+            state.note_arrival(allocation, ticket);
+            return Ok(allocation);
+        }
+        drop(state);
         let marked = self.mark(owner, Some(allocation.exclusive()));
-        marked.inspect_err(|_| self.forget(allocation)).map(|()| allocation)
+        marked.inspect_err(|_| lock(&self.state).forget(allocation)).map(|()| allocation)
     }
 
     /// Ends a [`Gpu::borrow`]. Later work on `owner` follows every use, and so does the host if
@@ -159,23 +181,38 @@ impl Gpu {
         allocation: Allocation,
         blocks: bool,
     ) -> Result<(), Fault> {
+        if !blocks && lock(&self.state).untrack_if_only_on(owner, allocation) {
+            return Ok(());
+        }
         self.disable_graphs(allocation);
         let (all, _now) = (allocation.exclusive(), recorder::Switch::off());
         let waited = if blocks { self.wait_for_queued(&all) } else { Ok(()) };
         // If the owner's stream cannot be made to wait, the host must.
         let ordered = self.mark(owner, Some(all)).or_else(|_| self.drain());
-        self.forget(allocation);
+        lock(&self.state).forget(allocation);
         waited.and(ordered)
-    }
-
-    fn forget(&self, foreign: Allocation) {
-        let mut state = lock(&self.state);
-        state.graphs.forget(foreign);
-        state.untrack(foreign);
     }
 }
 
 impl State {
+    /// Forgets foreign memory if the order of `owner` alone puts its later work behind every use.
+    fn untrack_if_only_on(&mut self, owner: StreamId, foreign: Allocation) -> bool {
+        // A graph's uses are not all noted, and another thread may be about to launch one.
+        let is_in_a_graph = self.graphs.any_open() || self.graphs.need(foreign);
+        let all = foreign.exclusive().bytes;
+        let is_ordered = self.uses[foreign.slot].conflicts(&all, true).all(|it| it.stream == owner);
+        if is_in_a_graph || !is_ordered {
+            return false;
+        }
+        self.forget(foreign);
+        true
+    }
+
+    fn forget(&mut self, foreign: Allocation) {
+        self.graphs.forget(foreign);
+        self.untrack(foreign);
+    }
+
     /// Whether this thread may ask the driver about a foreign stream.
     pub(super) fn can_query(&self, foreign: Foreign) -> bool {
         foreign.is_here() && self.adoptions.iter().any(|it| it.foreign == foreign && it.handles > 0)

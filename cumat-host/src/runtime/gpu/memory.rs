@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::turn::Turn;
 use super::uses::{Use, Uses};
-use super::{Access, Gpu, State, StreamId};
+use super::{Access, Gpu, State, StreamId, Ticket};
 use crate::base::{Fault, HostMemory, lock, lock_briefly};
 use crate::runtime::MemoryUsage;
 
@@ -63,6 +63,12 @@ impl State {
         Allocation { address, bytes, slot }
     }
 
+    /// The memory is not there until `ticket` is done, so other streams must wait for that.
+    pub(super) fn note_arrival(&mut self, allocation: Allocation, ticket: Ticket) {
+        let bytes = allocation.exclusive().bytes;
+        self.uses[allocation.slot].add(Use { bytes, write: true, ticket }, |_, _| false);
+    }
+
     pub(super) fn untrack(&mut self, allocation: Allocation) {
         self.uses[allocation.slot].clear();
         self.ledger.forget_allocation(allocation.slot);
@@ -78,9 +84,7 @@ impl Turn<'_> {
         let mut state = gpu.state()?;
         let allocation = state.track(address, bytes);
         state.held.device_bytes += bytes;
-        // The memory is not there until the stream gets here, so other streams must wait.
-        let (bytes, ticket) = (address..address + bytes as u64, self.last_ticket());
-        state.uses[allocation.slot].add(Use { bytes, write: true, ticket }, |_, _| false);
+        state.note_arrival(allocation, self.last_ticket());
         Ok(allocation)
     }
 

@@ -4,14 +4,15 @@
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::{null, null_mut, without_provenance, without_provenance_mut};
+use std::sync::Arc;
 
 use fastrand::Rng;
 
 use crate::tests::runtime::streams::busy;
 use crate::tests::support::*;
 use crate::{
-    Device, Error, ForeignView, ForeignViewMut, HostMatrix, Layout, Loan, Matrix, Order, Result,
-    Scan, Stream,
+    Device, Error, ForeignView, ForeignViewMut, HostMatrix, Imports, Layout, Loan, Matrix, Order,
+    Result, Scan, Stream,
 };
 
 conformance!(
@@ -22,6 +23,8 @@ conformance!(
     a_free_waits_for_a_loan,
     an_import_follows_the_owners_work,
     the_owners_later_work_follows_every_use_of_an_import,
+    imports_share_one_point_of_the_owners_work,
+    an_adopted_stream_keeps_its_owner,
     an_import_needs_only_the_alignment_of_its_element,
     bad_imports_are_refused,
     an_adopted_stream_is_never_handed_out,
@@ -204,6 +207,44 @@ fn the_owners_later_work_follows_every_use_of_an_import(device: &Target) -> Resu
         assert_eq!(theirs.to_vec()?, [[0; LEN / 2], [-value; LEN / 2]].concat());
         assert_eq!(top.to_vec()?, [value; LEN / 2]);
     }
+    Ok(())
+}
+
+fn imports_share_one_point_of_the_owners_work(device: &Target) -> Result<()> {
+    let (mut src, mut dst) = (filled(device, 1)?, filled(device, 2)?);
+    for value in ROUNDS {
+        let (owner, other) = (busy(device)?, busy(device)?);
+        src.set_stream(&owner).and_then(|()| dst.set_stream(&owner))?;
+        let (from, to) = (src.lend(|loan| loan)?, dst.lend_mut(|loan| loan)?);
+        src.fill(value)?;
+        let imports = Imports::new(&adopted(&owner)?)?;
+        // SAFETY: the matrices are left alone until the views are dropped, and are then used on `owner`.
+        let (from, mut to) = unsafe {
+            (
+                imports.view(from.pointer, layout_of(&from)?)?,
+                imports.view_mut(to.pointer, layout_of(&to)?)?,
+            )
+        };
+        assert_eq!(from.view().on(device.stream())?.to_vec()?, [value; LEN]);
+        to.rows_mut(..LEN / 2)?.fill(0)?;
+        to.rows_mut(LEN / 2..)?.on(&other)?.copy_from(&from.rows(LEN / 2..)?)?;
+        drop((from, to));
+        src.fill(-1)?;
+        assert_eq!(dst.to_vec()?, [[0; LEN / 2], [value; LEN / 2]].concat());
+    }
+    Ok(())
+}
+
+fn an_adopted_stream_keeps_its_owner(device: &Target) -> Result<()> {
+    let (theirs, owner) = (device.new_stream()?, Arc::new(()));
+    // SAFETY: cumat's streams live as long as their device.
+    let stream = unsafe { Stream::adopt_owned(device, handle_of(&theirs)?, owner.clone()) }?;
+    let matrix = filled(&stream, 1)?;
+    drop(stream);
+    // The CPU has no stream to keep alive.
+    assert_eq!(Arc::strong_count(&owner), if device.is_cpu() { 1 } else { 2 });
+    drop(matrix);
+    assert_eq!(Arc::strong_count(&owner), 1);
     Ok(())
 }
 
