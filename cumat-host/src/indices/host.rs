@@ -1,7 +1,7 @@
 //! Indices in a plain slice.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU32};
 
 use cumat_kernels::index::Index;
 
@@ -72,6 +72,9 @@ impl<'a> HostIndices<'a> {
         limit: usize,
         what: &'static str,
     ) -> Result<()> {
+        if typed!(self, values => are_surely_below(values, limit)) {
+            return Ok(());
+        }
         let is_bad = |&(_, value): &(usize, i128)| !(0..limit as i128).contains(&value);
         let bad =
             typed!(self, values => values.iter().map(|&it| it.into()).enumerate().find(is_bad));
@@ -83,17 +86,33 @@ impl<'a> HostIndices<'a> {
     /// Fills `narrow` with the low halves of the entries from `first`. Returns their high halves
     /// or-ed together, and the largest low half.
     pub(super) fn narrow(self, first: usize, narrow: &mut [u32]) -> (u32, u32) {
-        const TASK_LEN: usize = 64 << 10;
-        // Waking other threads takes as long as a few tasks.
-        let task_len = if narrow.len() <= 4 * TASK_LEN { 4 * TASK_LEN } else { TASK_LEN };
         let (high_bits, max) = (AtomicU32::new(0), AtomicU32::new(0));
-        threads::for_each_chunk(narrow, task_len, &|start, narrow| {
+        threads::for_each_chunk(narrow, task_len(narrow.len()), &|start, narrow| {
             let found = typed!(self, values => narrow_task(&values[first + start..], narrow));
             high_bits.fetch_or(found.0, Relaxed);
             max.fetch_max(found.1, Relaxed);
         });
         (high_bits.into_inner(), max.into_inner())
     }
+}
+
+/// The entries of a list of `len` that a thread takes at a time.
+fn task_len(len: usize) -> usize {
+    const TASK_LEN: usize = 64 << 10;
+    // Waking other threads takes as long as a few tasks.
+    if len <= 4 * TASK_LEN { 4 * TASK_LEN } else { TASK_LEN }
+}
+
+/// Whether all values are in `0..limit`, and below 2^63. With no branch, any CPU does this in vector instructions.
+fn are_surely_below<I: IntegerIndex + Into<i128>>(values: &[I], limit: usize) -> bool {
+    let (last, task_len) = (i64::try_from(limit).unwrap_or(i64::MAX) - 1, task_len(values.len()));
+    let signs = AtomicI64::new(0);
+    threads::for_each(values.len().div_ceil(task_len) as u64, &|task| {
+        let values = &values[task as usize * task_len..];
+        let values = values[..values.len().min(task_len)].iter().map(|&it| it.into() as i64);
+        signs.fetch_or(values.fold(0, |signs, it| signs | it | last.wrapping_sub(it)), Relaxed);
+    });
+    signs.into_inner() >= 0
 }
 
 fn bits<I: IntegerIndex>(value: I) -> u64 {

@@ -22,6 +22,9 @@ const LOOKUP_BYTES: u64 = 16;
 /// How far ahead random rows are requested. The hardware only foresees the rest of a long one.
 const PREFETCH_BYTES: usize = 4096;
 
+/// A table of this size is in a cache so near that a prefetch costs more than it saves.
+const NEAR_BYTES: u64 = 1 << 20;
+
 pub(crate) unsafe fn copy(src: Region, dst: Region) {
     // SAFETY: the CPU contract.
     unsafe { copy_or_cast(None, src, dst) }
@@ -65,6 +68,10 @@ unsafe fn gather_with(src: Region, index: &Index, dst: Region, bypasses_cache: b
         let cols = (area / dst.rows.min(BLOCK_SIDE)).min(dst.cols);
         dst.blocks((area / cols, cols))
     };
+    if let Some(gather) = gather_of_words(dst.row_bytes(), index.width).filter(|_| is_dense) {
+        // SAFETY: the CPU contract; blocks are disjoint, and have whole rows of that size.
+        return for_each_block(blocks, |rows, _| unsafe { gather(src, *index, dst, rows) });
+    }
     for_each_block(blocks, |rows, cols| {
         let (piece, cols) = match is_dense {
             true => ((cols.end - cols.start) * dst.item_bytes, cols.start..cols.start + 1),
@@ -84,6 +91,44 @@ unsafe fn gather_with(src: Region, index: &Index, dst: Region, bypasses_cache: b
             _ => copy(piece),
         }
     });
+}
+
+type GatherWords = unsafe fn(Region, Index, Region, Range<u64>);
+
+/// The loop for a list of indices of some width, if dense rows of this size are one word each.
+fn gather_of_words(row_bytes: u64, width: u64) -> Option<GatherWords> {
+    Some(match (row_bytes, width) {
+        (4, 4) => gather_words::<u32, 4>,
+        (4, 8) => gather_words::<u32, 8>,
+        (8, 4) => gather_words::<u64, 4>,
+        (8, 8) => gather_words::<u64, 8>,
+        _ => return None,
+    })
+}
+
+/// Gathers some rows that are one `T` each. The general loop would take three times the instructions.
+unsafe fn gather_words<T: Default, const WIDTH: u64>(
+    src: Region,
+    index: Index,
+    dst: Region,
+    rows: Range<u64>,
+) {
+    let index = Index { width: WIDTH, ..index };
+    let (ahead, is_far) =
+        ((PREFETCH_BYTES / CACHE_LINE) as u64, src.span().end - src.span().start > NEAR_BYTES);
+    for row in rows.clone() {
+        // SAFETY: the CPU contract; the entry is checked against the source.
+        unsafe {
+            if is_far && row + ahead < rows.end {
+                prefetch(src.at(entry(&index, row + ahead), 0), size_of::<T>());
+            }
+            let word = match entry(&index, row) {
+                source if source < index.limit => pointer::<T>(src.at(source, 0)).read_unaligned(),
+                _ => T::default(),
+            };
+            pointer::<T>(dst.at(row, 0)).write_unaligned(word);
+        }
+    }
 }
 
 /// Copies `piece` bytes at each of these rows and columns of `dst`.

@@ -15,6 +15,7 @@ conformance!(
     every_index_type,
     follows_earlier_uses_of_the_destination,
     bad_input_writes_nothing,
+    a_long_list_of_single_items,
     empty_shapes,
     a_table_too_large_to_lock_is_pointed_here,
 );
@@ -96,6 +97,20 @@ fn bad_input_writes_nothing(device: &Target) -> Result<()> {
     assert_error(gather(13, &[0, 1]), &["13 values", "3 columns"]);
     assert_error(gather(12, &[0]), &["is 2 x 3", "must be 1 x 3"]);
     dst.assert_untouched();
+    Ok(())
+}
+
+/// Several threads check it, and several gather.
+fn a_long_list_of_single_items(device: &Target) -> Result<()> {
+    let (rng, len) = (&mut Rng::with_seed(4), 300_000);
+    let (table, mut indices) = (random_values::<u64>(rng, 1000), Vec::from_iter((0..len).map(|_| rng.i32(0..1000))));
+    let mut dst = Matrix::zeros(device, (len, 1))?;
+    dst.gather_rows_from_slice(&table, &indices)?;
+    assert_same(&dst.to_vec()?, &Vec::from_iter(indices.iter().map(|&it| table[it as usize])), len);
+    for (position, bad) in [(len - 1, 1000), (len / 2, i32::MIN)] {
+        indices[position] = bad;
+        assert_error(dst.gather_rows_from_slice(&table, &indices), &[&format!("index {bad} at position {position}")]);
+    }
     Ok(())
 }
 
