@@ -9,6 +9,16 @@ use super::{Offsets, chain, map};
 use crate::algorithm::{Global, Load, Ptr};
 use crate::raw::divisor::{Divisor, TileDivisor};
 
+/// The most steps of a span that is fitted to a wave. It lists its ends in shared memory.
+const MOST_LISTED_STEPS: u64 = 8192;
+
+/// The steps at the end of a segment, for a team of a warp or more.
+const LEAST_END_STEPS: u32 = 2;
+
+fn path_steps(offsets: Offsets, end_steps: u32) -> u64 {
+    offsets.len.saturating_add(offsets.segments() * u64::from(end_steps))
+}
+
 /// The `K` for a kernel whose `V` is one: as many values as have 128 bytes, or 32.
 pub const fn lines_per_thread<T>() -> usize {
     if size_of::<T>() <= 4 { 32 } else { 1 << (128 / size_of::<T>()).ilog2() }
@@ -58,6 +68,9 @@ pub struct Tuning {
     steps: u64,
     /// The blocks that run at once, if spans are to be fitted to them.
     wave: Option<u64>,
+    /// Those that run at once of any kernel, or zero if spans are never fitted to them. To start and end a block takes
+    /// as long as several tiles, so it is quickest to give all the work to so many, unless that makes spans very long.
+    lone_wave: u64,
     fan_log2: u16,
 }
 
@@ -71,30 +84,67 @@ impl Tuning {
             tiles: 8,
             steps: u64::MAX,
             wave: None,
+            lone_wave: sms * 4,
             fan_log2: 3,
         }
     }
 
     /// For tests, in which a few hundred lines are to take every path.
     pub const fn small_tiles() -> Self {
-        Self { threads: 32, filling: 1, teams: 5, tiles: 3, steps: 200, wave: None, fan_log2: 1 }
+        Self {
+            threads: 32,
+            filling: 1,
+            teams: 5,
+            tiles: 3,
+            steps: 200,
+            wave: None,
+            lone_wave: 4,
+            fan_log2: 1,
+        }
     }
 
     /// Makes spans so long that they fill few waves of this many blocks, and whole ones. That suits a kernel of which
     /// too few blocks are resident to hide the start and the end of each.
     #[doc(hidden)]
     pub const fn in_waves(self, blocks: u64) -> Self {
-        Self { wave: Some(blocks), ..self }
+        Self { wave: Some(blocks), lone_wave: 0, ..self }
     }
 
     /// The steps in a span of that kind, or else zero.
     fn fitted_steps(&self, steps: u64, bands: u64, tile_lines: u64) -> u64 {
-        // A span lists its ends in shared memory.
-        let most = (128 * tile_lines).min(8192).min(self.steps);
+        let most = (128 * tile_lines).min(MOST_LISTED_STEPS).min(self.steps);
         self.wave.map_or(0, |wave| {
             let blocks = steps.div_ceil(most).saturating_mul(bands).div_ceil(wave) * wave;
             steps.div_ceil((blocks / bands).max(1))
         })
+    }
+
+    /// The steps in a span with which all blocks run at once, or that is the only one, unless it would be too long.
+    fn steps_of_lone_wave(&self, steps: u64, bands: u64, teams: u32, sizes: Sizes) -> Option<u64> {
+        // A scan reads the tiles of a long bag twice, so the cache must hold them. Longer streams have not been timed.
+        let thread_lines = if sizes.run_len == 1 { 4 * sizes.lines_per_thread } else { 128 };
+        let most = u64::from(teams * thread_lines).min(MOST_LISTED_STEPS).min(self.steps);
+        let span_steps = steps.div_ceil((self.lone_wave / bands).max(1));
+        (self.lone_wave > 0 && span_steps <= most).then_some(span_steps)
+    }
+
+    /// The most threads in a team, for lines of so many runs.
+    fn widest_team(&self, offsets: Offsets, runs: u64, sizes: Sizes) -> u32 {
+        // A team reads at least a line of the cache.
+        let mut widest =
+            (128 / (sizes.run_len * sizes.item_bytes).max(1)).max(32).min(self.threads);
+        // A few lines would leave most teams of a tile idle. If they are long, fewer and wider teams fill a GPU as well.
+        let steps = path_steps(offsets, LEAST_END_STEPS);
+        while sizes.run_len == 1 && widest < self.threads {
+            let (bands, teams) = (runs / u64::from(2 * widest), self.threads / (2 * widest));
+            if bands < self.lone_wave.max(1)
+                || self.steps_of_lone_wave(steps, bands, teams, sizes).is_none()
+            {
+                break;
+            }
+            widest *= 2;
+        }
+        widest
     }
 }
 
@@ -218,7 +268,7 @@ impl Plan {
 
     /// For [`map`](super::map()), which needs no scratch memory.
     pub fn for_map(problem: &Problem, sizes: Sizes, tuning: &Tuning) -> Self {
-        let mut plan = Self::spans(problem, sizes, tuning, 4);
+        let mut plan = Self::spans(problem, sizes, &Tuning { lone_wave: 0, ..*tuning }, 4);
         (plan.schedule.longest_whole, plan.shared_bytes) = (1, map::shared(&plan.schedule).1);
         plan
     }
@@ -227,16 +277,15 @@ impl Plan {
     fn spans(problem: &Problem, sizes: Sizes, tuning: &Tuning, turns: u64) -> Self {
         let Problem { offsets, items, .. } = *problem;
         let runs = items.div_ceil(sizes.run_len.into());
-        // A team reads at least a line of the cache.
-        let widest = (128 / (sizes.run_len * sizes.item_bytes).max(1)).max(32).min(tuning.threads);
+        let widest = tuning.widest_team(offsets, runs, sizes);
         let bands = runs.div_ceil(if problem.is_column_major { 1 } else { widest.into() });
         let width = runs.div_ceil(bands) as u32;
         let teams = (tuning.threads / width).min(tuning.teams);
 
         // In a tile, a thread loads one offset at a time, and many lines. In a stream, an end cuts a batch short.
-        let end_steps =
-            (sizes.lines_per_thread / if sizes.run_len == 1 { 4 * width } else { 2 }).max(2);
-        let steps = offsets.len.saturating_add(offsets.segments() * u64::from(end_steps));
+        let end_steps = (sizes.lines_per_thread / if sizes.run_len == 1 { 4 * width } else { 2 })
+            .max(LEAST_END_STEPS);
+        let steps = path_steps(offsets, end_steps);
         let tile_lines = u64::from(teams * sizes.lines_per_thread);
         let all_threads = (steps / tile_lines).saturating_mul(bands * u64::from(tuning.threads));
         let most_tiles = tuning.tiles
@@ -244,6 +293,8 @@ impl Plan {
         let tiles = (all_threads / tuning.filling).clamp(1, most_tiles);
         let span_steps = (tiles * tile_lines).min(tuning.steps);
         let span_steps = span_steps.max(tuning.fitted_steps(steps, bands, tile_lines));
+        let span_steps =
+            span_steps.max(tuning.steps_of_lone_wave(steps, bands, teams, sizes).unwrap_or(0));
 
         let schedule = Schedule {
             offsets,

@@ -10,6 +10,7 @@ conformance!(
     every_reduction_of_every_type,
     every_scan_of_every_type,
     every_mix_of_lengths,
+    a_few_long_rows,
     nothing_passes_from_one_bag_to_the_next,
     long_bags_are_accurate,
     sums_of_weights_never_decrease,
@@ -63,6 +64,21 @@ fn every_mix_of_lengths(device: &Target) -> Result<()> {
         let share = |ends: &[usize]| vec![1.0 / (ends[1] - ends[0]) as f32; (ends[1] - ends[0]) * cols];
         assert_same(&shares, &Vec::from_iter(offsets.windows(2).flat_map(share)), (mix, cols));
     }
+    Ok(())
+}
+
+/// On a whole GPU, the block of a tile is then one team.
+fn a_few_long_rows(device: &Target) -> Result<()> {
+    let (rng, offsets) = (&mut Rng::with_seed(9), [0, 2, 2, 5]);
+    let cols = size_for(device, 280_001, 70_001);
+    let values = random_values::<u64>(rng, 5 * cols);
+    let (src, bags) = (Matrix::from_slice(device, (5, cols), &values)?, bags_on_device(device, &offsets)?);
+    let sum = |rows: std::ops::Range<usize>, col| rows.fold(0u64, |sum, row| sum.wrapping_add(values[row * cols + col]));
+    let sums = Vec::from_iter((0..3 * cols).map(|at| sum(offsets[at / cols]..offsets[at / cols + 1], at % cols)));
+    let running = Vec::from_iter((0..5 * cols).map(|at| sum([0, 0, 2, 2, 2][at / cols]..at / cols + 1, at % cols)));
+    assert_same(&src.reduce(&bags, op::Sum)?.to_vec()?, &sums, cols);
+    assert_same(&src.scan(&bags, op::Sum)?.to_vec()?, &running, cols);
+    assert_same(&src.gather_rows_pooled(&[0, 1, 2, 3, 4], &bags, Pool::sum())?.to_vec()?, &sums, cols);
     Ok(())
 }
 

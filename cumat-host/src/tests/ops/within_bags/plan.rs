@@ -16,6 +16,20 @@ fn bags_that_are_known_to_be_short_need_no_scratch() {
 }
 
 #[test]
+fn all_blocks_of_a_middling_input_run_at_once() {
+    for shape in [(1 << 16, 128), (4096, 4096), (142, 37_655)] {
+        assert!((264..=528).contains(&plan(132, shape, shape.0, Sizes::new::<f32, f32>(4, 4)).blocks), "{shape:?}");
+    }
+}
+
+#[test]
+fn a_few_long_rows_are_never_cut() {
+    for sizes in [Sizes::new::<f64, f64>(2, 4), Sizes::new::<f64, f64>(1, 16)] {
+        assert_eq!(plan(132, (48, 200_000), 48, sizes).scratch_bytes, 0, "{sizes:?}");
+    }
+}
+
+#[test]
 fn any_size_fits_any_card_with_little_scratch() {
     for card in CARDS {
         for (len, items) in [(1 << 33, 1), (1 << 28, 33), (1 << 20, 4097), (1 << 10, 1 << 23)] {
