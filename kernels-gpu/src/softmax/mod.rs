@@ -4,10 +4,12 @@
 //! |---|---|
 //! | `softmax_T` | all of it, for lines that one block takes |
 //! | `softmax_short_T` | the same, for [`short`] lines in either direction |
+//! | `softmax_doubles` | the same, for lines of [`doubles`] that fit in registers |
 //! | `normalise_T` | the last step, after a log-sum-exp has left each line's [`Normaliser`] |
 //! | `normalise_bags_T`, `normalise_narrow_bags_T` | the same for [`bags`] |
 
 pub mod bags;
+pub mod doubles;
 pub mod short;
 
 use bytemuck::{Pod, Zeroable};

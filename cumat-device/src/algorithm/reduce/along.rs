@@ -255,8 +255,12 @@ impl<const N: usize, const K: usize> Member<N, K> {
 }
 
 /// Combines the values of each aligned group of lanes, in order. All of its lanes get the same bits.
+///
+/// # Safety
+/// The whole warp must make this call, with one size of group, which is at most a warp.
+#[doc(hidden)]
 #[inline(always)]
-unsafe fn among_lanes<T: Pod>(mut value: T, lanes_log2: u32, operator: impl Operator<T>) -> T {
+pub unsafe fn among_lanes<T: Pod>(mut value: T, lanes_log2: u32, operator: impl Operator<T>) -> T {
     let mut bit = 1;
     while bit < 1 << lanes_log2 {
         // SAFETY: the whole warp is here, and the flipped bit is one of a lane's five.

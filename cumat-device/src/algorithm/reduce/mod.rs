@@ -12,6 +12,8 @@ mod along;
 
 pub use across::{across, across_on_host, across_shared_bytes};
 pub(crate) use along::along_then_map_items;
+#[doc(hidden)]
+pub use along::among_lanes;
 pub use along::{along, along_on_host, along_shared_bytes, along_then_map, each_along_on_host};
 use bytemuck::{Pod, Zeroable};
 

@@ -1,7 +1,9 @@
 //! Softmax on a GPU: one launch for lines that are short or that a block can keep near, and otherwise a reduction and then a map.
 
+use cumat_kernels::WARP;
 use cumat_kernels::divisor::TileDivisor;
 use cumat_kernels::reduce::along_run_len;
+use cumat_kernels::softmax::doubles::{self, DoublesParams};
 use cumat_kernels::softmax::short::{self, ITEMS_PER_THREAD, ShortParams};
 use cumat_kernels::softmax::{
     self as kernels, NORMALISE_RUNS, NormaliseParams, SOFTMAX_RUNS, SoftmaxParams, widening,
@@ -17,6 +19,9 @@ use crate::runtime::Steps;
 pub(crate) fn softmax(steps: &mut Steps, job: &Softmax) {
     let ([src, dst], lines) = (job.lines(), (job.source.axis, job.source.order));
     let batch = (along_run_len(src.item_bytes as usize), SOFTMAX_RUNS);
+    if suits_doubles(job) {
+        return doubles_in_registers(steps, job);
+    }
     if is_short(steps.card, job, batch.0 as u64) {
         return in_tiles(steps, job);
     }
@@ -40,6 +45,32 @@ fn is_short(card: &Card, Softmax { source, .. }: &Softmax, run_len: u64) -> bool
     let suits_runs = len > run_len && len.is_multiple_of(run_len) && source.items.bytes() < 8;
     // A thread takes a few microseconds for this many.
     source.axis != Axis::All && len <= card.tuned(64, 16) && (source.is_across() || !suits_runs)
+}
+
+/// Whether the lines are contiguous `f64`s, of a length at which one exponential for each item pays. As for
+/// [`is_short`], the number of lines may not count.
+fn suits_doubles(Softmax { source, .. }: &Softmax) -> bool {
+    // Shorter lines give a team under a sector to load at a time. Longer ones wait more for its warps to join.
+    let lengths = 33..=1024;
+    let is_along = source.axis != Axis::All && !source.is_across();
+    is_along && source.items.bytes() == 8 && lengths.contains(&source.count())
+}
+
+fn doubles_in_registers(steps: &mut Steps, job: &Softmax) {
+    let [src, dst] = job.lines();
+    let team = src.cols.div_ceil(doubles::ITEMS_PER_THREAD as u64).next_power_of_two() as u32;
+    let threads = if team > WARP { team } else { steps.card.tuned(128, 64) };
+    let blocks = src.rows.div_ceil((threads / team).into());
+    let params = DoublesParams {
+        src: src.as_lines(),
+        dst: dst.as_lines(),
+        lines: src.rows,
+        len: src.cols as u32,
+        team_log2: team.ilog2() as u16,
+        is_log: job.is_log.into(),
+    };
+    let grid = LaunchShape { blocks, threads, shared_bytes: doubles::shared().1 };
+    steps.launch(&doubles::softmax_doubles, grid, &params);
 }
 
 fn in_tiles(steps: &mut Steps, job: &Softmax) {
