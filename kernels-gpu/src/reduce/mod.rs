@@ -8,10 +8,12 @@
 //! | `NAME_totals_T` | along lines of the totals that an earlier launch has left, one for each span |
 //! | `NAME_bags_T` | items, for a line of results for each bag of lines |
 //! | `NAME_wide_bags_T` | the same, for `f32`s and halves in lines of at least a run |
+//! | `mean_var_few_T` | floats, across up to three lines |
 //!
 //! Any of the first four can leave totals, or finish.
 
 mod bags;
+mod few;
 mod job;
 mod reductions;
 mod stage;
@@ -22,6 +24,7 @@ use bytemuck::Pod;
 use cumat_device::algorithm::Load;
 use cumat_device::algorithm::bags::lines_per_thread;
 use cumat_device::operator::Operator;
+pub use few::{FEW_ITEMS, FEW_RESULTS, FewParams};
 pub use job::{Job, Variant};
 pub use reductions::*;
 pub use stage::{Operands, Part, ReduceParams, Stage, along_run_len};
@@ -67,6 +70,7 @@ fn totals_of<T: Term, R: Reduction<T>>(items: Lines, job: &Job) -> impl Load<Val
 pub struct Stages {
     items: ByElement<[Stage; 2]>,
     thin: ByElement<Kernel<ReduceParams>>,
+    few: ByElement<Kernel<FewParams>>,
     totals: ByElement<Stage>,
     bags: ByElement<BagStage>,
     wide_bags: ByElement<BagKernel>,
@@ -82,6 +86,11 @@ impl Stages {
     /// A kernel for that stage across lines whose runs are single items, if it has one.
     pub fn thin(&self, items: ElementType) -> Option<&Kernel<ReduceParams>> {
         self.thin.get(items)
+    }
+
+    /// A kernel for all of a reduction across at most [`FEW_ITEMS`] lines, if it has one.
+    pub fn few(&self, items: ElementType) -> Option<&Kernel<FewParams>> {
+        self.few.get(items)
     }
 
     /// Its [`Reduction::IS_EXACT`].

@@ -16,7 +16,7 @@ const fn plain_registers(items: ElementType) -> [u32; 5] {
     }
 }
 
-stages!(SUM = Sum as "sum", T in reduced and totals and scaled and floats, registers = plain_registers(ELEMENT));
+stages!(SUM = Sum as "sum", T in reduced and totals and scaled and floats and none, registers = plain_registers(ELEMENT));
 
 impl<T: Term> Reduction<T> for Sum {
     type Total = T::Sum;
@@ -42,7 +42,7 @@ impl<T: Term> Reduction<T> for Sum {
     }
 }
 
-stages!(LONG_MEAN = LongMean as "long_mean", T in long and long and none and none, registers = plain_registers(ELEMENT));
+stages!(LONG_MEAN = LongMean as "long_mean", T in long and long and none and none and none, registers = plain_registers(ELEMENT));
 
 impl<T: Term> Reduction<T> for LongMean {
     type Total = T::Real;
@@ -63,7 +63,7 @@ impl<T: Term> Reduction<T> for LongMean {
     }
 }
 
-stages!(MAX = Max as "max", T in reduced and totals and scaled and none, registers = plain_registers(ELEMENT));
+stages!(MAX = Max as "max", T in reduced and totals and scaled and none and none, registers = plain_registers(ELEMENT));
 
 impl<T: Term> Reduction<T> for Max
 where
@@ -90,7 +90,7 @@ where
     }
 }
 
-stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and scaled and none, registers = [96, 128, 64, 80, 104]);
+stages!(ARGMAX = ArgMax as "argmax", T in reduced and totals and scaled and none and none, registers = [96, 128, 64, 80, 104]);
 
 impl<T: Term> Reduction<T> for ArgMax
 where
@@ -121,7 +121,7 @@ where
     }
 }
 
-stages!(MEAN_VAR = MeanVar as "mean_var", T in reduced and totals and scaled and floats,
+stages!(MEAN_VAR = MeanVar as "mean_var", T in reduced and totals and scaled and floats and floats,
     registers = [128, if matches!(ELEMENT, ElementType::F32) { 96 } else { 128 }, 96, 128, 128]);
 
 impl<T: Term> Reduction<T> for MeanVar {
@@ -143,7 +143,7 @@ impl<T: Term> Reduction<T> for MeanVar {
     }
 }
 
-stages!(LOG_SUM_EXP = LogSumExp as "log_sum_exp", T in floats and reals and scaled and floats, registers = [78, 96, 80, if ELEMENT.bytes() == 8 { 128 } else { 96 }, 96]);
+stages!(LOG_SUM_EXP = LogSumExp as "log_sum_exp", T in floats and reals and scaled and floats and none, registers = [78, 96, 80, if ELEMENT.bytes() == 8 { 128 } else { 96 }, 96]);
 
 impl<T: Term> Reduction<T> for LogSumExp {
     type Total = ExpSum<T::Real>;

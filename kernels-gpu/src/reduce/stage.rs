@@ -200,9 +200,9 @@ pub(super) mod on_host {
 }
 
 /// Declares a type that is to be a [`Reduction`], and its [`Stages`](super::Stages), for the items in one set, the totals of those in
-/// another, the bags of wide lines of those in a third, and thin kernels for those in a fourth. The register caps are for the kernels along lines, across them, of totals, over bags and over bags of wide lines, and may use `T`.
+/// another, the bags of wide lines of those in a third, thin kernels for those in a fourth, and kernels for a few lines for those in a fifth. The register caps are for the kernels along lines, across them, of totals, over bags and over bags of wide lines, and may use `T`.
 macro_rules! stages {
-    ($static:ident = $reduction:ident as $name:literal, $alias:ident in $items:ident and $totals:ident and $wide:ident and $thin:ident,
+    ($static:ident = $reduction:ident as $name:literal, $alias:ident in $items:ident and $totals:ident and $wide:ident and $thin:ident and $few:ident,
      registers = $cap:expr) => {
         struct $reduction;
 
@@ -220,6 +220,9 @@ macro_rules! stages {
                 thin: $crate::by_element!($alias in $thin => $crate::Kernel::new(cumat_device::raw_kernel!(
                     concat!($name, "_thin_", $alias!()), ReduceParams, if size_of::<$alias>() == 8 { 96 } else { 64 },
                     across::<$alias, $reduction, 1, { across_batch::<$alias, Total<$alias>>().1 }>
+                ))),
+                few: $crate::by_element!($alias in $few => $crate::Kernel::new(cumat_device::raw_kernel!(
+                    concat!($name, "_few_", $alias!()), super::FewParams, 64, super::few::reduce::<$alias, $reduction>
                 ))),
                 totals: $crate::by_element!($alias in $totals =>
                     stages!(@stage $name totals $alias $reduction, totals_batch::<Total<$alias>>(), $cap[2])

@@ -2,12 +2,15 @@
 
 use cumat_device::algorithm::reduce::Schedule;
 use cumat_kernels::Kernel;
-use cumat_kernels::reduce::{Job, Operands, Part, ReduceParams, Stage, Stages, Variant};
+use cumat_kernels::reduce::{
+    FEW_ITEMS, FEW_RESULTS, FewParams, Job, Operands, Part, ReduceParams, Stage, Stages, Variant,
+};
 
 use super::Source;
 use super::pass::{Pass, Reading, Work};
 use crate::base::{Order, Region};
 use crate::driver::LaunchShape;
+use crate::ops::copy::map;
 use crate::runtime::Steps;
 use crate::runtime::host::fastest;
 
@@ -18,6 +21,7 @@ pub(crate) struct Own {
     thin_kernel: Option<&'static Kernel<ReduceParams>>,
     /// Whether that takes the first stage's place.
     is_thin: bool,
+    few_kernel: Option<&'static Kernel<FewParams>>,
     is_exact: bool,
     job: Job,
 }
@@ -41,7 +45,10 @@ impl Pass<Own> {
         };
         let (first, later) = (stages.first(source.items, is_across), stages.later(source.items));
         let (thin_kernel, is_exact) = (stages.thin(source.items), stages.is_exact(source.items));
-        Self { reading, work: Own { first, later, thin_kernel, is_thin: false, is_exact, job } }
+        let has_few = is_across && !reading.merges && (1..=FEW_ITEMS).contains(&src.rows);
+        let few_kernel = stages.few(source.items).filter(|_| has_few);
+        let work = Own { first, later, thin_kernel, is_thin: false, few_kernel, is_exact, job };
+        Self { reading, work }
     }
 }
 
@@ -88,6 +95,12 @@ impl Work for Own {
         totals: Option<Region>,
         (schedule, grid): (Schedule, LaunchShape),
     ) {
+        if let Some(kernel) = self.few_kernel {
+            let first_line = reading.src.block(0..1, 0..reading.src.cols);
+            let (shape, grid) = map::grid(steps.card, first_line, (1, FEW_RESULTS));
+            let params = FewParams { src: reading.src.as_lines(), job: self.job, shape };
+            return steps.launch(kernel, grid, &params);
+        }
         let params = ReduceParams { operands: self.operands(reading, totals), schedule };
         steps.launch(self.thin_for(reading).unwrap_or(&self.stage(reading).kernel), grid, &params);
     }

@@ -9,6 +9,8 @@ conformance!(
     every_type_in_every_layout,
     long_lines,
     short_lines,
+    lines_of_doubles,
+    moments_of_few_items,
     empty_shapes,
     a_line_has_the_same_bits_in_any_batch,
     destinations_choose_their_type_and_shape,
@@ -49,6 +51,24 @@ fn short_lines(device: &Target) -> Result<()> {
         for order in [Order::RowMajor, Order::ColMajor] {
             element.check(device, rng, order, (items / len, len), Axis::Rows)?;
         }
+    }
+    Ok(())
+}
+
+/// Their teams are part of a warp, a warp and a block, and the last block has lines to spare.
+fn lines_of_doubles(device: &Target) -> Result<()> {
+    let rng = &mut Rng::with_seed(8);
+    for shape in [(37, 40), (19, 130), (5, 512), (3, 513), (2, 1024)] {
+        TYPES[11].check(device, rng, Order::RowMajor, shape, Axis::Rows)?;
+    }
+    TYPES[11].check(device, rng, Order::ColMajor, (100, 7), Axis::Cols)
+}
+
+fn moments_of_few_items(device: &Target) -> Result<()> {
+    let (rng, results) = (&mut Rng::with_seed(9), size_for(device, 3001, 150));
+    for (len, element) in [1, 2, 3].into_iter().flat_map(|len| [(len, TYPES[7 + len]), (len, TYPES[11])]) {
+        let order = random_order(rng);
+        element.check(device, rng, order, (results, len), Axis::Rows)?;
     }
     Ok(())
 }
@@ -94,6 +114,7 @@ fn a_line_has_the_same_bits_in_any_batch(device: &Target) -> Result<()> {
             run::<f32>(device, rng, order, (len, most))?;
         }
         run::<bf16>(device, rng, Order::RowMajor, (len, most))?;
+        run::<f64>(device, rng, Order::RowMajor, (len, most))?;
     }
     Ok(())
 }

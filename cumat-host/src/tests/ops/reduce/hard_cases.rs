@@ -64,7 +64,7 @@ fn padding_is_not_zero(device: &Target) -> Result<()> {
 
 fn infinities_and_nans(device: &Target) -> Result<()> {
     const INFINITY: f32 = f32::INFINITY;
-    for len in [5, if device.emulator.is_some() { 2300 } else { 70_000 }] {
+    for len in [2, 3, 5, 130, if device.emulator.is_some() { 2300 } else { 70_000 }] {
         // What fills most of the line, and what ends it.
         for (most, end) in [
             (-INFINITY, [1.0, 2.0]),

@@ -127,5 +127,9 @@ fn reach_kernels(device: &Target) -> Result<()> {
         element.check(device, rng, Order::RowMajor, (37, 1), Axis::Cols)?;
         element.check(device, rng, Order::RowMajor, (2, 65), Axis::Rows)?;
     }
-    Ok(())
+    for element in &TYPES[8..] {
+        element.check(device, rng, Order::RowMajor, (5, 3), Axis::Rows)?;
+    }
+    // A shorter line of `f64`s has a softmax kernel of its own.
+    TYPES[11].check(device, rng, Order::RowMajor, (1, 1025), Axis::Rows)
 }
