@@ -299,6 +299,10 @@ modules! {
     mean_var_bags_i32
     mean_var_bags_i64
     mean_var_bags_i8
+    mean_var_few_bf16
+    mean_var_few_f16
+    mean_var_few_f32
+    mean_var_few_f64
     mean_var_thin_bf16
     mean_var_thin_f16
     mean_var_thin_f32
@@ -622,6 +626,7 @@ modules! {
     search_warp_u8
     softmax_bf16
     softmax_bf16_f32
+    softmax_doubles
     softmax_f16
     softmax_f16_f32
     softmax_f32
