@@ -85,7 +85,13 @@ impl Blocks {
             bits_within(src, scratch_bytes / src.rows.min(2 * card.sms)).min(most_bits);
         // A block takes longer over this many leads than two more launches do, which sort `k` twice.
         let are_ranked = src.cols >> least_bits.max(best_bits) >= card.tuned(24 * (1024 + k), 64);
-        let bits = if are_ranked { root_bits(src, k, 3) } else { best_bits }.max(least_bits);
+        let bits = match are_ranked {
+            true => root_bits(src, k, 3),
+            // A thread for each group of a few rows would leave most of a GPU idle, and one lead is quickly chosen.
+            false if k == 1 && plan::is_across(src) => best_bits.min(filling_bits(card, src)),
+            false => best_bits,
+        };
+        let bits = bits.max(least_bits);
         let most_rows = (scratch_bytes / (groups(src, bits) * lead_bytes(src))).max(1);
         let rows = src.rows.div_ceil(src.rows.div_ceil(most_rows));
         let leads = ScratchLeads { rows, are_ranked };
@@ -130,6 +136,11 @@ fn bits_within(src: Region, bytes: u64) -> u32 {
 fn root_bits(src: Region, k: u64, root: u32) -> u32 {
     let least = (LANE_BYTES / src.item_bytes).ilog2();
     (src.cols / k).ilog2().div_ceil(root).clamp(least, MAX_GROUP_BITS)
+}
+
+/// The bits of the largest groups of which there is one for each lane of a GPU's schedulers.
+fn filling_bits(card: &Card, src: Region) -> u32 {
+    (src.rows * src.cols / (card.sms * 128)).max(LANE_BYTES / src.item_bytes).ilog2()
 }
 
 /// Threads for each of `blocks`, which each take as long as finding the leads of `bytes`.
