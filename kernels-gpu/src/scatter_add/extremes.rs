@@ -136,9 +136,9 @@ kernels! { OrderedParams, registers = 72:
     scatter_extreme_items_1 = reduce::<Extreme<u8, u32>, Items, { slot_items(1) as usize }, 4>,
     scatter_extreme_items_2 = reduce::<Extreme<u16, u32>, Items, { slot_items(2) as usize }, 4>,
     scatter_extreme_vectors_4 = reduce::<Extreme<u32, u32>, Vectors, 4, 4>,
-    // These two serve only tables on the host. PCIe is full with one load in each thread.
-    scatter_extreme_items_4 = reduce::<Extreme<u32, u32>, Items, { slot_items(4) as usize }, 1>,
-    scatter_extreme_items_8 = reduce::<Extreme<u64, u64>, Items, { slot_items(8) as usize }, 1>,
+    // These two serve only tables on the host, and a few long rows. A thread of those has few entries to load.
+    scatter_extreme_items_4 = reduce::<Extreme<u32, u32>, Items, { slot_items(4) as usize }, 2>,
+    scatter_extreme_items_8 = reduce::<Extreme<u64, u64>, Items, { slot_items(8) as usize }, 2>,
 }
 
 kernels! { OrderedParams, registers = 128:

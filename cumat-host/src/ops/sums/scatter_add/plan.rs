@@ -70,7 +70,7 @@ fn stretch(slots: u64, most: u64) -> u32 {
 impl Scatter {
     /// Atomic updates do not cross PCIe, and there are none for items of under 4 bytes.
     fn suits_atomics(&self, card: &Card) -> bool {
-        // Tens of long rows are summed by classes in less time.
+        // Tens of long rows are combined by classes in less time.
         let is_few_and_long =
             (16..=256).contains(&self.src.rows) && self.src.row_bytes() >= card.tuned(4096, 1024);
         // Each item of a long list takes a trip to the L2 cache. With wide rows, a sort costs less than those.
@@ -81,6 +81,7 @@ impl Scatter {
                 Combine::Add { .. } => !self.items.is_float() && !is_few_and_long,
                 Combine::Min | Combine::Max => {
                     self.dst.item_bytes >= 4
+                        && !is_few_and_long
                         && !(is_long_and_wide && self.has_vectors_of_extremes())
                 }
             }

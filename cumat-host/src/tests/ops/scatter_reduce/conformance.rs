@@ -11,6 +11,7 @@ use crate::{CachedTable, HostMatrix, Lenient, Matrix, Result, Scatterable, bf16,
 conformance!(
     any_values_between_any_layouts,
     long_and_skewed_lists,
+    tens_of_long_rows,
     nans_spread_and_zeros_are_ordered,
     a_cached_table_stays_current,
     a_sum_is_a_scatter_add,
@@ -103,6 +104,17 @@ fn long_and_skewed_lists(device: &Target) -> Result<()> {
             let keys = (0..len).map(|_| key()).collect();
             check(device, rng, method, &Case { src, dst, keys, cols, is_minimum })?;
         }
+    }
+    Ok(())
+}
+
+/// They take no atomic updates.
+fn tens_of_long_rows(device: &Target) -> Result<()> {
+    let (rng, (len, rows, cols)) = (&mut Rng::with_seed(7), (19, 9, 1025));
+    for method @ (kind, _) in for_each_key!(scatter as Scatter: f32 f64) {
+        let [src, dst] = [len, rows].map(|rows| kind.random(rng, rows * cols));
+        let (keys, is_minimum) = ((0..len).map(|_| rng.i64(-1..rows as i64)).collect(), rng.bool());
+        check(device, rng, method, &Case { src, dst, keys, cols, is_minimum })?;
     }
     Ok(())
 }
