@@ -3,9 +3,9 @@
 use core::marker::PhantomData;
 use core::num::NonZeroU32;
 
+use cumat_device::VECTOR_BYTES;
 use cumat_device::raw::intrinsics::{exp2, f32_to_u64, load, prefetch, store};
 use cumat_device::raw::warp::lane_id;
-use cumat_device::{SECTOR_BYTES, VECTOR_BYTES};
 
 use super::load::{
     Logit, Packed, load_singly, load_vectors, pick, unpack, visit_all, wanted_places,
@@ -13,6 +13,10 @@ use super::load::{
 use super::rules::Softmax;
 use super::summary::Summary;
 use super::{Batch, GROUP, PIECE};
+
+/// A lane's share of a group that is visited, which stays in its registers. With 8, top-p took up to a fifth longer. With
+/// 32, so did short rows.
+const LANE_LOGITS: usize = 16;
 
 /// A row's logits, as the filters and the searches read them.
 pub(super) trait Logits: Copy {
@@ -70,7 +74,7 @@ pub(super) struct Stored<T> {
 
 impl<T: Logit> Logits for Stored<T> {
     const SPARE_BITS: u32 = T::SPARE_BITS;
-    const LANES: u32 = (GROUP / Self::LANE_LOGITS) as u32;
+    const LANES: u32 = (GROUP / LANE_LOGITS) as u32;
 
     #[inline(always)]
     unsafe fn logit(&self, position: u32) -> f32 {
@@ -88,30 +92,27 @@ impl<T: Logit> Logits for Stored<T> {
         wanted: impl Fn(f32) -> bool,
         mut visit: impl FnMut(u32, f32),
     ) {
-        let own = lane_id() % Self::LANES * Self::LANE_LOGITS as u32;
+        let own = lane_id() % Self::LANES * LANE_LOGITS as u32;
         // SAFETY: any run may be asked for.
-        let words = unsafe { self.run(group * GROUP as u32 + own, Self::LANE_LOGITS) };
+        let words = unsafe { self.run(group * GROUP as u32 + own, LANE_LOGITS) };
         if cost == Cost::Light {
-            return visit_all::<T>(words, Self::LANE_LOGITS, |place, logit| {
+            return visit_all::<T>(words, LANE_LOGITS, |place, logit| {
                 if wanted(logit) {
                     visit(own + place, logit);
                 }
             });
         }
         let (logits, mut places) = (unpack::<T, GROUP>(words), 0);
-        for i in 0..Self::LANE_LOGITS {
+        for i in 0..LANE_LOGITS {
             places |= u32::from(wanted(logits[i])) << i;
         }
         for place in Places(places) {
-            visit(own + place, pick::<T>(words, Self::LANE_LOGITS, place));
+            visit(own + place, pick::<T>(words, LANE_LOGITS, place));
         }
     }
 }
 
 impl<T: Logit> Stored<T> {
-    /// A lane's share of a group, which stays in its registers. With half as many, top-p took up to a fifth longer.
-    const LANE_LOGITS: usize = 2 * SECTOR_BYTES as usize / size_of::<T>();
-
     #[inline(always)]
     pub fn new(address: u64, cols: u32) -> Self {
         Self { address, cols, element: PhantomData }

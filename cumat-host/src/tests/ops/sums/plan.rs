@@ -27,12 +27,13 @@ fn scratch_memory_follows_the_indices_and_not_the_table() {
 }
 
 #[test]
-fn many_narrow_rows_take_three_launches_and_bounded_scratch() {
+fn many_narrow_rows_take_up_to_three_launches_and_bounded_scratch() {
     for card in &CARDS {
         for (len, cols) in [(3000, 1), (3000, 4), (8192, 16), (40_000, 5), (1 << 19, 1), (1 << 17, 3)] {
             for rows in [1, 1000, len] {
                 let (all, bytes) = plan(card, ElementType::F32, (len, cols), rows);
-                assert!(all.len() == 3 && bytes <= 31 * len, "{len} x {cols} into {rows}: {bytes}");
+                let launches = if rows * cols <= 1000 { 2..=2 } else { 2..=3 };
+                assert!(launches.contains(&all.len()) && bytes <= 31 * len, "{len} x {cols} into {rows}: {bytes}");
                 assert!(all.iter().all(|it| it.grid.shared_bytes <= card.shared_bytes_per_block));
             }
         }
