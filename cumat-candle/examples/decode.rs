@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use candle_core::{DType, Device, Tensor};
-use candle_nn::{VarBuilder, VarMap};
 use candle_transformers::models::llama::{Cache, Config, Llama};
 use clap::Parser;
 
-use common::{AnySampler, Settings};
+use common::{AnySampler, Settings, random_llama};
 
 /// These load kernels and fill memory pools, and are not timed.
 const WARM_UP_STEPS: usize = 2;
@@ -40,21 +39,7 @@ struct Model {
 
 impl Model {
     fn random(vocab_size: usize, device: Device) -> Result<Self> {
-        let config = Config {
-            vocab_size,
-            hidden_size: 256,
-            intermediate_size: 1024,
-            num_hidden_layers: 2,
-            num_attention_heads: 4,
-            num_key_value_heads: 4,
-            ..Config::config_7b_v2(false)
-        };
-        // The first load makes random variables. The second takes them as constants.
-        let variables = VarMap::new();
-        Llama::load(VarBuilder::from_varmap(&variables, DType::F32, &Device::Cpu), &config)?;
-        let variables = variables.data().lock().expect("nothing has panicked");
-        let weights = variables.iter().map(|(name, it)| (name.clone(), it.as_detached_tensor()));
-        let weights = VarBuilder::from_tensors(weights.collect(), DType::F32, &device);
+        let (config, weights) = random_llama(vocab_size, &device)?;
         Ok(Self { llama: Llama::load(weights, &config)?, config, device })
     }
 

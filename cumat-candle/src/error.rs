@@ -1,11 +1,18 @@
 //! Errors from either library, until they leave as candle's.
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, Error>;
 
-pub(crate) enum Error {
+pub enum Error {
     Candle(candle_core::Error),
     /// The cause and the remedy, without the method's name.
     Reason(String),
+}
+
+impl Error {
+    /// For an error of a call that the user has made, or that is not the present one.
+    pub(crate) fn whole(error: cumat::Error) -> Self {
+        Self::Candle(candle_core::Error::msg(error))
+    }
 }
 
 impl From<candle_core::Error> for Error {

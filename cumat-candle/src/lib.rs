@@ -1,4 +1,4 @@
-//! [cumat]'s scans, sorts, embedding bags and sampling on [candle](candle_core)'s tensors.
+//! All of [cumat] on [candle](candle_core)'s tensors.
 //!
 //! ```
 //! use candle_core::{D, Device, Tensor};
@@ -13,7 +13,8 @@
 //! # Ok::<(), candle_core::Error>(())
 //! ```
 //!
-//! [`CumatOps`] has the methods. [`HostTable`] and [`Loader`] fetch rows from host memory.
+//! [`CumatOps`] has methods for what candle lacks or does slowly. [`lend`] makes a cumat view of any tensor, for every other
+//! operation and for functions of your own. [`HostTable`] and [`Loader`] fetch rows from host memory.
 //!
 //! # Features
 //!
@@ -33,16 +34,18 @@ mod methods;
 mod ops;
 mod table;
 
-pub use bridge::cumat_device;
-pub use cumat::{Direction, LoaderOptions};
+pub use bridge::{Element, Lendable, Lent, LentMut, check, cumat_device, cumat_stream, lend};
+pub use cumat::{self, Bags, Direction, LoaderOptions};
 pub use loader::{Batch, Loader};
 pub use methods::CumatOps;
-pub use ops::bag::Pool;
+pub use ops::bags::Reduce;
 pub use ops::draw::{PerRow, Sampler};
-pub use ops::scan::Scan;
+pub use ops::embedding::Pool;
+pub use ops::experts::Dispatched;
+pub use ops::scan::{Running, Scan};
 pub use ops::unique::Unique;
 pub use table::HostTable;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/candle.md")]
+#[doc = include_str!("../docs/candle.md")]
 struct Manual;

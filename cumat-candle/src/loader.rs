@@ -8,7 +8,7 @@ use candle_core::Tensor;
 use cumat::{HostMatrix, LoaderOptions, Matrix};
 
 use crate::HostTable;
-use crate::bridge::{Element, Output, Queue};
+use crate::bridge::{Native, Output, Queue};
 use crate::error::{Result, named, refuse};
 
 /// An iterator over minibatches that hold the same rows of each of some tables.
@@ -111,14 +111,14 @@ pub(crate) trait Batches: Send {
     fn next_of(&mut self, table: &HostTable) -> Option<Result<Batch>>;
 }
 
-pub(crate) fn batches_of<T: Element>(
+pub(crate) fn batches_of<T: Native>(
     table: Arc<HostMatrix<T>>,
     options: LoaderOptions,
 ) -> Result<Box<dyn Batches>> {
     Ok(Box::new(cumat::Loader::new(&table.device(), table, options)?))
 }
 
-impl<T: Element> Batches for cumat::Loader<Matrix<T>> {
+impl<T: Native> Batches for cumat::Loader<Matrix<T>> {
     fn per_epoch(&self) -> usize {
         self.batches_per_epoch()
     }

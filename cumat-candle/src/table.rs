@@ -6,7 +6,7 @@ use std::sync::Arc;
 use candle_core::{CpuStorage, DType, Device, Shape, Tensor, WithDType};
 use cumat::{HostMatrix, LoaderOptions};
 
-use crate::bridge::{Computed, Element, Output, Queue, for_dtype, lines};
+use crate::bridge::{Computed, Indices, Native, Output, Queue, for_dtype, lines};
 use crate::error::{Result, named, refuse};
 use crate::loader::{Batches, batches_of};
 
@@ -69,7 +69,7 @@ impl HostTable {
         })
     }
 
-    fn lock<T: Element>(values: Vec<T>, shape: Shape, device: &Device) -> Result<Self> {
+    fn lock<T: Native>(values: Vec<T>, shape: Shape, device: &Device) -> Result<Self> {
         let Some((&rows, row_dims)) = shape.dims().split_first() else {
             refuse!("the table is a scalar; put its rows along the first dimension");
         };
@@ -81,14 +81,15 @@ impl HostTable {
     }
 
     /// The rows at `indices`, on the table's device. The result has the dimensions of `indices`, and then
-    /// the table's after its first. It waits to check the indices, unless they are on the CPU.
+    /// the table's after its first. It does not wait.
     ///
     /// # Errors
-    /// If an index is out of range, or the result does not fit in memory.
+    /// If the result does not fit in memory, or an index is out of range. For indices on a GPU, that error is
+    /// [late](crate::check).
     #[doc(alias("index_select", "embedding", "gather"))]
     pub fn fetch(&self, indices: &Tensor) -> candle_core::Result<Tensor> {
         named("HostTable::fetch", || {
-            let rows = self.rows.fetch(&Queue::of(&self.device)?, indices)?;
+            let rows = self.rows.fetch(&Queue::checked(&self.device)?, indices)?;
             Ok(self.arrange(rows, indices.dims()))
         })
     }
@@ -131,10 +132,11 @@ pub(crate) trait Rows: Send + Sync {
     fn batches(self: Arc<Self>, options: LoaderOptions) -> Result<Box<dyn Batches>>;
 }
 
-impl<T: Element> Rows for HostMatrix<T> {
+impl<T: Native> Rows for HostMatrix<T> {
     fn fetch(&self, queue: &Queue, indices: &Tensor) -> Result<Computed> {
         let mut rows = Output::<T>::new(queue, &[lines::product(indices.dims()), self.ncols()])?;
-        self.gather_rows_into(&queue.indices(indices)?, &mut *rows.lines(1)?)?;
+        let operands = (Indices::new(queue, indices)?.lent()?, rows.along(1));
+        queue.lend(operands, |(indices, mut rows)| self.gather_rows_into(&*indices, &mut rows))?;
         Ok(rows.finish())
     }
 

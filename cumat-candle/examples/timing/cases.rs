@@ -68,7 +68,7 @@ fn sets(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// The same indices where a call must wait to check them, and where it need not.
+/// The same indices on the device, which checks them, and on the host.
 fn on_both_sides(indices: &Tensor) -> Result<[(Tensor, &'static str); 2]> {
     Ok([(indices.clone(), ""), (indices.to_device(&Device::Cpu)?, ", indices on the CPU")])
 }

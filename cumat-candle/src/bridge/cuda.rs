@@ -15,7 +15,6 @@ const STREAMS_KEPT: usize = 16;
 
 struct Adopted {
     stream: Stream,
-    /// It keeps the CUDA stream alive, so it is dropped last.
     owner: Arc<CudaStream>,
 }
 
@@ -24,7 +23,6 @@ thread_local! {
     static ADOPTED: RefCell<VecDeque<Adopted>> = const { RefCell::new(VecDeque::new()) };
 }
 
-/// The result must be dropped before the last clone of `device`.
 pub(super) fn adopted_stream(device: &CudaDevice) -> Result<Stream> {
     let owner = device.cuda_stream();
     let known = ADOPTED.try_with(|adopted| {
@@ -35,9 +33,8 @@ pub(super) fn adopted_stream(device: &CudaDevice) -> Result<Stream> {
         return Ok(stream);
     }
     let gpu = open(owner.context().ordinal())?;
-    // SAFETY: cudarc destroys the stream with its last owner. `Adopted` and `Queue` hold the only
-    // lasting handles, and each drops its handle before the owner that it holds too.
-    let stream = unsafe { Stream::adopt(&gpu, owner.cu_stream().cast()) }?;
+    // SAFETY: cudarc destroys the stream only with its last owner.
+    let stream = unsafe { Stream::adopt_owned(&gpu, owner.cu_stream().cast(), owner.clone()) }?;
     // Windows drops the list under its loader lock, where a call of the driver may deadlock.
     if cfg!(windows) {
         return Ok(stream);

@@ -3,22 +3,59 @@
 #[cfg(feature = "cuda")]
 use candle_core::cuda::{CudaDType, cudarc::driver::DeviceRepr};
 use candle_core::{DType, WithDType};
-use cumat::{Pod, Sortable, Summable};
+use cumat::{F8E4M3, Pod, Sortable, Summable, bf16, f16};
 
 use crate::error::Error;
 
-#[cfg(feature = "cuda")]
-pub(crate) trait Element: Pod + WithDType + CudaDType + DeviceRepr {}
-#[cfg(feature = "cuda")]
-impl<T: Pod + WithDType + CudaDType + DeviceRepr> Element for T {}
+/// A type that a tensor can be [lent](crate::lend) as: that of its dtype.
+///
+/// candle has no `i8`, `u16` or `u64`. To keep codes or a generator's state in a tensor, lend the bits of `U8`, `I16` or `I64`
+/// as those.
+pub trait Element: Pod + sealed::Element {}
 
-#[cfg(not(feature = "cuda"))]
-pub(crate) trait Element: Pod + WithDType {}
-#[cfg(not(feature = "cuda"))]
-impl<T: Pod + WithDType> Element for T {}
+mod sealed {
+    pub trait Element {
+        const STORED_AS: super::DType;
+    }
+}
 
-pub(crate) trait Number: Element + Sortable + Summable<Accumulator: Element> {}
-impl<T: Element + Sortable + Summable<Accumulator: Element>> Number for T {}
+macro_rules! elements {
+    ($($($element:ty),+: $dtype:ident;)+) => {$($(
+        impl Element for $element {}
+
+        impl sealed::Element for $element {
+            const STORED_AS: DType = DType::$dtype;
+        }
+    )+)+};
+}
+
+elements! {
+    u8, i8: U8;
+    i16, u16: I16;
+    u32: U32;
+    i32: I32;
+    i64, u64: I64;
+    F8E4M3: F8E4M3;
+    f16: F16;
+    bf16: BF16;
+    f32: F32;
+    f64: F64;
+}
+
+/// An element that candle has too.
+#[cfg(feature = "cuda")]
+pub(crate) trait Native: Element + WithDType + CudaDType + DeviceRepr {}
+#[cfg(feature = "cuda")]
+impl<T: Element + WithDType + CudaDType + DeviceRepr> Native for T {}
+
+/// An element that candle has too.
+#[cfg(not(feature = "cuda"))]
+pub(crate) trait Native: Element + WithDType {}
+#[cfg(not(feature = "cuda"))]
+impl<T: Element + WithDType> Native for T {}
+
+pub(crate) trait Number: Native + Sortable + Summable<Accumulator: Native> {}
+impl<T: Native + Sortable + Summable<Accumulator: Native>> Number for T {}
 
 /// Evaluates `$body` with `$T` as the type of `$dtype`, which must be in a named or listed set.
 macro_rules! for_dtype {

@@ -10,11 +10,11 @@ use crate::error::{Result, refuse};
 /// candle's CUDA kernels count and address elements in 32 bits.
 const MAX_FOR_CANDLES_KERNELS: usize = 1 << 31;
 
-/// The lines along `dim` as a matrix, if the strides allow that.
+/// The lines along `dim` as a matrix, if the strides allow that. One past the last, each element is a line.
 pub(super) fn fold(layout: &candle_core::Layout, dim: usize) -> Option<Layout> {
     let (dims, strides) = (layout.dims(), layout.stride());
-    let (outer, inner) = around(dims, dim);
-    let (shape, offset) = ((outer.saturating_mul(inner), dims[dim]), layout.start_offset());
+    let ((outer, inner), len) = (around(dims, dim), dims.get(dim).map_or(1, |&len| len));
+    let (shape, offset) = ((outer.saturating_mul(inner), len), layout.start_offset());
     if dims.contains(&0) {
         return Layout::contiguous(Order::RowMajor, shape).ok();
     }
@@ -26,8 +26,8 @@ pub(super) fn fold(layout: &candle_core::Layout, dim: usize) -> Option<Layout> {
         rows = rows.checked_mul(dims[other])?;
     }
     // `Layout::new` refuses lines that overlap, as those of a broadcast do.
-    if strides[dim] == 1 || dims[dim] == 1 {
-        let by_rows = Layout::new(Order::RowMajor, offset, shape, row_stride.unwrap_or(dims[dim]));
+    if len == 1 || strides[dim] == 1 {
+        let by_rows = Layout::new(Order::RowMajor, offset, shape, row_stride.unwrap_or(len));
         return by_rows.ok();
     }
     let has_adjacent_rows = row_stride.is_none_or(|stride| stride == 1);
@@ -36,7 +36,7 @@ pub(super) fn fold(layout: &candle_core::Layout, dim: usize) -> Option<Layout> {
 
 /// The products of the dimensions before and after `dim`.
 pub(crate) fn around(dims: &[usize], dim: usize) -> (usize, usize) {
-    (product(&dims[..dim]), product(&dims[dim + 1..]))
+    (product(&dims[..dim]), product(dims.get(dim + 1..).unwrap_or(&[])))
 }
 
 /// It saturates, which the other dimensions of an empty tensor can make it do.
@@ -58,9 +58,13 @@ pub(crate) fn contiguous(tensor: &Tensor) -> Result<Tensor> {
     Ok(tensor.contiguous()?)
 }
 
-/// The same for `to_dtype`. The tensor is not empty.
+/// The same for `to_dtype`.
 pub(crate) fn converted(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
     if tensor.dtype() != dtype {
+        // candle's kernels cannot be launched on nothing.
+        if tensor.elem_count() == 0 {
+            return Ok(Tensor::zeros(tensor.shape(), dtype, tensor.device())?);
+        }
         check_candle_can_copy(tensor)?;
     }
     Ok(tensor.to_dtype(dtype)?)
@@ -115,6 +119,7 @@ mod tests {
         // The last position of a sequence, a transpose, and one column.
         assert_eq!(folded(&[2, 1, 4], &[28, 4, 1], 2), Some((Order::RowMajor, 28)));
         assert_eq!(folded(&[4, 3], &[1, 4], 1), Some((Order::ColMajor, 4)));
+        assert_eq!(folded(&[2, 3], &[12, 4], 2), Some((Order::RowMajor, 4)));
         assert_eq!(folded(&[3], &[7], 0), Some((Order::ColMajor, 7)));
     }
 

@@ -1,19 +1,13 @@
 //! The stream on which candle works, as cumat sees it.
 
-use std::ops::Deref;
-
 use candle_core::{Device, Tensor};
 use cumat::Stream;
 
-use crate::error::{Result, named, refuse};
+use crate::error::{Error, Result, named, refuse};
 
 /// Where this thread's work on one of candle's devices goes.
-///
-/// Whatever is made on `stream` must be dropped before the queue is, or be [kept](Self::keep).
-#[derive(Clone)]
 pub(crate) struct Queue {
     pub stream: Stream,
-    /// It owns the CUDA stream, so it is dropped last.
     pub device: Device,
 }
 
@@ -32,31 +26,23 @@ impl Queue {
         Ok(Self { stream, device: device.clone() })
     }
 
+    /// For a call that can have a late error. If the earlier work is done, it returns theirs, so that a loop which never
+    /// calls [`check`] still fails.
+    pub fn checked(device: &Device) -> Result<Self> {
+        let queue = Self::of(device)?;
+        match queue.stream.is_idle() {
+            // It is being captured.
+            Ok(_) | Err(cumat::Error::InvalidStream { .. }) => Ok(queue),
+            Err(error) => Err(Error::whole(error)),
+        }
+    }
+
     pub fn check_device(&self, tensor: &Tensor) -> Result<()> {
         let (found, expected) = (tensor.device(), &self.device);
         if !found.same_device(expected) {
             refuse!("a tensor is on {found:?}, not on {expected:?}; move it with `to_device`");
         }
         Ok(())
-    }
-
-    /// Lets something that was made on the stream outlive the call.
-    pub fn keep<T>(&self, value: T) -> Kept<T> {
-        Kept { value, _queue: self.clone() }
-    }
-}
-
-pub(crate) struct Kept<T> {
-    value: T,
-    /// Dropped after the value.
-    _queue: Queue,
-}
-
-impl<T> Deref for Kept<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
     }
 }
 
@@ -69,4 +55,35 @@ impl<T> Deref for Kept<T> {
 /// If cumat cannot run there.
 pub fn cumat_device(device: &Device) -> candle_core::Result<cumat::Device> {
     named("cumat_device", || Ok(Queue::of(device)?.stream.device()))
+}
+
+/// This thread's stream on one of candle's devices, as a home for [`Bags`](cumat::Bags) and cumat's own matrices.
+///
+/// # Errors
+/// If cumat cannot run there.
+pub fn cumat_stream(device: &Device) -> candle_core::Result<Stream> {
+    named("cumat_stream", || Ok(Queue::of(device)?.stream))
+}
+
+/// Returns the [late error](cumat::Error#late-errors) of any call or replay that has finished on this thread's stream, such
+/// as an index that a GPU found out of range. It does not wait.
+///
+/// candle's own reads cannot return such an error. So call this after one, and before you use what it has read.
+///
+/// ```
+/// use candle_core::{Device, Tensor};
+/// use cumat_candle::{CumatOps, Pool, check};
+///
+/// let device = Device::cuda_if_available(0)?;
+/// let (table, indices) = (Tensor::new(&[[1f32], [2.0]], &device)?, Tensor::new(&[0u32, 7], &device)?);
+/// // The CPU gives the error at the call.
+/// let sum = table.embedding_bag(&indices, Pool::sum()).and_then(|sum| sum.to_vec1::<f32>());
+/// assert!(sum.and_then(|_| check(&device)).is_err());
+/// # Ok::<(), candle_core::Error>(())
+/// ```
+///
+/// # Errors
+/// That error, once. Also if the stream is being captured.
+pub fn check(device: &Device) -> candle_core::Result<()> {
+    named("check", || Queue::of(device)?.stream.check().map_err(Error::whole))
 }

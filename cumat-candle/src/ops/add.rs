@@ -3,7 +3,7 @@
 use candle_core::{Tensor, WithDType};
 
 use super::gather::gather;
-use crate::bridge::{Number, Output, Partial, Queue, for_dtype, lines};
+use crate::bridge::{Indices, Lent, Number, Output, Partial, Queue, for_dtype, lines};
 use crate::error::{Result, refuse};
 
 const METHOD: &str = "add_at";
@@ -31,16 +31,20 @@ pub(crate) fn add_at(
 }
 
 fn add<T: Number>(base: &Tensor, indices: &Tensor, terms: &Tensor, dim: usize) -> Result<Tensor> {
-    let queue = Queue::of(base.device())?;
-    // Before the wait for the indices, at which the driver unmaps candle's free memory.
-    let mut sums = Output::<T>::new(&queue, base.dims())?;
-    let indices = queue.keep(queue.indices(indices)?);
-    let mut lines = sums.lines(dim)?;
-    queue.read::<T, _>(base, dim, |base| Ok(lines.copy_from(&base)?))?;
-    queue.read::<T, _>(terms, dim, |terms| {
-        Ok(lines.t_mut().scatter_add_rows(&*indices, &terms.t(), WithDType::from_f64(1.0))?)
+    let queue = Queue::checked(base.device())?;
+    let (mut sums, indices) =
+        (Output::<T>::new(&queue, base.dims())?, Indices::new(&queue, indices)?);
+    let operands = (
+        Lent::<T>::along(base, dim),
+        indices.lent()?,
+        Lent::<T>::along(terms, dim),
+        sums.along(dim),
+    );
+    queue.lend(operands, |(base, indices, terms, mut sums)| {
+        sums.copy_from(&base)?;
+        sums.t_mut().scatter_add_rows(&*indices, &terms.t(), WithDType::from_f64(1.0))
     })?;
-    drop(lines);
+    let indices = if terms.track_op() { indices.kept(&queue)? } else { indices };
     let of_base = Partial::new(base, |gradient| Ok(gradient.clone()));
     let of_terms = Partial::new(terms, move |gradient| gather(METHOD, gradient, &indices, dim));
     sums.finish().function_of(METHOD, of_base, Some(of_terms))

@@ -1,12 +1,11 @@
 //! The gather that backward passes share.
 
 use candle_core::Tensor;
-use cumat::Indices;
 
-use crate::bridge::{Output, Partial, Queue, for_dtype};
+use crate::bridge::{Indices, Lent, Output, Partial, Queue, for_dtype};
 use crate::error::Result;
 
-/// The slices of `source` at `indices` along `dim`, which is not in the middle.
+/// The slices of `source` at `indices` along `dim`, which is not in the middle. A lenient index that is out of range gives zeros.
 pub(super) fn gather(
     method: &'static str,
     source: &Tensor,
@@ -17,8 +16,9 @@ pub(super) fn gather(
     dims[dim] = indices.len();
     let gathered = for_dtype!(T = source.dtype(), floats, {
         let mut gathered = Output::<T>::new(&queue, &dims)?;
-        queue.read::<T, _>(source, dim, |source| {
-            Ok(source.t().gather_rows_into(indices, &mut gathered.lines(dim)?.t_mut())?)
+        let operands = (Lent::<T>::along(source, dim), indices.lent()?, gathered.along(dim));
+        queue.lend(operands, |(source, indices, dst)| {
+            source.t().gather_rows_into(&*indices, &mut dst.t_mut())
         })?;
         Ok(gathered.finish())
     })?;

@@ -1,8 +1,10 @@
 //! The operations behind [`CumatOps`](crate::CumatOps), each with its options and its gradient.
 
 pub(crate) mod add;
-pub(crate) mod bag;
+pub(crate) mod bags;
 pub(crate) mod draw;
+pub(crate) mod embedding;
+pub(crate) mod experts;
 mod gather;
 pub(crate) mod nonzero;
 pub(crate) mod order;

@@ -3,14 +3,14 @@
 use candle_core::Tensor;
 
 use super::check_fits_u32;
-use crate::bridge::{Output, Queue, for_dtype, lines};
+use crate::bridge::{Lent, Output, Queue, for_dtype, lines};
 use crate::error::Result;
 
 pub(crate) fn nonzero(mask: &Tensor) -> Result<Tensor> {
     check_fits_u32("elements", lines::product(mask.dims()))?;
     let (queue, flat) = (Queue::of(mask.device())?, lines::flat(&mask.detach())?);
     let positions = for_dtype!(T = mask.dtype(), numbers and u8, {
-        queue.read::<T, _>(&flat, 0, |mask| Ok(mask.nonzero::<u32>()?))
+        queue.lend(Lent::<T>::rows(&flat), |mask| mask.nonzero::<u32>())
     })?;
     let dims = [positions.len(), mask.rank()];
     if dims.contains(&0) {

@@ -1,10 +1,10 @@
 //! Sorting, and taking the start of a sort.
 
-use candle_core::{D, DType, Tensor};
-use cumat::{Direction, Lenient};
+use candle_core::{D, Tensor};
+use cumat::Direction;
 
 use super::check_fits_u32;
-use crate::bridge::{Computed, Number, Output, Partial, Queue, for_dtype, lines};
+use crate::bridge::{Computed, Lent, Number, Output, Partial, Queue, for_dtype, lines};
 use crate::error::{Result, refuse};
 
 /// The first `k` values of each line's stable sort, and their positions.
@@ -50,13 +50,10 @@ fn select<T: Number>(
     dims[dim] = k;
     let mut values = Output::<T>::new(&queue, &dims)?;
     let mut positions = Output::<u32>::new(&queue, &dims)?;
-    queue.read::<T, _>(keys, dim, |keys| {
-        let (values, positions) = (&mut *values.lines(dim)?, &mut *positions.lines(dim)?);
-        if k == keys.ncols() {
-            Ok(keys.argsort_into(direction, values, positions)?)
-        } else {
-            Ok(keys.top_k_into(direction, values, positions)?)
-        }
+    let operands = (Lent::<T>::along(keys, dim), values.along(dim), positions.along(dim));
+    queue.lend(operands, |(keys, mut values, mut positions)| match k == keys.ncols() {
+        true => keys.argsort_into(direction, &mut values, &mut positions),
+        false => keys.top_k_into(direction, &mut values, &mut positions),
     })?;
     Ok((values.finish(), positions.finish().constant()))
 }
@@ -69,23 +66,12 @@ fn put<T: Number>(
     dim: usize,
 ) -> Result<Computed> {
     let queue = Queue::of(values.device())?;
-    let mut result = Output::<T>::new(&queue, &[lines::product(dims), 1])?;
-    result.lines(1)?.fill(T::zeroed())?;
-    if values.elem_count() > 0 {
-        let places = queue.copy_row::<i64>(&flat_positions(positions, dims, dim)?)?;
-        queue.read::<T, _>(&lines::flat(&values.detach())?, 0, |values| {
-            Ok(result.lines(1)?.scatter_rows(&Lenient::new(&places)?, &values.t())?)
-        })?;
-    }
-    Ok(result.finish().reshape(dims))
-}
-
-/// Where positions along `dim` lie among all elements of a contiguous tensor of `dims`.
-fn flat_positions(positions: &Tensor, dims: &[usize], dim: usize) -> Result<Tensor> {
-    let ((outer, inner), device) = (lines::around(dims, dim), positions.device());
-    lines::check_candle_can_count(device, positions.elem_count())?;
-    let starts = (0..outer * inner).map(|it| (it / inner * dims[dim] * inner + it % inner) as i64);
-    let starts = Tensor::from_iter(starts, device)?.reshape((outer, 1, inner))?;
-    let positions = positions.to_dtype(DType::I64)?.reshape((outer, (), inner))?;
-    Ok(positions.broadcast_mul(&Tensor::new(inner as i64, device)?)?.broadcast_add(&starts)?)
+    let mut result = Output::<T>::new(&queue, dims)?;
+    let operands =
+        (Lent::<T>::along(values, dim), Lent::<u32>::along(positions, dim), result.along(dim));
+    queue.lend(operands, |(values, positions, mut result)| {
+        result.fill(T::zeroed())?;
+        result.scatter_along_rows(&positions.lenient(), &values)
+    })?;
+    Ok(result.finish())
 }

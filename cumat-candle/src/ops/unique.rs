@@ -1,9 +1,10 @@
 //! The distinct values of a tensor.
 
 use candle_core::Tensor;
+use cumat::Matrix;
 
 use super::check_fits_u32;
-use crate::bridge::{Number, Output, Partial, Queue, for_dtype, lines};
+use crate::bridge::{Lent, Number, Output, Partial, Queue, for_dtype, lines};
 use crate::error::Result;
 
 /// What [`unique`](crate::CumatOps::unique) finds.
@@ -27,14 +28,11 @@ fn find<T: Number>(keys: &Tensor) -> Result<Unique> {
     let (queue, flat) = (Queue::of(keys.device())?, lines::flat(&keys.detach())?);
     let mut inverse = Output::<u32>::new(&queue, flat.dims())?;
     // Room for the most that there can be. The results are copies of the part in use.
-    let mut values = Output::<T>::new(&queue, flat.dims())?;
-    let mut counts = Output::<u32>::new(&queue, flat.dims())?;
-    let mut count = Output::<u32>::new(&queue, &[1])?;
-    let (mut values, mut counts, mut count) = (values.lines(0)?, counts.lines(0)?, count.lines(0)?);
-    queue.read::<T, _>(&flat, 0, |keys| {
-        let mut inverse = inverse.lines(0)?;
-        let (inverse, counts) = (Some(inverse.view_mut()), Some(counts.view_mut()));
-        Ok(keys.unique_into(&mut *values, &mut *count, inverse, counts)?)
+    let (room, home) = ((1, flat.elem_count()), &queue.stream);
+    let (mut values, mut counts) = (Matrix::<T>::zeros(home, room)?, Matrix::zeros(home, room)?);
+    let mut count = Matrix::<u32>::zeros(home, (1, 1))?;
+    queue.lend((Lent::<T>::rows(&flat), inverse.along(0)), |(keys, inverse)| {
+        keys.unique_into(&mut values, &mut count, Some(inverse), Some(counts.view_mut()))
     })?;
     let len = count.to_vec()?[0] as usize;
     let values = Output::copy_of(&queue, values.cols(..len)?)?.reshape(&[len]);

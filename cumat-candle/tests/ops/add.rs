@@ -8,6 +8,7 @@ on_each_device!(
     takes_indices_of_every_kind,
     has_the_gradients_of_index_add,
     refuses_bad_input,
+    a_late_error_reaches_a_loop_that_never_checks,
 );
 
 fn check(base: &Tensor, indices: &Tensor, source: &Tensor, dim: usize) -> Result<()> {
@@ -83,12 +84,17 @@ fn refuses_bad_input(device: &Device) -> Result<()> {
         (random(&[4, 3], DType::F32, device)?, random(&[2, 3], DType::F32, device)?);
     let add = |indices: Tensor| base.add_at(&indices, &source, 0);
     for home in [device, &Device::Cpu] {
-        assert_error(
+        assert_late_error(
+            device,
             add(Tensor::new(&[0u32, 4], home)?),
-            &["add_at: index 4 at position 1", "0..4"],
+            &["index 4 at position 1", "0..4"],
         );
-        assert_error(add(Tensor::new(&[-1i64, 0], home)?), &["index -1 at position 0"]);
-        assert_error(add(Tensor::new(&[0, u32::MAX], home)?), &["index 4294967295"]);
+        assert_late_error(
+            device,
+            add(Tensor::new(&[-1i64, 0], home)?),
+            &["index -1 at position 0"],
+        );
+        assert_late_error(device, add(Tensor::new(&[0, u32::MAX], home)?), &["index 4294967295"]);
         assert_error(add(Tensor::new(&[0f32, 1.0], home)?), &["F32", "to_dtype"]);
     }
     assert_error(add(Tensor::new(&[[0u32, 1]], device)?), &["[1, 2]", "one dimension"]);
@@ -99,4 +105,12 @@ fn refuses_bad_input(device: &Device) -> Result<()> {
         assert_error(base.add_at(&indices, &source.to_device(&Device::Cpu)?, 0), &["to_device"]);
     }
     check(&base, &indices, &source, 0)
+}
+
+fn a_late_error_reaches_a_loop_that_never_checks(device: &Device) -> Result<()> {
+    let (base, source) = (random(&[4], DType::F32, device)?, random(&[1], DType::F32, device)?);
+    let step =
+        |index: u32| base.add_at(&Tensor::new(&[index], device)?, &source, 0)?.to_vec1::<f32>();
+    assert_error(step(9).and_then(|_| device.synchronize()).and_then(|()| step(0)), &["index 9"]);
+    step(0).map(drop)
 }

@@ -7,6 +7,7 @@ on_each_device!(
     even_bags_match_a_loop,
     ragged_bags_match_a_loop,
     has_the_gradients_of_a_gather_and_a_sum,
+    the_gradient_is_of_the_indices_as_they_were,
     second_derivatives_are_an_error,
     refuses_bad_input,
 );
@@ -64,6 +65,9 @@ fn ragged_bags_match_a_loop(device: &Device) -> Result<()> {
         let expected =
             expected(&table, &indices, &OFFSETS.map(|it| it as usize), Some(&weights), true)?;
         assert_holds(&pooled, &expected, &[5, 33], DType::BF16, dtype);
+        let bags = bags(&OFFSETS, device)?;
+        let pooled = table.embedding_bag(&indices, Pool::mean().bags(&bags).weighted(&weights))?;
+        assert_holds(&pooled, &expected, &[5, 33], DType::BF16, dtype);
     }
     Ok(())
 }
@@ -110,6 +114,14 @@ fn has_the_gradients_of_a_gather_and_a_sum(device: &Device) -> Result<()> {
     )
 }
 
+fn the_gradient_is_of_the_indices_as_they_were(device: &Device) -> Result<()> {
+    let (table, indices) = (Var::new(&[[1f32], [2.0]], device)?, Tensor::new(&[1u32, 1], device)?);
+    let pooled = table.embedding_bag(&indices, Pool::sum())?;
+    indices.zero_set()?;
+    assert_eq!(values(pooled.backward()?.get(&table).unwrap())?, [0.0, 2.0]);
+    Ok(())
+}
+
 fn second_derivatives_are_an_error(device: &Device) -> Result<()> {
     let (table, weights) = (Var::new(&[[1f32], [2.0]], device)?, Var::new(&[3f32, 4.0], device)?);
     let indices = Tensor::new(&[1u32, 0], device)?;
@@ -127,9 +139,10 @@ fn refuses_bad_input(device: &Device) -> Result<()> {
     let (table, indices) =
         (random(&[4, 3], DType::F32, device)?, Tensor::new(&[0u32, 3, 1], device)?);
     let sum = |indices: Tensor| table.embedding_bag(&indices, Pool::sum());
-    assert_error(
+    assert_late_error(
+        device,
         sum(Tensor::new(&[[0u32, 1], [4, 2]], device)?),
-        &["embedding_bag: index 4", "0..4"],
+        &["index 4", "0..4"],
     );
     assert_error(sum(Tensor::new(0u32, device)?), &["scalar"]);
 
@@ -138,7 +151,7 @@ fn refuses_bad_input(device: &Device) -> Result<()> {
             &Vec::from_iter(offsets.iter().map(|&it| it as f64)),
             &[offsets.len()],
             DType::I64,
-            device,
+            &Device::Cpu,
         )?;
         table.embedding_bag(&indices, Pool::sum().offsets(&offsets))
     };
@@ -147,6 +160,14 @@ fn refuses_bad_input(device: &Device) -> Result<()> {
     assert_error(cut(&[0, 2]), &["got 3", "needs 2"]);
     assert_error(cut(&[0, 9]), &["got 3", "needs 9"]);
     assert_error(cut(&[]), &["one more offset"]);
+    for (offsets, bad) in [(&[0u32, 2, 1, 3][..], "1"), (&[0, 9], "9")] {
+        let offsets = Tensor::new(offsets, device)?;
+        assert_late_error(
+            device,
+            table.embedding_bag(&indices, Pool::sum().offsets(&offsets)),
+            &[bad],
+        );
+    }
 
     for weights in [random(&[2], DType::F32, device)?, random(&[3], DType::U32, device)?] {
         assert_error(

@@ -5,11 +5,17 @@
 mod support;
 
 mod add;
-mod bag;
+mod bags;
 mod draw;
+mod embedding;
+mod experts;
+#[cfg(feature = "cuda")]
+mod graphs;
+mod lend;
 mod names;
 mod order;
 mod scan;
+mod server;
 mod sets;
 mod sharing;
 mod tables;

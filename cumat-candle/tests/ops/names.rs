@@ -17,6 +17,7 @@ macro_rules! assert_not_inherent {
 fn no_method_is_shadowed() {
     let tensor = Tensor::zeros(1, DType::F32, &Device::Cpu).unwrap();
     assert_not_inherent! {
-        tensor: prefix_sum, sort, top_k, unique, nonzero, embedding_bag, add_at, draw
+        tensor: lent, lent_mut, prefix_sum, scan, recurrence, reduce_bags, softmax_bags, log_softmax_bags, scan_bags,
+            dispatch, combine, sort, top_k, unique, nonzero, embedding_bag, add_at, draw, draw_into
     }
 }

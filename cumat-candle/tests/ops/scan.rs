@@ -1,9 +1,21 @@
-use candle_core::{D, DType, Device, Result, Tensor};
-use cumat_candle::{CumatOps, Scan};
+use candle_core::{D, DType, Device, Result, Tensor, Var};
+use cumat_candle::{CumatOps, Running, Scan};
 
 use crate::support::*;
 
-on_each_device!(matches_a_loop, takes_large_tensors, has_the_gradient_of_cumsum, refuses_bad_input);
+on_each_device!(
+    matches_a_loop,
+    takes_large_tensors,
+    has_the_gradient_of_cumsum,
+    other_scans_match_a_loop,
+    a_recurrence_has_the_values_and_gradients_of_a_loop,
+    refuses_bad_input
+);
+
+pub fn scan_of(exclusive: bool, reverse: bool) -> Scan {
+    let scan = if exclusive { Scan::exclusive() } else { Scan::inclusive() };
+    if reverse { scan.reverse() } else { scan }
+}
 
 fn check(terms: &Tensor, dim: usize, exclusive: bool, reverse: bool) -> Result<()> {
     let (given, mut expected) = (values(terms)?, vec![0.0; terms.elem_count()]);
@@ -16,8 +28,7 @@ fn check(terms: &Tensor, dim: usize, exclusive: bool, reverse: bool) -> Result<(
             before + given[place]
         });
     }
-    let scan = if exclusive { Scan::exclusive() } else { Scan::inclusive() };
-    let scan = if reverse { scan.reverse() } else { scan };
+    let scan = scan_of(exclusive, reverse);
     let case = (terms.layout(), dim, scan);
     assert_holds(&terms.prefix_sum(dim, scan)?, &expected, terms.dims(), terms.dtype(), case);
     Ok(())
@@ -57,6 +68,71 @@ fn has_the_gradient_of_cumsum(device: &Device) -> Result<()> {
         |x| spread(x)?.prefix_sum(1, Scan::inclusive()),
         |x| spread(x)?.contiguous()?.cumsum(1),
     )
+}
+
+fn other_scans_match_a_loop(device: &Device) -> Result<()> {
+    type Combine = fn(f64, f64) -> f64;
+    let operators: [(_, Combine); 3] =
+        [(Running::Min, f64::min), (Running::Max, f64::max), (Running::Product, |a, b| a * b)];
+    for (number, terms) in inputs(&NUMBERS, device)?.iter().enumerate() {
+        let (given, reverse) = (values(terms)?, number % 2 == 1);
+        for (dim, (running, combine)) in
+            (0..terms.rank()).flat_map(|dim| operators.map(|it| (dim, it)))
+        {
+            // Longer products would not be exact in every dtype.
+            if running == Running::Product && terms.dims()[dim] > 5 {
+                continue;
+            }
+            let mut expected = given.clone();
+            for mut line in lines(terms.dims(), dim) {
+                if reverse {
+                    line.reverse();
+                }
+                line.windows(2)
+                    .for_each(|it| expected[it[1]] = combine(expected[it[0]], given[it[1]]));
+            }
+            let (found, case) = (
+                terms.scan(dim, scan_of(false, reverse), running)?,
+                (terms.layout(), dim, running),
+            );
+            assert_holds(&found, &expected, terms.dims(), terms.dtype(), case);
+        }
+    }
+    let maxima = Var::new(&[1f32, 2.0], device)?.scan(0, Scan::inclusive(), Running::Max)?;
+    assert_error(maxima.backward(), &["scan", "no gradient"]);
+    Ok(())
+}
+
+fn a_recurrence_has_the_values_and_gradients_of_a_loop(device: &Device) -> Result<()> {
+    let by_steps = |x: &[Tensor], dim, exclusive, reverse| {
+        let (mut state, mut states) = (x[0].narrow(dim, 0, 1)?.zeros_like()?, Vec::new());
+        let len = x[0].dim(dim)?;
+        for step in (0..len).map(|step| if reverse { len - 1 - step } else { step }) {
+            let next = (((x[1].narrow(dim, step, 1)? + 1.0)? / 8.0)?.mul(&state)?
+                + x[0].narrow(dim, step, 1)?)?;
+            states.insert(
+                if reverse { 0 } else { states.len() },
+                if exclusive { state } else { next.clone() },
+            );
+            state = next;
+        }
+        Tensor::cat(&states, dim)
+    };
+    let small = (0..12).map(|it| ([3, 4, 5], it % 3, FLOATS[it % 4], it % 2 == 0, it % 4 < 2));
+    // Slices this large are scanned one by one, where they lie.
+    for (dims, dim, dtype, exclusive, reverse) in
+        small.chain([([2, 3, 50_000], 1, DType::F32, false, true)])
+    {
+        assert_same_gradients(
+            (device, dtype),
+            &[&dims, &dims],
+            |x| x[0].recurrence(&((&x[1] + 1.0)? / 8.0)?, dim, scan_of(exclusive, reverse)),
+            |x| by_steps(x, dim, exclusive, reverse),
+        )?;
+    }
+    let (terms, factors) = (random(&[3], DType::F32, device)?, random(&[4], DType::F32, device)?);
+    assert_error(terms.recurrence(&factors, 0, Scan::inclusive()), &["recurrence", "[4]", "[3]"]);
+    Ok(())
 }
 
 fn refuses_bad_input(device: &Device) -> Result<()> {

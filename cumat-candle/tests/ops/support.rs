@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::sync::LazyLock;
 
 use candle_core::{DType, Device, Result, Tensor, Var};
+use cumat_candle::{Bags, CumatOps, lend};
 
 pub const FLOATS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
 pub const NUMBERS: [DType; 7] =
@@ -70,6 +71,11 @@ pub fn tensor(values: &[f64], dims: &[usize], dtype: DType, device: &Device) -> 
         return Tensor::zeros(dims, dtype, device);
     }
     Tensor::from_slice(values, dims, &Device::Cpu)?.to_dtype(dtype)?.to_device(device)
+}
+
+/// Bags that the device has made, which need not cover their list.
+pub fn bags(offsets: &[u32], device: &Device) -> Result<Bags> {
+    lend(Tensor::new(offsets, device)?.lent::<u32>(), |offsets| Bags::from_offsets(&offsets))
 }
 
 /// Whole numbers in `0..limit`.
@@ -164,6 +170,13 @@ pub fn assert_holds(
 pub fn assert_error<T: Debug>(result: Result<T>, words: &[&str]) {
     let message = result.unwrap_err().to_string();
     assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
+}
+
+/// The same for an error that a GPU gives late.
+#[track_caller]
+pub fn assert_late_error<T: Debug>(device: &Device, result: Result<T>, words: &[&str]) {
+    let late = |_| device.synchronize().and_then(|()| cumat_candle::check(device));
+    assert_error(result.and_then(late), words);
 }
 
 /// `ours` on `device` must have the result and the gradients that `reference` has on the CPU in `f64`.

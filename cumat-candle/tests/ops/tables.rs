@@ -58,10 +58,7 @@ fn loads_the_batches_of_cumats_loader(device: &Device) -> Result<()> {
 
 fn refuses_bad_input(device: &Device) -> Result<()> {
     let table = HostTable::from_vec(vec![0f32; 6], (3, 2), device)?;
-    assert_error(
-        table.fetch(&Tensor::new(&[3u32], device)?),
-        &["HostTable::fetch: index 3", "0..3"],
-    );
+    assert_late_error(device, table.fetch(&Tensor::new(&[3u32], device)?), &["index 3", "0..3"]);
     assert_error(HostTable::from_vec(vec![0f32; 5], (3, 2), device), &["from_vec", "5", "6"]);
     assert_error(HostTable::from_vec(vec![0f32], (), device), &["scalar"]);
     assert_error(HostTable::new(&*Var::new(&[1f32], device)?, device), &["gradient", "detach"]);

@@ -1,21 +1,20 @@
 //! Text from a real language model, whose tokens cumat draws.
 
 #[path = "../../common/mod.rs"]
+#[allow(dead_code, reason = "the `decode` example uses the rest")]
 mod common;
+mod decode;
+mod llama;
+mod model;
 
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Error, Result, ensure};
-use candle_core::{DType, Device, Tensor};
-use candle_nn::VarBuilder;
-use candle_transformers::models::llama::{Cache, Config, Llama, LlamaConfig, LlamaEosToks};
+use anyhow::{Result, ensure};
+use candle_core::Device;
 use clap::{Parser, ValueEnum};
-use hf_hub::{HFClientSync, split_id};
-use tokenizers::Tokenizer;
-
-use common::{AnySampler, Settings};
+use common::Settings;
+use decode::{Answer, Extras, Scored};
+use model::Model;
 
 /// Answers a question with a chat model of Llama's architecture that takes ChatML prompts.
 #[derive(Parser)]
@@ -27,14 +26,22 @@ struct Cli {
     /// model.safetensors.
     #[arg(long, default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
     model: String,
+    /// Use a small model of random weights instead, whose tokens are bytes.
+    #[arg(long, conflicts_with = "model")]
+    random_weights: bool,
     /// The most tokens to write.
     #[arg(long, default_value_t = 100)]
     tokens: usize,
     /// Whose sampler to use.
     #[arg(long, default_value = "cumat")]
     sampler: Choice,
+    /// Answer once more with no drafts. At temperature 0, it is an error if the tokens differ.
+    #[arg(long, requires = "drafts")]
+    without_drafts_too: bool,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    extras: Extras,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -45,85 +52,68 @@ enum Choice {
     Both,
 }
 
-struct Model {
-    llama: Llama,
-    config: Config,
-    tokenizer: Tokenizer,
-    device: Device,
-}
-
-fn locate(model: &str, file: &str) -> Result<PathBuf> {
-    if Path::new(model).is_dir() {
-        return Ok(Path::new(model).join(file));
+fn print(model: &Model, answer: &Answer) -> Result<()> {
+    println!("{}", model.text(&answer.tokens)?);
+    let shown = |&(token, log): &Scored| Ok(format!("{:?} {log:.3}", model.text(&[token])?));
+    for (own, top) in &answer.scores {
+        println!(
+            "{:<28} {}",
+            shown(own)?,
+            top.iter().map(shown).collect::<Result<Vec<_>>>()?.join(", ")
+        );
     }
-    let (owner, name) = split_id(model);
-    let fetched = HFClientSync::new()?.model(owner, name).download_file().filename(file).send();
-    fetched.with_context(|| format!("{model} is no folder, and the hub did not give its {file}"))
-}
-
-impl Model {
-    fn load(name: &str, device: Device) -> Result<Self> {
-        let read = |file| {
-            let path = locate(name, file)?;
-            fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
-        };
-        let config = serde_json::from_slice::<LlamaConfig>(&read("config.json")?);
-        let config = config.context("config.json is not that of a Llama")?.into_config(false);
-        let tokenizer = Tokenizer::from_bytes(read("tokenizer.json")?).map_err(Error::msg)?;
-        let weights = read("model.safetensors")?;
-        let weights = VarBuilder::from_buffered_safetensors(weights, DType::F32, &device)?;
-        Ok(Self { llama: Llama::load(weights, &config)?, config, tokenizer, device })
-    }
-
-    fn is_end(&self, token: u32) -> bool {
-        match &self.config.eos_token_id {
-            Some(LlamaEosToks::Single(end)) => token == *end,
-            Some(LlamaEosToks::Multiple(ends)) => ends.contains(&token),
-            None => false,
-        }
-    }
-
-    fn answer(&self, question: &str, most: usize, mut sampler: AnySampler) -> Result<Vec<u32>> {
-        let prompt = format!("<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n");
-        let prompt = self.tokenizer.encode(prompt, false).map_err(Error::msg)?;
-        let room = self.config.max_position_embeddings;
-        ensure!(most <= room.saturating_sub(prompt.len()), "the model has room for {room} tokens");
-
-        let mut cache = Cache::new(true, DType::F32, &self.config, &self.device)?;
-        let mut input = Tensor::new(prompt.get_ids(), &self.device)?.unsqueeze(0)?;
-        let (mut position, mut answer) = (0, Vec::new());
-        while answer.len() < most && !answer.last().is_some_and(|&token| self.is_end(token)) {
-            let logits = self.llama.forward(&input, position, &mut cache)?;
-            position += input.dim(1)?;
-            let (on_device, on_host) = sampler.next(&logits)?;
-            input = on_device;
-            answer.extend(on_host);
-        }
-        Ok(answer)
-    }
+    Ok(())
 }
 
 fn main() -> Result<()> {
-    let cli = Cli::parse();
-    let model = Model::load(&cli.model, Device::cuda_if_available(0)?)?;
-    println!("device: {}", cumat_candle::cumat_device(&model.device)?);
-    let run = |name: &str, sampler| -> Result<Vec<u32>> {
-        let start = Instant::now();
-        let answer = model.answer(&cli.prompt, cli.tokens, sampler)?;
-        println!("\n{} tokens in {:.1?}, by {name}'s sampler:", answer.len(), start.elapsed());
-        println!("{}", model.tokenizer.decode(&answer, true).map_err(Error::msg)?);
-        Ok(answer)
-    };
-    let ours =
-        (cli.sampler != Choice::Candle).then(|| run("cumat", AnySampler::cumat(cli.settings)));
-    let ours = ours.transpose()?;
-    let theirs =
-        (cli.sampler != Choice::Cumat).then(|| run("candle", AnySampler::candle(cli.settings)));
-    if let Some((ours, theirs)) = ours.zip(theirs.transpose()?)
-        && cli.settings.temperature == 0.0
-    {
-        ensure!(ours == theirs, "the tokens differ: {ours:?} and {theirs:?}");
-        println!("\nBoth samplers wrote the same {} tokens.", ours.len());
+    let Cli {
+        prompt,
+        model,
+        random_weights,
+        tokens: most,
+        sampler,
+        without_drafts_too,
+        settings,
+        extras,
+    } = Cli::parse();
+    let is_penalised =
+        [extras.repetition_penalty, extras.frequency_penalty, extras.presence_penalty]
+            != [1.0, 0.0, 0.0];
+    ensure!(sampler == Choice::Cumat || !is_penalised, "the penalties need `--sampler cumat`");
+    ensure!(
+        sampler != Choice::Candle || extras.drafts == 0 && extras.log_probs.is_none(),
+        "candle's sampler has no drafts or log-probabilities"
+    );
+    let device = &Device::cuda_if_available(0)?;
+    let model = &if random_weights { Model::random(device) } else { Model::load(&model, device) }?;
+    let (prompt, room) = (&model.prompt(&prompt)?, model.config.max_position_embeddings);
+    ensure!(most <= room.saturating_sub(prompt.len()), "the model has room for {room} tokens");
+    println!("device: {}", cumat_candle::cumat_device(device)?);
+
+    let by_cumat =
+        |drafts| decode::by_cumat(model, prompt, most, settings, Extras { drafts, ..extras });
+    let ways: [(_, _, &dyn Fn() -> Result<Answer>); 3] = [
+        (sampler != Choice::Candle, "cumat's sampler", &|| by_cumat(extras.drafts)),
+        (without_drafts_too, "cumat's sampler with no drafts", &|| by_cumat(0)),
+        (sampler != Choice::Cumat, "candle's sampler", &|| {
+            decode::by_candle(model, prompt, most, settings)
+        }),
+    ];
+    let mut answers = Vec::new();
+    for (_, name, write) in ways.into_iter().filter(|way| way.0) {
+        let (start, answer) = (Instant::now(), write()?);
+        println!(
+            "\n{} tokens in {} steps and {:.1?}, by {name}:",
+            answer.tokens.len(),
+            answer.steps,
+            start.elapsed()
+        );
+        print(model, &answer)?;
+        answers.push(answer.tokens);
+    }
+    if answers.len() > 1 && settings.temperature == 0.0 {
+        ensure!(answers.iter().all(|it| *it == answers[0]), "the tokens differ: {answers:?}");
+        println!("\nAll {} answers have the same {} tokens.", answers.len(), answers[0].len());
     }
     Ok(())
 }
