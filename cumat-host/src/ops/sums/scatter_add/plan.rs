@@ -206,18 +206,12 @@ impl Scatter {
             slots > WARP.into() && !self.dst.row_bytes().is_multiple_of(VECTOR_BYTES);
         // A large block has its SM to itself, which costs sums by key of very long lines more than it saves.
         let is_large = is_misaligned && (self.old == Old::KEPT || slots <= 1024);
-        let fills_gpu = len * slots >= card.sms * 4096;
-        let threads = match () {
-            _ if is_large => MAX_THREADS,
-            // With four teams of a warp each, a share of a tile would be too long.
-            _ if fills_gpu && slots >= WARP.into() => 256,
-            _ => 128,
-        };
-        let threads = card.tuned(threads, WARP);
+        let threads = card.tuned(if is_large { MAX_THREADS } else { 128 }, WARP);
         let lanes = stretch(slots, card.tuned(WARP.into(), 8));
         let teams = threads / lanes;
         // A thread loads four lines at a time, and a second turn pays only on a GPU that is full. An odd
         // share spreads the teams over the banks of shared memory.
+        let fills_gpu = len * slots >= card.sms * 4096;
         let share = SHORTEST_TILE.div_ceil(teams).max(if fills_gpu { 7 } else { 4 });
         let tile_len = teams * card.tuned(share, 3);
         // A stretch that is finished first should fit in the cache, but still write whole sectors. The teams stay as
