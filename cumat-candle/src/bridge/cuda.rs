@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::CudaDevice;
 use candle_core::cuda::cudarc::driver::CudaStream;
-use cumat::{Device, Stream};
+use cumat::{Device, Imports, Stream};
 
 use crate::error::Result;
 
@@ -14,7 +14,7 @@ use crate::error::Result;
 const STREAMS_KEPT: usize = 16;
 
 struct Adopted {
-    stream: Stream,
+    stream: (Stream, Imports),
     owner: Arc<CudaStream>,
 }
 
@@ -23,29 +23,30 @@ thread_local! {
     static ADOPTED: RefCell<VecDeque<Adopted>> = const { RefCell::new(VecDeque::new()) };
 }
 
-pub(super) fn adopted_stream(device: &CudaDevice) -> Result<Stream> {
+pub(super) fn adopted_stream(device: &CudaDevice) -> Result<(Stream, Imports)> {
     let owner = device.cuda_stream();
     let known = ADOPTED.try_with(|adopted| {
         let adopted = adopted.borrow();
         adopted.iter().find(|it| Arc::ptr_eq(&it.owner, &owner)).map(|it| it.stream.clone())
     });
-    if let Ok(Some(stream)) = known {
-        return Ok(stream);
+    if let Ok(Some(known)) = known {
+        return Ok(known);
     }
     let gpu = open(owner.context().ordinal())?;
     // SAFETY: cudarc destroys the stream only with its last owner.
     let stream = unsafe { Stream::adopt_owned(&gpu, owner.cu_stream().cast(), owner.clone()) }?;
+    let new = (stream.clone(), Imports::new(&stream)?);
     // Windows drops the list under its loader lock, where a call of the driver may deadlock.
     if cfg!(windows) {
-        return Ok(stream);
+        return Ok(new);
     }
     // A thread that is ending has no list left, and adopts at each call.
     let _ = ADOPTED.try_with(|adopted| {
         let mut adopted = adopted.borrow_mut();
         adopted.truncate(STREAMS_KEPT - 1);
-        adopted.push_front(Adopted { stream: stream.clone(), owner });
+        adopted.push_front(Adopted { stream: new.clone(), owner });
     });
-    Ok(stream)
+    Ok(new)
 }
 
 /// A GPU stays open, or its kernels would be loaded again for each new thread.

@@ -19,6 +19,9 @@ pub(crate) struct Output<T> {
 }
 
 impl<T: Native> Output<T> {
+    /// Elements that take less time to download, as candle does with a whole storage, than a copy takes to launch.
+    pub const SMALL: usize = 8192;
+
     /// On a GPU its elements are arbitrary, so the caller writes all of them.
     pub fn new(queue: &Queue, dims: &[usize]) -> Result<Self> {
         let len = lines::product(dims);
@@ -48,6 +51,18 @@ impl<T: Native> Output<T> {
     /// Its lines along `dim`, which is not [in the middle](lines::is_in_the_middle), to be lent.
     pub fn along(&mut self, dim: usize) -> Lines<'_, T> {
         Lines { output: self, dim }
+    }
+
+    /// Its first `len` elements. They are copied, unless little of the room is left over.
+    pub fn trimmed(mut self, queue: &Queue, len: usize) -> Result<Computed> {
+        if self.shape.elem_count() <= Self::SMALL.max(2 * len) {
+            return Ok(self.finish().first(&[len]));
+        }
+        let mut part = Self::new(queue, &[len])?;
+        queue.lend((self.along(0), part.along(0)), |(room, mut part)| {
+            part.copy_from(&room.cols(..len)?)
+        })?;
+        Ok(part.finish())
     }
 
     pub fn finish(self) -> Computed {

@@ -1,7 +1,10 @@
 //! The stream on which candle works, as cumat sees it.
 
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
 use candle_core::{Device, Tensor};
-use cumat::Stream;
+use cumat::{Imports, Stream};
 
 use crate::error::{Error, Result, named, refuse};
 
@@ -9,12 +12,17 @@ use crate::error::{Error, Result, named, refuse};
 pub(crate) struct Queue {
     pub stream: Stream,
     pub device: Device,
+    /// For views that are used on this stream alone.
+    pub(super) imports: Imports,
 }
 
 impl Queue {
     pub fn of(device: &Device) -> Result<Self> {
-        let stream = match device {
-            Device::Cpu => cumat::Device::cpu().stream().clone(),
+        let (stream, imports) = match device {
+            Device::Cpu => {
+                let cpu = cumat::Device::cpu();
+                (cpu.stream().clone(), Imports::new(&cpu)?)
+            }
             #[cfg(feature = "cuda")]
             Device::Cuda(device) => super::cuda::adopted_stream(device)?,
             #[cfg(not(feature = "cuda"))]
@@ -23,13 +31,22 @@ impl Queue {
             }
             Device::Metal(_) => refuse!("cumat does not run on Metal; move the tensor to the CPU"),
         };
-        Ok(Self { stream, device: device.clone() })
+        Ok(Self { stream, device: device.clone(), imports })
     }
 
-    /// For a call that can have a late error. If the earlier work is done, it returns theirs, so that a loop which never
+    /// For a call that can have a late error. If earlier calls are done, it may return theirs, so that a loop which never
     /// calls [`check`] still fails.
     pub fn checked(device: &Device) -> Result<Self> {
-        let queue = Self::of(device)?;
+        /// To ask the driver takes a hundredth of this.
+        const PERIOD: Duration = Duration::from_micros(100);
+        thread_local! {
+            static ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
+        }
+        let (queue, now) = (Self::of(device)?, Instant::now());
+        if ASKED.get().is_some_and(|asked| now - asked < PERIOD) {
+            return Ok(queue);
+        }
+        ASKED.set(Some(now));
         match queue.stream.is_idle() {
             // It is being captured.
             Ok(_) | Err(cumat::Error::InvalidStream { .. }) => Ok(queue),

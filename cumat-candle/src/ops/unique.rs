@@ -1,7 +1,6 @@
 //! The distinct values of a tensor.
 
 use candle_core::Tensor;
-use cumat::Matrix;
 
 use super::check_fits_u32;
 use crate::bridge::{Lent, Number, Output, Partial, Queue, for_dtype, lines};
@@ -26,19 +25,23 @@ pub(crate) fn unique(keys: &Tensor) -> Result<Unique> {
 
 fn find<T: Number>(keys: &Tensor) -> Result<Unique> {
     let (queue, flat) = (Queue::of(keys.device())?, lines::flat(&keys.detach())?);
-    let mut inverse = Output::<u32>::new(&queue, flat.dims())?;
-    // Room for the most that there can be. The results are copies of the part in use.
-    let (room, home) = ((1, flat.elem_count()), &queue.stream);
-    let (mut values, mut counts) = (Matrix::<T>::zeros(home, room)?, Matrix::zeros(home, room)?);
-    let mut count = Matrix::<u32>::zeros(home, (1, 1))?;
-    queue.lend((Lent::<T>::rows(&flat), inverse.along(0)), |(keys, inverse)| {
-        keys.unique_into(&mut values, &mut count, Some(inverse), Some(counts.view_mut()))
+    let (room, mut inverse) = (flat.elem_count(), Output::<u32>::new(&queue, flat.dims())?);
+    // Room for the most that there can be. Their number follows the counts.
+    let (mut values, mut counts) =
+        (Output::<T>::new(&queue, &[room])?, Output::<u32>::new(&queue, &[room + 1])?);
+    let operands = (Lent::<T>::rows(&flat), values.along(0), inverse.along(0), counts.along(0));
+    let len = queue.lend(operands, |(keys, mut values, inverse, counts)| {
+        let (counts, mut len) = counts.split_at_col_mut(room)?;
+        keys.unique_into(&mut values, &mut len, Some(inverse), Some(counts))?;
+        Ok(len.to_vec()?[0] as usize)
     })?;
-    let len = count.to_vec()?[0] as usize;
-    let values = Output::copy_of(&queue, values.cols(..len)?)?.reshape(&[len]);
     Ok(Unique {
-        values: values.function_of("unique", Partial::unsupported(keys), None)?,
+        values: values.trimmed(&queue, len)?.function_of(
+            "unique",
+            Partial::unsupported(keys),
+            None,
+        )?,
         inverse: inverse.finish().reshape(keys.dims()).constant(),
-        counts: Output::copy_of(&queue, counts.cols(..len)?)?.reshape(&[len]).constant(),
+        counts: counts.trimmed(&queue, len)?.constant(),
     })
 }

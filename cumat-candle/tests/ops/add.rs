@@ -111,6 +111,7 @@ fn a_late_error_reaches_a_loop_that_never_checks(device: &Device) -> Result<()> 
     let (base, source) = (random(&[4], DType::F32, device)?, random(&[1], DType::F32, device)?);
     let step =
         |index: u32| base.add_at(&Tensor::new(&[index], device)?, &source, 0)?.to_vec1::<f32>();
-    assert_error(step(9).and_then(|_| device.synchronize()).and_then(|()| step(0)), &["index 9"]);
+    let indices = [9].into_iter().chain([0; 1000]);
+    assert_error(indices.map(step).collect::<Result<Vec<_>>>(), &["index 9"]);
     step(0).map(drop)
 }

@@ -10,6 +10,7 @@ use crate::support::*;
 
 /// Runs `body` on both kinds of device. cudarc's events cannot be waited for within a capture.
 fn on_both(body: fn(&Device) -> Result<()>) {
+    let _alone = GPU.write();
     run(&CUDA, body);
     let with_stream = Device::new_cuda_with_stream(0).unwrap();
     // SAFETY: only this thread uses the device, which has one stream.

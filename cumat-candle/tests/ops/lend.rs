@@ -164,6 +164,7 @@ fn threads_may_name_tensors_in_any_order() -> Result<()> {
 #[test]
 #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature")]
 fn a_matrix_may_outlive_candles_device() {
+    let _shared = GPU.read();
     let make = || {
         let device = Device::new_cuda_with_stream(0).unwrap();
         run(&device, |device| {

@@ -1,7 +1,7 @@
 //! Devices, inputs in many layouts, and comparisons.
 
 use std::fmt::Debug;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, RwLock};
 
 use candle_core::{DType, Device, Result, Tensor, Var};
 use cumat_candle::{Bags, CumatOps, lend};
@@ -17,6 +17,13 @@ pub const SHAPES: [&[usize]; 8] =
 pub static CUDA: LazyLock<Device> = LazyLock::new(|| ready(Device::new_cuda(0)));
 pub static CUDA_WITH_STREAM: LazyLock<Device> =
     LazyLock::new(|| ready(Device::new_cuda_with_stream(0)));
+
+/// A capture fails if another thread waits for the whole GPU, as the drop of a device does. So a test that captures takes
+/// this for writing, and all others for reading.
+pub static GPU: RwLock<()> = RwLock::new(());
+
+/// Held by each test on the stream that threads share, or one would get another's late errors.
+pub static SHARED_STREAM: Mutex<()> = Mutex::new(());
 
 fn ready(device: Result<Device>) -> Device {
     let device = device.unwrap();
@@ -35,7 +42,7 @@ fn load_candles_kernels(device: &Device) -> Result<()> {
 macro_rules! on_each_device {
     ($($body:ident),+ $(,)?) => {$(
         mod $body {
-            use $crate::support::{CUDA, CUDA_WITH_STREAM, run};
+            use $crate::support::{CUDA, CUDA_WITH_STREAM, GPU, SHARED_STREAM, run};
 
             #[test]
             fn cpu() {
@@ -45,12 +52,14 @@ macro_rules! on_each_device {
             #[test]
             #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature")]
             fn cuda() {
+                let _shared = GPU.read();
                 run(&CUDA, super::$body);
             }
 
             #[test]
             #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature")]
             fn cuda_with_stream() {
+                let _turn = (SHARED_STREAM.lock(), GPU.read());
                 run(&CUDA_WITH_STREAM, super::$body);
             }
         }

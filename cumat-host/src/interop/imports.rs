@@ -26,7 +26,7 @@ use crate::runtime::gpu::Ticket;
 /// assert_eq!(sums, [1, 3, 6]);
 /// # Ok::<(), cumat::Error>(())
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Imports {
     pub(super) owner: Stream,
     /// It stands for the owner's work so far. There is none on the CPU, or during a capture.
@@ -47,8 +47,9 @@ impl Imports {
     /// Like [`ForeignView::from_raw_parts`] on the owner's stream.
     ///
     /// # Safety
-    /// As for that function, had it been called in place of [`new`](Self::new). No capture of the stream has begun or
-    /// ended since then. On a GPU, the elements are in its own memory, which is not checked.
+    /// As for that function, had it been called in place of [`new`](Self::new). If the view is used on the owner's stream alone,
+    /// it may count as called now, so one `Imports` can serve all such calls. On a GPU, the elements are in its own memory,
+    /// which is not checked.
     ///
     /// # Errors
     /// If the layout overflows the address space. Unless it is empty, also if `pointer` is null or misaligned.

@@ -46,7 +46,9 @@ pub fn lend<L: Lendable, R>(
         let requests = requests_of(&operands)?;
         let first = requests.iter().find_map(|it| it.memory.tensor());
         let queue = Queue::checked(first.map_or(&candle_core::Device::Cpu, |it| it.device()))?;
-        queue.run(&operands, &requests, |views| work(views).map_err(Error::whole))
+        // The work may use a view on any stream, which must follow all that candle has queued by then.
+        let imports = || Imports::new(&queue.stream);
+        queue.run(&operands, &requests, imports, |views| work(views).map_err(Error::whole))
     })
 }
 
@@ -112,19 +114,25 @@ fn requests_of(operands: &impl Lendable) -> Result<Vec<Request<'_>>> {
 }
 
 impl Queue {
-    /// [`lend`], for this crate's own methods.
+    /// [`lend`], for this crate's own methods. Each of their destinations has this stream as its home, so no view leaves it.
     pub fn lend<L: Lendable, R>(
         &self,
         operands: L,
         work: impl FnOnce(L::Views<'_>) -> cumat::Result<R>,
     ) -> Result<R> {
-        self.run(&operands, &requests_of(&operands)?, |views| Ok(work(views)?))
+        self.run(
+            &operands,
+            &requests_of(&operands)?,
+            || Ok(self.imports.clone()),
+            |views| Ok(work(views)?),
+        )
     }
 
     fn run<L: Lendable, R>(
         &self,
         operands: &L,
         requests: &[Request],
+        imports: impl Fn() -> cumat::Result<Imports>,
         work: impl FnOnce(L::Views<'_>) -> Result<R>,
     ) -> Result<R> {
         requests
@@ -133,7 +141,7 @@ impl Queue {
             .try_for_each(|it| self.check_device(it))?;
         let (mut work, mut result) = (Some(work), None);
         locks::with_addresses(requests, &mut |addresses| {
-            let imports = Imports::new(&self.stream)?;
+            let imports = imports()?;
             let places = &mut sealed::Places { imports, requests: requests.iter().zip(addresses) };
             let work = work.take().expect("the storages are locked once");
             result = Some(work(L::views(&mut operands.import(places)?))?);

@@ -5,20 +5,19 @@ mod per_row;
 mod sampler;
 
 use candle_core::Tensor;
-use cumat::{Random, ViewMut};
+use cumat::{Random, View, ViewMut};
 use operands::Dims;
 pub use per_row::PerRow;
 pub use sampler::Sampler;
 
-use crate::bridge::{Lendable, Lent, LentIntegers, Output, Queue, for_dtype, lines, with_integers};
-use crate::error::{Result, refuse};
+use crate::bridge::{Integers, Lendable, Lent, Output, Queue, for_dtype, lines, with_integers};
+use crate::error::{Error, Result, refuse};
 
 pub(crate) fn draw(logits: &Tensor, dim: usize, sampler: &mut Sampler) -> Result<Tensor> {
     let job = Job::new(logits, dim, sampler)?;
     let mut tokens = Output::<u32>::new(&job.queue, &job.dims.tokens)?;
     job.run(sampler, tokens.along(job.dims.positions()))?;
-    let tokens = tokens.finish().constant();
-    job.check(sampler, &tokens).map(|()| tokens)
+    Ok(tokens.finish().constant())
 }
 
 pub(crate) fn draw_into(
@@ -28,8 +27,7 @@ pub(crate) fn draw_into(
     tokens: &Tensor,
 ) -> Result<()> {
     let job = Job::new(logits, dim, sampler)?;
-    job.run(sampler, job.dims.of_tokens::<u32>("the tensor of tokens", tokens)?)?;
-    job.check(sampler, tokens)
+    job.run(sampler, job.dims.of_tokens::<u32>("the tensor of tokens", tokens)?)
 }
 
 struct Job {
@@ -65,10 +63,10 @@ impl Job {
             sampler.lend_states(dims)?,
             tokens,
         );
-        for_dtype!(T = logits.dtype(), [cumat::f16, cumat::bf16, f32], {
+        let failed = for_dtype!(T = logits.dtype(), [cumat::f16, cumat::bf16, f32], {
             let operands = (Lent::<T>::along(logits, *dim), rest);
-            queue.lend(operands, |(logits, (options, mut scores, mut states, mut tokens))| {
-                let (options, scores) = (sampler.options(&options), sampler.scores(&mut scores));
+            queue.lend(operands, |(logits, (views, mut scores, mut states, mut tokens))| {
+                let (options, scores) = (sampler.options(&views), sampler.scores(&mut scores));
                 let random = match &mut states {
                     Some(states) => Random::philox(states),
                     None => Random::philox(sampler.generator.state_on(&queue.stream.device())?),
@@ -78,40 +76,39 @@ impl Job {
                         logits.draw_into(options.log_probs(scores), random, &mut tokens)
                     }
                     None => logits.draw_into(options, random, &mut tokens),
-                }
+                }?;
+                Ok(if sampler.is_lenient {
+                    Ok(None)
+                } else {
+                    first_failed(tokens.view(), operands::rows(&views))
+                })
             })
-        })
+        })?;
+        match failed {
+            Ok(None) => Ok(()),
+            Ok(Some(request)) => refuse!(
+                "row {request} cannot be drawn from: it has a NaN, a positive infinity or no finite logit that is not \
+                 masked, or one of its options is out of range"
+            ),
+            Err(cumat::Error::InvalidStream { .. }) => {
+                refuse!(
+                    "a capture cannot wait for the tokens, to check them; make the sampler `lenient`"
+                )
+            }
+            // It is the late error of another call.
+            Err(error) => Err(Error::whole(error)),
+        }
     }
+}
 
-    /// Unless the sampler is lenient, waits to see that each request that is not idle has a token.
-    fn check(&self, sampler: &Sampler, tokens: &Tensor) -> Result<()> {
-        if sampler.is_lenient {
-            return Ok(());
+/// Waits for the first request that has no token, and is not idle.
+fn first_failed(tokens: View<u32>, rows: Option<&Integers>) -> cumat::Result<Option<usize>> {
+    let firsts = tokens.cols(..1)?.to_vec()?;
+    let is_idle = match rows {
+        Some(rows) => {
+            with_integers!(rows, |rows| Vec::from_iter(rows.to_vec()?.iter().map(|&row| row == !0)))
         }
-        if matches!(self.queue.stream.is_idle(), Err(cumat::Error::InvalidStream { .. })) {
-            refuse!(
-                "a capture cannot wait for the tokens, to check them; make the sampler `lenient`"
-            );
-        }
-        let rows = sampler.tensors.rows.as_ref().map(LentIntegers::column).transpose()?;
-        let failed = self.queue.lend(
-            (Lent::<u32>::along(tokens, self.dims.positions()), rows),
-            |(tokens, rows)| {
-                let is_idle = match rows {
-                    Some(rows) => with_integers!(rows, |rows| Vec::from_iter(
-                        rows.to_vec()?.iter().map(|&row| row == !0)
-                    )),
-                    None => Vec::new(),
-                };
-                let firsts = tokens.cols(..1)?.to_vec()?;
-                Ok((0..firsts.len())
-                    .find(|&it| firsts[it] == u32::MAX && is_idle.get(it) != Some(&true)))
-            },
-        )?;
-        let Some(request) = failed else { return Ok(()) };
-        refuse!(
-            "row {request} cannot be drawn from: it has a NaN, a positive infinity or no finite logit that is not \
-             masked, or one of its options is out of range"
-        );
-    }
+        None => Vec::new(),
+    };
+    Ok((0..firsts.len()).find(|&it| firsts[it] == u32::MAX && is_idle.get(it) != Some(&true)))
 }

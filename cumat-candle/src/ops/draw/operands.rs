@@ -69,6 +69,11 @@ type Options<F, I, M> = (
 /// Where it writes log-probabilities, likewise with tokens `T`.
 type Scores<F, T> = Option<(F, Option<T>, Option<(T, F)>)>;
 
+/// The requests' rows, among the views of the options.
+pub(super) fn rows<F, I, M>((_, _, (rows, ..), _): &Options<F, I, M>) -> Option<&I> {
+    rows.as_ref()
+}
+
 impl Sampler {
     pub(super) fn lend_options(
         &self,
