@@ -135,7 +135,8 @@ pub(super) unsafe fn reduce<R: Atomic<T>, T: Pod>(p: Params<AtomicParams>) {
     }
 }
 
-/// Whether two of up to 32 evenly spaced keys of a tile seem equal. All warps get the same answer.
+/// Whether three of up to 32 evenly spaced keys of a tile seem equal to another. Two are so by chance in some tile of most
+/// lists, and the slowest block sets the time. All warps get the same answer.
 #[inline(always)]
 unsafe fn has_popular_key(keys: &Index, tile: &Tile) -> bool {
     let line = lane_id() * (tile.lines / WARP).max(1);
@@ -144,6 +145,7 @@ unsafe fn has_popular_key(keys: &Index, tile: &Tile) -> bool {
         let [key] = keys.entries(tile.line, tile.lines, [line]);
         let [.., low, high] = hash(key).to_le_bytes().map(u32::from);
         let samples = warp::ballot((line < tile.lines) & (key < keys.limit));
-        warp::any((samples & warp::match_byte(low) & warp::match_byte(high)).count_ones() > 1)
+        let peers = samples & warp::match_byte(low) & warp::match_byte(high);
+        warp::ballot(peers.count_ones() > 1).count_ones() > 2
     }
 }

@@ -60,9 +60,12 @@ fn by_blocks(steps: &mut Steps, element: ElementType, batch: Batch) {
         &SummaryParams { batch, groups: Divisor::new(groups) },
     );
 
-    // Of many rows, those of up to 4,097 logits were quickest with one warp, and those of 8,193 with two.
-    let least = (groups / 5).next_power_of_two().min(128);
-    let threads = row_threads(steps.card, (rows, groups), (least, 1024));
+    // Of many rows of halves, those of up to 4,097 logits were quickest with one warp, and those of 8,193 with two. With so
+    // few bins, a select among `f32`s would take too many rounds.
+    let least = if element == ElementType::F32 { 2 * groups } else { groups / 5 };
+    let least = least.next_power_of_two().min(128);
+    // Two lanes share a group. A few short rows gain from more still, since each thread adds bins to a select.
+    let threads = row_threads(steps.card, (rows, (2 * groups).max(128)), (least, 1024));
     let grid = LaunchShape { blocks: rows, threads, shared_bytes: shared_bytes(threads) };
     steps.launch(&draw_token[element], grid, &batch);
 }
