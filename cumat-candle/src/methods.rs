@@ -21,7 +21,7 @@ mod sealed {
 /// - Results are new and contiguous, and the same input gives the same bits. Positions, counts and
 ///   tokens are `u32`.
 /// - Indices and offsets are `u8`, `u32`, `i32` or `i64`. One that is out of range is an error, and so
-///   is the largest value of the type, which candle takes as padding. A GPU checks its own with no
+///   is the largest value of a wider type than `u8`, which candle takes as padding. A GPU checks its own with no
 ///   wait, so that error is [late](crate::check). Unless a method says otherwise, they may be on the CPU instead.
 /// - Keys are in NumPy's order: both zeros are equal, and so are all NaNs, which come after infinity.
 ///
@@ -97,7 +97,7 @@ pub trait CumatOps: sealed::Sealed {
     /// A [`scan`](Self::scan) along the first dimension, which begins anew in each of the `bags`, and after the last.
     fn scan_bags(&self, bags: &Bags, scan: Scan, running: Running) -> Result<Tensor>;
 
-    /// Copies each token, which lies along the last dimension, to each of its experts. It has a gradient.
+    /// Copies each token, which lies along the last dimension, to each of its experts. It has a gradient, unless it is `f64`.
     ///
     /// `experts` is on the same device, and has each token's choices along its last dimension. -1 is padding. `shares` has a bag
     /// for each expert, and is overwritten so that it cuts the rows of the result among them.
@@ -119,7 +119,7 @@ pub trait CumatOps: sealed::Sealed {
     fn dispatch(&self, experts: &Tensor, shares: &mut Bags) -> Result<Dispatched>;
 
     /// Brings these rows back to the tokens that were [dispatched](Self::dispatch): each token gets the weighted sum of the
-    /// rows at its `positions`. The rows are `f16`, `bf16` or `f32`. They and the weights have gradients.
+    /// rows at its `positions`, which are on the same device. The rows are `f16`, `bf16` or `f32`. They and the weights have gradients.
     #[doc(alias = "moe_unpermute")]
     fn combine(&self, positions: &Tensor, weights: &Tensor) -> Result<Tensor>;
 
@@ -191,7 +191,7 @@ pub trait CumatOps: sealed::Sealed {
     #[doc(alias("sample", "multinomial"))]
     fn draw(&self, dim: impl Dim, sampler: &mut Sampler) -> Result<Tensor>;
 
-    /// Like [`draw`](Self::draw), in place into `tokens`. It allocates nothing, so each replay of a graph writes the same tensor.
+    /// Like [`draw`](Self::draw), in place into `tokens`. So each replay of a graph writes the same tensor.
     fn draw_into(&self, dim: impl Dim, sampler: &mut Sampler, tokens: &Tensor) -> Result<()>;
 }
 

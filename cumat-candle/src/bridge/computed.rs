@@ -44,12 +44,6 @@ impl Computed {
         Self { shape: dims.into(), ..self }
     }
 
-    /// Only as many of its first elements as `dims` have.
-    pub fn first(self, dims: &[usize]) -> Self {
-        assert!(super::lines::product(dims) <= super::lines::product(self.shape.dims()));
-        Self { shape: dims.into(), ..self }
-    }
-
     pub fn constant(self) -> Tensor {
         Tensor::from_storage(self.storage, self.shape, BackpropOp::none(), false)
     }

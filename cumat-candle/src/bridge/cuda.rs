@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::CudaDevice;
-use candle_core::cuda::cudarc::driver::CudaStream;
+use candle_core::cuda::cudarc::driver::{CudaSlice, CudaStream, DevicePtrMut};
 use cumat::{Device, Imports, Stream};
 
 use crate::error::Result;
@@ -33,7 +33,8 @@ pub(super) fn adopted_stream(device: &CudaDevice) -> Result<(Stream, Imports)> {
         return Ok(known);
     }
     let gpu = open(owner.context().ordinal())?;
-    // SAFETY: cudarc destroys the stream only with its last owner.
+    // SAFETY: cudarc destroys the stream only with its last owner. A graph that is captured on it must be replayed in order
+    // with other uses of its operands, which cudarc leaves to the caller for candle's own kernels too.
     let stream = unsafe { Stream::adopt_owned(&gpu, owner.cu_stream().cast(), owner.clone()) }?;
     let new = (stream.clone(), Imports::new(&stream)?);
     // Windows drops the list under its loader lock, where a call of the driver may deadlock.
@@ -55,4 +56,18 @@ fn open(ordinal: usize) -> Result<Device> {
     let device = Device::cuda(ordinal)?;
     OPEN.lock().unwrap_or_else(PoisonError::into_inner).insert(ordinal, device.clone());
     Ok(device)
+}
+
+/// Cuts elements that were allocated on `stream` to at most their present number.
+pub(super) fn truncate<T>(
+    stream: &Arc<CudaStream>,
+    elements: CudaSlice<T>,
+    len: usize,
+) -> CudaSlice<T> {
+    assert!(len <= elements.len());
+    // SAFETY: the allocation has room for so many, and its old owner has given it up.
+    let mut elements = unsafe { stream.upgrade_device_ptr(elements.leak(), len) };
+    // Its new events must stand for the writes so far.
+    drop(elements.device_ptr_mut(stream));
+    elements
 }

@@ -172,12 +172,12 @@ impl Lendable for LentIndices {
 }
 
 impl Queue {
-    /// The host checks offsets that are on the CPU. A GPU checks its own, with no wait.
+    /// The host checks them, and so waits for those on a GPU. Only it can see that they leave indices out.
     pub fn bags(&self, offsets: &Tensor) -> Result<Bags> {
         let offsets = widened(offsets)?;
         if !offsets.device().is_cpu() {
             let lent = LentIntegers::column(&offsets)?;
-            return self.lend(lent, |it| with_integers!(it, |it| Bags::from_offsets(&it)));
+            return self.lend(lent, |it| with_integers!(it, |it| Bags::from_matrix(&it)));
         }
         for_dtype!(I = offsets.dtype(), [u32, i32, i64], {
             Ok(Bags::from_slice(&self.stream, &offsets.to_vec1::<I>()?)?)

@@ -3,9 +3,13 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 
+#[cfg(feature = "cuda")]
+use candle_core::{CudaStorage, cuda::CudaStorageSlice};
 use candle_core::{Layout, Shape, Storage};
 use cumat::{ForeignViewMut, View, ViewMut};
 
+#[cfg(feature = "cuda")]
+use super::cuda::truncate;
 use super::lend::sealed::{Lendable, Places};
 use super::lend::{Memory, Request};
 use super::{Computed, Native, Queue, lines};
@@ -19,8 +23,8 @@ pub(crate) struct Output<T> {
 }
 
 impl<T: Native> Output<T> {
-    /// Elements that take less time to download, as candle does with a whole storage, than a copy takes to launch.
-    pub const SMALL: usize = 8192;
+    /// So many spare elements are not worth a copy.
+    pub const SMALL: usize = 1 << 16;
 
     /// On a GPU its elements are arbitrary, so the caller writes all of them.
     pub fn new(queue: &Queue, dims: &[usize]) -> Result<Self> {
@@ -55,8 +59,8 @@ impl<T: Native> Output<T> {
 
     /// Its first `len` elements. They are copied, unless little of the room is left over.
     pub fn trimmed(mut self, queue: &Queue, len: usize) -> Result<Computed> {
-        if self.shape.elem_count() <= Self::SMALL.max(2 * len) {
-            return Ok(self.finish().first(&[len]));
+        if self.shape.elem_count() - len <= Self::SMALL.max(len) {
+            return Ok(Computed::new(truncated::<T>(self.storage.into_inner(), len)?, len.into()));
         }
         let mut part = Self::new(queue, &[len])?;
         queue.lend((self.along(0), part.along(0)), |(room, mut part)| {
@@ -68,6 +72,33 @@ impl<T: Native> Output<T> {
     pub fn finish(self) -> Computed {
         Computed::new(self.storage.into_inner(), self.shape)
     }
+}
+
+/// The same memory, with a length of `len`, which is no more than it had. candle 0.11.0 copies whole storages.
+fn truncated<T: Native>(storage: Storage, len: usize) -> Result<Storage> {
+    Ok(match storage {
+        Storage::Cpu(storage) => {
+            let mut elements = T::cpu_storage_data(storage)?;
+            elements.truncate(len);
+            Storage::Cpu(T::to_cpu_storage_owned(elements))
+        }
+        #[cfg(feature = "cuda")]
+        Storage::Cuda(CudaStorage { slice, device }) => {
+            macro_rules! cut {
+                ($($variant:ident)+) => {
+                    match slice {
+                        $(CudaStorageSlice::$variant(it) => CudaStorageSlice::$variant(truncate(&device.cuda_stream(), it, len)),)+
+                        _ => unreachable!("no result has narrower floats"),
+                    }
+                };
+            }
+            Storage::Cuda(CudaStorage {
+                slice: cut!(U8 U32 I16 I32 I64 BF16 F16 F32 F64 F8E4M3),
+                device,
+            })
+        }
+        _ => unreachable!("there is no queue for this kind of device"),
+    })
 }
 
 pub(crate) struct Lines<'a, T> {

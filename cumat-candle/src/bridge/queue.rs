@@ -34,22 +34,22 @@ impl Queue {
         Ok(Self { stream, device: device.clone(), imports })
     }
 
-    /// For a call that can have a late error. If earlier calls are done, it may return theirs, so that a loop which never
+    /// For a call that can have a late error. It may return that of an earlier one, so that a loop which never
     /// calls [`check`] still fails.
     pub fn checked(device: &Device) -> Result<Self> {
-        /// To ask the driver takes a hundredth of this.
-        const PERIOD: Duration = Duration::from_micros(100);
         thread_local! {
-            static ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
+            static NEXT: Cell<Option<Instant>> = const { Cell::new(None) };
         }
-        let (queue, now) = (Self::of(device)?, Instant::now());
-        if ASKED.get().is_some_and(|asked| now - asked < PERIOD) {
+        let (queue, start) = (Self::of(device)?, Instant::now());
+        if NEXT.get().is_some_and(|next| start < next) {
             return Ok(queue);
         }
-        ASKED.set(Some(now));
-        match queue.stream.is_idle() {
+        let result = queue.stream.check();
+        // That takes longer the more is queued. It gets a hundredth of the time, but runs at least each second.
+        NEXT.set(Some(start + Duration::from_secs(1).min(100 * start.elapsed())));
+        match result {
             // It is being captured.
-            Ok(_) | Err(cumat::Error::InvalidStream { .. }) => Ok(queue),
+            Ok(()) | Err(cumat::Error::InvalidStream { .. }) => Ok(queue),
             Err(error) => Err(Error::whole(error)),
         }
     }

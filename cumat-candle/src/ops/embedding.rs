@@ -42,14 +42,15 @@ impl<'a> Pool<'a> {
     }
 
     /// Makes bag `i` the indices from `offsets[i]` up to `offsets[i + 1]`, so that bags can differ in
-    /// length. Both tensors have one dimension. The offsets run from 0 to the number of indices. Of those
-    /// on a GPU, it is only checked that they [never go back or past the end](cumat::Bags#checks).
+    /// length. Both tensors have one dimension. The offsets run from 0 to the number of indices. To check
+    /// that, the call waits for the GPU, unless they are on the CPU.
     #[must_use]
     pub const fn offsets(self, offsets: &'a Tensor) -> Self {
         Self { cuts: Cuts::Offsets(offsets), ..self }
     }
 
-    /// Cuts the indices, in row-major order, into these bags. That spares the call making its own, so it can be captured.
+    /// Cuts the indices, in row-major order, into these bags. The call then makes none of its own, does not wait, and
+    /// can be captured.
     #[must_use]
     pub const fn bags(self, bags: &'a Bags) -> Self {
         Self { cuts: Cuts::Bags(bags), ..self }

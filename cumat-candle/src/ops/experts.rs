@@ -18,7 +18,7 @@ pub struct Dispatched {
     /// unused come last, and are zeros.
     pub rows: Tensor,
     /// The row of each choice, or -1 for padding, as [`combine`](crate::CumatOps::combine) takes them. They have the shape
-    /// and the dtype of the choices.
+    /// and the dtype of the choices, or `U32` for `U8`.
     pub positions: Tensor,
 }
 
@@ -65,7 +65,7 @@ fn send<T: Native, I: Native + IntegerIndex>(
         let positions = &mut positions.reshape_mut(experts.shape())?;
         tokens.dispatch_rows_into(&experts, &mut rows, &mut order, positions, shares)
     })?;
-    Ok((rows.finish(), both.finish().first(experts.dims()).constant()))
+    Ok((rows.finish(), both.trimmed(queue, choices)?.reshape(experts.dims()).constant()))
 }
 
 pub(crate) fn combine(rows: &Tensor, positions: &Tensor, weights: &Tensor) -> Result<Tensor> {

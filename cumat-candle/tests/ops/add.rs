@@ -1,3 +1,6 @@
+use std::iter::repeat;
+use std::time::Instant;
+
 use candle_core::{DType, Device, Result, Tensor};
 use cumat_candle::CumatOps;
 
@@ -111,7 +114,8 @@ fn a_late_error_reaches_a_loop_that_never_checks(device: &Device) -> Result<()> 
     let (base, source) = (random(&[4], DType::F32, device)?, random(&[1], DType::F32, device)?);
     let step =
         |index: u32| base.add_at(&Tensor::new(&[index], device)?, &source, 0)?.to_vec1::<f32>();
-    let indices = [9].into_iter().chain([0; 1000]);
+    let start = Instant::now();
+    let indices = [9].into_iter().chain(repeat(0).take_while(|_| start.elapsed().as_secs() < 60));
     assert_error(indices.map(step).collect::<Result<Vec<_>>>(), &["index 9"]);
     step(0).map(drop)
 }

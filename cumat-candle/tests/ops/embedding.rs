@@ -151,7 +151,7 @@ fn refuses_bad_input(device: &Device) -> Result<()> {
             &Vec::from_iter(offsets.iter().map(|&it| it as f64)),
             &[offsets.len()],
             DType::I64,
-            &Device::Cpu,
+            device,
         )?;
         table.embedding_bag(&indices, Pool::sum().offsets(&offsets))
     };
@@ -160,14 +160,6 @@ fn refuses_bad_input(device: &Device) -> Result<()> {
     assert_error(cut(&[0, 2]), &["got 3", "needs 2"]);
     assert_error(cut(&[0, 9]), &["got 3", "needs 9"]);
     assert_error(cut(&[]), &["one more offset"]);
-    for (offsets, bad) in [(&[0u32, 2, 1, 3][..], "1"), (&[0, 9], "9")] {
-        let offsets = Tensor::new(offsets, device)?;
-        assert_late_error(
-            device,
-            table.embedding_bag(&indices, Pool::sum().offsets(&offsets)),
-            &[bad],
-        );
-    }
 
     for weights in [random(&[2], DType::F32, device)?, random(&[3], DType::U32, device)?] {
         assert_error(

@@ -170,6 +170,15 @@ fn refuses_bad_input(device: &Device) -> Result<()> {
     assert_error(draw(new().ranks(&zeros(&[2], DType::U32)?)), &["set `log_probs`"]);
     assert_error(draw(new().log_probs(&zeros(&[2], DType::F64)?)), &["F64", "F32"]);
     assert_error(draw(new().drafts(&zeros(&[2, 1], DType::U32)?)), &["2 rows", "need 2 each"]);
+    assert_error(draw(new().as_drawn(true)), &["set `log_probs`"]);
+    let (stack, drafts) = (random(&[2, 4, 40], DType::F32, device)?, zeros(&[2, 3], DType::U32)?);
+    assert_error(
+        stack.transpose(0, 1)?.draw(2, &mut new().drafts(&drafts)),
+        &["logits", "[4, 2]", "[2, 4]"],
+    );
+    let mut transposed = new().drafts(&drafts).draft_probs(&zeros(&[3, 2, 40], DType::F32)?);
+    assert_error(stack.draw(2, &mut transposed), &["draft_probs", "[3, 2]", "[2, 3]"]);
+    draw(new().history(&drafts).history_len(1).history(None))?;
     assert_error(
         logits.draw_into(1, &mut new(), &zeros(&[3], DType::U32)?),
         &["tokens", "[3]", "[2]"],

@@ -1,17 +1,25 @@
 use std::collections::BTreeMap;
 
-use candle_core::{DType, Device, Result, Tensor, Var};
+use candle_core::{DType, Device, Result, Storage, Tensor, Var};
 use cumat_candle::CumatOps;
 
 use crate::support::*;
 
-on_each_device!(unique_matches_a_map, unique_drops_no_gradient, nonzero_matches_a_loop);
+on_each_device!(
+    unique_matches_a_map,
+    unique_drops_no_gradient,
+    nonzero_matches_a_loop,
+    a_result_has_no_more_storage_than_elements
+);
 
 fn cases(dtypes: &[DType], device: &Device) -> Result<Vec<Tensor>> {
     let mut all = inputs(dtypes, device)?;
     all.push(Tensor::new(3f32, device)?);
     all.push(Tensor::zeros((2, 3), DType::F32, device)?);
     all.push(below(5000, &[7, 11, 401], DType::I64, device)?);
+    // So much room is left over that the results are copied.
+    all.push(Tensor::ones(3, DType::F32, device)?.pad_with_zeros(0, 70_000, 1)?);
+    all.push(below(3, &[100_000], DType::U32, device)?);
     Ok(all)
 }
 
@@ -52,5 +60,14 @@ fn nonzero_matches_a_loop(device: &Device) -> Result<()> {
     }
     let special = Tensor::new(&[-0f32, f32::NAN, 0.0], device)?;
     assert_eq!(special.nonzero()?.to_vec2::<u32>()?, [[1]]);
+    Ok(())
+}
+
+fn a_result_has_no_more_storage_than_elements(device: &Device) -> Result<()> {
+    let counts = Tensor::new(&[5u32, 5, 7], device)?.unique()?.counts.to_device(&Device::Cpu)?;
+    let Storage::Cpu(storage) = &*counts.storage_and_layout().0 else {
+        unreachable!("it has been moved")
+    };
+    assert_eq!(storage.as_slice::<u32>()?, [2, 1]);
     Ok(())
 }

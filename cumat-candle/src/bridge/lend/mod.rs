@@ -31,7 +31,8 @@ use crate::error::{Error, Result, named};
 /// ```
 ///
 /// The tensors are locked as they are for one of candle's own operations. So `work` must not use them, or any that
-/// shares their storage, through candle: that can wait for ever. No gradient passes through a view.
+/// shares their storage, through candle: that can wait for ever. So can a call that
+/// writes two tensors while another thread has candle read both, as candle locks them in the order of its arguments. No gradient passes through a view.
 ///
 /// # Errors
 /// - If a tensor has another dtype than its `T`, or they are not all on one device.

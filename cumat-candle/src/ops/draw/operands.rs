@@ -24,7 +24,11 @@ impl Dims {
         let Some((&most, requests)) = drafts.dims().split_last() else {
             refuse!("the drafts are a scalar; put each request's along their last dimension");
         };
-        Ok(Self { requests: requests.into(), tokens: [requests, &[most + 1]].concat() })
+        let tokens = [requests, &[most + 1]].concat();
+        if rows.is_none() {
+            check_lines("the tensor of logits", lines, &tokens)?;
+        }
+        Ok(Self { requests: requests.into(), tokens })
     }
 
     /// The dimension of the tokens along which a request has its own. With one token each, it is past the last.
@@ -50,6 +54,14 @@ impl Dims {
 fn check_dims(name: &str, found: &[usize], expected: &[usize]) -> Result<()> {
     if found != expected {
         refuse!("{name} has the dimensions {found:?}, but needs {expected:?}");
+    }
+    Ok(())
+}
+
+/// cumat checks only the number of lines, which a transpose has too.
+fn check_lines(name: &str, lines: &[usize], expected: &[usize]) -> Result<()> {
+    if lines.len() > 1 && lines != expected {
+        refuse!("{name} has rows for {lines:?}, but needs them for {expected:?}");
     }
     Ok(())
 }
@@ -86,6 +98,15 @@ impl Sampler {
         let list = |name, tokens: &Option<Tensor>| {
             tokens.as_ref().map(|it| dims.list(name, it)).transpose()
         };
+        let lines = |tensor: &Tensor| tensor.dims()[..tensor.rank().saturating_sub(1)].to_vec();
+        if let (Some(mask), None) = (&tensors.mask, &tensors.mask_of) {
+            check_lines("mask", &lines(mask), &dims.tokens)?;
+        }
+        if let Some((probabilities, drafts)) =
+            tensors.draft_probs.as_ref().zip(tensors.drafts.as_ref())
+        {
+            check_lines("draft_probs", &lines(probabilities), drafts.dims())?;
+        }
         let mask_of = |numbers: &Tensor| {
             check_dims("mask_of", numbers.dims(), &dims.tokens)?;
             LentIntegers::along(numbers, dims.positions())
@@ -159,9 +180,9 @@ impl Sampler {
     pub(super) fn lend_scores(&self, dims: &Dims) -> Result<Scores<LentMut<f32>, LentMut<u32>>> {
         let tensors = &self.tensors;
         let Some(values) = &tensors.log_probs else {
-            if tensors.ranks.is_some() || tensors.top_log_probs.is_some() {
+            if tensors.ranks.is_some() || tensors.top_log_probs.is_some() || self.is_as_drawn {
                 refuse!(
-                    "ranks and the top tokens come with the log-probabilities; set `log_probs` too"
+                    "`ranks`, `top_log_probs` and `as_drawn` do nothing alone; set `log_probs` too"
                 );
             }
             return Ok(None);

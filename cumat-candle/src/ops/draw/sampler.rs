@@ -18,7 +18,7 @@ use super::PerRow;
 /// | Report | [`log_probs`](Self::log_probs), [`ranks`](Self::ranks), [`top_log_probs`](Self::top_log_probs) |
 ///
 /// A *request* is one draw: a row of the logits, unless `rows` or `drafts` says otherwise. Any option can be set again between
-/// draws, and `None` turns off one that takes a tensor.
+/// draws, and `None` turns off one that takes a tensor, along with its length.
 ///
 /// Tensors are used where they lie, at each draw. So a change in place, as by `slice_set`, counts from the next draw or
 /// replay. A list of tokens has the dimensions of the requests and one more, or only that one if all share it. In a tensor of
@@ -161,13 +161,10 @@ impl Sampler {
         mask;
         /// The row of the [masks](Self::mask) for each token that is drawn, or -1 for none.
         mask_of;
-        /// The list of tokens that each request began with, which only the repetition penalty sees.
-        prompt;
-        /// The list of tokens that each request has put out so far, which all three penalties see.
-        history;
         /// Speculates, with a list of `K` guesses at each request's next tokens. A request then has `K + 1` adjacent rows of logits,
         /// and as many tokens in the result: the drafts that are accepted, one token more, and then `u32::MAX`. They are
-        /// distributed as those of plain draws are, and are the same at temperature 0.
+        /// distributed as those of plain draws are, and are the same at temperature 0. A later position that cannot be drawn from
+        /// ends the request's tokens, and is an error only once it comes first.
         drafts;
         /// The distribution that each of the [drafts](Self::drafts) was drawn from. Without them each counts as certain, which is
         /// right for drafts that are looked up or picked greedily.
@@ -189,6 +186,20 @@ impl Sampler {
         /// Along with [`log_probs`](Self::log_probs), writes the `n` likeliest tokens as `U32` and their log-probabilities as `F32`.
         /// Both have the dimensions of the result, and then `n`.
         top_log_probs;
+    }
+
+    /// The list of tokens that each request began with, which only the repetition penalty sees.
+    #[must_use]
+    pub fn prompt<'a>(mut self, tensor: impl Into<Option<&'a Tensor>>) -> Self {
+        self.tensors.prompt = tensor.into().map(Tensor::detach);
+        Self { prompt_len: self.prompt_len.filter(|_| self.tensors.prompt.is_some()), ..self }
+    }
+
+    /// The list of tokens that each request has put out so far, which all three penalties see.
+    #[must_use]
+    pub fn history<'a>(mut self, tensor: impl Into<Option<&'a Tensor>>) -> Self {
+        self.tensors.history = tensor.into().map(Tensor::detach);
+        Self { history_len: self.history_len.filter(|_| self.tensors.history.is_some()), ..self }
     }
 
     /// Reports log-probabilities under the distribution that is drawn from, after all options.
