@@ -68,7 +68,7 @@ fn a_decode_step(device: &Device) -> Result<()> {
         )?;
         lend(
             (history.lent_mut::<u32>(), lens.lent::<u32>(), tokens.lent::<u32>()),
-            |(mut history, lens, tokens)| history.scatter_along_rows(&lens, &tokens.t()),
+            |(mut history, lens, tokens)| history.scatter_along_rows(&lens.t(), &tokens.t()),
         )
     })?;
 
